@@ -1,0 +1,1 @@
+"""What all parts of minidfs share: messages, events, errors, paths, RPC and replicas."""

@@ -1,0 +1,112 @@
+"""Expected refusals and faults. Each crosses the wire by name and prints as one line.
+
+Those about files are also Python's own kind, so `except FileNotFoundError` works.
+"""
+
+import errno
+from typing import ClassVar
+
+
+class DfsError(OSError):
+    code: ClassVar[int] = errno.EIO
+    http_status: ClassVar[int] = 409
+
+    def __init__(self, message: str, path: str | None = None) -> None:
+        super().__init__(self.code, message, path)
+
+    def __str__(self) -> str:
+        return f"{self.filename}: {self.strerror}" if self.filename else str(self.strerror)
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return type(self), (self.strerror, self.filename)
+
+
+class NotFound(DfsError, FileNotFoundError):
+    code = errno.ENOENT
+    http_status = 404
+
+
+class AlreadyExists(DfsError, FileExistsError):
+    code = errno.EEXIST
+
+
+class IsAFolder(DfsError, IsADirectoryError):
+    code = errno.EISDIR
+
+
+class NotAFolder(DfsError, NotADirectoryError):
+    code = errno.ENOTDIR
+
+
+class NotEmpty(DfsError):
+    code = errno.ENOTEMPTY
+
+
+class BadRequest(DfsError, ValueError):
+    """The caller's mistake: a malformed message, a bad path, a value past a limit."""
+
+    code = errno.EINVAL
+    http_status = 400
+
+
+class Unauthorized(DfsError, PermissionError):
+    code = errno.EACCES
+    http_status = 401
+
+
+class ReadOnly(DfsError):
+    """The cluster is in safe mode until an operator ends it."""
+
+    code = errno.EROFS
+
+
+class Busy(DfsError):
+    """Another writer holds the file's lease, or another process holds the folder."""
+
+    code = errno.EBUSY
+
+
+class Superseded(DfsError):
+    """The caller's lease, session or epoch has ended, so it may change nothing."""
+
+    code = errno.ESTALE
+
+
+class Incompatible(DfsError):
+    """Stored data or a peer belongs to another cluster, or to another version."""
+
+
+class Damaged(DfsError):
+    """Bytes do not match their checksums, or stored metadata is unreadable."""
+
+
+class DataUnavailable(DfsError):
+    """No node can supply a chunk, or too few can take one."""
+
+
+class NotRunning(DfsError, ConnectionError):
+    """There is no cluster, or the daemon that is needed is stopped."""
+
+    code = errno.ECONNREFUSED
+
+
+class TryAgain(DfsError):
+    """The same request may well succeed in a moment."""
+
+    code = errno.EAGAIN
+    http_status = 503
+
+
+class Unreachable(TryAgain, ConnectionError):
+    """A peer did not answer. The request may or may not have taken effect."""
+
+    code = errno.EHOSTUNREACH
+
+
+class JobError(DfsError):
+    """A job cannot start, or did not succeed. The message may span lines."""
+
+
+def error_named(name: str) -> type[DfsError]:
+    found = globals().get(name)
+    return found if isinstance(found, type) and issubclass(found, DfsError) else DfsError

@@ -1,0 +1,98 @@
+"""A task: what it is given, and how it ends. The job engine and the scheduler both speak this."""
+
+from typing import Literal
+
+from dfswire.messages import Count, Message, Name
+
+TaskKind = Literal["map", "reduce"]
+Counters = dict[str, dict[str, int]]
+"""Amounts by group, then by name."""
+
+
+class InputFile(Message, frozen=True):
+    name: str
+    """What the user calls it, for messages and for `mapreduce_map_input_file`."""
+    path: str
+    """Where a task opens it: in the job's staging folder, or on the local disk when inline."""
+    size: Count
+
+
+class Piece(Message, frozen=True):
+    """The records of a file that start at an offset in `range(start, end)`."""
+
+    file: InputFile
+    start: Count
+    end: Count
+
+
+class Step(Message, frozen=True):
+    """One round of map and reduce. What the tasks compute is known only to the job's program."""
+
+    reducers: Count
+    """With none, there is no shuffle, and each map task writes one part of the output."""
+    maps: Count | None = None
+    """How many splits to make. By default, one for each chunk."""
+    reads_step: Count | None = None
+    """The earlier step whose output is this one's input. By default it reads the job's input."""
+
+
+class Partition(Message, frozen=True):
+    """The stretch of a map task's output file that is meant for one reducer."""
+
+    offset: Count
+    size: Count
+    digest: bytes
+
+
+class MapOutput(Message, frozen=True):
+    """Where a reducer finds its partition of one map task's output."""
+
+    attempt: Name
+    node: Name
+    partition: Partition
+
+
+class Task(Message, frozen=True):
+    job: Name
+    step: Count
+    """Counted from 0."""
+    kind: TaskKind
+    index: Count
+    reducers: Count
+    split: tuple[Piece, ...] = ()
+    """A map task's input."""
+    map_outputs: tuple[MapOutput, ...] = ()
+    """A reduce task's input, in the order of the splits."""
+
+
+class TaskResult(Message, frozen=True, tag=True):
+    counters: Counters
+    partitions: tuple[Partition, ...] = ()
+    """One for each reducer, if this was a map task of a step that has reducers."""
+
+
+class RecordPlace(Message, frozen=True):
+    """Which input record a task was working on.
+
+    A task sees only its own piece, so it cannot know the line's number in the whole file.
+    """
+
+    file: InputFile
+    counted_from_offset: Count
+    lines_before: Count
+    """Line breaks between `counted_from_offset` and the record."""
+    text: str
+    """The start of the record."""
+
+
+class TaskFailure(Message, frozen=True, tag=True):
+    summary: str
+    """One line, such as `ZeroDivisionError: division by zero`."""
+    traceback: str = ""
+    record: RecordPlace | None = None
+    key: str | None = None
+    """The key that a combiner or reducer was working on."""
+    hint: str = ""
+    """The likely cause, where the engine can tell."""
+    lost_map_attempt: Name | None = None
+    """Set if the task is blameless: this map attempt's output was unreachable or damaged."""
