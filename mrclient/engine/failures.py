@@ -1,0 +1,156 @@
+"""Explaining a failure: `failure_of` collects the facts in the task, and `describe_failure` puts
+them into words in the client.
+"""
+
+import re
+import sys
+import sysconfig
+import traceback
+from collections.abc import Callable
+from os import sep
+from pathlib import Path
+from typing import BinaryIO
+
+from dfswire.errors import DfsError
+from dfswire.messages.tasks import InputFile, RecordPlace, TaskFailure
+from mrclient.engine.attempt import Attempt
+from mrclient.engine.shuffle.fetch import LostMapOutput
+
+MAX_SUMMARY_CHARS = 500
+MAX_TRACEBACK_CHARS = 20_000
+COUNTING_BLOCK_BYTES = 1 << 20
+
+_OUR_CODE = f"{Path(__file__).parents[1]}{sep}"
+_OUR_PACKAGES = {"chunkserver", "dfswire", "mrclient"}
+
+_PYTHON_2 = "This looks like Python 2, and jobs run on Python 3."
+_HINTS = {
+    r"ModuleNotFoundError": (
+        "Install the module where the tasks run. One of your own is shipped with the job if it "
+        "lies beside the script and an import statement names it, or if FILES lists it."
+    ),
+    r"FileNotFoundError": (
+        "Each task runs in a folder of its own. To give it a file, list the file in FILES or "
+        "declare its option with add_file_arg()."
+    ),
+    r"TypeError: (Object of type \S+ is not JSON serializable|keys must be str)": (
+        "Keys and values travel as JSON. Convert this one to a str, number, list or dict, or set "
+        "INTERNAL_PROTOCOL and OUTPUT_PROTOCOL to PickleProtocol."
+    ),
+    r"TypeError: (object of type '(map|\S+\.(chain|repeat)|list_iterator)' has no len"
+    r"|'(map|\S+\.(chain|repeat)|list_iterator)' object is not subscriptable)": (
+        "The values of a key are an iterator, which can be read once. Try list(values)."
+    ),
+    r"SyntaxError: (Missing parentheses in call|multiple exception types must be)": _PYTHON_2,
+    r"NameError: name '(xrange|unicode|basestring|long|raw_input)'": _PYTHON_2,
+    r"AttributeError: .* no attribute '(iteritems|iterkeys|itervalues|has_key)'": _PYTHON_2,
+    r"SystemExit": "The job called sys.exit(). To skip a record, return instead.",
+}
+_NOT_A_PAIR = r"values to unpack|cannot unpack non-iterable|object is not iterable"
+
+
+def failure_of(error: BaseException, attempt: Attempt, working_folder: Path) -> TaskFailure:
+    if isinstance(error, LostMapOutput):
+        return TaskFailure(_summary(error), lost_map_attempt=error.attempt)
+    if isinstance(error, OSError) and not _came_from_the_job(error):
+        return TaskFailure(_summary(error))  # A disk or the network failed, whatever the record.
+    return TaskFailure(
+        summary=_summary(error),
+        traceback=user_traceback(error).replace(f"{working_folder}{sep}", ""),
+        record=attempt.current_record(),
+        key=attempt.current_key(),
+        hint=hint_for(error),
+    )
+
+
+def user_traceback(error: BaseException) -> str:
+    """The traceback without the engine's frames, unless they are all there is to go by."""
+    report = traceback.TracebackException.from_exception(error)
+    frames = _user_frames(report.stack)
+    if frames or hint_for(error) or isinstance(error, SyntaxError | DfsError):
+        report.stack = traceback.StackSummary.from_list(frames)
+    return _encodable("".join(report.format()).rstrip()[-MAX_TRACEBACK_CHARS:])
+
+
+def hint_for(error: BaseException) -> str:
+    summary = _summary(error)
+    frames = traceback.extract_tb(error.__traceback__)
+    if frames and frames[-1].filename.startswith(_OUR_CODE) and re.search(_NOT_A_PAIR, summary):
+        return "A mapper, combiner or reducer must yield pairs: `yield key, value`."
+    return next((hint for pattern, hint in _HINTS.items() if re.match(pattern, summary)), "")
+
+
+def _came_from_the_job(error: BaseException) -> bool:
+    """Whether it arose in the user's code, and not in the engine's or in the task's context."""
+    for frame, _ in traceback.walk_tb(error.__traceback__):
+        package = frame.f_globals.get("__name__", "").partition(".")[0]
+        if package not in _OUR_PACKAGES and package not in sys.stdlib_module_names:
+            return True
+    return False
+
+
+def _user_frames(frames: traceback.StackSummary) -> list[traceback.FrameSummary]:
+    """The user's own frames, and those of the libraries that they called."""
+    called = [frame for frame in frames if not frame.filename.startswith((_OUR_CODE, "<frozen"))]
+    while called and called[0].filename.startswith(sysconfig.get_path("stdlib") + sep):
+        del called[0]
+    return called
+
+
+def _summary(error: BaseException) -> str:
+    if isinstance(error, DfsError):
+        text = str(error)
+    else:
+        # A syntax error begins with indented lines that quote the source.
+        lines = traceback.format_exception_only(error)
+        text = next(line for line in lines if not line.startswith(" "))
+    return _encodable(text.partition("\n")[0][:MAX_SUMMARY_CHARS])
+
+
+def _encodable(text: str) -> str:
+    return text.encode(errors="backslashreplace").decode()
+
+
+def describe_failure(failure: TaskFailure, open_input: Callable[[InputFile], BinaryIO]) -> str:
+    """The whole story, safe to print on a terminal."""
+    what = map(_printable, (failure.traceback or failure.summary).split("\n"))
+    return "\n".join([*what, *describe_circumstances(failure, open_input)])
+
+
+def describe_circumstances(
+    failure: TaskFailure, open_input: Callable[[InputFile], BinaryIO]
+) -> list[str]:
+    """The lines that follow the traceback."""
+    lines = []
+    if failure.record is not None:
+        lines += _describe_record(failure.record, open_input)
+    if failure.key is not None:
+        lines.append(f"while working on the key {failure.key}")
+    if failure.hint:
+        lines.append(f"Hint: {failure.hint}")
+    return list(map(_printable, lines))
+
+
+def _describe_record(record: RecordPlace, open_input: Callable[[InputFile], BinaryIO]) -> list[str]:
+    try:
+        with open_input(record.file) as stream:
+            breaks = _count_line_breaks(stream, record.counted_from_offset)
+        where = f"{record.file.name}:{breaks + record.lines_before + 1}"
+    except OSError:
+        # The job's failure is the news, and a second fault must not hide it.
+        line, offset = record.lines_before + 1, record.counted_from_offset
+        where = f"{record.file.name}, line {line} counting from byte {offset}"
+    return [f"while reading {where}", f"    {record.text}"]
+
+
+def _count_line_breaks(stream: BinaryIO, bytes_left: int) -> int:
+    breaks = 0
+    while bytes_left and (data := stream.read(min(bytes_left, COUNTING_BLOCK_BYTES))):
+        breaks += data.count(b"\n")
+        bytes_left -= len(data)
+    return breaks
+
+
+def _printable(line: str) -> str:
+    """Spell out control characters, which a terminal would obey."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in line)

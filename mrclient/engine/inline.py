@@ -1,0 +1,149 @@
+"""Running a whole job in this process: the cluster's own tasks, one after another."""
+
+import shutil
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import chdir, contextmanager, redirect_stdout
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import BinaryIO
+
+from dfswire.errors import AlreadyExists
+from dfswire.messages.tasks import Counters, InputFile, MapOutput, Task, TaskResult
+from mrclient.engine.attempt import MEMORY_BYTES, Attempt
+from mrclient.engine.counters import add_counters
+from mrclient.engine.failures import describe_circumstances, failure_of
+from mrclient.engine.program import Program
+from mrclient.engine.splits import plan_splits
+from mrclient.engine.task import WORKING_FOLDER, perform, task_environment
+
+Inputs = Sequence[tuple[InputFile, Sequence[int]]]
+Opener = Callable[[InputFile], BinaryIO]
+
+JOB_NAME = "inline"
+
+
+def run_inline(
+    program: Program,
+    inputs: Inputs,
+    open_input: Opener,
+    output_folder: Path,
+    memory_bytes: int = MEMORY_BYTES,
+) -> Counters:
+    """Run the job, and make `output_folder` appear whole or not at all.
+
+    An exception in user code propagates, with a note that names the record or key. What the job
+    prints goes to stderr, because stdout is for results.
+    """
+    if output_folder.exists():
+        raise AlreadyExists("the output folder exists already", str(output_folder))
+    output_folder.parent.mkdir(parents=True, exist_ok=True)
+    # Working beside the output keeps the last move on one file system, where it is atomic.
+    with (
+        TemporaryDirectory(prefix=".minidfs-", dir=output_folder.parent.absolute()) as staging,
+        redirect_stdout(sys.stderr),
+    ):
+        job = _InlineJob(program, inputs, open_input, Path(staging), memory_bytes)
+        for step in range(len(program.steps)):
+            job.run_step(step)
+        output = job.output_of(len(program.steps) - 1)
+        (output / "_SUCCESS").touch()
+        output.rename(output_folder)
+    return job.counters
+
+
+@dataclass(frozen=True)
+class _InlineContext:
+    scratch: Path
+    map_output_file: Path
+    part_file: Path
+    opener: Opener
+
+    def open_input(self, file: InputFile) -> BinaryIO:
+        return self.opener(file)
+
+    def create_output(self) -> BinaryIO:
+        return self.part_file.open("wb")
+
+    @contextmanager
+    def open_map_output(self, source: MapOutput) -> Iterator[BinaryIO]:
+        with self.map_output_file.with_name(source.attempt).open("rb") as stream:
+            stream.seek(source.partition.offset)
+            yield stream
+
+    def report(self, fraction: float, counters: Counters) -> None:
+        """No one watches an inline task, which may sit in a debugger for as long as it likes."""
+
+
+class _InlineJob:
+    def __init__(
+        self, program: Program, inputs: Inputs, opener: Opener, staging: Path, memory_bytes: int
+    ) -> None:
+        self.counters: Counters = {}
+        self._program = program
+        self._inputs = inputs
+        self._opener = opener
+        self._staging = staging
+        self._memory_bytes = memory_bytes
+        self._callers_folder = Path.cwd()
+
+    def output_of(self, step: int) -> Path:
+        return self._staging / f"step-{step}"
+
+    def run_step(self, number: int) -> None:
+        step = self._program.steps[number]
+        inputs = self._inputs if step.reads_step is None else self._parts_of(step.reads_step)
+        self.output_of(number).mkdir()
+        maps = [
+            Task(JOB_NAME, number, "map", index, step.reducers, split=split)
+            for index, split in enumerate(plan_splits(inputs, step.maps))
+        ]
+        partitions = {_attempt_name(task): self._run(task).partitions for task in maps}
+        for index in range(step.reducers):
+            sources = tuple(MapOutput(name, JOB_NAME, of[index]) for name, of in partitions.items())
+            self._run(Task(JOB_NAME, number, "reduce", index, step.reducers, map_outputs=sources))
+        for name in partitions:
+            (self._staging / name).unlink(missing_ok=True)
+
+    def _parts_of(self, step: int) -> Inputs:
+        files = [
+            InputFile(f"{part.name} of step {step + 1}", str(part), part.stat().st_size)
+            for part in sorted(self.output_of(step).iterdir())
+        ]
+        return [(file, [file.size]) for file in files]
+
+    def _open_input(self, file: InputFile) -> BinaryIO:
+        if Path(file.path).is_relative_to(self._staging):
+            return open(file.path, "rb")
+        with chdir(self._callers_folder):  # The caller's paths may be relative.
+            return self._opener(file)
+
+    def _run(self, task: Task) -> TaskResult:
+        context = _InlineContext(
+            scratch=self._staging / "scratch",
+            map_output_file=self._staging / _attempt_name(task),
+            part_file=self.output_of(task.step) / f"part-{task.index:05}",
+            opener=self._open_input,
+        )
+        folder = context.scratch / WORKING_FOLDER
+        folder.mkdir(parents=True)
+        for name, path in self._program.side_files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(path, folder / name)
+        attempt = Attempt(task, context.report, self._memory_bytes)
+        try:
+            with task_environment(task, self._program.settings[task.step], folder):
+                result = perform(self._program, attempt, context)
+        except Exception as error:
+            failure = failure_of(error, attempt, folder)
+            for line in describe_circumstances(failure, self._open_input):
+                error.add_note(line)
+            raise
+        shutil.rmtree(context.scratch)
+        self.counters = add_counters(self.counters, result.counters)
+        return result
+
+
+def _attempt_name(task: Task) -> str:
+    return f"{task.kind}-{task.index}"

@@ -1,0 +1,134 @@
+"""A program is what the tasks of a job compute. A bundle is the zip in which it travels."""
+
+import io
+import json
+import os
+import pkgutil
+import zipfile
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, Self
+
+import msgspec
+
+from dfswire.errors import BadRequest, JobError
+from dfswire.messages.tasks import Step
+from mrclient.engine.attempt import Attempt
+from mrclient.engine.lines import LineBlock
+from mrclient.engine.shuffle.records import Batch, Ordering
+
+MAX_BUNDLE_BYTES = 64 << 20
+"""Before compression. Every task gets a copy, so anything larger belongs in the DFS."""
+MAX_BUNDLE_FILES = 5_000
+
+FILES_FOLDER = "files"
+"""The part of a bundle that becomes each task's working folder."""
+_MANIFEST_FILE = "manifest.json"
+
+
+class Program(ABC):
+    """The engine moves bytes. A program gives them meaning, and calls the user's code."""
+
+    name: str
+    steps: tuple[Step, ...]
+    settings: tuple[dict[str, str], ...]
+    """For each step, the job settings that its tasks find in their environment."""
+    side_files: Mapping[str, Path]
+    """Files for each task's working folder, by their relative path there."""
+
+    @abstractmethod
+    def modules(self) -> Mapping[str, Path]:
+        """The user's code, which a task on another machine needs beside the side files."""
+
+    @abstractmethod
+    def recipe(self) -> Any:
+        """What `restore` needs, as plain JSON data."""
+
+    @classmethod
+    @abstractmethod
+    def restore(cls, recipe: Any) -> Self:
+        """Rebuild the program in a task's working folder. This may import user code."""
+
+    @abstractmethod
+    def ordering(self, step: int) -> Ordering:
+        """How the step's shuffle partitions and sorts."""
+
+    @abstractmethod
+    def map(self, attempt: Attempt, blocks: Iterable[LineBlock]) -> Iterator[Batch]:
+        """Turn one piece of input into records for the shuffle, combined if the step says so."""
+
+    @abstractmethod
+    def map_only(self, attempt: Attempt, blocks: Iterable[LineBlock]) -> Iterator[bytes]:
+        """Turn one piece of input into output, in a step that has no reducers."""
+
+    @abstractmethod
+    def reduce(self, attempt: Attempt, batches: Iterable[Batch]) -> Iterator[bytes]:
+        """Turn one partition's sorted records into output."""
+
+
+class Manifest(msgspec.Struct, frozen=True):
+    kind: str
+    """The subclass of `Program`, as `module:name`."""
+    settings: tuple[dict[str, str], ...]
+    recipe: Any
+
+    @classmethod
+    def read(cls, bundle_folder: Path) -> Self:
+        return msgspec.convert(json.loads((bundle_folder / _MANIFEST_FILE).read_bytes()), cls)
+
+    def restore_program(self) -> Program:
+        kind: type[Program] = pkgutil.resolve_name(self.kind)
+        return kind.restore(self.recipe)
+
+
+def pack(program: Program) -> bytes:
+    kind = f"{type(program).__module__}:{type(program).__qualname__}"
+    manifest = Manifest(kind, program.settings, program.recipe())
+    files = _files_to_ship(program)
+    bundle = io.BytesIO()
+    with zipfile.ZipFile(bundle, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
+        # The standard library's JSON, because it can carry an argument that is not valid UTF-8.
+        archive.writestr(_MANIFEST_FILE, json.dumps(msgspec.to_builtins(manifest)))
+        for name, path in sorted(files.items()):
+            archive.write(path, f"{FILES_FOLDER}/{name}", compresslevel=1)
+    return bundle.getvalue()
+
+
+def _files_to_ship(program: Program) -> dict[str, Path]:
+    files = dict(program.modules())
+    for name, path in program.side_files.items():
+        if not files.setdefault(name, path).samefile(path):
+            raise JobError(f"{path} and {files[name]} would both be called {name} in a task")
+    sizes = {path: path.stat().st_size for path in files.values()}
+    total_bytes = sum(sizes[path] for path in files.values())
+    if total_bytes > MAX_BUNDLE_BYTES or len(files) > MAX_BUNDLE_FILES:
+        raise JobError(
+            f"the job's code and side files come to {total_bytes / 2**20:.1f} MiB in "
+            f"{len(files):,} files, and the limit is {MAX_BUNDLE_BYTES >> 20} MiB in "
+            f"{MAX_BUNDLE_FILES:,}; the largest is {max(sizes, key=sizes.__getitem__)}"
+        )
+    return files
+
+
+def unpack(bundle: bytes, folder: Path) -> None:
+    """Lay a bundle out for `run_task`. Nothing in it is imported or run."""
+    try:
+        with zipfile.ZipFile(io.BytesIO(bundle)) as archive:
+            _check_members(archive.infolist(), folder.resolve())
+            (folder / FILES_FOLDER).mkdir(parents=True, exist_ok=True)
+            for member in archive.infolist():
+                path = archive.extract(member, folder)
+                if member.external_attr >> 16 & 0o100:  # zipfile drops the execute bit.
+                    os.chmod(path, 0o700)
+    except zipfile.BadZipFile as error:
+        raise BadRequest(f"the job's bundle is damaged: {error}") from None
+
+
+def _check_members(members: list[zipfile.ZipInfo], folder: Path) -> None:
+    files = [member for member in members if member.filename != _MANIFEST_FILE]
+    if len(files) > MAX_BUNDLE_FILES or sum(f.file_size for f in files) > MAX_BUNDLE_BYTES:
+        raise BadRequest("the job's bundle is too large")
+    for file in files:
+        if not (folder / file.filename).resolve().is_relative_to(folder):
+            raise BadRequest(f"the job's bundle names a file outside itself: {file.filename!r}")

@@ -1,0 +1,63 @@
+"""Hadoop's job settings, which tasks find in their environment with underscores for dots."""
+
+from collections.abc import Mapping
+
+from dfswire.messages.tasks import Piece, Task
+
+OLD_NAMES = {
+    "mapreduce.job.id": "mapred.job.id",
+    "mapreduce.job.name": "mapred.job.name",
+    "mapreduce.job.maps": "mapred.map.tasks",
+    "mapreduce.job.reduces": "mapred.reduce.tasks",
+    "mapreduce.job.partitioner.class": "mapred.partitioner.class",
+    "mapreduce.job.output.key.comparator.class": "mapred.output.key.comparator.class",
+    "mapreduce.job.output.group.comparator.class": "mapred.output.value.groupfn.class",
+    "mapreduce.map.input.file": "map.input.file",
+    "mapreduce.map.input.start": "map.input.start",
+    "mapreduce.map.input.length": "map.input.length",
+    "mapreduce.map.output.key.field.separator": "map.output.key.field.separator",
+    "mapreduce.output.fileoutputformat.compress": "mapred.output.compress",
+    "mapreduce.output.textoutputformat.separator": "mapred.textoutputformat.separator",
+    "mapreduce.partition.keycomparator.options": "mapred.text.key.comparator.options",
+    "mapreduce.partition.keypartitioner.options": "mapred.text.key.partitioner.options",
+    "mapreduce.task.id": "mapred.tip.id",
+    "mapreduce.task.ismap": "mapred.task.is.map",
+    "mapreduce.task.partition": "mapred.task.partition",
+    "mapreduce.task.timeout": "mapred.task.timeout",
+}
+"""Hadoop 2 renamed its settings, and jobs in use today ask for both names."""
+
+_NEW_NAMES = {old: new for new, old in OLD_NAMES.items()}
+
+
+def current_name(name: str) -> str:
+    return _NEW_NAMES.get(name, name)
+
+
+def variable_names(name: str) -> list[str]:
+    """The environment variables that carry a setting."""
+    name = current_name(name)
+    return [spelling.replace(".", "_") for spelling in (name, OLD_NAMES.get(name)) if spelling]
+
+
+def as_environment(settings: Mapping[str, str]) -> dict[str, str]:
+    return {var: value for name, value in settings.items() for var in variable_names(name)}
+
+
+def task_settings(task: Task) -> dict[str, str]:
+    return {
+        "mapreduce.job.id": task.job,
+        "mapreduce.job.reduces": str(task.reducers),
+        "mapreduce.task.id": f"task_{task.job}_{task.step}_{task.kind[0]}_{task.index:06}",
+        "mapreduce.task.ismap": "true" if task.kind == "map" else "false",
+        "mapreduce.task.partition": str(task.index),
+        **(piece_settings(task.split[0]) if task.split else {}),
+    }
+
+
+def piece_settings(piece: Piece) -> dict[str, str]:
+    return {
+        "mapreduce.map.input.file": piece.file.name,
+        "mapreduce.map.input.start": str(piece.start),
+        "mapreduce.map.input.length": str(piece.end - piece.start),
+    }

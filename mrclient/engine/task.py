@@ -1,0 +1,170 @@
+"""Running one map or reduce task, from its input to its output."""
+
+import gc
+import os
+import shutil
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, chdir, contextmanager
+from pathlib import Path
+from typing import BinaryIO, Protocol, TypeVar
+
+from dfswire.messages.tasks import (
+    Counters,
+    InputFile,
+    MapOutput,
+    Partition,
+    Piece,
+    Task,
+    TaskFailure,
+    TaskResult,
+)
+from mrclient.engine import counters
+from mrclient.engine.attempt import MEMORY_BYTES, Attempt
+from mrclient.engine.failures import failure_of
+from mrclient.engine.lines import LineBlock, read_blocks
+from mrclient.engine.program import FILES_FOLDER, Manifest, Program
+from mrclient.engine.settings import as_environment, piece_settings, task_settings
+from mrclient.engine.shuffle.fetch import fetch
+from mrclient.engine.shuffle.merge import merge, merge_down
+from mrclient.engine.shuffle.records import Batch
+from mrclient.engine.shuffle.sorter import Sorter
+
+WORKING_FOLDER = "work"
+FETCH_SHARE = 1 / 3
+"""How much of a reduce task's progress stands for fetching."""
+ALLOCATIONS_BETWEEN_COLLECTIONS = 200_000
+"""At Python's default the cyclic collector keeps walking our buffers, which hold no cycles."""
+
+Output = TypeVar("Output")
+
+
+class TaskContext(Protocol):
+    """Everything that differs between a task on a chunkserver and one that runs inline."""
+
+    @property
+    def scratch(self) -> Path:
+        """An empty folder that is private to this attempt."""
+
+    @property
+    def map_output_file(self) -> Path:
+        """Where a map task writes its partitions, back to back."""
+
+    def open_input(self, file: InputFile) -> BinaryIO:
+        """A seekable, buffered stream. Reading beyond the task's piece may cross the network."""
+
+    def create_output(self) -> AbstractContextManager[BinaryIO]:
+        """The part file of a reduce or map-only task. It is discarded if the block raises."""
+
+    def open_map_output(self, source: MapOutput) -> AbstractContextManager[BinaryIO]:
+        """A stream of exactly that partition. Opening or reading it may raise `OSError`."""
+
+    def report(self, fraction: float, counters: Counters) -> None:
+        """Note progress, which is also the task's sign of life. It must be cheap."""
+
+
+def run_task(
+    task: Task, bundle_folder: Path, context: TaskContext, memory_bytes: int = MEMORY_BYTES
+) -> TaskResult | TaskFailure:
+    """Load the job's program and run one of its tasks. Whatever goes wrong is returned."""
+    attempt = Attempt(task, context.report, memory_bytes)
+    folder = context.scratch.absolute() / WORKING_FOLDER
+    try:
+        manifest = Manifest.read(bundle_folder)
+        shutil.copytree(bundle_folder / FILES_FOLDER, folder)
+        with task_environment(task, manifest.settings[task.step], folder):
+            return perform(manifest.restore_program(), attempt, context)
+    except BaseException as error:  # A job that calls sys.exit() has failed too.
+        return failure_of(error, attempt, folder)
+
+
+@contextmanager
+def task_environment(task: Task, settings: Mapping[str, str], folder: Path) -> Iterator[None]:
+    """Give the process what user code expects of a task, and put everything back afterwards."""
+    environment, import_path, thresholds = dict(os.environ), list(sys.path), gc.get_threshold()
+    try:
+        os.environ.update(as_environment({**settings, **task_settings(task)}))
+        sys.path.insert(0, str(folder))
+        gc.set_threshold(ALLOCATIONS_BETWEEN_COLLECTIONS)
+        with chdir(folder):
+            yield
+    finally:
+        gc.set_threshold(*thresholds)
+        sys.path[:] = import_path
+        os.environ.clear()
+        os.environ.update(environment)
+
+
+def perform(program: Program, attempt: Attempt, context: TaskContext) -> TaskResult:
+    partitions: tuple[Partition, ...] = ()
+    if attempt.task.kind == "reduce":
+        _write_output(program.reduce(attempt, _shuffled(program, attempt, context)), context)
+    elif attempt.task.reducers:
+        partitions = _map_and_sort(program, attempt, context)
+    else:
+        _write_output(_map_each_piece(program.map_only, attempt, context), context)
+    attempt.fraction_done = 1.0
+    attempt.report()
+    return TaskResult(attempt.counters, partitions)
+
+
+def _write_output(output: Iterable[bytes], context: TaskContext) -> None:
+    with context.create_output() as part:
+        for data in output:
+            part.write(data)
+
+
+def _map_and_sort(
+    program: Program, attempt: Attempt, context: TaskContext
+) -> tuple[Partition, ...]:
+    sorter = Sorter(attempt, program.ordering(attempt.task.step), context.scratch)
+    for batch in _map_each_piece(program.map, attempt, context):
+        sorter.add(batch)
+    return sorter.finish(context.map_output_file)
+
+
+def _map_each_piece(
+    mapper: Callable[[Attempt, Iterable[LineBlock]], Iterator[Output]],
+    attempt: Attempt,
+    context: TaskContext,
+) -> Iterator[Output]:
+    """Map each piece as if it had a task to itself, so that packing files changes no answer."""
+    split = attempt.task.split
+    if not split:
+        yield from mapper(attempt, ())
+    for index, piece in enumerate(split):
+        os.environ.update(as_environment(piece_settings(piece)))
+        with context.open_input(piece.file) as stream:
+            yield from mapper(attempt, _counted_blocks(stream, piece, index, attempt))
+
+
+def _counted_blocks(
+    stream: BinaryIO, piece: Piece, pieces_done: int, attempt: Attempt
+) -> Iterator[LineBlock]:
+    for block in read_blocks(stream, piece):
+        attempt.count(counters.MAP_INPUT_RECORDS, block.line_count)
+        attempt.count(counters.MAP_INPUT_BYTES, len(block.data))
+        yield block
+        attempt.working_on = None  # No line is to blame if the next read fails.
+        fraction_read = min((stream.tell() - piece.start) / (piece.end - piece.start), 1.0)
+        attempt.fraction_done = (pieces_done + fraction_read) / len(attempt.task.split)
+
+
+def _shuffled(program: Program, attempt: Attempt, context: TaskContext) -> Iterator[Batch]:
+    """A reducer's input. All of it is fetched and verified before any of it is handed on."""
+    sort_key = program.ordering(attempt.task.step).sort_key
+    runs = []
+    for run in fetch(attempt, context.open_map_output, context.scratch):
+        runs.append(run)
+        attempt.fraction_done = FETCH_SHARE * len(runs) / len(attempt.task.map_outputs)
+    runs = merge_down(runs, sort_key, context.scratch, attempt.report)
+    total_bytes = sum(run.size for run in runs)
+
+    def batches() -> Iterator[Batch]:
+        for batch in merge([run.read() for run in runs], sort_key):
+            attempt.count(counters.REDUCE_INPUT_RECORDS, len(batch))
+            yield batch
+            fraction_read = sum(run.bytes_read for run in runs) / total_bytes
+            attempt.fraction_done = FETCH_SHARE + (1 - FETCH_SHARE) * fraction_read
+
+    return batches()

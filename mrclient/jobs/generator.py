@@ -1,0 +1,159 @@
+"""The program behind an `MRJob`: which of its hooks and protocols each task uses."""
+
+import importlib
+from collections.abc import Iterable, Iterator, Mapping
+from operator import attrgetter
+from pathlib import Path
+from typing import Any, Self
+
+import msgspec
+
+from dfswire.errors import JobError
+from dfswire.messages.tasks import Step
+from mrclient.engine import counters
+from mrclient.engine.attempt import Attempt
+from mrclient.engine.lines import LineBlock
+from mrclient.engine.program import Program
+from mrclient.engine.shuffle.records import Batch, Ordering, by_key, by_key_and_value
+from mrclient.jobs.job import MRJob, starting_attempt
+from mrclient.jobs.loading import explaining_errors, import_script
+from mrclient.jobs.preparing.files import local_modules, side_files
+from mrclient.jobs.preparing.plan import plan_steps
+from mrclient.jobs.running.calls import map_pairs, reduce_pairs
+from mrclient.jobs.running.codecs import Codec, JSONCodec, codec_for
+from mrclient.jobs.running.grouping import group_by_sorting, group_in_dict
+from mrclient.jobs.step import MRStep, Pair
+
+COMBINER_MEMORY_SHARE = 0.75
+"""Of the task's budget. It comes on top of the sorter's, which holds only what is combined."""
+
+
+class _Plan(msgspec.Struct, frozen=True):
+    """What the client decided, once and for all tasks."""
+
+    command_line: list[str]
+    steps: tuple[Step, ...]
+    settings: tuple[dict[str, str], ...]
+    sort_values: bool
+
+
+class _Recipe(msgspec.Struct, frozen=True):
+    script: str
+    """Relative to the working folder."""
+    module: str
+    class_name: str
+    plan: _Plan
+
+
+def program_of(job: MRJob) -> Program:
+    """Check a job and settle its steps, settings and files. Faults are raised as `JobError`."""
+    with explaining_errors(f"cannot prepare {type(job).__name__}"):
+        steps, settings = zip(*plan_steps(job), strict=True)
+        plan = _Plan(job._command_line, steps, settings, bool(job.sort_values()))
+        files = side_files([*job.files(), *job.dirs(), *job.options.upload_files, *job._file_args])
+    return GeneratorProgram(type(job), plan, files)
+
+
+class GeneratorProgram(Program):
+    def __init__(self, job_class: type[MRJob], plan: _Plan, files: Mapping[str, Path]) -> None:
+        self.name = job_class.__name__
+        self.steps = plan.steps
+        self.settings = plan.settings
+        self.side_files = files
+        self._job_class = job_class
+        self._plan = plan
+
+    def modules(self) -> Mapping[str, Path]:
+        return local_modules(*self._script_and_root())
+
+    def recipe(self) -> Any:
+        script, root = self._script_and_root()
+        module, class_name = self._job_class.__module__, self._job_class.__qualname__
+        recipe = _Recipe(script.relative_to(root).as_posix(), module, class_name, self._plan)
+        return msgspec.to_builtins(recipe)
+
+    @classmethod
+    def restore(cls, recipe: Any) -> Self:
+        known = msgspec.convert(recipe, _Recipe)
+        if "/" in known.script:
+            module = importlib.import_module(known.module)
+        else:
+            module = import_script(Path(known.script).absolute())
+        return cls(attrgetter(known.class_name)(module), known.plan, {})
+
+    def _script_and_root(self) -> tuple[Path, Path]:
+        """The file that defines the job, and the folder that its imports start from."""
+        script = self._job_class._script
+        if script is None or not script.is_file() or "<locals>" in self._job_class.__qualname__:
+            raise JobError(f"to run on a cluster, {self.name} must be at the top level of a file")
+        depth = self._job_class.__module__.count(".") + (script.name == "__init__.py")
+        return script, script.parents[depth]
+
+    def ordering(self, step: int) -> Ordering:
+        return Ordering(sort_key=by_key_and_value if self._plan.sort_values else by_key)
+
+    def map(self, attempt: Attempt, blocks: Iterable[LineBlock]) -> Iterator[Batch]:
+        job, step = self._start(attempt)
+        codec = codec_for(job.internal_protocol())
+        if attempt.task.step > 0 and not step.has("mapper") and not step.has("combiner"):
+            # The last step wrote these lines just as the shuffle wants them.
+            return _counted(map(codec.split_lines, blocks), counters.MAP_OUTPUT_RECORDS, attempt)
+        return self._map_and_combine(job, step, blocks, codec, attempt)
+
+    def map_only(self, attempt: Attempt, blocks: Iterable[LineBlock]) -> Iterator[bytes]:
+        job, step = self._start(attempt)
+        codec = self._output_codec(job, attempt)
+        return _as_output(self._map_and_combine(job, step, blocks, codec, attempt), codec, attempt)
+
+    def reduce(self, attempt: Attempt, batches: Iterable[Batch]) -> Iterator[bytes]:
+        job, step = self._start(attempt)
+        groups = codec_for(job.internal_protocol()).groups(batches)
+        codec = self._output_codec(job, attempt)
+        pairs = reduce_pairs(step.stage("reducer"), groups, attempt)
+        return _as_output(codec.encode(pairs), codec, attempt)
+
+    def _start(self, attempt: Attempt) -> tuple[MRJob, MRStep]:
+        """A fresh instance of the job, and the step whose hooks are bound to it."""
+        token = starting_attempt.set(attempt)
+        try:
+            job = self._job_class(list(self._plan.command_line))
+        finally:
+            starting_attempt.reset(token)
+        return job, job.steps()[attempt.task.step]
+
+    def _output_codec(self, job: MRJob, attempt: Attempt) -> Codec:
+        is_last = attempt.task.step == len(self.steps) - 1
+        return codec_for(job.output_protocol() if is_last else job.internal_protocol())
+
+    def _map_and_combine(
+        self, job: MRJob, step: MRStep, blocks: Iterable[LineBlock], codec: Codec, attempt: Attempt
+    ) -> Iterator[Batch]:
+        is_first = attempt.task.step == 0
+        reader = Codec(job.input_protocol()) if is_first else codec_for(job.internal_protocol())
+        pairs = map_pairs(step.stage("mapper"), blocks, reader, attempt)
+        if step.has("combiner"):
+            combined = self._combine(pairs, codec, attempt)
+            return _counted(combined, counters.COMBINE_OUTPUT_RECORDS, attempt)
+        return _counted(codec.encode(pairs), counters.MAP_OUTPUT_RECORDS, attempt)
+
+    def _combine(self, pairs: Iterator[Pair], codec: Codec, attempt: Attempt) -> Iterator[Batch]:
+        """Run the combiner each time memory fills, on an instance of its own as Hadoop does."""
+        memory_bytes = max(int(attempt.memory_bytes * COMBINER_MEMORY_SHARE), 1)
+        if isinstance(codec, JSONCodec) and not self._plan.sort_values:
+            rounds = group_in_dict(pairs, attempt, memory_bytes)
+        else:
+            sort_key = self.ordering(attempt.task.step).sort_key
+            rounds = group_by_sorting(pairs, attempt, memory_bytes, codec, sort_key)
+        for groups in rounds:
+            _, step = self._start(attempt)
+            yield from codec.encode(reduce_pairs(step.stage("combiner"), groups, attempt))
+
+
+def _counted(batches: Iterable[Batch], counter: str, attempt: Attempt) -> Iterator[Batch]:
+    for batch in batches:
+        attempt.count(counter, len(batch))
+        yield batch
+
+
+def _as_output(batches: Iterable[Batch], codec: Codec, attempt: Attempt) -> Iterator[bytes]:
+    return map(codec.join_lines, _counted(batches, counters.OUTPUT_RECORDS, attempt))

@@ -1,0 +1,74 @@
+"""One round of map, combine and reduce in a job."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from dfswire.errors import JobError
+
+Pair = tuple[Any, Any]
+Hook = Callable[..., Iterable[Pair] | None]
+
+HOOK_NAMES = tuple(
+    f"{stage}{moment}"
+    for stage in ("mapper", "combiner", "reducer")
+    for moment in ("_init", "", "_final")
+)
+UNSUPPORTED_HOOK_NAMES = (
+    *("mapper_cmd", "combiner_cmd", "reducer_cmd"),
+    *("mapper_pre_filter", "combiner_pre_filter", "reducer_pre_filter"),
+    *("mapper_raw", "spark"),
+)
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A mapper, combiner or reducer, with the hooks that run before and after it."""
+
+    init: Hook
+    function: Hook
+    final: Hook
+
+
+class MRStep:
+    """A step, given as any of `mapper`, `combiner` and `reducer` and their `_init` and `_final`.
+
+    A missing mapper passes pairs on unchanged. Without a reducer there is no shuffle. `jobconf`
+    holds settings for this step alone, which override the job's.
+    """
+
+    def __init__(self, *, jobconf: Mapping[str, object] | None = None, **hooks: Hook | None):
+        for name, hook in hooks.items():
+            if name in UNSUPPORTED_HOOK_NAMES:
+                raise JobError(f"minidfs does not support {name}")
+            if name not in HOOK_NAMES:
+                raise TypeError(f"MRStep() got an unexpected keyword argument {name!r}")
+            if hook is not None and not callable(hook):
+                raise TypeError(f"{name} must be a function; pass it without calling it")
+        if not hooks:
+            raise ValueError("a step needs a mapper, a combiner or a reducer")
+        self.jobconf = dict(jobconf or {})
+        self._hooks = {name: hook for name, hook in hooks.items() if hook is not None}
+
+    def has(self, stage: str) -> bool:
+        return any(name.startswith(stage) for name in self._hooks)
+
+    def stage(self, name: str) -> Stage:
+        return Stage(
+            init=self._hooks.get(f"{name}_init", _nothing),
+            function=self._hooks.get(name, _same_pair if name == "mapper" else _same_values),
+            final=self._hooks.get(f"{name}_final", _nothing),
+        )
+
+
+def _nothing() -> Iterable[Pair]:
+    return ()
+
+
+def _same_pair(key: Any, value: Any) -> Iterable[Pair]:
+    return ((key, value),)
+
+
+def _same_values(key: Any, values: Iterable[Any]) -> Iterator[Pair]:
+    for value in values:
+        yield key, value
