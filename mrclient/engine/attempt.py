@@ -12,7 +12,7 @@ from mrclient.engine import counters
 from mrclient.engine.lines import LineBlock, excerpt
 
 MEMORY_BYTES = 100 << 20
-"""How much a task buffers before it spills to disk."""
+"""How much the shuffle buffers before it spills. A combiner's buffer may hold as much again."""
 MAX_COUNTERS = 10_000
 REPORT_INTERVAL_S = 0.1
 MAX_CALLS_BETWEEN_REPORTS = 256

@@ -13,10 +13,11 @@ from typing import BinaryIO
 
 from dfswire.errors import DfsError
 from dfswire.messages.tasks import InputFile, RecordPlace, TaskFailure
+from dfswire.text import printable
 from mrclient.engine.attempt import Attempt
 from mrclient.engine.shuffle.fetch import LostMapOutput
 
-MAX_SUMMARY_CHARS = 500
+MAX_LINE_CHARS = 500
 MAX_TRACEBACK_CHARS = 20_000
 COUNTING_BLOCK_BYTES = 1 << 20
 
@@ -69,7 +70,8 @@ def user_traceback(error: BaseException) -> str:
     frames = _user_frames(report.stack)
     if frames or hint_for(error) or isinstance(error, SyntaxError | DfsError):
         report.stack = traceback.StackSummary.from_list(frames)
-    return _encodable("".join(report.format()).rstrip()[-MAX_TRACEBACK_CHARS:])
+    text = "\n".join(line[:MAX_LINE_CHARS] for line in "".join(report.format()).split("\n"))
+    return _encodable(text.rstrip()[-MAX_TRACEBACK_CHARS:])
 
 
 def hint_for(error: BaseException) -> str:
@@ -104,7 +106,7 @@ def _summary(error: BaseException) -> str:
         # A syntax error begins with indented lines that quote the source.
         lines = traceback.format_exception_only(error)
         text = next(line for line in lines if not line.startswith(" "))
-    return _encodable(text.partition("\n")[0][:MAX_SUMMARY_CHARS])
+    return _encodable(text.partition("\n")[0][:MAX_LINE_CHARS])
 
 
 def _encodable(text: str) -> str:
@@ -113,7 +115,7 @@ def _encodable(text: str) -> str:
 
 def describe_failure(failure: TaskFailure, open_input: Callable[[InputFile], BinaryIO]) -> str:
     """The whole story, safe to print on a terminal."""
-    what = map(_printable, (failure.traceback or failure.summary).split("\n"))
+    what = map(printable, (failure.traceback or failure.summary).split("\n"))
     return "\n".join([*what, *describe_circumstances(failure, open_input)])
 
 
@@ -128,7 +130,7 @@ def describe_circumstances(
         lines.append(f"while working on the key {failure.key}")
     if failure.hint:
         lines.append(f"Hint: {failure.hint}")
-    return list(map(_printable, lines))
+    return list(map(printable, lines))
 
 
 def _describe_record(record: RecordPlace, open_input: Callable[[InputFile], BinaryIO]) -> list[str]:
@@ -149,8 +151,3 @@ def _count_line_breaks(stream: BinaryIO, bytes_left: int) -> int:
         breaks += data.count(b"\n")
         bytes_left -= len(data)
     return breaks
-
-
-def _printable(line: str) -> str:
-    """Spell out control characters, which a terminal would obey."""
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in line)

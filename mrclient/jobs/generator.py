@@ -24,9 +24,6 @@ from mrclient.jobs.running.codecs import Codec, JSONCodec, codec_for
 from mrclient.jobs.running.grouping import group_by_sorting, group_in_dict
 from mrclient.jobs.step import MRStep, Pair
 
-COMBINER_MEMORY_SHARE = 0.75
-"""Of the task's budget. It comes on top of the sorter's, which holds only what is combined."""
-
 
 class _Plan(msgspec.Struct, frozen=True):
     """What the client decided, once and for all tasks."""
@@ -138,12 +135,11 @@ class GeneratorProgram(Program):
 
     def _combine(self, pairs: Iterator[Pair], codec: Codec, attempt: Attempt) -> Iterator[Batch]:
         """Run the combiner each time memory fills, on an instance of its own as Hadoop does."""
-        memory_bytes = max(int(attempt.memory_bytes * COMBINER_MEMORY_SHARE), 1)
         if isinstance(codec, JSONCodec) and not self._plan.sort_values:
-            rounds = group_in_dict(pairs, attempt, memory_bytes)
+            rounds = group_in_dict(pairs, attempt)
         else:
             sort_key = self.ordering(attempt.task.step).sort_key
-            rounds = group_by_sorting(pairs, attempt, memory_bytes, codec, sort_key)
+            rounds = group_by_sorting(pairs, attempt, codec, sort_key)
         for groups in rounds:
             _, step = self._start(attempt)
             yield from codec.encode(reduce_pairs(step.stage("combiner"), groups, attempt))

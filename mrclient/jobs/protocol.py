@@ -107,7 +107,9 @@ class BytesProtocol:
         return key, value if tab else None
 
     def write(self, key: bytes | None, value: bytes | None) -> bytes:
-        return b"\t".join([part for part in (key, value) if part is not None])
+        if key is not None and value is not None:
+            return b"\t".join((key, value))
+        return b"".join(part for part in (key, value) if part is not None)
 
 
 class BytesValueProtocol:
@@ -128,7 +130,9 @@ class TextProtocol:
         return key, value if tab else None
 
     def write(self, key: str | None, value: str | None) -> bytes:
-        return "\t".join([part for part in (key, value) if part is not None]).encode()
+        if key is not None and value is not None:
+            return "\t".join((key, value)).encode()
+        return "".join(part for part in (key, value) if part is not None).encode()
 
 
 class TextValueProtocol:

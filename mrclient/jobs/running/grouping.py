@@ -1,6 +1,6 @@
 """Grouping a mapper's pairs for the combiner, as many at a time as fit in memory.
 
-The plain way is to encode and sort them, as the shuffle does. With JSON a dict is three times as
+The plain way is to encode and sort them, as the shuffle does. With JSON a dict is several times as
 fast, but the combiner must not be able to tell the difference, and that takes care:
 
 - 1, 1.0 and True are one key to a dict and three in JSON. So only a `str` stands for itself, and
@@ -32,13 +32,13 @@ _ONE = 1
 
 
 def group_by_sorting(
-    pairs: Iterator[Pair], attempt: Attempt, memory_bytes: int, codec: Codec, sort_key: SortKey
+    pairs: Iterator[Pair], attempt: Attempt, codec: Codec, sort_key: SortKey
 ) -> Iterator[Iterator[Group]]:
     batches = codec.encode(pairs)
     room = 0
     while room <= 0:
         records: Batch = []
-        room = memory_bytes
+        room = attempt.memory_bytes
         while room > 0 and (batch := next(batches, None)):
             _count(attempt, len(batch))
             records += batch
@@ -48,11 +48,9 @@ def group_by_sorting(
         yield codec.groups([records[start : start + PAIRS_BETWEEN_REPORTS] for start in starts])
 
 
-def group_in_dict(
-    pairs: Iterator[Pair], attempt: Attempt, memory_bytes: int
-) -> Iterator[Iterator[Group]]:
+def group_in_dict(pairs: Iterator[Pair], attempt: Attempt) -> Iterator[Iterator[Group]]:
     while True:
-        table = _Table(attempt, memory_bytes)
+        table = _Table(attempt)
         if (other_pair := table.tally_ones(pairs)) is not None:
             table.collect(chain([other_pair], pairs))
         yield table.groups()
@@ -68,8 +66,8 @@ def _count(attempt: Attempt, pairs: int) -> None:
 class _Table:
     """One memory's worth of pairs. A key's values are its tally of ones, and then its list."""
 
-    def __init__(self, attempt: Attempt, memory_bytes: int) -> None:
-        self.room = memory_bytes
+    def __init__(self, attempt: Attempt) -> None:
+        self.room = attempt.memory_bytes
         self._attempt = attempt
         self._ones: Counter[str | bytes] = Counter()
         self._lists: dict[str | bytes, list[Any]] = {}
@@ -98,7 +96,8 @@ class _Table:
         lists, room, taken = self._lists, self.room, 0
         for key, value in pairs:
             if type(key) is not str:
-                key = dumps(key).encode()
+                # A subclass of str, such as numpy's, must meet the plain str that it equals.
+                key = str.__str__(key) if isinstance(key, str) else dumps(key).encode()
             if (values := lists.get(key)) is None:
                 values = lists[key] = []
                 room -= len(key) + KEY_OVERHEAD_BYTES

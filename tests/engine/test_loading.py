@@ -1,0 +1,88 @@
+"""Finding the job in a script, checking it, and packing it."""
+
+import io
+import zipfile
+
+import pytest
+
+from dfswire.errors import BadRequest, JobError
+from mrclient.engine import program
+from mrclient.jobs.loading import load_script
+
+JOB = "class Job(MRJob):\n  def mapper(self, key, value): pass\n"
+TWO_JOBS = JOB + "class Other(Job): pass\n"
+
+
+@pytest.mark.parametrize("start", ["if __name__ == '__main__': Other.run()", "Other.run()"])
+def test_the_job_is_the_class_that_is_run(fake_cluster, start):
+    assert fake_cluster.program(TWO_JOBS + start).name == "Other"
+
+
+def test_standard_options_mix_with_inputs(fake_cluster):
+    args = ["a", "-o", "out", "b", "--maps", "2", "-r", "inline", "-", "--report", "r.json"]
+    options = load_script(fake_cluster.script(JOB), args).options
+    assert (options.args, options.output_dir, options.report) == (["a", "b", "-"], "out", "r.json")
+    assert (options.maps, options.reducers, options.runner) == (2, None, "inline")
+
+
+@pytest.mark.parametrize("arg", ["--maps=0", "--reducers=-1", "-Dname", "-rhadoop", "--unknown"])
+def test_wrong_usage_exits_with_2(fake_cluster, arg):
+    with pytest.raises(SystemExit, match="2"):
+        load_script(fake_cluster.script(JOB), [arg])
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("", "defines no job"),
+        (TWO_JOBS, r"several jobs \(Job, Other\)"),
+        ("print 'hello'", "(?s)line 2.*Python 2"),
+        ("1 / 0", "(?s)line 2.*ZeroDivisionError"),
+        ("class Job(MRJob): pass", "has no mapper"),
+        (JOB + "  def steps(self): return MRStep(mapper=self.mapper)", "list of MRStep"),
+        (JOB + "  def steps(self): return [MRStep(mapper_cmd='cat')]", "support mapper_cmd"),
+        (JOB + "  def spark(self, source, target): pass", "support spark"),
+        (JOB + "  PARTITIONER = 'KeyFieldBasedPartitioner'", "support PARTITIONER"),
+        (JOB + "  JOBCONF = {'mapred.text.key.comparator.options': '-n'}", "comparator.options"),
+        (JOB + "  JOBCONF = {'mapreduce.job.reduces': 'many'}", "not a whole number"),
+        (JOB + "  FILES = ['absent.txt']", "absent.txt: the job needs this side file"),
+        (JOB + "  FILES = ['job.py#..']", "cannot be called"),
+    ],
+)
+def test_faults_are_named_before_any_work(fake_cluster, source, message):
+    with pytest.raises(JobError, match=message):
+        fake_cluster.program(source)
+
+
+def test_only_what_the_script_imports_is_shipped(fake_cluster):
+    names = ["used.py", "unused.py", "notes.txt", "pkg/__init__.py", "pkg/table.csv", "pkg/.secret"]
+    for name in [*names, "env/pyvenv.cfg", "env/lib.py"]:
+        (fake_cluster.home / name).parent.mkdir(exist_ok=True)
+        (fake_cluster.home / name).write_text("import pkg")
+    bundle = program.pack(fake_cluster.program(JOB + "def later(): import used, env"))
+    assert zipfile.ZipFile(io.BytesIO(bundle)).namelist() == [
+        "manifest.json",
+        *(f"files/{name}" for name in ["job.py", "pkg/__init__.py", "pkg/table.csv", "used.py"]),
+    ]
+
+
+def test_an_oversized_bundle_is_refused_at_both_ends(fake_cluster, tmp_path, monkeypatch):
+    (fake_cluster.home / "big.bin").write_bytes(bytes(2000))
+    job = fake_cluster.program(JOB + "  FILES = ['big.bin']")
+    bundle = program.pack(job)
+    monkeypatch.setattr(program, "MAX_BUNDLE_BYTES", 1000)
+    with pytest.raises(JobError, match=r"the largest is .*big\.bin"):
+        program.pack(job)
+    with pytest.raises(BadRequest, match="too large"):
+        program.unpack(bundle, tmp_path / "bundle")
+
+
+def test_a_bundle_stays_inside_its_folder(tmp_path):
+    bundle = io.BytesIO()
+    with zipfile.ZipFile(bundle, "w") as archive:
+        archive.writestr("files/../../outside", "")
+    with pytest.raises(BadRequest, match="outside itself"):
+        program.unpack(bundle.getvalue(), tmp_path / "bundle")
+    with pytest.raises(BadRequest, match="damaged"):
+        program.unpack(b"not a zip", tmp_path / "bundle")
+    assert list(tmp_path.iterdir()) == []
