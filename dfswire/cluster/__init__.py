@@ -1,0 +1,1 @@
+"""A cluster's folder: its settings, its token, and how its daemons are found."""

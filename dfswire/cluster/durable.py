@@ -1,0 +1,34 @@
+"""Getting bytes onto the disk itself, past every cache, so that they survive a power cut."""
+
+import os
+import sys
+from pathlib import Path
+
+
+def sync(descriptor: int) -> None:
+    if sys.platform == "darwin":
+        import fcntl
+
+        # On macOS, fsync leaves the data in the drive's own cache.
+        fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+    else:
+        os.fsync(descriptor)
+
+
+def sync_path(path: Path) -> None:
+    """Sync a file's bytes or a folder's names. A new name lasts only once its folder is synced."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        sync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def replace_file(path: Path, content: bytes) -> None:
+    """After a crash at any moment, `path` holds either its old content or all of the new."""
+    draft = path.with_name(path.name + ".new")
+    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+        file.write(content)
+    sync_path(draft)
+    draft.replace(path)
+    sync_path(path.parent)

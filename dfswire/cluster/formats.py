@@ -1,0 +1,46 @@
+"""Every stored format names its version and its cluster, and is refused if either is wrong."""
+
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from dfswire.cluster.durable import replace_file
+from dfswire.errors import Damaged, Incompatible
+from dfswire.messages import Message
+
+Stored = TypeVar("Stored", bound=Message)
+
+
+class _Versioned(Message, frozen=True):
+    format: int
+
+
+def check_version(path: Path, found: int, supported: int) -> None:
+    if found > supported:
+        raise Incompatible(
+            f"this has format {found}, which is newer than format {supported} that this minidfs "
+            "reads; upgrade minidfs",
+            str(path),
+        )
+
+
+def check_cluster(path: Path, found: str, expected: str) -> None:
+    if found != expected:
+        raise Incompatible(
+            f"this belongs to another cluster ({found}, not {expected}), so it is left untouched",
+            str(path),
+        )
+
+
+def read_json(path: Path, kind: type[Stored], supported_version: int) -> Stored:
+    content = path.read_bytes()
+    try:
+        check_version(path, msgspec.json.decode(content, type=_Versioned).format, supported_version)
+        return msgspec.json.decode(content, type=kind)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise Damaged(f"cannot read this file: {error}", str(path)) from None
+
+
+def write_json(path: Path, content: Message) -> None:
+    replace_file(path, msgspec.json.format(msgspec.json.encode(content)) + b"\n")

@@ -1,0 +1,36 @@
+"""Every limit on storage, in one place. docs/limits.md states them for users."""
+
+from dfswire.errors import BadRequest
+from dfswire.text import GIB, KIB, MIB, format_size
+
+MAX_NAME_BYTES = 255
+MAX_PATH_BYTES = 4096
+MAX_DEPTH = 100
+MAX_MESSAGE_BYTES = 32 * MIB
+MAX_CHUNKS_PER_FILE = 100_000
+MIN_CHUNK_BYTES = KIB
+MAX_CHUNK_BYTES = GIB
+MAX_REPLICATION = 32
+
+PAGE_ITEMS = 1000
+"""Listings and reports travel in pages of this many items, so that none stalls a daemon."""
+
+
+def check_chunk_size(size: int) -> None:
+    if not MIN_CHUNK_BYTES <= size <= MAX_CHUNK_BYTES:
+        low, high = format_size(MIN_CHUNK_BYTES), format_size(MAX_CHUNK_BYTES)
+        raise BadRequest(f"the chunk size must be from {low} to {high}, not {size} bytes")
+
+
+def check_replication(copies: int) -> None:
+    if not 1 <= copies <= MAX_REPLICATION:
+        raise BadRequest(f"replication must be from 1 to {MAX_REPLICATION}, not {copies}")
+
+
+def check_chunk_count(file_size: int, chunk_size: int, path: str) -> None:
+    if file_size > MAX_CHUNKS_PER_FILE * chunk_size:
+        raise BadRequest(
+            f"a file holds at most {MAX_CHUNKS_PER_FILE:,} chunks; "
+            f"choose a chunk size above {format_size(chunk_size)}",
+            path,
+        )

@@ -1,0 +1,81 @@
+"""What an operator asks the NameNode."""
+
+from typing import Literal
+
+from dfswire.events import LoggedEvent
+from dfswire.messages import Count, Message, Mutation, Name, Request
+from dfswire.messages.nodes import DiskState
+
+Liveness = Literal["live", "stale", "dead"]
+Service = Literal["active", "retiring", "retired"]
+SafeModeKind = Literal["starting", "manual", "unknown-chunks"]
+
+
+class NodeReport(Message, frozen=True):
+    name: Name
+    rack: str
+    url: str
+    folder: str
+    boot: Count
+    liveness: Liveness
+    service: Service
+    reported: bool
+    """Whether its chunk report is complete."""
+    silent_s: float
+    disk: DiskState
+
+
+class SafeMode(Message, frozen=True):
+    kind: SafeModeKind
+    explanation: str
+
+
+class ClusterReport(Message, frozen=True):
+    nodes: list[NodeReport]
+    safe_mode: SafeMode | None
+    chunks: Count
+    missing_chunks: Count
+    """Those of which no good replica is left on a node that is not dead."""
+    chunks_to_repair: Count
+    """Those with too few copies, too many, a damaged one, or that have yet to be judged."""
+    damaged_replicas: Count
+    open_writes: Count
+    pending_orders: Count
+
+
+class GetReport(Request[ClusterReport], frozen=True):
+    pass
+
+
+class EnterSafeMode(Mutation[None], frozen=True):
+    pass
+
+
+class LeaveSafeMode(Mutation[int], frozen=True):
+    """Unknown chunks become files in /lost+found. The reply is how many."""
+
+
+class SetRetiring(Mutation[None], frozen=True):
+    """Begin to decommission a node, or put it back in service."""
+
+    node: Name
+    retiring: bool
+
+
+class CheckRetirement(Mutation[int], frozen=True):
+    """The reply is the number of chunks that still need the node. At 0 it is retired."""
+
+    node: Name
+
+
+class Balance(Mutation[list[int]], frozen=True):
+    """Start one round of moves from fuller nodes to emptier ones. The reply is their sizes."""
+
+    tolerance: float
+    """How far a node's share may be from the mean, as a fraction of the mean."""
+
+
+class ReadEvents(Request[list[LoggedEvent]], frozen=True):
+    """One page of the event log. The scheduler answers this too, from its own log."""
+
+    after: Count = 0

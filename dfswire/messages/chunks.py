@@ -1,0 +1,77 @@
+"""Chunks and their replicas, and what is said directly to the chunkserver that holds one."""
+
+from typing import Literal
+
+from dfswire.messages import Count, Message, Name, Request
+from dfswire.topology import Peer
+
+COUNTER_BITS = 32
+"""A chunk's id is the NameNode's epoch followed by a counter of this many bits."""
+
+
+def chunk_name(chunk: int) -> str:
+    epoch, counter = divmod(chunk, 2**COUNTER_BITS)
+    return f"{epoch:08x}-{counter}"
+
+
+class ReplicaId(Message, frozen=True, array_like=True, gc=False):
+    chunk: Count
+    stamp: Count
+    """The generation stamp: 1, plus 1 for each pipeline that broke while the chunk was written."""
+
+    def __str__(self) -> str:
+        return f"{chunk_name(self.chunk)}.g{self.stamp}"
+
+
+HolderState = Literal["good", "stale", "damaged", "dead"]
+
+
+class Holder(Message, frozen=True):
+    node: Peer
+    state: HolderState
+
+
+class LocatedChunk(Message, frozen=True):
+    replica: ReplicaId
+    offset: Count
+    """Where the chunk starts in its file."""
+    size: Count
+    digest: bytes
+    """Of the chunk's block checksums. It ties every replica to what the writer sent.
+
+    It is empty for a chunk in /lost+found, whose record was lost.
+    """
+    holders: tuple[Holder, ...]
+    """The most promising first: by state, then by distance from the reader."""
+
+
+class WriteHeader(Message, frozen=True):
+    """Goes down the pipeline ahead of a chunk's bytes."""
+
+    replica: ReplicaId
+    size: Count
+    checksums: bytes
+    sender: Name
+    downstream: tuple[Peer, ...]
+
+
+class Receipt(Message, frozen=True):
+    """A chunkserver's word that a replica is on its disk."""
+
+    node: Name
+    boot: Count
+    """Tells one run of the chunkserver from the next, which may have a different disk."""
+
+
+class WriteOutcome(Message, frozen=True):
+    """Comes back up the pipeline: a receipt from every node, or whom to blame."""
+
+    receipts: tuple[Receipt, ...] = ()
+    suspects: tuple[Name, ...] = ()
+    fault: str = ""
+
+
+class CheckReplica(Request[str], frozen=True):
+    """Have the holder read a whole replica. The reply is the damage it found, or empty."""
+
+    replica: ReplicaId

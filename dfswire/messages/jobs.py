@@ -1,0 +1,183 @@
+"""A job: what a client submits, what the NameNode records of it, and how it went."""
+
+from typing import Literal
+
+from dfswire.messages import Count, Message, Mutation, Name, Request
+from dfswire.messages.tasks import Counters, InputFile, Step, TaskFailure, TaskKind
+from dfswire.paths import staging_folder
+from dfswire.text import GIB
+from dfswire.topology import Locality
+
+JobState = Literal["running", "succeeded", "failed", "killed"]
+AttemptState = Literal["running", "succeeded", "failed", "killed", "lost"]
+
+
+def bundle_path(job: str) -> str:
+    return f"{staging_folder(job)}/bundle.zip"
+
+
+def attempt_output_path(job: str, attempt: str) -> str:
+    return f"{staging_folder(job)}/attempts/{attempt}"
+
+
+def step_output_folder(job: str, step: int) -> str:
+    return f"{staging_folder(job)}/step-{step}"
+
+
+class TaskLimits(Message, frozen=True):
+    memory_bytes: Count = 2 * GIB
+    timeout_s: float = 600
+    """How long a task may show no sign of life. 0 means for ever."""
+
+
+class JobSpec(Message, frozen=True):
+    job: Name
+    name: str
+    inputs: tuple[InputFile, ...]
+    steps: tuple[Step, ...]
+    output: str | None
+    """The folder to publish. Without one, the submitter reads the output from staging."""
+    owner: str
+    interpreter: str
+    """The Python that runs the tasks."""
+    limits: TaskLimits = TaskLimits()
+
+    def output_of(self, step: int) -> str:
+        if self.output and step == len(self.steps) - 1:
+            return self.output
+        return step_output_folder(self.job, step)
+
+
+class AttemptReport(Message, frozen=True):
+    attempt: Name
+    step: Count
+    kind: TaskKind
+    task: Count
+    node: Name
+    state: AttemptState
+    locality: Locality
+    """For a reduce task, how near it ran to the farthest map output that it fetched."""
+    chunk: str | None
+    speculative: bool
+    started: float
+    ended: float | None
+    reason: str
+    """Why it ended as it did, unless it succeeded."""
+
+
+class JobProgress(Message, frozen=True):
+    state: JobState = "running"
+    step: Count = 0
+    steps: Count = 1
+    maps: Count = 0
+    reducers: Count = 0
+    map_fraction: float = 0
+    reduce_fraction: float = 0
+    waiting_for: str = ""
+    """Set while nothing can run, with the cause."""
+
+
+class JobReport(Message, frozen=True):
+    job: Name
+    name: str
+    state: JobState
+    started: float
+    ended: float | None = None
+    step_counters: tuple[Counters, ...] = ()
+    attempts: tuple[AttemptReport, ...] = ()
+    error: str = ""
+    failure: TaskFailure | None = None
+
+
+# To the scheduler.
+
+
+class SubmitJob(Request[None], frozen=True):
+    spec: JobSpec
+
+
+class WatchJob(Request[JobProgress], frozen=True):
+    """The reply comes when the job ends, or after `wait_s`."""
+
+    job: Name
+    wait_s: float = 0
+
+
+class GetJobReport(Request[JobReport], frozen=True):
+    job: Name
+
+
+class KillJob(Request[None], frozen=True):
+    job: Name
+
+
+# To the NameNode, which keeps all that must outlive a scheduler.
+
+
+class CreateJob(Mutation[str], frozen=True):
+    """Make a staging folder. The reply is the job's id, which also names the submitter's lease."""
+
+    owner: str
+
+
+class PinFiles(Mutation[list[InputFile]], frozen=True):
+    """Give the job its own view of these files as they are now. No chunk is copied."""
+
+    job: Name
+    paths: list[str]
+
+
+class ReleaseJob(Mutation[None], frozen=True):
+    """The submitter needs the staging folder no more. It goes once the job has ended too."""
+
+    job: Name
+
+
+class JobRecord(Message, frozen=True):
+    spec: JobSpec
+    report: JobReport
+    """As of the last step that was published."""
+
+
+class SchedulerGrant(Message, frozen=True):
+    epoch: Count
+    unfinished_jobs: list[Name]
+
+
+class ClaimScheduler(Mutation[SchedulerGrant], frozen=True):
+    """From now on, no earlier scheduler can record or publish anything."""
+
+
+class StartJob(Mutation[None], frozen=True):
+    epoch: Count
+    record: JobRecord
+
+
+class PublishStep(Mutation[None], frozen=True):
+    """In one transaction, make the winning attempts' files the step's output."""
+
+    epoch: Count
+    step: Count
+    winners: list[Name]
+    report: JobReport
+
+
+class EndJob(Mutation[None], frozen=True):
+    epoch: Count
+    report: JobReport
+
+
+class GetJobRecord(Request[JobRecord], frozen=True):
+    job: Name
+
+
+class JobSummary(Message, frozen=True):
+    job: Name
+    name: str
+    state: JobState
+    started: float
+    ended: float | None
+
+
+class ListJobs(Request[list[JobSummary]], frozen=True):
+    """The jobs that are remembered, oldest first."""

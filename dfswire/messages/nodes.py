@@ -1,0 +1,84 @@
+"""The conversation between a chunkserver and the NameNode.
+
+The chunkserver registers, which wipes all that the NameNode knew of it and starts a session. From
+then on heartbeats carry one numbered stream each way: news up, orders down. The chunk report is
+simply the first news of a session. Each side repeats what the other has not acknowledged and skips
+what it has already seen, so a lost, late or doubled message changes nothing.
+"""
+
+from dfswire.messages import Count, Message, Name, Request
+from dfswire.messages.chunks import LocatedChunk, ReplicaId
+from dfswire.topology import Peer
+
+
+class RegisterNode(Request[int], frozen=True):
+    """The reply is the number of the new session."""
+
+    node: Peer
+    cluster_id: Name
+    boot: Count
+    folder: str
+
+
+class ReplicaStored(Message, frozen=True, tag=True, array_like=True, gc=False):
+    replica: ReplicaId
+    size: Count
+    damage: str = ""
+    """What the holder itself found wrong with it, if anything."""
+
+
+class ReportComplete(Message, frozen=True, tag=True, array_like=True):
+    """Every replica that the node held when it registered has now been named."""
+
+
+class OrderDone(Message, frozen=True, tag=True, array_like=True):
+    number: Count
+    error: str = ""
+
+
+News = ReplicaStored | ReportComplete | OrderDone
+
+
+class CopyChunk(Message, frozen=True, tag=True):
+    """Read the chunk from its holders and store it."""
+
+    chunk: LocatedChunk
+
+    @property
+    def replica(self) -> ReplicaId:
+        return self.chunk.replica
+
+
+class VerifyReplica(Message, frozen=True, tag=True):
+    replica: ReplicaId
+
+
+class DeleteReplica(Message, frozen=True, tag=True):
+    replica: ReplicaId
+
+
+Order = CopyChunk | VerifyReplica | DeleteReplica
+
+
+class DiskState(Message, frozen=True):
+    capacity_bytes: Count = 0
+    free_bytes: Count = 0
+    """What replicas may still take."""
+    used_bytes: Count = 0
+    """What replicas take."""
+    replicas: Count = 0
+    fault: str = ""
+
+
+class Heartbeat(Request[dict[int, Order]], frozen=True):
+    """The reply holds new orders by number. A node obeys only the reply to its latest heartbeat."""
+
+    node: Name
+    session: Count
+    sequence: Count
+    disk: DiskState
+    first_news: Count
+    """The number of `news[0]` in this session."""
+    news: list[News]
+    last_order: Count
+    """The highest order number that the node has received."""

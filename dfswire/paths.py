@@ -1,0 +1,59 @@
+"""DFS paths: from what users type to the one form that the NameNode accepts."""
+
+import posixpath
+import re
+
+from dfswire.errors import BadRequest
+from dfswire.limits import MAX_DEPTH, MAX_NAME_BYTES, MAX_PATH_BYTES
+
+JOBS_FOLDER = "/.jobs"
+"""Holds each job's staging folder. It can be named, but `/` does not list it."""
+
+# Hadoop's URLs name a NameNode, which is dropped. In `dfs://a/b`, `a` is a folder.
+_SCHEME = re.compile(r"hdfs://[^/]*|dfs://(?:[^/]*:\d+(?=/|$))?|h?dfs:(?=/)")
+
+
+def has_scheme(text: str) -> bool:
+    return _SCHEME.match(text) is not None
+
+
+def resolve(text: str, home_folder: str) -> str:
+    """The absolute path that `text` means, without a scheme, `.`, `..` or doubled slashes."""
+    if not text:
+        raise BadRequest("the path is empty")
+    if scheme := _SCHEME.match(text):
+        text = "/" + text[scheme.end() :]
+    elif re.match(r"[A-Za-z][A-Za-z0-9+]*://", text):
+        raise BadRequest("not a DFS path; write it like /data/file or dfs:///data/file", text)
+    path = "/" + posixpath.normpath(posixpath.join(home_folder, text)).lstrip("/")
+    split(path)
+    return path
+
+
+def split(path: str) -> list[str]:
+    """The names along an absolute path. Refuses a path that is not normal, or is past a limit."""
+    try:
+        size = len(path.encode())
+    except UnicodeEncodeError:
+        raise BadRequest("names must be valid UTF-8; rename it first", path) from None
+    if size > MAX_PATH_BYTES:
+        raise BadRequest(f"a path may be at most {MAX_PATH_BYTES} bytes long", path[:60] + "...")
+    if not path.startswith("/"):
+        raise BadRequest("the path must start with /", path)
+    names = path.split("/")[1:] if path != "/" else []
+    if len(names) > MAX_DEPTH:
+        raise BadRequest(f"a path may be at most {MAX_DEPTH} names deep", path)
+    for name in names:
+        if name in ("", ".", "..") or "\0" in name:
+            raise BadRequest(f"{name!r} cannot be a name", path)
+        if len(name.encode()) > MAX_NAME_BYTES:
+            raise BadRequest(f"a name may be at most {MAX_NAME_BYTES} bytes long", path)
+    return names
+
+
+def is_within(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(folder.rstrip("/") + "/")
+
+
+def staging_folder(job: str) -> str:
+    return f"{JOBS_FOLDER}/{job}"

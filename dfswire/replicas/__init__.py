@@ -1,0 +1,1 @@
+"""Replicas as bytes: their checksums, their files, and how they are sent and read."""

@@ -1,0 +1,36 @@
+"""One xxh3 checksum for each 64 KiB block, made by the writer and checked by everyone after."""
+
+from xxhash import xxh3_64_digest
+
+from dfswire.text import KIB
+
+BLOCK_BYTES = 64 * KIB
+CHECKSUM_BYTES = 8
+
+
+def checksums_size(chunk_size: int) -> int:
+    return -(-chunk_size // BLOCK_BYTES) * CHECKSUM_BYTES
+
+
+def block_checksums(data: bytes | memoryview) -> bytes:
+    view = memoryview(data)
+    starts = range(0, len(view), BLOCK_BYTES)
+    return b"".join([xxh3_64_digest(view[start : start + BLOCK_BYTES]) for start in starts])
+
+
+def chunk_digest(checksums: bytes | memoryview) -> bytes:
+    return xxh3_64_digest(checksums)
+
+
+def sound_bytes(data: bytes | memoryview, offset: int, checksums: bytes) -> int:
+    """How much of `data`, which starts at the block at `offset`, precedes the first bad block."""
+    actual = block_checksums(data)
+    first = offset // BLOCK_BYTES * CHECKSUM_BYTES
+    expected = checksums[first : first + len(actual)]
+    if actual == expected:
+        return len(data)
+    return next(
+        at // CHECKSUM_BYTES * BLOCK_BYTES
+        for at in range(0, len(actual), CHECKSUM_BYTES)
+        if actual[at : at + CHECKSUM_BYTES] != expected[at : at + CHECKSUM_BYTES]
+    )

@@ -1,0 +1,211 @@
+"""The calling side: pooled connections, typed calls, and retries that apply a change once."""
+
+import os
+import select
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from http.client import HTTPConnection, HTTPException, HTTPResponse
+from typing import cast
+
+import msgspec
+
+from dfswire.cluster.home import ClusterHome
+from dfswire.errors import BadRequest, DfsError, NotRunning, TryAgain, Unreachable, error_named
+from dfswire.limits import MAX_MESSAGE_BYTES
+from dfswire.messages import Reply, Request, reply_type
+from dfswire.rpc import (
+    DESTINATION_HEADER,
+    PROTOCOL_HEADER,
+    PROTOCOL_VERSION,
+    REQUEST_ID_HEADER,
+    Refusal,
+)
+from dfswire.rpc.network import CLIENT, Network
+from dfswire.text import format_size
+from dfswire.topology import Peer
+
+MAX_IDLE_CONNECTIONS_PER_PEER = 8
+
+
+@contextmanager
+def blaming(peer: Peer) -> Iterator[None]:
+    """Turn any fault of a connection into `Unreachable`, with the peer's name."""
+    try:
+        yield
+    except DfsError:
+        raise
+    except TimeoutError:
+        raise Unreachable(f"{peer.name} does not answer") from None
+    except (OSError, HTTPException) as error:
+        reason = getattr(error, "strerror", None) or "the connection broke"
+        raise Unreachable(f"cannot reach {peer.name} ({reason})") from None
+
+
+def pauses(deadline_s: float) -> Iterator[None]:
+    """Yield at once, and then after ever longer pauses until `deadline_s` have gone by."""
+    give_up_at, pause_s = time.monotonic() + deadline_s, 0.005
+    yield
+    while time.monotonic() < give_up_at:
+        time.sleep(pause_s)
+        pause_s = min(pause_s * 1.5, 0.25)
+        yield
+
+
+class Exchange:
+    """One HTTP request and its response. Whoever opens one closes it."""
+
+    def __init__(self, peer: Peer, connection: HTTPConnection, idle: list[HTTPConnection]) -> None:
+        self.peer = peer
+        self._connection = connection
+        self._idle = idle
+        self._response: HTTPResponse | None = None
+
+    def send(self, data: bytes | memoryview) -> None:
+        with blaming(self.peer):
+            self._connection.send(data)
+
+    def response(self) -> HTTPResponse:
+        """Wait for the response to begin, and raise the peer's refusal if that is what it is."""
+        if self._response is None:
+            with blaming(self.peer):
+                self._response = self._connection.getresponse()
+                if self._response.status != 200:
+                    raise _refusal(self.peer, self._response.status, self._response.read())
+        return self._response
+
+    def read(self) -> bytes:
+        with blaming(self.peer):
+            return self.response().read()
+
+    def read_into(self, buffer: memoryview) -> None:
+        with blaming(self.peer):
+            if self.response().readinto(buffer) != len(buffer):
+                raise Unreachable(f"{self.peer.name} broke off its reply")
+
+    def close(self) -> None:
+        complete = self._response is not None and self._response.isclosed()
+        if complete and self._connection.sock and len(self._idle) < MAX_IDLE_CONNECTIONS_PER_PEER:
+            self._idle.append(self._connection)
+        else:
+            self._connection.close()
+        self._response = None
+
+
+class Caller:
+    """How one process reaches the others. It may be shared between threads."""
+
+    def __init__(self, home: ClusterHome, name: str = CLIENT, network: Network | None = None):
+        self.home = home
+        self.name = name
+        self._network = network or Network()
+        # Keyed by pid as well, since a forked child must not share its parent's connections.
+        self._idle: dict[tuple[int, Peer], list[HTTPConnection]] = defaultdict(list)
+        self._idle_lock = threading.Lock()
+
+    def open(
+        self,
+        peer: Peer,
+        method: str,
+        target: str,
+        body: bytes = b"",
+        *,
+        more_bytes: int = 0,
+        timeout_s: float | None = None,
+        request_id: str = "",
+    ) -> Exchange:
+        """Send a request whose body is `body` and then `more_bytes` that the caller will send."""
+        headers = {
+            "Authorization": f"Bearer {self.home.token}",
+            "Content-Length": str(len(body) + more_bytes),
+            PROTOCOL_HEADER: PROTOCOL_VERSION,
+            DESTINATION_HEADER: peer.name,
+            REQUEST_ID_HEADER: request_id,
+        }
+        with blaming(peer):
+            connection = self._connection_to(peer, timeout_s or self.home.timers.stall_s)
+            try:
+                connection.request(method, target, body, headers)
+            except BaseException:
+                connection.close()
+                raise
+        return Exchange(peer, connection, self._idle[os.getpid(), peer])
+
+    def call(
+        self,
+        peer: Peer,
+        request: Request[Reply],
+        timeout_s: float | None = None,
+        request_id: str = "",
+    ) -> Reply:
+        """Ask once."""
+        name, body = type(request).__name__, msgspec.msgpack.encode(request)
+        if len(body) > MAX_MESSAGE_BYTES:
+            raise BadRequest(f"{name} is past the {format_size(MAX_MESSAGE_BYTES)} message limit")
+        exchange = self.open(
+            peer, "POST", f"/rpc/{name}", body, timeout_s=timeout_s, request_id=request_id
+        )
+        try:
+            reply = msgspec.msgpack.decode(exchange.read(), type=reply_type(type(request)))
+        finally:
+            exchange.close()
+        return cast(Reply, reply)
+
+    def ask(
+        self,
+        daemon: str,
+        request: Request[Reply],
+        *,
+        retry_s: float | None = None,
+        timeout_s: float | None = None,
+    ) -> Reply:
+        """Ask a daemon wherever it now listens, and keep asking through restarts and safe mode."""
+        request_id = os.urandom(16).hex()
+        for _ in pauses(self.home.timers.retry_s if retry_s is None else retry_s):
+            try:
+                return self.call(self.locate(daemon), request, timeout_s, request_id)
+            except (TryAgain, NotRunning) as error:
+                last_error = error
+        raise last_error
+
+    def locate(self, daemon: str) -> Peer:
+        if presence := self.home.find(daemon):
+            return Peer(daemon, presence.url)
+        raise self.home.not_running(daemon)
+
+    def close(self) -> None:
+        with self._idle_lock:
+            for connections in self._idle.values():
+                while connections:
+                    connections.pop().close()
+
+    def _connection_to(self, peer: Peer, timeout_s: float) -> HTTPConnection:
+        with self._idle_lock:
+            idle = self._idle[os.getpid(), peer]
+            while idle:
+                connection = idle.pop()
+                if not _peer_hung_up(connection):
+                    connection.sock.settimeout(timeout_s)
+                    return connection
+                connection.close()
+        connection = HTTPConnection(peer.name)
+        connection.auto_open = False
+        connection.sock = self._network.connect(self.name, peer, timeout_s)
+        return connection
+
+
+def _peer_hung_up(connection: HTTPConnection) -> bool:
+    # An idle connection has nothing to read but its end.
+    poller = select.poll()
+    poller.register(connection.sock, select.POLLIN)
+    return bool(poller.poll(0))
+
+
+def _refusal(peer: Peer, status: int, body: bytes) -> DfsError:
+    try:
+        refusal = msgspec.json.decode(body, type=Refusal)
+    except msgspec.DecodeError:
+        return Unreachable(f"what answered for {peer.name} is not minidfs (HTTP {status})")
+    return error_named(refusal.error)(refusal.message, refusal.path)
