@@ -1,0 +1,1 @@
+"""Chunks: which exist, where their replicas are, and where new ones should go."""

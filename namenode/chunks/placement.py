@@ -1,0 +1,81 @@
+"""Where replicas go. To try your own idea, write a class with one method: `PlacementPolicy`."""
+
+from collections.abc import Callable, Sequence
+from random import Random
+from typing import NamedTuple, Protocol
+
+
+class Candidate(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def rack(self) -> str: ...
+
+    @property
+    def load(self) -> float:
+        """The share of its disk that replicas take, counting those on their way."""
+
+
+class Choice(NamedTuple):
+    node: Candidate
+    reason: str
+
+
+class PlacementPolicy(Protocol):
+    def choose(
+        self,
+        candidates: Sequence[Candidate],
+        holders: Sequence[Candidate],
+        writer: str | None,
+        random: Random,
+    ) -> Choice:
+        """Pick the node for a chunk's next replica.
+
+        `candidates` can all take it, hold no copy yet, and are at least one. `holders` have a
+        copy, or were just picked for one. `writer` names the process that is writing the chunk,
+        and is None for a repair. Use no source of chance but `random`.
+        """
+
+
+class RackAwarePlacement:
+    """HDFS's rule: the writer's node, then another rack, then a second node of that rack.
+
+    Two racks survive the loss of either. A third would survive little more, and would send every
+    byte between racks twice.
+    """
+
+    def choose(
+        self,
+        candidates: Sequence[Candidate],
+        holders: Sequence[Candidate],
+        writer: str | None,
+        random: Random,
+    ) -> Choice:
+        for suits, reason in self._preferences(holders, writer):
+            if suitable := [node for node in candidates if suits(node)]:
+                return Choice(_lighter_of_two(suitable, random), reason)
+        return Choice(_lighter_of_two(candidates, random), "it has room and no copy yet")
+
+    def _preferences(
+        self, holders: Sequence[Candidate], writer: str | None
+    ) -> list[tuple[Callable[[Candidate], bool], str]]:
+        racks = {node.rack for node in holders}
+        if not holders:
+            return [(lambda node: node.name == writer, "it is the writer's own node")]
+        if len(racks) == 1:
+            reason = f"it is outside {holders[0].rack}, so the chunk survives the loss of a rack"
+            return [(lambda node: node.rack not in racks, reason)]
+        if len(holders) == 2:
+            first, second = holders
+            reason = "it shares a rack with {}, so no more bytes need cross between racks"
+            return [
+                (lambda node: node.rack == second.rack, reason.format(second.name)),
+                (lambda node: node.rack == first.rack, reason.format(first.name)),
+            ]
+        return [(lambda node: node.rack not in racks, "its rack has no copy yet")]
+
+
+def _lighter_of_two(nodes: Sequence[Candidate], random: Random) -> Candidate:
+    """Always taking the lightest would send every writer to the same new node."""
+    return min(random.sample(nodes, min(2, len(nodes))), key=lambda node: node.load)

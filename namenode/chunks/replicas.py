@@ -1,0 +1,79 @@
+"""One view of a chunk's replicas, from the locations, the nodes' health and the orders given."""
+
+from dataclasses import dataclass
+from random import Random
+from typing import NamedTuple, get_args
+
+from dfswire.events import DeletionOrdered, EventLog
+from dfswire.messages.chunks import Holder, HolderState, LocatedChunk, ReplicaId
+from dfswire.messages.nodes import DeleteReplica
+from dfswire.topology import NEAREST_FIRST, locality
+from namenode.chunks.catalog import Chunk
+from namenode.chunks.locations import Locations
+from namenode.nodes.membership import Membership, Node
+from namenode.nodes.orders import OrderBook
+
+_BEST_FIRST = get_args(HolderState)
+
+
+class Census(NamedTuple):
+    """The replicas of one chunk on nodes that are not dead."""
+
+    good: list[Node]
+    damaged: list[Node]
+
+    @property
+    def counted(self) -> list[Node]:
+        """The good ones that are here to stay. A retiring node's can be read, but do not count."""
+        return [node for node in self.good if node.service == "active"]
+
+
+@dataclass
+class Replicas:
+    _locations: Locations
+    _members: Membership
+    _orders: OrderBook
+    _events: EventLog
+    _random: Random
+
+    def census(self, chunk: Chunk) -> Census:
+        census = Census([], [])
+        for node, state in self._holders(chunk):
+            if state != "dead":
+                (census.damaged if state == "damaged" else census.good).append(node)
+        return census
+
+    def locate(self, chunk: Chunk, offset: int, reader: str) -> LocatedChunk:
+        holders = [Holder(node.peer, state) for node, state in self._holders(chunk)]
+        self._random.shuffle(holders)  # Spreads readers over the replicas that are equally near.
+        if origin := self._members.get(reader):
+            holders.sort(key=lambda holder: NEAREST_FIRST.index(locality(holder.node, origin.peer)))
+        holders.sort(key=lambda holder: _BEST_FIRST.index(holder.state))
+        return LocatedChunk(chunk.replica, offset, chunk.size, chunk.digest, tuple(holders))
+
+    def order_deletion(self, replica: ReplicaId, node: str, reason: str) -> None:
+        """Every deletion of a replica starts here. Each caller argues why its own is safe."""
+        if node not in self._orders.nodes_told_to(DeleteReplica, replica):
+            self._orders.add(node, DeleteReplica(replica))
+            self._events.emit(DeletionOrdered(replica.chunk, node, reason))
+
+    def delete_everywhere(self, chunk: Chunk, reason: str) -> None:
+        """A dead holder is dealt with if it returns: its report will name the replica again."""
+        for name in self._locations.holders(chunk.id):
+            self._locations.remove(chunk.id, name)
+            if self._members[name].session:
+                self.order_deletion(chunk.replica, name, reason)
+
+    def _holders(self, chunk: Chunk) -> list[tuple[Node, HolderState]]:
+        # A replica that is ordered deleted may vanish at any moment, so it counts for nothing.
+        doomed = self._orders.nodes_told_to(DeleteReplica, chunk.replica)
+        names = self._locations.holders(chunk.id)
+        nodes = [self._members[name] for name in names if name not in doomed]
+        return [(node, self._state(chunk, node)) for node in nodes]
+
+    def _state(self, chunk: Chunk, node: Node) -> HolderState:
+        if node.liveness == "dead":
+            return "dead"
+        if self._locations.is_damaged(chunk.id, node.name):
+            return "damaged"
+        return "good" if node.liveness == "live" else "stale"

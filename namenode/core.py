@@ -1,0 +1,209 @@
+"""The NameNode's decisions, with no I/O: requests and ticks go in, replies come out.
+
+The core holds no socket, thread or sleep. It is handed its database, clock and random source, so
+the same code runs in the daemon, in tests and in virtual time.
+
+It writes inside an open transaction and never commits. Its caller must commit before letting any
+reply out. Orders and events leave only inside replies, so they too never run ahead of the disk.
+"""
+
+import sqlite3
+from collections.abc import Callable
+from random import Random
+from typing import Any, cast
+
+import msgspec
+
+from dfswire.clock import AwakeTimer, Clock
+from dfswire.cluster.settings import Settings
+from dfswire.events import EventLog
+from dfswire.messages import Mutation, Reply, Request, admin, files, jobs, nodes, reply_type
+from namenode.admin import Admin
+from namenode.chunks.catalog import Catalog
+from namenode.chunks.ids import ChunkIds
+from namenode.chunks.locations import Locations
+from namenode.chunks.pipelines import PipelinePlanner
+from namenode.chunks.placement import PlacementPolicy, RackAwarePlacement
+from namenode.chunks.replicas import Replicas
+from namenode.chunks.sealing import Sealing
+from namenode.metadata.database import JOBS
+from namenode.metadata.replies import ReplyLog
+from namenode.namespace.collector import Collector
+from namenode.namespace.files import Files
+from namenode.namespace.jobs import JobLedger
+from namenode.namespace.leases import Leases
+from namenode.namespace.trash import Trash
+from namenode.namespace.tree import Tree
+from namenode.namespace.writes import Writes
+from namenode.nodes.heartbeats import Heartbeats
+from namenode.nodes.membership import Membership
+from namenode.nodes.orders import OrderBook
+from namenode.nodes.reports import Reports
+from namenode.repair.balancer import Balancer
+from namenode.repair.copier import Copier
+from namenode.repair.monitor import Monitor
+from namenode.repair.retirement import Retirement
+from namenode.repair.trimmer import Trimmer
+from namenode.safemode import SafeModeSwitch
+
+ALLOWED_IN_SAFE_MODE = (
+    admin.EnterSafeMode,
+    admin.LeaveSafeMode,
+    jobs.ClaimScheduler,
+    jobs.EndJob,
+)
+"""Changes that touch no user's file. (Nothing is collected or deleted in safe mode either way.)"""
+
+
+class NameNodeCore:
+    def __init__(
+        self,
+        db: sqlite3.Connection,
+        settings: Settings,
+        clock: Clock,
+        random: Random,
+        placement: PlacementPolicy | None = None,
+    ) -> None:
+        timers, placement = settings.timers, placement or RackAwarePlacement()
+        self.tick_s = timers.heartbeat_s / 4
+        self.events = events = EventLog(clock)
+        self._db = db
+        self._replies = ReplyLog(db, clock)
+        timer = AwakeTimer(clock, longest_gap_s=2 * self.tick_s)
+
+        # What is known.
+        tree, catalog, ids = Tree(db, clock), Catalog(db), ChunkIds(db, random)
+        members, locations, orders = Membership(db, timer, timers, events), Locations(), OrderBook()
+        replicas = Replicas(locations, members, orders, events, random)
+        self._write_leases = Leases(timer, timers.lease_s, _open_writes(db))
+        self._job_leases = Leases(timer, timers.lease_s, _jobs_with_submitters(db))
+
+        # Keeping chunks healthy.
+        copier = Copier(catalog, replicas, members, orders, placement, events, random)
+        trimmer = Trimmer(replicas, orders)
+        self._monitor = monitor = Monitor(
+            catalog, replicas, members, orders, copier, trimmer, timer
+        )
+        reports = Reports(catalog, ids, locations, replicas, monitor, events)
+        self._safe_mode = safe_mode = SafeModeSwitch(db, members, reports, events)
+        self._heartbeats = Heartbeats(
+            settings.cluster_id, catalog, locations, members, orders,
+            reports, monitor, trimmer, safe_mode, events, random,
+        )  # fmt: skip
+
+        # Serving users and operators.
+        planner = PipelinePlanner(members, placement, random)
+        sealing = Sealing(catalog, ids, locations, replicas, members, planner, monitor, events)
+        self._files = Files(tree, catalog, replicas, monitor, safe_mode)
+        self._writes = Writes(
+            db, settings, tree, catalog, replicas, sealing, monitor, self._write_leases, events
+        )
+        self._trash = Trash(db, tree, clock, timers.trash_s)
+        self._collector = Collector(tree, catalog, replicas, monitor)
+        self._jobs = JobLedger(db, settings, tree, catalog, self._job_leases, clock)
+        self._retirement = Retirement(catalog, locations, members, monitor)
+        self._balancer = Balancer(catalog, locations, replicas, members, orders, copier, trimmer)
+        self._admin = Admin(
+            settings, tree, catalog, ids, locations, members,
+            orders, reports, monitor, safe_mode, self._write_leases,
+        )  # fmt: skip
+        self.handlers = self._route_requests()
+
+    def handle(self, request: Request[Reply], request_id: str = "") -> Reply:
+        """Answer a request, or raise a `DfsError` and leave the metadata as it was."""
+        self._begin()
+        if not isinstance(request, Mutation):
+            return cast(Reply, self.handlers[type(request)](request))
+        key = f"{type(request).__name__} {request_id}"
+        if request_id and (earlier := self._replies.find(key)) is not None:
+            return cast(Reply, msgspec.msgpack.decode(earlier, type=reply_type(type(request))))
+        if not isinstance(request, ALLOWED_IN_SAFE_MODE):
+            self._safe_mode.require_writable()
+        self._db.execute("SAVEPOINT request")
+        try:
+            reply = self.handlers[type(request)](request)
+            if request_id:
+                self._replies.record(key, msgspec.msgpack.encode(reply))
+        except BaseException:
+            self._db.execute("ROLLBACK TO request")
+            raise
+        finally:
+            self._db.execute("RELEASE request")
+        return cast(Reply, reply)
+
+    def tick(self) -> bool:
+        """Call every `tick_s`, and again at once while it returns True: there is more to do."""
+        self._begin()
+        self._heartbeats.give_up_on_silent_nodes()
+        self._safe_mode.review()
+        more = False
+        if self._safe_mode.current():
+            self._write_leases.renew_all()
+            self._job_leases.renew_all()
+        else:
+            self._writes.expire_leases()
+            self._jobs.expire_leases()
+            self._trash.expire()
+            more = self._collector.work()
+        if not self._safe_mode.starting:
+            self._monitor.watch_nodes()
+            more |= self._monitor.work()
+        return more
+
+    def _begin(self) -> None:
+        if not self._db.in_transaction:
+            self._db.execute("BEGIN")
+
+    def _renew_leases(self, request: files.RenewLeases) -> None:
+        self._write_leases.renew(request.leases)
+        self._job_leases.renew(request.leases)
+
+    def _route_requests(self) -> dict[type[Request[Any]], Callable[[Any], Any]]:
+        return {
+            files.Stat: self._files.stat,
+            files.ListFolder: self._files.list_folder,
+            files.OpenFile: self._files.open,
+            files.LocateChunks: self._files.locate,
+            files.MakeFolder: self._files.make_folder,
+            files.Rename: self._files.rename,
+            files.Touch: self._files.touch,
+            files.SetReplication: self._files.set_replication,
+            files.Remove: self._trash.remove,
+            files.ListTrash: self._trash.list_entries,
+            files.Restore: self._trash.restore,
+            files.EmptyTrash: self._trash.empty,
+            files.BeginWrite: self._writes.begin,
+            files.PlaceChunk: self._writes.place_chunk,
+            files.SealChunk: self._writes.seal_chunk,
+            files.FinishWrite: self._writes.finish,
+            files.AbortWrite: self._writes.abort,
+            files.RenewLeases: self._renew_leases,
+            nodes.RegisterNode: self._heartbeats.register,
+            nodes.Heartbeat: self._heartbeats.beat,
+            jobs.CreateJob: self._jobs.create,
+            jobs.PinFiles: self._jobs.pin,
+            jobs.ReleaseJob: self._jobs.release,
+            jobs.ClaimScheduler: self._jobs.claim_scheduler,
+            jobs.StartJob: self._jobs.start,
+            jobs.PublishStep: self._jobs.publish_step,
+            jobs.EndJob: self._jobs.end,
+            jobs.GetJobRecord: self._jobs.get_record,
+            jobs.ListJobs: self._jobs.list_jobs,
+            admin.GetReport: self._admin.report,
+            admin.EnterSafeMode: self._admin.enter_safe_mode,
+            admin.LeaveSafeMode: self._admin.leave_safe_mode,
+            admin.SetRetiring: self._retirement.set_retiring,
+            admin.CheckRetirement: self._retirement.check,
+            admin.Balance: self._balancer.start_round,
+            admin.ReadEvents: lambda request: self.events.page_after(request.after),
+        }
+
+
+def _open_writes(db: sqlite3.Connection) -> list[str]:
+    return [lease for (lease,) in db.execute("SELECT lease FROM writes")]
+
+
+def _jobs_with_submitters(db: sqlite3.Connection) -> list[str]:
+    query = """SELECT name FROM inodes WHERE parent = ?
+               AND name NOT IN (SELECT id FROM jobs WHERE released)"""
+    return [job for (job,) in db.execute(query, (JOBS,))]

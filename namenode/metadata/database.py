@@ -1,0 +1,60 @@
+"""Making and opening the database. Its write-ahead log is what HDFS calls the edit log."""
+
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+from dfswire.cluster.durable import sync_path
+from dfswire.cluster.formats import check_cluster, check_version
+from dfswire.errors import Damaged
+
+FORMAT_VERSION = 1
+DATABASE_FILE = "metadata.sqlite"
+
+# The top of each tree of inodes. Only the first two can be reached by a path.
+ROOT, JOBS, DRAFTS, TRASH, GARBAGE = range(1, 6)
+
+
+def create_tables(db: sqlite3.Connection, cluster_id: str, owner: str, now: float) -> None:
+    db.executescript(Path(__file__).with_name("schema.sql").read_text())
+    db.execute("INSERT INTO cluster (id) VALUES (?)", (cluster_id,))
+    tops = {ROOT: "root", JOBS: "jobs", DRAFTS: "drafts", TRASH: "trash", GARBAGE: "garbage"}
+    db.executemany(
+        "INSERT INTO inodes VALUES (?, 0, ?, 1, 0, 0, 0, ?, ?, ?)",
+        [(inode, name, now, owner, 0o755) for inode, name in tops.items()],
+    )
+    db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+
+
+def create_database(path: Path, cluster_id: str, owner: str, now: float) -> None:
+    with closing(sqlite3.connect(":memory:", isolation_level=None)) as db:
+        create_tables(db, cluster_id, owner, now)
+        db.execute("VACUUM INTO ?", (str(path),))
+    sync_path(path)
+    sync_path(path.parent)
+
+
+def check_database(path: Path, cluster_id: str) -> None:
+    """Refuse, without changing it, a database that the NameNode must not act on."""
+    try:
+        with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as db:
+            check_version(path, db.execute("PRAGMA user_version").fetchone()[0], FORMAT_VERSION)
+            (verdict,) = db.execute("PRAGMA quick_check(1)").fetchone()
+            if verdict != "ok":
+                raise sqlite3.DatabaseError(verdict.splitlines()[-1])
+            check_cluster(path, db.execute("SELECT id FROM cluster").fetchone()[0], cluster_id)
+    except sqlite3.Error as error:
+        raise Damaged(
+            f"the metadata is missing or damaged ({error}); nothing was changed, and "
+            "`dfs admin restore FILE` puts a sound backup in place",
+            str(path),
+        ) from None
+
+
+def open_database(path: Path, cluster_id: str) -> sqlite3.Connection:
+    """A connection on which a commit returns only when it is on the disk."""
+    check_database(path, cluster_id)
+    db = sqlite3.connect(path, isolation_level=None)
+    for pragma in ("journal_mode = WAL", "synchronous = FULL", "fullfsync = ON"):
+        db.execute(f"PRAGMA {pragma}")
+    return db

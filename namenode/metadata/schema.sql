@@ -1,0 +1,91 @@
+-- Where replicas lie is not here: it is rebuilt from the chunkservers' reports at each start.
+
+CREATE TABLE cluster (                  -- exactly one row
+    id               TEXT NOT NULL,
+    manual_safe_mode INTEGER NOT NULL DEFAULT 0,
+    scheduler_epoch  INTEGER NOT NULL DEFAULT 0,
+    last_job_number  INTEGER NOT NULL DEFAULT 0
+);
+
+CREATE TABLE inodes (                   -- files and folders
+    id          INTEGER PRIMARY KEY AUTOINCREMENT,
+    parent      INTEGER NOT NULL,
+    name        TEXT NOT NULL,
+    is_folder   INTEGER NOT NULL,
+    size        INTEGER NOT NULL,
+    replication INTEGER NOT NULL,
+    chunk_size  INTEGER NOT NULL,
+    modified    REAL NOT NULL,
+    owner       TEXT NOT NULL,
+    mode        INTEGER NOT NULL,
+    UNIQUE (parent, name)
+);
+CREATE INDEX subfolders ON inodes (parent) WHERE is_folder;
+
+CREATE TABLE extents (                  -- which chunk holds a file's bytes from `start` on
+    inode INTEGER NOT NULL,
+    start INTEGER NOT NULL,
+    chunk INTEGER NOT NULL,
+    PRIMARY KEY (inode, start)
+) WITHOUT ROWID;
+CREATE INDEX extents_by_chunk ON extents (chunk);
+
+CREATE TABLE chunks (
+    id          INTEGER PRIMARY KEY,
+    stamp       INTEGER NOT NULL,
+    size        INTEGER NOT NULL,
+    digest      BLOB NOT NULL,
+    replication INTEGER NOT NULL,
+    pipeline    TEXT                    -- the nodes it is being written to; NULL once sealed
+);
+CREATE INDEX unsealed_chunks ON chunks (id) WHERE pipeline IS NOT NULL;
+
+CREATE TABLE issued_ids (               -- ranges of chunk ids that this metadata has handed out
+    first INTEGER PRIMARY KEY,
+    last  INTEGER NOT NULL
+);
+
+CREATE TABLE writes (                   -- files being written
+    lease      TEXT PRIMARY KEY,
+    draft      INTEGER NOT NULL,        -- the inode that gathers the new chunks
+    path       TEXT NOT NULL,
+    overwrite  INTEGER NOT NULL,
+    appends_to INTEGER UNIQUE,
+    start      INTEGER NOT NULL,
+    chunks     INTEGER NOT NULL         -- how many the finished file would have
+);
+
+CREATE TABLE trash (
+    number  INTEGER PRIMARY KEY AUTOINCREMENT,
+    inode   INTEGER NOT NULL,
+    path    TEXT NOT NULL,
+    removed REAL NOT NULL
+);
+CREATE INDEX trash_by_path ON trash (path);
+
+CREATE TABLE nodes (
+    name    TEXT PRIMARY KEY,
+    rack    TEXT NOT NULL,
+    service TEXT NOT NULL,
+    dead    INTEGER NOT NULL
+);
+
+CREATE TABLE jobs (                     -- those that were started
+    number     INTEGER PRIMARY KEY,
+    id         TEXT NOT NULL UNIQUE,
+    name       TEXT NOT NULL,
+    state      TEXT NOT NULL,
+    started    REAL NOT NULL,
+    ended      REAL,
+    released   INTEGER NOT NULL DEFAULT 0,
+    steps_done INTEGER NOT NULL DEFAULT 0,
+    spec       BLOB NOT NULL,
+    report     BLOB NOT NULL
+);
+
+CREATE TABLE replies (                  -- so that a retried change is applied once
+    number  INTEGER PRIMARY KEY,
+    request TEXT NOT NULL UNIQUE,
+    reply   BLOB NOT NULL,
+    time    REAL NOT NULL
+);

@@ -1,0 +1,1 @@
+"""Files and folders, and everything that makes or removes them."""

@@ -1,0 +1,53 @@
+"""Deleting what has been discarded, a little at a time, so that a huge folder stalls no one.
+
+Why this cannot lose data: an inode reaches GARBAGE only by `Tree.discard` or an emptied trash, and
+never comes back. A chunk goes only when no inode at all lists it, be that a file, a draft, an entry
+of the trash or a job's pinned input. The orders leave only after this transaction is on disk.
+"""
+
+from dataclasses import dataclass
+
+from dfswire.limits import PAGE_ITEMS
+from namenode.chunks.catalog import Catalog
+from namenode.chunks.replicas import Replicas
+from namenode.metadata.database import GARBAGE
+from namenode.namespace.tree import Inode, Tree
+from namenode.repair.monitor import Monitor
+
+
+@dataclass
+class Collector:
+    _tree: Tree
+    _catalog: Catalog
+    _replicas: Replicas
+    _monitor: Monitor
+
+    def work(self) -> bool:
+        """Do a bounded amount. Returns whether there is more to do."""
+        budget = PAGE_ITEMS
+        while budget > 0:
+            found = self._tree.children(GARBAGE, limit=1)
+            if not found:
+                return False
+            take_apart = self._empty_folder if found[0].is_folder else self._empty_file
+            done = take_apart(found[0], budget)
+            if done < budget:
+                self._tree.erase(found[0].id)
+            budget -= done + 1
+        return True
+
+    def _empty_folder(self, folder: Inode, budget: int) -> int:
+        children = self._tree.children(folder.id, limit=budget)
+        for child in children:
+            self._tree.discard(child)
+        return len(children)
+
+    def _empty_file(self, file: Inode, budget: int) -> int:
+        extents = self._catalog.extents(file.id, limit=budget)
+        for start, chunk in extents:
+            self._catalog.remove_extent(file.id, start)
+            if not self._catalog.is_referenced(chunk.id):
+                self._catalog.forget(chunk.id)
+                self._replicas.delete_everywhere(chunk, "no file uses its chunk any more")
+                self._monitor.recheck([chunk.id])
+        return len(extents)

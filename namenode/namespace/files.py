@@ -1,0 +1,101 @@
+"""Requests that look at files and folders, or rearrange them."""
+
+import posixpath
+from dataclasses import dataclass
+
+from dfswire import paths
+from dfswire.errors import AlreadyExists, BadRequest, IsAFolder, NotAFolder, NotFound
+from dfswire.limits import PAGE_ITEMS, check_replication
+from dfswire.messages.chunks import LocatedChunk
+from dfswire.messages.files import (
+    FileStatus,
+    ListFolder,
+    LocateChunks,
+    MakeFolder,
+    OpenedFile,
+    OpenFile,
+    Rename,
+    SetReplication,
+    Stat,
+    Touch,
+)
+from namenode.chunks.catalog import Catalog
+from namenode.chunks.replicas import Replicas
+from namenode.metadata.database import GARBAGE
+from namenode.namespace.tree import Tree, check_users_may_change
+from namenode.repair.monitor import Monitor
+from namenode.safemode import SafeModeSwitch
+
+
+@dataclass
+class Files:
+    _tree: Tree
+    _catalog: Catalog
+    _replicas: Replicas
+    _monitor: Monitor
+    _safe_mode: SafeModeSwitch
+
+    def stat(self, request: Stat) -> FileStatus:
+        return self._tree.require(request.path).status(request.path)
+
+    def list_folder(self, request: ListFolder) -> list[FileStatus]:
+        folder = self._tree.require(request.path)
+        if not folder.is_folder:
+            raise NotAFolder("this is a file, not a folder", request.path)
+        children = self._tree.children(folder.id, request.after)
+        return [child.status(posixpath.join(request.path, child.name)) for child in children]
+
+    def open(self, request: OpenFile) -> OpenedFile:
+        file = self._tree.require_file(request.path)
+        return OpenedFile(file.status(request.path), self._located(file.id, 0, request.reader))
+
+    def locate(self, request: LocateChunks) -> list[LocatedChunk]:
+        file = self._tree.get(request.file)
+        if file is None or self._tree.top_of(file) == GARBAGE:
+            raise NotFound("the file was removed or replaced while it was being read")
+        return self._located(file.id, request.offset, request.reader)
+
+    def make_folder(self, request: MakeFolder) -> None:
+        existing = self._tree.find(request.path)
+        if existing is None:
+            owner = request.owner if request.parents else None
+            self._tree.add_folder(*self._tree.place_for(request.path, owner), request.owner)
+        elif not (existing.is_folder and request.parents):
+            raise AlreadyExists("this already exists", request.path)
+
+    def rename(self, request: Rename) -> None:
+        source, target = request.source, request.target
+        check_users_may_change(source)
+        check_users_may_change(target)
+        inode = self._tree.require(source)
+        if paths.is_within(target, source):
+            raise BadRequest(f"cannot move this onto or into itself ({target})", source)
+        if existing := self._tree.find(target):
+            if not request.overwrite:
+                raise AlreadyExists("this already exists; use -f to replace it", target)
+            if existing.is_folder:
+                raise IsAFolder("a folder cannot be replaced; remove it first", target)
+            if inode.is_folder:
+                raise NotAFolder("a file cannot be replaced by a folder; remove it first", target)
+            # Safe: the caller asked to replace it, and both changes commit together.
+            self._tree.discard(existing)
+        if inode.is_folder:
+            self._tree.check_fits_at(inode, target)
+        self._tree.move(inode, *self._tree.place_for(target, None))
+
+    def touch(self, request: Touch) -> None:
+        self._tree.touch(self._tree.require(request.path).id)
+
+    def set_replication(self, request: SetReplication) -> None:
+        check_replication(request.replication)
+        check_users_may_change(request.path)
+        file = self._tree.require_file(request.path)
+        self._tree.set_replication(file.id, request.replication)
+        self._monitor.recheck(self._catalog.set_replication(file.id, request.replication))
+
+    def _located(self, file: int, offset: int, reader: str) -> list[LocatedChunk]:
+        extents = self._catalog.extents(file, offset, PAGE_ITEMS)
+        located = [self._replicas.locate(chunk, start, reader) for start, chunk in extents]
+        if not all(chunk.holders for chunk in located):
+            self._safe_mode.require_started()  # Its holders may simply not have reported yet.
+        return located

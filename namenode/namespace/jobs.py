@@ -1,0 +1,172 @@
+"""The NameNode's part in jobs: staging folders, pinned input, the commit, and the job history.
+
+The scheduler stores nothing itself. What must outlive it is recorded here, in the same
+transaction as the output that it describes.
+"""
+
+import sqlite3
+import time
+from dataclasses import dataclass
+
+import msgspec
+
+from dfswire.clock import Clock
+from dfswire.cluster.settings import Settings
+from dfswire.errors import AlreadyExists, BadRequest, NotFound, Superseded
+from dfswire.limits import PAGE_ITEMS
+from dfswire.messages.jobs import (
+    ClaimScheduler,
+    CreateJob,
+    EndJob,
+    GetJobRecord,
+    JobRecord,
+    JobReport,
+    JobSpec,
+    JobSummary,
+    ListJobs,
+    PinFiles,
+    PublishStep,
+    ReleaseJob,
+    SchedulerGrant,
+    StartJob,
+    attempt_output_path,
+)
+from dfswire.messages.tasks import InputFile
+from dfswire.paths import staging_folder
+from namenode.chunks.catalog import Catalog
+from namenode.metadata.database import JOBS
+from namenode.namespace.leases import Leases
+from namenode.namespace.tree import Inode, Tree, check_users_may_change
+
+JOBS_REMEMBERED = PAGE_ITEMS
+
+
+@dataclass
+class JobLedger:
+    _db: sqlite3.Connection
+    _settings: Settings
+    _tree: Tree
+    _catalog: Catalog
+    _leases: Leases
+    _clock: Clock
+
+    def create(self, request: CreateJob) -> str:
+        query = "UPDATE cluster SET last_job_number = last_job_number + 1 RETURNING last_job_number"
+        [(number,)] = self._db.execute(query)
+        job = f"job_{time.strftime('%Y%m%d', time.gmtime(self._clock.wall_s()))}_{number:04}"
+        self._tree.add_folder(JOBS, job, request.owner)
+        self._leases.grant(job)
+        return job
+
+    def pin(self, request: PinFiles) -> list[InputFile]:
+        staging = self._staging(request.job)
+        pinned = []
+        for path in request.paths:
+            file = self._tree.require_file(path)
+            name = f"input-{file.id}-{file.size}"
+            if not self._tree.child(staging.id, name):
+                twin = self._tree.add_file(
+                    staging.id, name, file.owner, file.replication, file.chunk_size, file.size
+                )
+                self._catalog.share_extents(file.id, twin)
+            pinned.append(InputFile(path, f"{staging_folder(request.job)}/{name}", file.size))
+        return pinned
+
+    def release(self, request: ReleaseJob) -> None:
+        self._db.execute("UPDATE jobs SET released = 1 WHERE id = ?", (request.job,))
+        self._leases.end(request.job)
+        self._remove_staging_if_unused(request.job)
+
+    def expire_leases(self) -> None:
+        for job in self._leases.expired():
+            self.release(ReleaseJob(job))
+
+    def claim_scheduler(self, request: ClaimScheduler) -> SchedulerGrant:
+        query = "UPDATE cluster SET scheduler_epoch = scheduler_epoch + 1 RETURNING scheduler_epoch"
+        [(epoch,)] = self._db.execute(query)
+        running = self._db.execute("SELECT id FROM jobs WHERE state = 'running' ORDER BY number")
+        return SchedulerGrant(epoch, [job for (job,) in running])
+
+    def start(self, request: StartJob) -> None:
+        self._check_epoch(request.epoch)
+        spec, report = request.record.spec, request.record.report
+        if self._db.execute("SELECT 1 FROM jobs WHERE id = ?", (spec.job,)).fetchone():
+            return  # The submitter asked again, of a scheduler that has restarted meanwhile.
+        self._staging(spec.job)
+        if spec.output:
+            check_users_may_change(spec.output)
+            self._require_absent(spec.output)
+        encode = msgspec.msgpack.encode
+        number = self._db.execute(
+            """INSERT INTO jobs (id, name, state, started, spec, report)
+               VALUES (?, ?, 'running', ?, ?, ?)""",
+            (spec.job, spec.name, report.started, encode(spec), encode(report)),
+        ).lastrowid
+        query = "DELETE FROM jobs WHERE number <= ? - ? AND state != 'running' AND released"
+        self._db.execute(query, (number, JOBS_REMEMBERED))
+
+    def publish_step(self, request: PublishStep) -> None:
+        self._check_epoch(request.epoch)
+        job = request.report.job
+        query = "SELECT spec, steps_done FROM jobs WHERE id = ? AND state = 'running'"
+        row = self._db.execute(query, (job,)).fetchone()
+        if row and row[1] > request.step:
+            return  # Published already; the scheduler missed the reply.
+        if row is None or row[1] != request.step:
+            raise BadRequest(f"{job} is not running step {request.step}")
+        spec = msgspec.msgpack.decode(row[0], type=JobSpec)
+        output = spec.output_of(request.step)
+        self._require_absent(output)
+        folder = self._tree.add_folder(*self._tree.place_for(output, spec.owner), spec.owner)
+        for index, attempt in enumerate(request.winners):
+            part = self._tree.require_file(attempt_output_path(job, attempt))
+            self._tree.move(part, folder, f"part-{index:05}")
+        defaults = self._settings.replication, self._settings.chunk_size
+        self._tree.add_file(folder, "_SUCCESS", spec.owner, *defaults)
+        self._tree.check_fits_at(self._tree[folder], output)
+        self._db.execute(
+            "UPDATE jobs SET steps_done = ?, report = ? WHERE id = ?",
+            (request.step + 1, msgspec.msgpack.encode(request.report), job),
+        )
+
+    def end(self, request: EndJob) -> None:
+        self._check_epoch(request.epoch)
+        report = request.report
+        self._db.execute(
+            "UPDATE jobs SET state = ?, ended = ?, report = ? WHERE id = ? AND state = 'running'",
+            (report.state, report.ended, msgspec.msgpack.encode(report), report.job),
+        )
+        self._remove_staging_if_unused(report.job)
+
+    def get_record(self, request: GetJobRecord) -> JobRecord:
+        query = "SELECT spec, report FROM jobs WHERE id = ?"
+        row = self._db.execute(query, (request.job,)).fetchone()
+        if row is None:
+            raise NotFound(f"there is no job called {request.job}; see `dfs job list`")
+        decode = msgspec.msgpack.decode
+        return JobRecord(decode(row[0], type=JobSpec), decode(row[1], type=JobReport))
+
+    def list_jobs(self, request: ListJobs) -> list[JobSummary]:
+        query = "SELECT id, name, state, started, ended FROM jobs ORDER BY number"
+        return [JobSummary(*row) for row in self._db.execute(query)]
+
+    def _staging(self, job: str) -> Inode:
+        if folder := self._tree.child(JOBS, job):
+            return folder
+        raise NotFound(f"{job} was given up because its submitter was silent; submit it again")
+
+    def _remove_staging_if_unused(self, job: str) -> None:
+        query = "SELECT 1 FROM jobs WHERE id = ? AND state = 'running'"
+        in_use = job in self._leases or self._db.execute(query, (job,)).fetchone()
+        if not in_use and (staging := self._tree.child(JOBS, job)):
+            # Safe: published output has moved out, and a pinned file's chunks stay for as long
+            # as the file itself does. What is left is scratch that no one will read again.
+            self._tree.discard(staging)
+
+    def _require_absent(self, output: str) -> None:
+        if self._tree.find(output):
+            raise AlreadyExists("the output folder exists; remove it or choose another", output)
+
+    def _check_epoch(self, epoch: int) -> None:
+        if epoch != self._db.execute("SELECT scheduler_epoch FROM cluster").fetchone()[0]:
+            raise Superseded("another scheduler has taken over")

@@ -1,0 +1,192 @@
+"""The NameNode's part in a write: begin, then place and seal each chunk, then finish.
+
+New chunks gather in a draft inode that no path leads to. Finishing moves the draft into the
+namespace, or its chunks onto the end of a file, in one transaction. Until then readers see what
+was there before, and a write that is given up leaves no trace.
+"""
+
+import sqlite3
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from dfswire.cluster.settings import Settings
+from dfswire.errors import AlreadyExists, BadRequest, Busy, IsAFolder, NotFound, Superseded
+from dfswire.events import EventLog, WriteEnded
+from dfswire.limits import MAX_CHUNKS_PER_FILE, check_chunk_size, check_replication
+from dfswire.messages.files import (
+    AbortWrite,
+    BeginWrite,
+    FinishWrite,
+    OpenedFile,
+    Pipeline,
+    PlaceChunk,
+    SealChunk,
+    WriteGrant,
+)
+from dfswire.text import MIB
+from namenode.chunks.catalog import Catalog, Extent
+from namenode.chunks.replicas import Replicas
+from namenode.chunks.sealing import Sealing
+from namenode.metadata.database import DRAFTS, GARBAGE, JOBS, ROOT
+from namenode.namespace.leases import Leases
+from namenode.namespace.tree import Inode, Tree
+from namenode.repair.monitor import Monitor
+
+SHORT_TAIL_BYTES = MIB
+"""An append rewrites a last chunk that is shorter than this, or small appends would pile up."""
+
+
+class Write(NamedTuple):
+    lease: str
+    draft: int
+    path: str
+    overwrite: bool
+    appends_to: int | None
+    start: int
+    chunks: int
+
+
+@dataclass
+class Writes:
+    _db: sqlite3.Connection
+    _settings: Settings
+    _tree: Tree
+    _catalog: Catalog
+    _replicas: Replicas
+    _sealing: Sealing
+    _monitor: Monitor
+    _leases: Leases
+    _events: EventLog
+
+    def begin(self, request: BeginWrite) -> WriteGrant:
+        if request.lease in self._leases:
+            raise BadRequest(f"the lease {request.lease} is already in use")
+        if request.mode == "append" and self._tree.find(request.path):
+            return self._begin_append(request, self._tree.require_file(request.path))
+        overwrite = request.mode == "overwrite"
+        chunk_size = self._settings.chunk_size if request.chunk_size is None else request.chunk_size
+        copies = self._settings.replication if request.replication is None else request.replication
+        check_chunk_size(chunk_size)
+        check_replication(copies)
+        self._file_to_replace(request.path, overwrite)  # Better to be refused now than at the end.
+        draft = self._tree.add_file(DRAFTS, request.lease, request.owner, copies, chunk_size)
+        self._open(Write(request.lease, draft, request.path, overwrite, None, 0, 0))
+        return WriteGrant(chunk_size, 0)
+
+    def place_chunk(self, request: PlaceChunk) -> Pipeline:
+        write = self._require(request.lease)
+        draft = self._tree[write.draft]
+        if not 0 < request.size <= draft.chunk_size or request.offset < write.start:
+            raise BadRequest("the chunk does not fit this write", write.path)
+        for start, earlier in self._catalog.extents(draft.id, request.offset, limit=1):
+            if start == request.offset:
+                return self._sealing.place_again(earlier, request, write.path)
+        if write.chunks >= MAX_CHUNKS_PER_FILE:
+            limit = f"a file holds at most {MAX_CHUNKS_PER_FILE:,} chunks"
+            raise BadRequest(f"{limit}; choose a larger chunk size", write.path)
+        pipeline = self._sealing.place_new(draft.replication, request, write.path)
+        self._catalog.add_extent(draft.id, request.offset, pipeline.replica.chunk)
+        self._db.execute("UPDATE writes SET chunks = chunks + 1 WHERE lease = ?", (write.lease,))
+        return pipeline
+
+    def seal_chunk(self, request: SealChunk) -> None:
+        self._require(request.lease)
+        self._sealing.seal(request.replica, request.receipts)
+
+    def finish(self, request: FinishWrite) -> None:
+        write = self._require(request.lease)
+        draft = self._tree[write.draft]
+        if not _is_whole(self._catalog.extents(draft.id), write.start, request.size):
+            raise BadRequest("the sealed chunks do not add up to the file", write.path)
+        if write.appends_to is None:
+            if replaced := self._file_to_replace(write.path, write.overwrite):
+                # Safe: the writer asked to overwrite, and the new file is whole and sealed.
+                self._tree.discard(replaced)
+            self._tree.resize(draft.id, request.size)
+            self._tree.move(draft, *self._tree.place_for(write.path, draft.owner))
+        else:
+            self._finish_append(write, write.appends_to, draft, request.size)
+        self._close(write, published=True, reason="its writer closed it")
+
+    def abort(self, request: AbortWrite) -> None:
+        if request.lease in self._leases:
+            self._give_up(self._require(request.lease), "its writer gave up")
+
+    def expire_leases(self) -> None:
+        for lease in self._leases.expired():
+            reason = f"its writer was silent for {self._leases.lease_s:g} s"
+            self._give_up(self._require(lease), reason)
+
+    def _begin_append(self, request: BeginWrite, file: Inode) -> WriteGrant:
+        if self._db.execute("SELECT 1 FROM writes WHERE appends_to = ?", (file.id,)).fetchone():
+            raise Busy(
+                "another writer is appending to this; if it has died, its lease ends within "
+                f"{self._leases.lease_s:g} s",
+                request.path,
+            )
+        start, chunks, tail = file.size, self._catalog.count_extents(file.id), None
+        for last in self._catalog.extents(file.id, file.size):
+            if last.chunk.size < min(SHORT_TAIL_BYTES, file.chunk_size):
+                start, chunks = last.start, chunks - 1
+                located = self._replicas.locate(last.chunk, last.start, reader="")
+                tail = OpenedFile(file.status(request.path), [located])
+        draft = self._tree.add_file(
+            DRAFTS, request.lease, file.owner, file.replication, file.chunk_size
+        )
+        self._open(Write(request.lease, draft, request.path, False, file.id, start, chunks))
+        return WriteGrant(file.chunk_size, start, tail)
+
+    def _finish_append(self, write: Write, file_id: int, draft: Inode, size: int) -> None:
+        file = self._tree.get(file_id)
+        if file is None or self._tree.top_of(file) not in (ROOT, JOBS):
+            raise NotFound("the file was removed or replaced during the append", write.path)
+        if size < file.size:
+            raise BadRequest("an append cannot shorten a file", write.path)
+        # Safe: the old tail's bytes begin the first new chunk, which is sealed.
+        old_tail = self._tree.add_file(GARBAGE, f"tail-{draft.id}", file.owner, 1, file.chunk_size)
+        self._catalog.move_extents(file.id, old_tail, write.start)
+        if file.replication != draft.replication:
+            self._monitor.recheck(self._catalog.set_replication(draft.id, file.replication))
+        self._catalog.move_extents(draft.id, file.id, write.start)
+        self._tree.resize(file.id, size)
+        self._tree.erase(draft.id)
+
+    def _file_to_replace(self, path: str, overwrite: bool) -> Inode | None:
+        existing = self._tree.find(path)
+        if existing and existing.is_folder:
+            raise IsAFolder("this is a folder, not a file", path)
+        if existing and not overwrite:
+            raise AlreadyExists("this already exists; use -f to replace it", path)
+        return existing
+
+    def _require(self, lease: str) -> Write:
+        row = self._db.execute("SELECT * FROM writes WHERE lease = ?", (lease,)).fetchone()
+        if row is None:
+            raise Superseded(
+                f"the write's lease ran out after {self._leases.lease_s:g} s of silence, "
+                "so nothing was written; write the file again"
+            )
+        self._leases.grant(lease)
+        return Write(*row)
+
+    def _open(self, write: Write) -> None:
+        self._db.execute("INSERT INTO writes VALUES (?, ?, ?, ?, ?, ?, ?)", write)
+        self._leases.grant(write.lease)
+
+    def _give_up(self, write: Write, reason: str) -> None:
+        # Safe: only finishing acknowledges a write, and with its row gone this one cannot finish.
+        self._tree.discard(self._tree[write.draft])
+        self._close(write, published=False, reason=reason)
+
+    def _close(self, write: Write, published: bool, reason: str) -> None:
+        self._db.execute("DELETE FROM writes WHERE lease = ?", (write.lease,))
+        self._leases.end(write.lease)
+        self._events.emit(WriteEnded(write.path, published, reason))
+
+
+def _is_whole(extents: list[Extent], start: int, end: int) -> bool:
+    for extent in extents:
+        if extent.start != start or not extent.chunk.sealed:
+            return False
+        start += extent.chunk.size
+    return start == end

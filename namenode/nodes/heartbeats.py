@@ -1,0 +1,114 @@
+"""The NameNode's side of the conversation that `dfswire.messages.nodes` describes."""
+
+from dataclasses import dataclass
+from itertools import groupby
+from random import Random
+from typing import cast
+
+from dfswire.errors import BadRequest, Incompatible, Superseded
+from dfswire.events import CopyEnded, EventLog
+from dfswire.limits import PAGE_ITEMS
+from dfswire.messages.nodes import (
+    CopyChunk,
+    Heartbeat,
+    News,
+    Order,
+    OrderDone,
+    RegisterNode,
+    ReplicaStored,
+    ReportComplete,
+    VerifyReplica,
+)
+from namenode.chunks.catalog import Catalog
+from namenode.chunks.locations import Locations
+from namenode.nodes.membership import Membership, Node, Session
+from namenode.nodes.orders import OrderBook
+from namenode.nodes.reports import Reports
+from namenode.repair.monitor import Monitor
+from namenode.repair.trimmer import Trimmer
+from namenode.safemode import SafeModeSwitch
+
+
+@dataclass
+class Heartbeats:
+    _cluster_id: str
+    _catalog: Catalog
+    _locations: Locations
+    _members: Membership
+    _orders: OrderBook
+    _reports: Reports
+    _monitor: Monitor
+    _trimmer: Trimmer
+    _safe_mode: SafeModeSwitch
+    _events: EventLog
+    _random: Random
+
+    def register(self, request: RegisterNode) -> int:
+        name = request.node.name
+        if request.cluster_id != self._cluster_id:
+            raise Incompatible(
+                f"{name} belongs to another cluster ({request.cluster_id}, not {self._cluster_id})"
+            )
+        session = Session(self._random.getrandbits(63), request.boot)
+        self._members.admit(request.node, request.folder, session)
+        self._monitor.recheck(self._orders.cancel_all(name))
+        self._reports.forget_node(name)
+        return session.number
+
+    def beat(self, request: Heartbeat) -> dict[int, Order]:
+        node = self._members.get(request.node)
+        if node is None or node.session is None or node.session.number != request.session:
+            raise Superseded(f"{request.node} has no such session, and must register again")
+        session = node.session
+        if request.sequence <= session.last_sequence:
+            return {}  # It was delayed or doubled, and a later one has overtaken it.
+        if request.first_news > session.news_applied or len(request.news) > PAGE_ITEMS:
+            raise BadRequest(f"news must come in order, at most {PAGE_ITEMS} items at a time")
+        session.last_sequence = request.sequence
+        self._members.heard_from(node, request.disk)
+        if news := request.news[session.news_applied - request.first_news :]:
+            session.news_applied += len(news)
+            self._apply(node, session, news)
+            self._safe_mode.review()
+            if not self._safe_mode.starting:
+                self._monitor.work()  # So that a node which has finished its copies gets more.
+        may_delete = self._safe_mode.current() is None
+        return self._orders.deliver(
+            node.name, request.last_order, may_delete, self._monitor.still_wanted
+        )
+
+    def give_up_on_silent_nodes(self) -> None:
+        for node in self._members.judge_silence():
+            self._monitor.recheck(self._orders.cancel_all(node.name))
+            self._monitor.recheck(self._locations.chunks_on(node.name))
+
+    def _apply(self, node: Node, session: Session, news: list[News]) -> None:
+        for kind, items in groupby(news, type):
+            if kind is ReplicaStored:
+                self._reports.accept(node.name, cast(list[ReplicaStored], list(items)))
+            elif kind is ReportComplete:
+                session.reported = True
+            else:
+                for done in cast(list[OrderDone], list(items)):
+                    if order := self._orders.complete(node.name, done.number):
+                        self._order_done(node, order, done.error)
+
+    def _order_done(self, node: Node, order: Order, error: str) -> None:
+        chunk_id = order.replica.chunk
+        if isinstance(order, CopyChunk):
+            self._events.emit(CopyEnded(chunk_id, node.name, order.chunk.size, error))
+        chunk = self._catalog.get(chunk_id)
+        if chunk and chunk.replica == order.replica:
+            match order:
+                case CopyChunk() if error:
+                    self._monitor.copy_failed(chunk_id)
+                    return
+                case CopyChunk():
+                    pass  # The new replica has arrived as news, like any other.
+                case VerifyReplica() if error:
+                    self._reports.mark_damaged(chunk_id, node.name, error)
+                case VerifyReplica():
+                    self._trimmer.note_confirmed(chunk_id, node)
+                case _:
+                    self._locations.remove(chunk_id, node.name)
+        self._monitor.recheck([chunk_id])

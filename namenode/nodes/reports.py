@@ -1,0 +1,67 @@
+"""What the NameNode makes of each replica that a node says it holds."""
+
+from dataclasses import dataclass
+
+from dfswire.events import EventLog, ReplicaDamaged
+from dfswire.messages.chunks import ReplicaId
+from dfswire.messages.nodes import ReplicaStored
+from namenode.chunks.catalog import Catalog, Chunk
+from namenode.chunks.ids import ChunkIds
+from namenode.chunks.locations import Locations
+from namenode.chunks.replicas import Replicas
+from namenode.repair.monitor import Monitor
+
+
+@dataclass
+class Reports:
+    _catalog: Catalog
+    _ids: ChunkIds
+    _locations: Locations
+    _replicas: Replicas
+    _monitor: Monitor
+    _events: EventLog
+
+    def __post_init__(self) -> None:
+        self.unknown: dict[str, dict[ReplicaId, ReplicaStored]] = {}
+        """By node, the replicas that this metadata cannot account for. They prove it to be old."""
+
+    def accept(self, node: str, reported: list[ReplicaStored]) -> None:
+        chunks = self._catalog.get_many([stored.replica.chunk for stored in reported])
+        for stored in reported:
+            self._accept_one(node, stored, chunks.get(stored.replica.chunk))
+
+    def mark_damaged(self, chunk: int, node: str, damage: str) -> None:
+        if self._locations.add(chunk, node, damaged=True):
+            self._events.emit(ReplicaDamaged(chunk, node, damage))
+            self._monitor.recheck([chunk])
+
+    def forget_node(self, node: str) -> None:
+        self.unknown.pop(node, None)
+        chunks = self._locations.chunks_on(node)
+        for chunk in chunks:
+            self._locations.remove(chunk, node)
+        self._monitor.recheck(chunks)
+
+    def _accept_one(self, node: str, stored: ReplicaStored, chunk: Chunk | None) -> None:
+        replica = stored.replica
+        if chunk is None and self._is_garbage(replica.chunk):
+            self._replicas.order_deletion(replica, node, "no file uses its chunk any more")
+        elif chunk is None or replica.stamp > chunk.stamp:
+            self.unknown.setdefault(node, {})[replica] = stored
+        elif replica.stamp < chunk.stamp:
+            # Safe: a chunk is sealed only under its newest stamp, so no writer was ever told that
+            # this replica holds its data. The order names the old stamp and can hit no other.
+            self._replicas.order_deletion(replica, node, "it is left from a broken pipeline")
+        elif stored.damage or stored.size != chunk.size:
+            damage = stored.damage or f"it has {stored.size} bytes, not {chunk.size}"
+            self.mark_damaged(chunk.id, node, damage)
+        elif self._locations.add(chunk.id, node):
+            self._monitor.recheck([chunk.id])
+
+    def _is_garbage(self, chunk: int) -> bool:
+        """Being absent from the catalog is not enough, for the catalog may be an old backup.
+
+        If this metadata issued the id, though, it recorded the chunk in the same transaction, and
+        only the collector removes such a record, when the last file that used it is gone.
+        """
+        return self._ids.was_issued(chunk) and not self._catalog.is_referenced(chunk)

@@ -1,0 +1,1 @@
+"""Keeping each chunk at the right number of good replicas, on the right racks."""

@@ -1,0 +1,94 @@
+"""Making more replicas: the chunks with the fewest copies first, and never too many at once."""
+
+from collections import OrderedDict, defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from random import Random
+
+from dfswire.events import CopyOrdered, EventLog
+from dfswire.messages.nodes import CopyChunk
+from dfswire.text import MIB
+from namenode.chunks.catalog import Catalog, Chunk
+from namenode.chunks.placement import PlacementPolicy
+from namenode.chunks.replicas import Replicas
+from namenode.nodes.membership import Membership, Node
+from namenode.nodes.orders import OrderBook
+
+# Orders cannot be overtaken once given, so short backlogs are what lets urgent chunks go first.
+MAX_BACKLOG_CHUNKS = 64
+MAX_BACKLOG_BYTES = 128 * MIB
+MAX_BUSY_TARGETS_PER_ROUND = 8
+
+
+@dataclass
+class Copier:
+    _catalog: Catalog
+    _replicas: Replicas
+    _members: Membership
+    _orders: OrderBook
+    _policy: PlacementPolicy
+    _events: EventLog
+    _random: Random
+
+    def __post_init__(self) -> None:
+        self._queues: dict[int, OrderedDict[int, None]] = defaultdict(OrderedDict)
+        """The chunks that wait for a copy, by how many they have or are about to have."""
+
+    def __len__(self) -> int:
+        return sum(map(len, self._queues.values()))
+
+    def enqueue(self, chunk: int, copies: int) -> None:
+        self._queues[copies][chunk] = None
+
+    def dequeue(self, chunk: int) -> None:
+        for queue in self._queues.values():
+            queue.pop(chunk, None)
+
+    def receivers(self, chunk: Chunk) -> list[Node]:
+        """The nodes that have been told to copy the chunk, and can be expected to."""
+        nodes = [self._members[n] for n in self._orders.nodes_told_to(CopyChunk, chunk.replica)]
+        return [node for node in nodes if node.can_take(chunk.size)]
+
+    def candidates(self, chunk: Chunk) -> list[Node]:
+        """The nodes that could take a copy. One whose replica is damaged can: it is replaced."""
+        taken = {node.name for node in self._replicas.census(chunk).good}
+        taken.update(pending.node for pending in self._orders.about(chunk.id))
+        return [n for n in self._members if n.name not in taken and n.can_take(chunk.size)]
+
+    def has_capacity(self, node: Node) -> bool:
+        chunks, size = self._orders.copy_backlog(node.name)
+        return chunks < MAX_BACKLOG_CHUNKS and size < MAX_BACKLOG_BYTES
+
+    def order_copies(self, rejudge: Callable[[int], None]) -> None:
+        """Work through the queues until the chosen nodes are busy."""
+        busy_targets = 0
+        while busy_targets < MAX_BUSY_TARGETS_PER_ROUND:
+            fewest = min((copies for copies, queue in self._queues.items() if queue), default=None)
+            if fewest is None:
+                return
+            chunk_id, _ = self._queues[fewest].popitem(last=False)
+            if (chunk := self._catalog.get(chunk_id)) and not self._try_one_copy(chunk):
+                busy_targets += 1
+            rejudge(chunk_id)
+
+    def order_copy(self, chunk: Chunk, target: Node, reason: str) -> None:
+        self._orders.add(target.name, CopyChunk(self._replicas.locate(chunk, 0, target.name)))
+        target.incoming_bytes += chunk.size
+        self._events.emit(CopyOrdered(chunk.id, target.name, reason))
+
+    def _try_one_copy(self, chunk: Chunk) -> bool:
+        candidates = self.candidates(chunk)
+        if not candidates:
+            return False
+        counted = self._replicas.census(chunk).counted
+        holders = counted + self.receivers(chunk)
+        choice = self._policy.choose(candidates, holders, None, self._random)
+        target = self._members[choice.node.name]
+        if not self.has_capacity(target):
+            return False
+        if len(holders) < chunk.replication:
+            need = f"it has {len(counted)} of {chunk.replication} replicas"
+        else:
+            need = "all of its replicas are on one rack"
+        self.order_copy(chunk, target, f"{need}; {target.name} was chosen because {choice.reason}")
+        return True

@@ -1,0 +1,145 @@
+"""The replication monitor. Whenever something happens to a chunk, it is judged afresh.
+
+A verdict depends only on how things stand, never on how they came to be. So a dead node, a
+corrupt replica, `setrep`, a returning rack and a decommission all take the same path.
+"""
+
+import heapq
+from collections import Counter, OrderedDict
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from dfswire.clock import AwakeTimer
+from dfswire.limits import PAGE_ITEMS
+from dfswire.messages.nodes import DeleteReplica, Order
+from namenode.chunks.catalog import Catalog, Chunk
+from namenode.chunks.replicas import Replicas
+from namenode.nodes.membership import Membership, Node
+from namenode.nodes.orders import OrderBook
+from namenode.repair.copier import Copier
+from namenode.repair.trimmer import Trimmer, spans_racks
+
+LONGEST_RETRY_PAUSE_S = 60
+
+
+@dataclass
+class Monitor:
+    _catalog: Catalog
+    _replicas: Replicas
+    _members: Membership
+    _orders: OrderBook
+    _copier: Copier
+    _trimmer: Trimmer
+    _timer: AwakeTimer
+
+    def __post_init__(self) -> None:
+        self._swept_to: int | None = -1
+        """After a start, every chunk is judged once, in order of id. None when that is done."""
+        self._to_judge: OrderedDict[int, None] = OrderedDict()
+        self._stuck: set[int] = set()
+        """Chunks that may need something different as soon as any node's condition changes."""
+        self._conditions: list[tuple[object, ...]] = []
+        self._failed_copies: Counter[int] = Counter()
+        self._retries: list[tuple[float, int]] = []
+        self.missing: set[int] = set()
+        self.exposed: set[int] = set()
+        """Chunks with too few replicas, or all on one rack when they need not be."""
+
+    @property
+    def has_backlog(self) -> bool:
+        return self._swept_to is not None or bool(self._to_judge)
+
+    def count_unsettled(self) -> int:
+        return len(self.exposed) + len(self._to_judge)
+
+    def recheck(self, chunks: Iterable[int]) -> None:
+        for chunk in chunks:
+            if self._swept_to is None or chunk <= self._swept_to:
+                self._to_judge[chunk] = None
+
+    def copy_failed(self, chunk: int) -> None:
+        """The chunk is tried again later, and ever less often: no replica may be readable."""
+        self._failed_copies[chunk] += 1
+        pause_s = min(0.1 * 2 ** min(self._failed_copies[chunk], 10), LONGEST_RETRY_PAUSE_S)
+        heapq.heappush(self._retries, (self._timer.now_s() + pause_s, chunk))
+
+    def still_wanted(self, order: Order) -> bool:
+        """Whether an order that is about to be delivered is still right."""
+        chunk = self._catalog.get(order.replica.chunk)
+        if chunk is None or chunk.stamp != order.replica.stamp:
+            return isinstance(order, DeleteReplica)
+        if not isinstance(order, DeleteReplica):
+            return True
+        self.recheck([chunk.id])
+        return self._trimmer.can_trim(chunk, self._replicas.census(chunk))
+
+    def watch_nodes(self) -> None:
+        # Free space counts by its order of magnitude, or it would change with every write.
+        conditions: list[tuple[object, ...]] = [
+            (n.liveness, n.service, n.has_reported, n.disk.fault, n.disk.free_bytes.bit_length())
+            for n in self._members
+        ]
+        if conditions != self._conditions:
+            self._conditions = conditions
+            self.recheck(self._stuck)
+
+    def work(self) -> bool:
+        """Do a bounded amount. Returns whether there is more to do at once."""
+        if any(node.liveness == "live" and not node.has_reported for node in self._members):
+            return False  # Half a report makes chunks look worse than they are.
+        while self._retries and self._retries[0][0] <= self._timer.now_s():
+            self.recheck([heapq.heappop(self._retries)[1]])
+        if self._swept_to is not None:
+            page = self._catalog.page_after(self._swept_to)
+            self._swept_to = page[-1].id if len(page) == PAGE_ITEMS else None
+            for chunk in page:
+                if chunk.sealed:
+                    self._judge(chunk)
+        for _ in range(min(PAGE_ITEMS, len(self._to_judge))):
+            self._judge_afresh(self._to_judge.popitem(last=False)[0])
+        self._copier.order_copies(self._judge_afresh)
+        return self.has_backlog
+
+    def _judge_afresh(self, chunk_id: int) -> None:
+        self._copier.dequeue(chunk_id)
+        for verdict in (self._stuck, self.missing, self.exposed):
+            verdict.discard(chunk_id)
+        chunk = self._catalog.get(chunk_id)
+        if chunk and chunk.sealed:
+            self._judge(chunk)
+        else:
+            self._trimmer.forget(chunk_id)
+        if chunk_id not in self.exposed:
+            self._failed_copies.pop(chunk_id, None)
+
+    def _judge(self, chunk: Chunk) -> None:
+        census = self._replicas.census(chunk)
+        counted = census.counted
+        if not census.good:
+            self.missing.add(chunk.id)
+        if self._lacks_copy(chunk, counted):
+            self.exposed.add(chunk.id)
+        if chunk.id in self.exposed or (chunk.replication > 1 and not spans_racks(counted)):
+            self._stuck.add(chunk.id)
+
+        planned = counted + self._copier.receivers(chunk)
+        # Damaged replicas are sources too: between them, they may have every block.
+        has_source = census.good or census.damaged
+        if has_source and self._lacks_copy(chunk, planned) and self._copier.candidates(chunk):
+            self._copier.enqueue(chunk.id, len(planned))
+        elif self._orders.about(chunk.id):
+            pass  # It is judged again when they are done.
+        elif len(counted) <= chunk.replication and not census.damaged:
+            self._trimmer.forget(chunk.id)
+        elif self._trimmer.can_trim(chunk, census):
+            self._trimmer.trim(chunk, census)
+        else:
+            self._trimmer.forget(chunk.id)
+            self._stuck.add(chunk.id)
+
+    def _lacks_copy(self, chunk: Chunk, holders: list[Node]) -> bool:
+        if len(holders) < chunk.replication:
+            return True
+        if chunk.replication == 1 or spans_racks(holders):
+            return False
+        return any(n.rack != holders[0].rack and n.can_take(chunk.size) for n in self._members)

@@ -1,0 +1,65 @@
+"""Decommissioning. A retiring node's replicas stop counting, and the monitor does the rest."""
+
+from dataclasses import dataclass
+
+from dfswire.errors import BadRequest, DataUnavailable, TryAgain
+from dfswire.messages.admin import CheckRetirement, Service, SetRetiring
+from dfswire.text import count_of
+from namenode.chunks.catalog import Catalog
+from namenode.chunks.locations import Locations
+from namenode.nodes.membership import Membership, Node
+from namenode.repair.monitor import Monitor
+
+
+@dataclass
+class Retirement:
+    _catalog: Catalog
+    _locations: Locations
+    _members: Membership
+    _monitor: Monitor
+
+    def set_retiring(self, request: SetRetiring) -> None:
+        node = self._members[request.node]
+        if request.retiring and not self._others(node):
+            raise BadRequest(f"{node.name} is the last node; add one with `dfs cluster add`")
+        if request.retiring != (node.service != "active"):
+            service: Service = "retiring" if request.retiring else "active"
+            self._members.set_service(node, service, "an operator asked")
+            self._monitor.recheck(self._locations.chunks_on(node.name))
+
+    def check(self, request: CheckRetirement) -> int:
+        """0 tells the operator that the node's disk may be wiped, so any doubt means not yet."""
+        node = self._members[request.node]
+        if node.service == "active":
+            raise BadRequest(f"{node.name} is not being decommissioned")
+        if self._monitor.has_backlog or not all(other.is_ready for other in self._others(node)):
+            raise TryAgain("the NameNode is waiting to learn where all replicas are")
+        if self._monitor.missing and not node.is_ready:
+            raise DataUnavailable(
+                f"some chunks are missing, and {node.name} may hold their last copy; "
+                "start it, or remove the files that `dfs fsck /` names and empty the trash"
+            )
+        exposed = [c for c in self._monitor.exposed if node.name in self._locations.holders(c)]
+        self._require_room_for(exposed, node)
+        writing = [c for c in self._catalog.unsealed() if node.name in str(c.pipeline).split()]
+        if not exposed and not writing and node.service == "retiring":
+            self._members.set_service(node, "retired", "no chunk needs it any more")
+        return len(exposed) + len(writing)
+
+    def _others(self, node: Node) -> list[Node]:
+        return [
+            other
+            for other in self._members
+            if other is not node and other.service == "active" and other.liveness != "dead"
+        ]
+
+    def _require_room_for(self, chunks: list[int], node: Node) -> None:
+        for chunk in self._catalog.get_many(chunks[:100]).values():
+            holders = self._locations.holders(chunk.id)
+            homes = [n for n in self._others(node) if n.name in holders or n.can_take(chunk.size)]
+            if len(homes) < chunk.replication:
+                raise DataUnavailable(
+                    f"{node.name} holds a chunk that needs {count_of(chunk.replication, 'node')}, "
+                    f"and only {len(homes)} could hold it; `dfs cluster add` a node, or "
+                    "lower the replication with `dfs setrep`"
+                )

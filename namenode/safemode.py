@@ -1,0 +1,71 @@
+"""Safe mode: while the NameNode cannot trust its picture of the cluster, it changes nothing."""
+
+import sqlite3
+from dataclasses import dataclass
+
+from dfswire.errors import ReadOnly, TryAgain
+from dfswire.events import EventLog, SafeModeChanged
+from dfswire.messages.admin import SafeMode
+from dfswire.text import count_of
+from namenode.nodes.membership import Membership
+from namenode.nodes.reports import Reports
+
+
+@dataclass
+class SafeModeSwitch:
+    _db: sqlite3.Connection
+    _members: Membership
+    _reports: Reports
+    _events: EventLog
+
+    def __post_init__(self) -> None:
+        self._manual = bool(self._db.execute("SELECT manual_safe_mode FROM cluster").fetchone()[0])
+        self._announced: str | None = None
+        self.starting = True
+        """Until every known node has reported its replicas or been given up for dead."""
+        self.review()
+
+    def current(self) -> SafeMode | None:
+        if self.starting:
+            awaited = ", ".join(self._awaited_nodes())
+            return SafeMode("starting", f"the NameNode is waiting for chunk reports from {awaited}")
+        if self._reports.unknown:
+            replicas = count_of(sum(map(len, self._reports.unknown.values())), "replica")
+            return SafeMode(
+                "unknown-chunks",
+                f"the nodes hold {replicas} that the metadata does not know, so it is older than "
+                "the data; restore a newer backup, or run `dfs admin safemode leave` to keep "
+                "them as files in /lost+found",
+            )
+        if self._manual:
+            return SafeMode("manual", "an operator asked; end it with `dfs admin safemode leave`")
+        return None
+
+    def require_started(self) -> None:
+        if self.starting and (mode := self.current()):
+            raise TryAgain(mode.explanation)
+
+    def require_writable(self) -> None:
+        self.require_started()
+        if mode := self.current():
+            raise ReadOnly(f"the cluster is in safe mode: {mode.explanation}")
+
+    def set_manual(self, on: bool) -> None:
+        self._db.execute("UPDATE cluster SET manual_safe_mode = ?", (on,))
+        self._manual = on
+        self.review()
+
+    def review(self) -> None:
+        self.starting = self.starting and bool(self._awaited_nodes())
+        mode = self.current()
+        if (kind := mode.kind if mode else None) != self._announced:
+            self._announced = kind
+            reason = mode.explanation if mode else "the replicas are accounted for"
+            self._events.emit(SafeModeChanged(mode is not None, reason))
+
+    def _awaited_nodes(self) -> list[str]:
+        return [
+            node.name
+            for node in self._members
+            if node.liveness != "dead" and node.service != "retired" and not node.has_reported
+        ]
