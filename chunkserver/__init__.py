@@ -1,0 +1,4 @@
+"""The chunkserver: it stores replicas (`storage`) and runs tasks beside them (`tasks`).
+
+Start reading at `server.py`.
+"""

@@ -1,0 +1,1 @@
+"""Replicas on one disk: receiving, serving, checking, copying and deleting them."""

@@ -1,0 +1,64 @@
+"""Whether the disk can take replicas. A full or failing one takes none, and still serves reads."""
+
+import errno
+import time
+from pathlib import Path
+
+from chunkserver.storage.disk import Disk
+from chunkserver.storage.folder import INCOMING_FOLDER
+from dfswire.replicas.checksums import BLOCK_BYTES
+from dfswire.text import MIB
+
+RESERVED_BYTES = 256 * MIB
+"""Left free, or a twentieth of a small disk. The NameNode's database may be on the same one."""
+
+
+class DiskHealth:
+    def __init__(self, disk: Disk, folder: Path, hung_after_s: float) -> None:
+        self._disk = disk
+        self._incoming = folder / INCOMING_FOLDER
+        self._hung_after_s = hung_after_s
+        self._error: OSError | None = None
+        self._checking_since: float | None = None
+        self.capacity_bytes = self._free_bytes = 0
+        self.check()
+
+    @property
+    def free_bytes(self) -> int:
+        return 0 if self._is_out_of_space else self._free_bytes
+
+    @property
+    def fault(self) -> str:
+        since, error = self._checking_since, self._error
+        if since and time.monotonic() - since > self._hung_after_s:
+            return "it does not answer"
+        return "" if error is None or self._is_out_of_space else str(error.strerror)
+
+    @property
+    def _is_out_of_space(self) -> bool:
+        return getattr(self._error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
+
+    def write_failed(self, error: OSError) -> None:
+        self._error = error
+
+    def take_space(self, size: int) -> None:
+        if size > self._free_bytes:
+            raise OSError(errno.ENOSPC, "its disk is full")
+        self._free_bytes -= size
+
+    def check(self) -> None:
+        """Measure the free space and, after an error, try whether writing works again."""
+        self._checking_since = time.monotonic()
+        try:
+            self.capacity_bytes, free = self._disk.capacity_and_free_bytes(self._incoming)
+            self._free_bytes = max(0, free - min(RESERVED_BYTES, self.capacity_bytes // 20))
+            if self._error:
+                with self._disk.create(self._incoming / "probe") as probe:
+                    self._disk.write(probe, bytes(BLOCK_BYTES))
+                    self._disk.sync(probe)
+                self._disk.remove(self._incoming / "probe")
+                self._error = None
+        except OSError as error:
+            self._error = error
+        finally:
+            self._checking_since = None

@@ -1,0 +1,1 @@
+"""Running task attempts in processes of their own, and serving their map output."""
