@@ -1,6 +1,7 @@
 """Whether the disk can take replicas. A full or failing one takes none, and still serves reads."""
 
 import errno
+import socket
 import time
 from pathlib import Path
 
@@ -20,6 +21,7 @@ class DiskHealth:
         self._hung_after_s = hung_after_s
         self._error: OSError | None = None
         self._checking_since: float | None = None
+        self.device = f"{socket.gethostname()}:{folder.stat().st_dev}"
         self.capacity_bytes = self._free_bytes = 0
         self.check()
 
@@ -45,6 +47,11 @@ class DiskHealth:
         if size > self._free_bytes:
             raise OSError(errno.ENOSPC, "its disk is full")
         self._free_bytes -= size
+
+    def watch_for_ever(self, pause_s: float) -> None:
+        while True:
+            time.sleep(pause_s)
+            self.check()
 
     def check(self) -> None:
         """Measure the free space and, after an error, try whether writing works again."""

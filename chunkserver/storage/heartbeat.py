@@ -67,4 +67,5 @@ class NameNodeLink:
             inventory.used_bytes,
             len(inventory),
             health.fault,
+            health.device,
         )

@@ -13,6 +13,7 @@ NAMENODE = "namenode"
 SCHEDULER = "scheduler"
 SETTINGS_FILE = "cluster.json"
 TOKEN_FILE = "token"
+LOG_FILE = "log"
 
 
 def default_folder() -> Path:

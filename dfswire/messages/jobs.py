@@ -5,8 +5,12 @@ from typing import Literal
 from dfswire.messages import Count, Message, Mutation, Name, Request
 from dfswire.messages.tasks import Counters, InputFile, Step, TaskFailure, TaskKind
 from dfswire.paths import staging_folder
-from dfswire.text import GIB
+from dfswire.text import MIB
 from dfswire.topology import Locality
+
+STAGING_CHUNK_BYTES = 64 * MIB
+"""Uploaded input and the output of inner steps are cut at this size whatever the cluster's default,
+as an inline run cuts them. The same splits give the same bytes."""
 
 JobState = Literal["running", "succeeded", "failed", "killed"]
 AttemptState = Literal["running", "succeeded", "failed", "killed", "lost"]
@@ -24,12 +28,6 @@ def step_output_folder(job: str, step: int) -> str:
     return f"{staging_folder(job)}/step-{step}"
 
 
-class TaskLimits(Message, frozen=True):
-    memory_bytes: Count = 2 * GIB
-    timeout_s: float = 600
-    """How long a task may show no sign of life. 0 means for ever."""
-
-
 class JobSpec(Message, frozen=True):
     job: Name
     name: str
@@ -40,7 +38,6 @@ class JobSpec(Message, frozen=True):
     owner: str
     interpreter: str
     """The Python that runs the tasks."""
-    limits: TaskLimits = TaskLimits()
 
     def output_of(self, step: int) -> str:
         if self.output and step == len(self.steps) - 1:
@@ -148,7 +145,9 @@ class ClaimScheduler(Mutation[SchedulerGrant], frozen=True):
     """From now on, no earlier scheduler can record or publish anything."""
 
 
-class StartJob(Mutation[None], frozen=True):
+class StartJob(Mutation[bool], frozen=True):
+    """The reply is False if the job had been started before."""
+
     epoch: Count
     record: JobRecord
 

@@ -68,6 +68,8 @@ class DiskState(Message, frozen=True):
     """What replicas take."""
     replicas: Count = 0
     fault: str = ""
+    device: str = ""
+    """The same for nodes that share a disk."""
 
 
 class Heartbeat(Request[dict[int, Order]], frozen=True):

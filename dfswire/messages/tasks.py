@@ -3,6 +3,7 @@
 from typing import Literal
 
 from dfswire.messages import Count, Message, Name
+from dfswire.text import GIB
 
 TaskKind = Literal["map", "reduce"]
 Counters = dict[str, dict[str, int]]
@@ -25,6 +26,16 @@ class Piece(Message, frozen=True):
     end: Count
 
 
+class TaskLimits(Message, frozen=True):
+    memory_bytes: Count = 2 * GIB
+    timeout_s: float = 600
+    """How long a task may show no sign of life. 0 means for ever."""
+    attempts: Count = 4
+    """How often a task may fail before the job does."""
+    backups: bool = True
+    """Whether a straggler gets a second attempt beside it."""
+
+
 class Step(Message, frozen=True):
     """One round of map and reduce. What the tasks compute is known only to the job's program."""
 
@@ -34,6 +45,8 @@ class Step(Message, frozen=True):
     """How many splits to make. By default, one for each chunk."""
     reads_step: Count | None = None
     """The earlier step whose output is this one's input. By default it reads the job's input."""
+    map_limits: TaskLimits = TaskLimits()
+    reduce_limits: TaskLimits = TaskLimits()
 
 
 class Partition(Message, frozen=True):
@@ -94,5 +107,7 @@ class TaskFailure(Message, frozen=True, tag=True):
     """The key that a combiner or reducer was working on."""
     hint: str = ""
     """The likely cause, where the engine can tell."""
+    log_tail: str = ""
+    """The last lines that the task printed."""
     lost_map_attempt: Name | None = None
     """Set if the task is blameless: this map attempt's output was unreachable or damaged."""

@@ -87,11 +87,11 @@ class JobLedger:
         running = self._db.execute("SELECT id FROM jobs WHERE state = 'running' ORDER BY number")
         return SchedulerGrant(epoch, [job for (job,) in running])
 
-    def start(self, request: StartJob) -> None:
+    def start(self, request: StartJob) -> bool:
         self._check_epoch(request.epoch)
         spec, report = request.record.spec, request.record.report
         if self._db.execute("SELECT 1 FROM jobs WHERE id = ?", (spec.job,)).fetchone():
-            return  # The submitter asked again, of a scheduler that has restarted meanwhile.
+            return False  # The submitter missed the reply, and has asked again.
         self._staging(spec.job)
         if spec.output:
             check_users_may_change(spec.output)
@@ -104,6 +104,7 @@ class JobLedger:
         ).lastrowid
         query = "DELETE FROM jobs WHERE number <= ? - ? AND state != 'running' AND released"
         self._db.execute(query, (number, JOBS_REMEMBERED))
+        return True
 
     def publish_step(self, request: PublishStep) -> None:
         self._check_epoch(request.epoch)

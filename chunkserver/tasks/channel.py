@@ -1,0 +1,45 @@
+"""What a chunkserver and a task's processes say to each other, over a socket pair."""
+
+from multiprocessing.connection import Connection
+
+import msgspec
+
+from dfswire.messages import Message
+from dfswire.messages.tasks import TaskFailure, TaskResult
+from dfswire.messages.workers import Launch
+
+
+class Briefing(Message, frozen=True):
+    """The one message from the chunkserver. After it, hanging up means: die."""
+
+    launch: Launch
+    node: str
+    home_folder: str
+    step_folder: str
+    log_file: str
+    network: bytes
+    """The chunkserver's network seam, pickled, so that a drill's faults reach its tasks too."""
+
+
+class Started(Message, frozen=True, tag=True):
+    process_group: int
+
+
+class Progress(Message, frozen=True, tag=True):
+    fraction_done: float
+
+
+Update = Started | Progress | TaskResult | TaskFailure
+
+BUNDLE_FOLDER = "bundle"
+SCRATCH_SUFFIX = ".scratch"
+MAP_OUTPUT_SUFFIX = ".out"
+
+
+def send(connection: Connection, message: Briefing | Update) -> None:
+    connection.send_bytes(msgspec.msgpack.encode(message))
+
+
+def receive_update(connection: Connection) -> Update:
+    update: Update = msgspec.msgpack.decode(connection.recv_bytes(), type=Update)
+    return update

@@ -1,0 +1,144 @@
+"""The guard: a small process that forks an attempt's worker, watches it, and cleans up after it.
+
+User code can hang, hold the interpreter lock or eat all memory, so the watching cannot be left to
+a thread in the worker. Guard and worker share a process group, which the guard kills when the
+attempt ends or the chunkserver hangs up. The kernel hangs up for a chunkserver that has died.
+"""
+
+import ctypes
+import os
+import signal
+import sys
+from contextlib import suppress
+from multiprocessing.connection import Connection, Pipe, wait
+from pathlib import Path
+
+import msgspec
+import psutil
+
+from chunkserver.tasks.channel import Briefing, Progress, Started, receive_update, send
+from chunkserver.tasks.logs import TaskLog
+from chunkserver.tasks.worker import work
+from dfswire.clock import AwakeTimer, Clock
+from dfswire.messages.tasks import TaskFailure, TaskLimits, TaskResult
+from dfswire.text import format_size
+
+CHECK_EVERY_S = 0.1
+LIST_PROCESSES_EVERY_S = 1.0
+"""Finding a task's own children means reading all of /proc, so it is done less often."""
+_PR_SET_CHILD_SUBREAPER = 36
+
+
+def guard_attempt(chunkserver: Connection) -> None:
+    os.setsid()
+    if sys.platform == "linux":
+        # Orphans become our children, so one that left the process group is still found.
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    try:
+        briefing = msgspec.msgpack.decode(chunkserver.recv_bytes(), type=Briefing)
+        send(chunkserver, Started(os.getpid()))
+        worker = _Worker(briefing, chunkserver)
+        outcome = worker.watch(briefing.launch.limits)
+        _kill_descendants()
+        log_tail = worker.finish_log()
+        if isinstance(outcome, TaskFailure):
+            outcome = msgspec.structs.replace(outcome, log_tail=log_tail)
+        send(chunkserver, outcome)
+    except OSError as error:
+        with suppress(OSError):
+            send(chunkserver, TaskFailure(f"the node cannot run the task: {error}"))
+    finally:
+        _kill_descendants()
+        os.killpg(0, signal.SIGKILL)
+
+
+class _Worker:
+    def __init__(self, briefing: Briefing, chunkserver: Connection) -> None:
+        self._chunkserver = chunkserver
+        self._log = TaskLog(Path(briefing.log_file))
+        self._updates, to_guard = Pipe(duplex=False)
+        self._printed, printing = os.pipe()
+        self._pid = os.fork()
+        if self._pid == 0:
+            chunkserver.close()
+            os.dup2(printing, 1)
+            os.dup2(printing, 2)
+            work(briefing, to_guard)
+        to_guard.close()
+        os.close(printing)
+        self._processes = [psutil.Process(self._pid)]
+        self._timer = AwakeTimer(Clock(), longest_gap_s=1)
+        self._checked_s = self._listed_s = self._heard_s = 0.0
+
+    def watch(self, limits: TaskLimits) -> TaskResult | TaskFailure:
+        sources: list[Connection | int] = [self._chunkserver, self._updates, self._printed]
+        while True:
+            ready = wait(sources, CHECK_EVERY_S)
+            if self._chunkserver in ready:
+                return TaskFailure("it was told to stop")
+            if self._printed in ready and not self._log.take_from(self._printed):
+                sources.remove(self._printed)
+            if self._updates in ready:
+                try:
+                    update = receive_update(self._updates)
+                except (EOFError, OSError):
+                    sources.remove(self._updates)
+                    continue
+                if isinstance(update, TaskResult | TaskFailure):
+                    return update
+                if isinstance(update, Progress):
+                    self._heard_s = self._timer.now_s()
+                    send(self._chunkserver, update)
+            elif trouble := self._trouble(limits):
+                return trouble
+
+    def finish_log(self) -> str:
+        os.set_blocking(self._printed, False)
+        with suppress(BlockingIOError):
+            while self._log.take_from(self._printed):
+                pass
+        return self._log.close()
+
+    def _trouble(self, limits: TaskLimits) -> TaskFailure | None:
+        now_s = self._timer.now_s()
+        if now_s - self._checked_s < CHECK_EVERY_S:
+            return None
+        self._checked_s = now_s
+        if limits.timeout_s and now_s - self._heard_s > limits.timeout_s:
+            return TaskFailure(
+                f"the task timed out: it showed no progress for {limits.timeout_s:g} s",
+                hint="If it is only slow, raise mapreduce.task.timeout (in milliseconds), or have "
+                "it set a status or count something now and then.",
+            )
+        if (used := self._resident_bytes(now_s)) > limits.memory_bytes:
+            return TaskFailure(
+                f"the task was killed for using {format_size(used)} of memory, past its memory "
+                f"limit of {format_size(limits.memory_bytes)}",
+                hint="Go through the values one by one instead of keeping them, or raise "
+                "mapreduce.map.memory.mb or mapreduce.reduce.memory.mb.",
+            )
+        return self._death()
+
+    def _resident_bytes(self, now_s: float) -> int:
+        if now_s - self._listed_s >= LIST_PROCESSES_EVERY_S:
+            self._listed_s, self._processes = now_s, psutil.Process().children(recursive=True)
+        total = 0
+        for process in self._processes:
+            with suppress(psutil.Error):
+                total += process.memory_info().rss
+        return total
+
+    def _death(self) -> TaskFailure | None:
+        # A worker that has sent its outcome waits to be killed, so any other end is a failure.
+        pid, status = os.waitpid(self._pid, os.WNOHANG)
+        if not pid:
+            return None
+        code = os.waitstatus_to_exitcode(status)
+        how = f"exited with status {code}" if code >= 0 else f"died of {signal.Signals(-code).name}"
+        return TaskFailure(f"the task's process {how}")
+
+
+def _kill_descendants() -> None:
+    for process in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error):
+            process.kill()

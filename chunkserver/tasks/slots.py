@@ -1,0 +1,141 @@
+"""The attempts that this node is running, and the files that they leave for reducers."""
+
+import os
+import pickle
+import shutil
+import signal
+import socket
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+from chunkserver.storage.folder import JOBS_FOLDER
+from chunkserver.tasks import channel
+from chunkserver.tasks.channel import Briefing, Progress, Started
+from chunkserver.tasks.logs import log_file, prune_logs
+from chunkserver.tasks.spawner import Spawner
+from dfswire.cluster.home import ClusterHome
+from dfswire.messages.tasks import TaskFailure, TaskResult
+from dfswire.messages.workers import AttemptStatus, Launch, StepId
+from dfswire.rpc.network import Network
+
+
+def step_folder(node_folder: Path, job: str, step: int) -> Path:
+    return node_folder / JOBS_FOLDER / f"{job}.{step}"
+
+
+@dataclass
+class _Attempt:
+    step: StepId
+    status: AttemptStatus
+    guard: Connection | None = None
+    killed: bool = False
+
+
+class Slots:
+    def __init__(self, home: ClusterHome, node: str, network: Network) -> None:
+        self._home = home
+        self._node = node
+        self._folder = home.folder_of(node)
+        self._network = pickle.dumps(network)
+        self._spawner = Spawner()
+        self._cleaner = ThreadPoolExecutor(1, "clean")
+        self._lock = threading.Lock()
+        self._attempts: dict[str, _Attempt] = {}
+        self._steps: set[StepId] = set()
+        self.changed = threading.Event()
+        # Safe: the scheduler sees that this node has restarted, and runs its maps again.
+        for leftover in (self._folder / JOBS_FOLDER).iterdir():
+            shutil.rmtree(leftover, ignore_errors=True)
+
+    def statuses(self) -> tuple[AttemptStatus, ...]:
+        return tuple(attempt.status for attempt in self._attempts.values())
+
+    def steps(self) -> tuple[StepId, ...]:
+        return tuple(self._steps)
+
+    def forget_ended(self, heard: tuple[AttemptStatus, ...]) -> None:
+        for status in heard:
+            if status.outcome:
+                del self._attempts[status.attempt]
+
+    def launch(self, launch: Launch) -> None:
+        step = StepId(launch.task.job, launch.task.step)
+        attempt = self._attempts[launch.attempt] = _Attempt(step, AttemptStatus(launch.attempt))
+        self._steps.add(step)
+        threading.Thread(target=self._run, args=(attempt, launch), daemon=True).start()
+
+    def kill(self, name: str) -> None:
+        with self._lock:
+            if attempt := self._attempts.get(name):
+                attempt.killed = True
+                if attempt.guard:
+                    _hang_up(attempt.guard)
+
+    def clean(self, step: StepId) -> None:
+        """Safe: the step is over, so no reducer will ask for this map output again."""
+        if all(attempt.step != step for attempt in self._attempts.values()):
+            self._steps.discard(step)
+            folder = step_folder(self._folder, step.job, step.step)
+            self._cleaner.submit(shutil.rmtree, folder, ignore_errors=True)
+            self._cleaner.submit(prune_logs, self._folder)
+
+    def rest(self) -> None:
+        self._spawner.stop_idle_servers()
+
+    def _run(self, attempt: _Attempt, launch: Launch) -> None:
+        folder = step_folder(self._folder, launch.task.job, launch.task.step)
+        briefing = Briefing(
+            launch,
+            self._node,
+            str(self._home.folder),
+            str(folder),
+            str(log_file(self._folder, launch.task.job, launch.attempt)),
+            self._network,
+        )
+        try:
+            outcome = self._follow(attempt, briefing)
+        except (OSError, EOFError):
+            outcome = TaskFailure(
+                f"the task's process could not be started with {launch.interpreter}, or was killed",
+                hint=f"Is minidfs installed for that Python? See the log of {self._node}.",
+            )
+        scratch = folder / f"{launch.attempt}{channel.SCRATCH_SUFFIX}"
+        self._cleaner.submit(shutil.rmtree, scratch, ignore_errors=True)
+        attempt.status = AttemptStatus(launch.attempt, 1, outcome)
+        self.changed.set()
+
+    def _follow(self, attempt: _Attempt, briefing: Briefing) -> TaskResult | TaskFailure:
+        process_group = 0
+        with self._spawner.spawn_guard(briefing.launch.interpreter) as guard:
+            try:
+                channel.send(guard, briefing)
+                with self._lock:
+                    attempt.guard = guard
+                    if attempt.killed:
+                        _hang_up(guard)
+                while isinstance(update := channel.receive_update(guard), Started | Progress):
+                    if isinstance(update, Started):
+                        process_group = update.process_group
+                    else:
+                        attempt.status = AttemptStatus(
+                            briefing.launch.attempt, update.fraction_done
+                        )
+                return update
+            except (OSError, EOFError):
+                if process_group:  # Something killed the guard, so it could not clean up.
+                    with suppress(OSError):
+                        os.killpg(process_group, signal.SIGKILL)
+                raise
+            finally:
+                with self._lock:
+                    attempt.guard = None
+
+
+def _hang_up(guard: Connection) -> None:
+    """Close our direction only. The guard's last word tells us that its processes are gone."""
+    with suppress(OSError), socket.socket(fileno=os.dup(guard.fileno())) as end:
+        end.shutdown(socket.SHUT_WR)

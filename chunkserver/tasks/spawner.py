@@ -1,0 +1,71 @@
+"""The chunkserver's fork servers, one for each Python that jobs have asked for."""
+
+import os
+import socket
+import subprocess
+import threading
+import time
+from dataclasses import dataclass
+from multiprocessing.connection import Connection, Pipe
+
+IDLE_S = 600
+"""A fork server that has been idle for this long gives its memory back."""
+
+TASK_ENVIRONMENT = {
+    # Sets and dicts of strings then iterate alike in every attempt at a task.
+    "PYTHONHASHSEED": "0",
+    "PYTHONUTF8": "1",
+    # What a task prints must reach its log even if the task is killed.
+    "PYTHONUNBUFFERED": "1",
+    # A task has one slot, and so one core.
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "MKL_NUM_THREADS": "1",
+}
+
+
+@dataclass
+class _ForkServer:
+    process: subprocess.Popen[bytes]
+    socket: socket.socket
+    used_s: float = 0
+
+    def stop(self) -> None:
+        self.socket.close()
+        self.process.kill()
+        self.process.wait()
+
+
+class Spawner:
+    def __init__(self) -> None:
+        self._servers: dict[str, _ForkServer] = {}
+        self._lock = threading.Lock()
+
+    def spawn_guard(self, interpreter: str) -> Connection:
+        """The connection to a new guard process. Closing it kills the guard and all below it."""
+        ours, theirs = Pipe()
+        with self._lock, theirs:
+            server = self._servers.get(interpreter)
+            if server is None or server.process.poll() is not None:
+                server = self._servers[interpreter] = _start(interpreter)
+            server.used_s = time.monotonic()
+            socket.send_fds(server.socket, [b"."], [theirs.fileno()])
+        return ours
+
+    def stop_idle_servers(self) -> None:
+        with self._lock:
+            for interpreter, server in list(self._servers.items()):
+                if time.monotonic() - server.used_s > IDLE_S:
+                    self._servers.pop(interpreter).stop()
+
+
+def _start(interpreter: str) -> _ForkServer:
+    ours, theirs = socket.socketpair()
+    with theirs:
+        # -P keeps the current folder off the import path, where a user's file could shadow ours.
+        process = subprocess.Popen(
+            [interpreter, "-P", "-m", "chunkserver.tasks.forkserver"],
+            stdin=theirs.fileno(),
+            env=os.environ | TASK_ENVIRONMENT,
+        )
+    return _ForkServer(process, ours)

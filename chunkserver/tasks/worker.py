@@ -1,0 +1,111 @@
+"""The worker: the one process on a node in which user code runs. It connects the engine to the
+cluster."""
+
+import importlib
+import os
+import pickle
+import signal
+import sys
+import time
+import traceback
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import BinaryIO, NoReturn, cast
+
+from chunkserver.tasks import channel
+from chunkserver.tasks.channel import Briefing, Progress
+from dfswire.cluster.home import ClusterHome
+from dfswire.messages.jobs import STAGING_CHUNK_BYTES, attempt_output_path, bundle_path
+from dfswire.messages.tasks import Counters, InputFile, MapOutput, TaskFailure, TaskResult
+from dfswire.rpc.client import Caller
+from mrclient.engine.program import unpack
+from mrclient.engine.task import run_task
+from mrclient.files.filesystem import FileSystem
+
+REPORT_EVERY_S = 0.2
+
+
+def work(briefing: Briefing, guard: Connection) -> NoReturn:
+    try:
+        importlib.invalidate_caches()  # Modules may have been installed since the server started.
+        outcome = _run(briefing, guard)
+        for stream in (sys.stdout, sys.stderr):
+            with suppress(OSError, ValueError):  # User code may have closed it.
+                stream.flush()
+        channel.send(guard, outcome)
+        while True:
+            signal.pause()
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        os._exit(1)
+
+
+def _run(briefing: Briefing, guard: Connection) -> TaskResult | TaskFailure:
+    try:
+        context = ClusterContext(briefing, guard)
+        context.scratch.mkdir(parents=True)
+        bundle_folder = context.fetch_bundle()
+    except OSError as error:
+        return TaskFailure(f"the task could not start: {error}")
+    return run_task(briefing.launch.task, bundle_folder, context)
+
+
+class ClusterContext:
+    """The engine's `TaskContext`, on a chunkserver."""
+
+    def __init__(self, briefing: Briefing, guard: Connection) -> None:
+        self._launch = launch = briefing.launch
+        self._node = briefing.node
+        self._guard = guard
+        self._step_folder = Path(briefing.step_folder)
+        self._sources = {peer.name: peer for peer in launch.sources}
+        self._next_report_s = 0.0
+        # It calls itself by the node's name, so its reads start at this disk, as do its writes.
+        home, network = ClusterHome(briefing.home_folder), pickle.loads(briefing.network)
+        self._fs = FileSystem(Caller(home, self._node, network))
+        self.scratch = self._step_folder / f"{launch.attempt}{channel.SCRATCH_SUFFIX}"
+        self.map_output_file = self._output_file_of(launch.attempt)
+
+    def fetch_bundle(self) -> Path:
+        """The job's code. The node's first attempt at a step leaves it there for the rest."""
+        shared, own = (
+            folder / channel.BUNDLE_FOLDER for folder in (self._step_folder, self.scratch)
+        )
+        if not shared.exists():
+            with self._fs.open_unbuffered(bundle_path(self._launch.task.job)) as bundle:
+                unpack(bundle.readall(), own)
+            with suppress(OSError):  # Another attempt was quicker.
+                own.rename(shared)
+        return shared
+
+    def open_input(self, file: InputFile) -> BinaryIO:
+        return cast(BinaryIO, self._fs.open(file.path, "rb"))
+
+    def create_output(self) -> BinaryIO:
+        path = attempt_output_path(self._launch.task.job, self._launch.attempt)
+        chunk_size = None if self._launch.is_last_step else STAGING_CHUNK_BYTES
+        return cast(BinaryIO, self._fs.create(path, chunk_size=chunk_size))
+
+    @contextmanager
+    def open_map_output(self, source: MapOutput) -> Iterator[BinaryIO]:
+        task, partition = self._launch.task, source.partition
+        if source.node == self._node:
+            with self._output_file_of(source.attempt).open("rb") as file:
+                file.seek(partition.offset)
+                yield file
+            return
+        target = f"/shuffle/{task.job}/{task.step}/{source.attempt}"
+        target += f"?offset={partition.offset}&length={partition.size}"
+        with closing(self._fs.caller.open(self._sources[source.node], "GET", target)) as exchange:
+            yield cast(BinaryIO, exchange.response())
+
+    def report(self, fraction: float, counters: Counters) -> None:
+        if (now_s := time.monotonic()) >= self._next_report_s:
+            self._next_report_s = now_s + REPORT_EVERY_S
+            channel.send(self._guard, Progress(fraction))
+
+    def _output_file_of(self, attempt: str) -> Path:
+        return self._step_folder / f"{attempt}{channel.MAP_OUTPUT_SUFFIX}"

@@ -1,0 +1,59 @@
+"""The conversation between a chunkserver's task slots and the scheduler.
+
+Each beat states all that the node is doing, and the reply all that should change, so a lost
+message needs no repair. When the scheduler has work for a node, it nudges the node to beat at once.
+"""
+
+from dfswire.messages import Count, Message, Name, Request
+from dfswire.messages.tasks import Task, TaskFailure, TaskLimits, TaskResult
+from dfswire.topology import Peer
+
+
+class Launch(Message, frozen=True):
+    attempt: Name
+    task: Task
+    interpreter: str
+    limits: TaskLimits
+    is_last_step: bool
+    sources: tuple[Peer, ...] = ()
+    """The nodes that hold a reduce task's input."""
+
+
+class AttemptStatus(Message, frozen=True):
+    attempt: Name
+    fraction_done: float = 0
+    outcome: TaskResult | TaskFailure | None = None
+
+
+class StepId(Message, frozen=True):
+    job: Name
+    step: Count
+
+
+class WorkerOrders(Message, frozen=True):
+    launch: tuple[Launch, ...] = ()
+    kill: tuple[Name, ...] = ()
+    clean: tuple[StepId, ...] = ()
+    """Steps that are over, whose map output can go."""
+
+
+class WorkerBeat(Request[WorkerOrders], frozen=True):
+    node: Peer
+    boot: Count
+    sequence: Count
+    slots: Count
+    attempts: tuple[AttemptStatus, ...]
+    """Those that run, and those that have ended since the last beat that was answered."""
+    steps: tuple[StepId, ...]
+    """Those of which the node keeps files."""
+
+
+class Nudge(Request[None], frozen=True):
+    pass
+
+
+class ReadTaskLog(Request[bytes], frozen=True):
+    """What an attempt printed. The node that ran it answers."""
+
+    job: Name
+    attempt: Name
