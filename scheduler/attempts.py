@@ -1,0 +1,135 @@
+"""Starting and ending attempts, and what each ending means for the rest of the step."""
+
+from dataclasses import dataclass, field
+
+from dfswire.clock import AwakeTimer, Clock
+from dfswire.events import AttemptAssigned, AttemptEnded, EventLog
+from dfswire.messages.jobs import AttemptState, JobSpec
+from dfswire.messages.tasks import TaskFailure, TaskResult
+from dfswire.messages.workers import Launch
+from dfswire.text import count_of
+from dfswire.topology import NEAREST_FIRST, locality
+from scheduler.jobs.step import StepRun
+from scheduler.jobs.tasks import Attempt, TaskState
+from scheduler.workers import WorkerState
+
+MAX_FAILED_FETCHES = 10
+
+
+@dataclass
+class Attempts:
+    _epoch: int
+    _workers: dict[str, WorkerState]
+    _clock: Clock
+    _timer: AwakeTimer
+    _events: EventLog
+    to_nudge: dict[str, None] = field(default_factory=dict)
+    """Nodes that have orders to fetch."""
+
+    def start(
+        self, spec: JobSpec, step: StepRun, task: TaskState, worker: WorkerState, reason: str
+    ) -> None:
+        # With the epoch in its name, it shares no file with an earlier scheduler's attempts.
+        number = len(task.attempts) + 1
+        name = f"s{step.number + 1}-{task.kind}-{task.index:05}-e{self._epoch}-a{number}"
+        sources = step.map_output_nodes() if task.kind == "reduce" else ()
+        distances = [task.locality_on(worker), *(locality(worker.peer, s) for s in sources)]
+        farthest = max(distances, key=NEAREST_FIRST.index)
+        speculative, now_s = bool(task.running), self._timer.now_s()
+        attempt = Attempt(
+            f"{spec.job}-{name}", task, worker.peer, farthest, speculative,
+            self._clock.wall_s(), now_s,
+        )  # fmt: skip
+        task.attempts.append(attempt)
+        step.running[attempt.name] = worker.attempts[attempt.name] = attempt
+        step.review(task)
+        if farthest == "node":
+            step.last_local_start_s = now_s
+        is_last_step = step.number == len(spec.steps) - 1
+        worker.unconfirmed[attempt.name] = Launch(
+            attempt.name, step.describe(task), spec.interpreter, task.limits, is_last_step, sources
+        )
+        self.to_nudge[worker.name] = None
+        self._events.emit(AttemptAssigned(spec.job, attempt.name, worker.name, farthest, reason))
+
+    def end(self, step: StepRun, attempt: Attempt, state: AttemptState, reason: str) -> None:
+        """From now on, nothing that the attempt does or reports can count, unless it has won."""
+        if attempt.state == "running":
+            worker = self._workers[attempt.node.name]
+            del step.running[attempt.name], worker.attempts[attempt.name]
+            worker.unconfirmed.pop(attempt.name, None)
+            attempt.ended = self._clock.wall_s()
+            attempt.duration_s = self._timer.now_s() - attempt.started_s
+            if state == "killed":
+                self.to_nudge[worker.name] = None
+        attempt.state, attempt.reason = state, reason
+        step.review(attempt.task)
+        job, node = attempt.task.job, attempt.node.name
+        self._events.emit(AttemptEnded(job, attempt.name, node, state, reason))
+
+    def kill_all(self, step: StepRun, reason: str) -> None:
+        for attempt in list(step.running.values()):
+            self.end(step, attempt, "killed", reason)
+
+    def succeeded(self, step: StepRun, attempt: Attempt, result: TaskResult) -> None:
+        task, former = attempt.task, attempt.task.winner
+        attempt.result, task.winner, task.output_lost = result, attempt, False
+        self.end(step, attempt, "succeeded", "")
+        for twin in task.running:
+            self.end(step, twin, "killed", f"the attempt on {attempt.node.name} finished first")
+        if former:
+            self.end(step, former, "lost", former.reason)
+            self._rerun_reducers_that_differ(step, former, attempt)
+
+    def failed(self, spec: JobSpec, step: StepRun, attempt: Attempt, failure: TaskFailure) -> str:
+        """Returns why the job must fail, if it must."""
+        task, what = attempt.task, f"{attempt.task.kind} task {attempt.task.index}"
+        if len(spec.steps) > 1:
+            what += f" of step {step.number + 1}"
+        task.avoid.add(attempt.node.name)
+        if failure.lost_map_attempt:
+            task.failed_fetches += 1
+            self.end(step, attempt, "lost", failure.summary)
+            self._distrust_holder_of(step, failure.lost_map_attempt)
+            if task.failed_fetches < MAX_FAILED_FETCHES:
+                return ""
+            return f"{what} could not fetch its input in {MAX_FAILED_FETCHES} tries"
+        task.failures += 1
+        self.end(step, attempt, "failed", failure.summary)
+        if task.failures < task.limits.attempts:
+            return ""
+        nodes = ", ".join(a.node.name for a in task.attempts if a.state == "failed")
+        return f"{what} failed {count_of(task.failures, 'time')}, on {nodes}"
+
+    def lose_map_output(self, step: StepRun, node: str, reason: str) -> None:
+        """Reducers' output is safe in the DFS, as is that of a step with no reducers."""
+        for task in step.maps if step.reduces else ():
+            if task.is_done and task.winner and task.winner.node.name == node:
+                task.output_lost, task.winner.reason = True, f"its output was lost: {reason}"
+                step.review(task)
+
+    def _distrust_holder_of(self, step: StepRun, map_attempt: str) -> None:
+        """Finding its other outputs gone one by one would cost a reduce attempt each."""
+        for task in step.maps:
+            if task.is_done and task.winner and task.winner.name == map_attempt:
+                node = task.winner.node.name
+                task.avoid.add(node)
+                self.lose_map_output(step, node, f"a reducer could not fetch from {node}")
+
+    def _rerun_reducers_that_differ(self, step: StepRun, former: Attempt, rerun: Attempt) -> None:
+        """A mapper that uses chance sends records to other reducers the second time.
+
+        If some reducers kept the old output while others took the new, records would be lost or
+        doubled. So every reducer whose partition has changed starts again, finished or not.
+        """
+        reason = f"map task {rerun.task.index} ran again and gave it different input"
+        partitions = zip(
+            step.reduces, former.result.partitions, rerun.result.partitions, strict=True
+        )
+        for task, old, new in partitions:
+            if old.digest != new.digest:
+                winner, task.winner = task.winner, None
+                for attempt in task.running:
+                    self.end(step, attempt, "killed", reason)
+                if winner:
+                    self.end(step, winner, "lost", reason)

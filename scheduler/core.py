@@ -1,0 +1,221 @@
+"""The scheduler's decisions, with no I/O: beats, happenings and ticks go in, instructions come out.
+
+The core holds no socket, thread or sleep, and reads time only from the clock that it is handed.
+"""
+
+from typing import cast
+
+from dfswire.clock import AwakeTimer, Clock
+from dfswire.cluster.settings import Settings
+from dfswire.events import EventLog, JobChanged, NodeChanged, StepCommitted
+from dfswire.messages.jobs import EndJob, JobProgress, JobState, PublishStep
+from dfswire.messages.tasks import TaskFailure, TaskResult
+from dfswire.messages.workers import AttemptStatus, StepId, WorkerBeat, WorkerOrders
+from dfswire.topology import Peer
+from scheduler.attempts import Attempts
+from scheduler.instructions import (
+    EndRecorded,
+    Happening,
+    Instruction,
+    JobCannotGoOn,
+    JobRecorded,
+    KillRequested,
+    NudgeNode,
+    PlanStep,
+    StepPlanned,
+    StepPublished,
+)
+from scheduler.jobs.job import Job
+from scheduler.jobs.step import StepRun
+from scheduler.jobs.stragglers import stragglers
+from scheduler.jobs.tasks import Attempt, TaskState
+from scheduler.policy import DelayScheduling, TaskPolicy, WaitingJob, nearest
+from scheduler.workers import WorkerState
+
+
+class SchedulerCore:
+    def __init__(
+        self, epoch: int, settings: Settings, clock: Clock, policy: TaskPolicy | None = None
+    ) -> None:
+        self.tick_s = settings.timers.heartbeat_s / 4
+        self.events = EventLog(clock)
+        self.jobs: dict[str, Job] = {}
+        self._epoch = epoch
+        self._timers = settings.timers
+        self._clock = clock
+        self._timer = AwakeTimer(clock, longest_gap_s=2 * self.tick_s)
+        self._policy = policy or DelayScheduling(settings.timers.locality_wait_s)
+        # Expected nodes count as alive but full, so that a task waits for its data's node to call.
+        self._workers = {n.name: WorkerState(Peer(n.name, "", n.rack)) for n in settings.nodes}
+        self._attempts = Attempts(epoch, self._workers, clock, self._timer, self.events)
+        self._instructions: list[Instruction] = []
+
+    def handle(self, happening: Happening) -> list[Instruction]:
+        if isinstance(happening, JobRecorded):
+            if (name := happening.record.spec.job) not in self.jobs:
+                self.jobs[name] = Job(happening.record)
+                self._begin_next_step(self.jobs[name])
+        elif isinstance(happening, EndRecorded):
+            self.jobs.pop(happening.job, None)
+        elif (job := self.jobs.get(happening.job)) and not job.final_report:
+            self._advance(job, happening)
+        return self._dispatch()
+
+    def beat(self, beat: WorkerBeat) -> tuple[WorkerOrders, list[Instruction]]:
+        worker = self._workers.setdefault(beat.node.name, WorkerState(beat.node))
+        if worker.boot != beat.boot:
+            self._lose(worker, f"{worker.name} restarted")
+            worker.boot, worker.last_sequence = beat.boot, -1
+        if beat.sequence <= worker.last_sequence:
+            return WorkerOrders(), self._dispatch()  # A later beat has overtaken it.
+        worker.peer, worker.slots, worker.last_sequence = beat.node, beat.slots, beat.sequence
+        worker.liveness, worker.heard_s = "live", self._timer.now_s()
+        for status in beat.attempts:
+            if attempt := worker.attempts.get(status.attempt):
+                worker.unconfirmed.pop(attempt.name, None)
+                self._take_status(attempt, status)
+        instructions = self._dispatch(answering=worker.name)
+        unwanted = (s.attempt for s in beat.attempts if s.attempt not in worker.attempts)
+        over = (step for step in beat.steps if self._is_over(step))
+        orders = WorkerOrders(tuple(worker.unconfirmed.values()), tuple(unwanted), tuple(over))
+        return orders, instructions
+
+    def tick(self) -> list[Instruction]:
+        """Call every `tick_s`."""
+        now_s = self._timer.now_s()
+        for worker in self._workers.values():
+            silent_s = now_s - worker.heard_s
+            if worker.liveness == "live" and silent_s >= self._timers.stale_s:
+                worker.liveness = "stale"
+                for name in list(worker.unconfirmed):
+                    self._end_as_lost(worker.attempts[name], f"{worker.name} never took it up")
+            if worker.liveness == "stale" and silent_s >= self._timers.dead_s:
+                worker.liveness, reason = "dead", f"no heartbeat for {self._timers.dead_s:g} s"
+                self.events.emit(NodeChanged(worker.name, "dead", reason))
+                self._lose(worker, f"{worker.name} died")
+        self._assign()
+        self._back_up_stragglers()
+        return self._dispatch()
+
+    def progress(self, job: Job) -> JobProgress:
+        anyone = any(worker.liveness == "live" for worker in self._workers.values())
+        return job.progress(waiting_for="" if anyone else "a chunkserver to come alive")
+
+    # A job's life
+
+    def _advance(self, job: Job, happening: Happening) -> None:
+        match happening:
+            case StepPlanned(splits=splits):
+                number, now_s = job.steps_done, self._timer.now_s()
+                job.step = StepRun(job.name, number, job.spec.steps[number], splits, now_s)
+            case StepPublished() if job.publishing:
+                output = job.spec.output_of(job.steps_done)
+                self.events.emit(StepCommitted(job.name, job.steps_done, output))
+                job.published, job.publishing, job.step = job.publishing, None, None
+                self._begin_next_step(job)
+            case JobCannotGoOn(error=error):
+                self._conclude(job, "failed", error)
+            case KillRequested():
+                # A commit cannot be called back. If it is the last, the job has succeeded.
+                job.kill_requested = True
+                if not job.publishing:
+                    self._conclude(job, "killed", "it was killed")
+
+    def _begin_next_step(self, job: Job) -> None:
+        if job.steps_done == len(job.spec.steps):
+            self._conclude(job, "succeeded")
+        elif job.kill_requested:
+            self._conclude(job, "killed", "it was killed")
+        else:
+            self.events.emit(JobChanged(job.name, "running", f"step {job.steps_done + 1} begins"))
+            self._instructions.append(PlanStep(job.spec, job.steps_done))
+
+    def _take_status(self, attempt: Attempt, status: AttemptStatus) -> None:
+        job, step = self._job_and_step_of(attempt)
+        match status.outcome:
+            case None:
+                attempt.fraction_done = min(max(0, status.fraction_done), 1)
+            case TaskResult() as result:
+                self._attempts.succeeded(step, attempt, result)
+                if step.is_done:
+                    self._attempts.kill_all(step, "the step finished without it")
+                    job.publishing = report = job.report()
+                    winners = step.output_attempts()
+                    self._instructions.append(
+                        PublishStep(self._epoch, step.number, winners, report)
+                    )
+            case TaskFailure() as failure:
+                if why := self._attempts.failed(job.spec, step, attempt, failure):
+                    self._conclude(job, "failed", why, failure)
+
+    def _conclude(
+        self, job: Job, state: JobState, error: str = "", failure: TaskFailure | None = None
+    ) -> None:
+        if job.step:
+            self._attempts.kill_all(job.step, f"the job ended: {error}")
+        report = job.conclude(state, self._clock.wall_s(), error, failure)
+        self.events.emit(JobChanged(job.name, state, error or "its last step is published"))
+        self._instructions.append(EndJob(self._epoch, report))
+
+    def _is_over(self, step: StepId) -> bool:
+        job = self.jobs.get(step.job)
+        return job is None or job.final_report is not None or step.step < job.steps_done
+
+    # Slots
+
+    def _dispatch(self, answering: str = "") -> list[Instruction]:
+        """Fill the free slots, and hand over all that has been decided."""
+        self._assign()
+        nudged = [self._workers[name] for name in self._attempts.to_nudge if name != answering]
+        self._attempts.to_nudge.clear()
+        instructions, self._instructions = self._instructions, []
+        return instructions + [NudgeNode(worker.peer) for worker in nudged]
+
+    def _assign(self) -> None:
+        while jobs := self._waiting_jobs():
+            alive = [worker for worker in self._workers.values() if worker.liveness == "live"]
+            has_room = any(worker.free_slots for worker in alive)
+            choice = self._policy.choose(alive, jobs) if has_room else None
+            if choice is None:
+                return
+            task = cast(TaskState, choice.task)
+            job, worker = self.jobs[task.job], self._workers[choice.worker.name]
+            self._attempts.start(job.spec, cast(StepRun, job.step), task, worker, choice.reason)
+
+    def _waiting_jobs(self) -> list[WaitingJob]:
+        return [
+            WaitingJob(
+                job.name,
+                running_on=[attempt.node.name for attempt in step.running.values()],
+                waited_s=self._timer.now_s() - step.last_local_start_s,
+                retries=queue.retries,
+                fresh=queue,
+            )
+            for job in self.jobs.values()
+            if (step := job.active_step) and (queue := step.runnable())
+        ]
+
+    def _back_up_stragglers(self) -> None:
+        workers, now_s = self._workers.values(), self._timer.now_s()
+        silent = {worker.name for worker in workers if worker.liveness != "live"}
+        for job in self.jobs.values():
+            if step := job.active_step:
+                for slow, reason in stragglers(step, silent, now_s, self._timers.stale_s):
+                    shunned = silent | slow.task.avoid | {slow.node.name}
+                    if free := [w for w in workers if w.free_slots and w.name not in shunned]:
+                        worker = self._workers[nearest(slow.task, free).name]
+                        self._attempts.start(job.spec, step, slow.task, worker, reason)
+
+    def _lose(self, worker: WorkerState, reason: str) -> None:
+        for attempt in list(worker.attempts.values()):
+            self._end_as_lost(attempt, reason)
+        for job in self.jobs.values():
+            if job.active_step:
+                self._attempts.lose_map_output(job.active_step, worker.name, reason)
+
+    def _end_as_lost(self, attempt: Attempt, reason: str) -> None:
+        self._attempts.end(self._job_and_step_of(attempt)[1], attempt, "lost", reason)
+
+    def _job_and_step_of(self, running: Attempt) -> tuple[Job, StepRun]:
+        job = self.jobs[running.task.job]
+        return job, cast(StepRun, job.step)
