@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 from typing import BinaryIO
 
 from dfswire.errors import AlreadyExists
+from dfswire.messages.jobs import STAGING_CHUNK_BYTES
 from dfswire.messages.tasks import Counters, InputFile, MapOutput, Task, TaskResult
 from mrclient.engine.attempt import MEMORY_BYTES, Attempt
 from mrclient.engine.counters import add_counters
@@ -30,8 +31,8 @@ def run_inline(
     open_input: Opener,
     output_folder: Path,
     memory_bytes: int = MEMORY_BYTES,
-) -> Counters:
-    """Run the job, and make `output_folder` appear whole or not at all.
+) -> tuple[Counters, ...]:
+    """Run the job, make `output_folder` appear whole or not at all, and give each step's counters.
 
     An exception in user code propagates, with a note that names the record or key. What the job
     prints goes to stderr, because stdout is for results.
@@ -50,7 +51,7 @@ def run_inline(
         output = job.output_of(len(program.steps) - 1)
         (output / "_SUCCESS").touch()
         output.rename(output_folder)
-    return job.counters
+    return tuple(job.counters)
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,7 @@ class _InlineJob:
     def __init__(
         self, program: Program, inputs: Inputs, opener: Opener, staging: Path, memory_bytes: int
     ) -> None:
-        self.counters: Counters = {}
+        self.counters: list[Counters] = [{} for _ in program.steps]
         self._program = program
         self._inputs = inputs
         self._opener = opener
@@ -111,7 +112,7 @@ class _InlineJob:
             InputFile(f"{part.name} of step {step + 1}", str(part), part.stat().st_size)
             for part in sorted(self.output_of(step).iterdir())
         ]
-        return [(file, [file.size]) for file in files]
+        return [(file, staged_chunk_sizes(file.size)) for file in files]
 
     def _open_input(self, file: InputFile) -> BinaryIO:
         if Path(file.path).is_relative_to(self._staging):
@@ -141,8 +142,14 @@ class _InlineJob:
                 error.add_note(line)
             raise
         shutil.rmtree(context.scratch)
-        self.counters = add_counters(self.counters, result.counters)
+        self.counters[task.step] = add_counters(self.counters[task.step], result.counters)
         return result
+
+
+def staged_chunk_sizes(file_size: int) -> list[int]:
+    """The chunks that the file would have on a cluster, as a job's upload or inner output."""
+    starts = range(0, file_size, STAGING_CHUNK_BYTES)
+    return [min(STAGING_CHUNK_BYTES, file_size - start) for start in starts]
 
 
 def _attempt_name(task: Task) -> str:

@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping
 
-from dfswire.messages.tasks import Piece, Task
+from dfswire.errors import JobError
+from dfswire.messages.tasks import Piece, Task, TaskKind, TaskLimits
+from dfswire.text import MIB
 
 OLD_NAMES = {
     "mapreduce.job.id": "mapred.job.id",
@@ -20,6 +22,12 @@ OLD_NAMES = {
     "mapreduce.output.textoutputformat.separator": "mapred.textoutputformat.separator",
     "mapreduce.partition.keycomparator.options": "mapred.text.key.comparator.options",
     "mapreduce.partition.keypartitioner.options": "mapred.text.key.partitioner.options",
+    "mapreduce.map.maxattempts": "mapred.map.max.attempts",
+    "mapreduce.map.memory.mb": "mapred.job.map.memory.mb",
+    "mapreduce.map.speculative": "mapred.map.tasks.speculative.execution",
+    "mapreduce.reduce.maxattempts": "mapred.reduce.max.attempts",
+    "mapreduce.reduce.memory.mb": "mapred.job.reduce.memory.mb",
+    "mapreduce.reduce.speculative": "mapred.reduce.tasks.speculative.execution",
     "mapreduce.task.id": "mapred.tip.id",
     "mapreduce.task.ismap": "mapred.task.is.map",
     "mapreduce.task.partition": "mapred.task.partition",
@@ -61,3 +69,19 @@ def piece_settings(piece: Piece) -> dict[str, str]:
         "mapreduce.map.input.start": str(piece.start),
         "mapreduce.map.input.length": str(piece.end - piece.start),
     }
+
+
+def task_limits(settings: Mapping[str, str], kind: TaskKind) -> TaskLimits:
+    def number(name: str, default: float, least: int) -> int:
+        text = settings.get(name, str(int(default))).strip()
+        if not (text.isdecimal() and least <= int(text) < 2**40):
+            raise JobError(f"the setting {name} must be a whole number from {least}, not {text!r}")
+        return int(text)
+
+    usual = TaskLimits()
+    return TaskLimits(
+        memory_bytes=number(f"mapreduce.{kind}.memory.mb", usual.memory_bytes / MIB, 1) * MIB,
+        timeout_s=number("mapreduce.task.timeout", usual.timeout_s * 1000, 0) / 1000,
+        attempts=number(f"mapreduce.{kind}.maxattempts", usual.attempts, 1),
+        backups=settings.get(f"mapreduce.{kind}.speculative", "true").lower() != "false",
+    )

@@ -70,7 +70,7 @@ class MRJob:
     def run(cls) -> None:
         """Run the job as the command line says."""
         if not importing_script.get():
-            from mrclient.jobs.cluster import main  # Tasks should not pay for this import.
+            from mrclient.launch.command import main  # Tasks should not pay for this import.
 
             main(cls(sys.argv[1:]))
 

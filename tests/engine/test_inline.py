@@ -36,7 +36,9 @@ def test_inline_gives_the_same_bytes_as_tasks_do(fake_cluster, tmp_path, capsys)
     data, args = b"".join(b"%d\n" % n for n in range(1, 30)), ("--maps=3", "--reducers=2")
     program, output = fake_cluster.program(TWO_STEPS, *args), tmp_path / "new/output"
     before = process_state()
-    counters = run_inline(program, fake_cluster.store({"f": data}), fake_cluster.open_input, output)
+    *_, counters = run_inline(
+        program, fake_cluster.store({"f": data}), fake_cluster.open_input, output
+    )
     assert process_state() == before
     assert capsys.readouterr().out == ""
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 
 from dfswire.errors import JobError
 from dfswire.messages.tasks import Step
-from mrclient.engine.settings import current_name
+from mrclient.engine.settings import current_name, task_limits
 from mrclient.jobs.job import MRJob
 from mrclient.jobs.preparing.options import map_count, reducer_count
 from mrclient.jobs.step import UNSUPPORTED_HOOK_NAMES, MRStep
@@ -59,6 +59,8 @@ def _plan_step(job: MRJob, step: MRStep, number: int) -> tuple[Step, dict[str, s
         reducers=(1 if reducers is None else reducers) if step.has("reducer") else 0,
         maps=_count(settings, MAPS, map_count),
         reads_step=number - 1 if number else None,
+        map_limits=task_limits(settings, "map"),
+        reduce_limits=task_limits(settings, "reduce"),
     )
     return planned, settings
 

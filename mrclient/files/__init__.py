@@ -1,0 +1,1 @@
+"""The file system client. Start reading at `filesystem.py`."""

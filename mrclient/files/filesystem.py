@@ -1,0 +1,236 @@
+"""The file system as a Python program sees it."""
+
+import getpass
+import io
+import os
+from collections.abc import Callable, Iterator
+from typing import IO, TYPE_CHECKING, Any, Self
+
+from dfswire import paths
+from dfswire.cluster.home import NAMENODE, ClusterHome
+from dfswire.errors import BadRequest, NotAFolder, NotFound
+from dfswire.limits import PAGE_ITEMS, check_chunk_size, check_replication
+from dfswire.messages import Reply, Request, files
+from dfswire.messages.chunks import LocatedChunk
+from dfswire.messages.files import FileStatus, TrashEntry, WriteMode
+from dfswire.replicas.reader import ReplicaReader
+from dfswire.rpc.client import Caller, pauses
+from dfswire.rpc.network import CLIENT, Network
+from dfswire.text import MIB
+from mrclient.files import globbing
+from mrclient.files.leases import LeaseKeeper
+from mrclient.files.reading import FileReader
+from mrclient.files.sending import ChunkSender
+
+if TYPE_CHECKING:
+    from mrclient.files.writing import FileWriter
+
+PathLike = str | os.PathLike[str]
+
+READ_AHEAD_BYTES = MIB
+_WRITE_MODES: dict[str, WriteMode] = {"w": "overwrite", "x": "create", "a": "append"}
+
+
+def connect(home: PathLike | None = None, *, network: Network | None = None) -> "FileSystem":
+    """The file system of the cluster in the folder `home`, which by default is `DFS_HOME`."""
+    cluster = ClusterHome(home)
+    require_running(cluster, NAMENODE)
+    return FileSystem(Caller(cluster, CLIENT, network))
+
+
+def require_running(cluster: ClusterHome, daemon: str) -> None:
+    """Fail now, not after retries. While other daemons run, this one may just be restarting."""
+    for _ in pauses(cluster.timers.stale_s):
+        if cluster.find(daemon):
+            return
+        if cluster.is_down():
+            break
+    raise cluster.not_running(daemon)
+
+
+def current_user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # Containers often run under a number that has no name.
+        return str(os.getuid())
+
+
+class FileSystem:
+    """Paths may be absolute, relative to `/user/$USER`, or `dfs://` and `hdfs://` URLs.
+
+    Errors are `FileNotFoundError` and its kin. One instance may be shared between threads.
+    """
+
+    def __init__(self, caller: Caller) -> None:
+        self.caller = caller
+        self.user = current_user()
+        self.leases = LeaseKeeper(caller)
+        self._replicas = ReplicaReader(caller)
+        self._sender = ChunkSender(caller)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.caller.close()
+
+    def resolve(self, path: PathLike) -> str:
+        return paths.resolve(os.fspath(path), f"/user/{self.user}")
+
+    def ask(self, request: Request[Reply]) -> Reply:
+        return self.caller.ask(NAMENODE, request)
+
+    # Content
+
+    def open(
+        self,
+        path: PathLike,
+        mode: str = "r",
+        *,
+        encoding: str = "utf-8",
+        errors: str | None = None,
+        newline: str | None = None,
+        chunk_size: int | None = None,
+        replication: int | None = None,
+    ) -> IO[Any]:
+        """Like the built-in `open`, for the modes r, w, x and a, with or without b.
+
+        Writing makes missing parents, and takes effect when the file is closed. If a `with` block
+        raises, it takes no effect at all.
+        """
+        action = mode.replace("b", "", 1) if "b" in mode else mode.replace("t", "", 1)
+        if action == "r":
+            stream = io.BufferedReader(self.open_unbuffered(path), READ_AHEAD_BYTES)
+            return stream if "b" in mode else io.TextIOWrapper(stream, encoding, errors, newline)
+        if action not in _WRITE_MODES:
+            raise BadRequest(f"the mode must be r, w, x or a, with or without b, not {mode!r}")
+        from mrclient.files.writing import TextWriter
+
+        writer: Any = self.create(path, _WRITE_MODES[action], chunk_size, replication)
+        return writer if "b" in mode else TextWriter(writer, encoding, errors, newline)
+
+    def open_unbuffered(self, path: PathLike) -> FileReader:
+        opened = self.ask(files.OpenFile(self.resolve(path), self.caller.name))
+        return FileReader(self.caller, self._replicas, opened)
+
+    def read_through(
+        self,
+        path: PathLike,
+        write: Callable[[memoryview], object],
+        advance: Callable[[int], object] = lambda size: None,
+    ) -> None:
+        """Hand a whole file to `write`, piece by piece. A piece is valid only during its call."""
+        with self.open_unbuffered(path) as file:
+            file.copy_range(0, file.status.size, write, advance)
+
+    def create(
+        self,
+        path: PathLike,
+        mode: WriteMode = "create",
+        chunk_size: int | None = None,
+        replication: int | None = None,
+    ) -> "FileWriter":
+        from mrclient.files.writing import FileWriter  # Its thread pool is slow to import.
+
+        if chunk_size is not None:
+            check_chunk_size(chunk_size)
+        if replication is not None:
+            check_replication(replication)
+        lease = os.urandom(12).hex()
+        begin = files.BeginWrite(
+            lease, self.resolve(path), mode, self.user, chunk_size, replication
+        )
+        return FileWriter(self.caller, self.leases, self._sender, self._replicas, begin)
+
+    def chunks(self, path: PathLike) -> list[LocatedChunk]:
+        """A file's chunks in order, with the nodes that hold each."""
+        opened = self.ask(files.OpenFile(self.resolve(path), self.caller.name))
+        chunks = opened.chunks
+        while chunks and (end := chunks[-1].offset + chunks[-1].size) < opened.status.size:
+            chunks += self.ask(files.LocateChunks(opened.status.id, end, self.caller.name))
+        return chunks
+
+    # Looking
+
+    def stat(self, path: PathLike) -> FileStatus:
+        return self.ask(files.Stat(self.resolve(path)))
+
+    def find(self, path: PathLike) -> FileStatus | None:
+        """Like `stat`, but None if there is nothing there."""
+        try:
+            return self.stat(path)
+        except (NotFound, NotAFolder):
+            return None
+
+    def exists(self, path: PathLike) -> bool:
+        return self.find(path) is not None
+
+    def scandir(self, path: PathLike = ".") -> Iterator[FileStatus]:
+        """A folder's entries, sorted by name and fetched a page at a time."""
+        folder, after = self.resolve(path), ""
+        while True:
+            page = self.ask(files.ListFolder(folder, after))
+            yield from page
+            if len(page) < PAGE_ITEMS:
+                return
+            after = page[-1].name
+
+    def listdir(self, path: PathLike = ".") -> list[str]:
+        return [entry.name for entry in self.scandir(path)]
+
+    def walk(self, path: PathLike) -> Iterator[FileStatus]:
+        """Everything below a folder, each folder just before its own entries."""
+        for entry in self.scandir(path):
+            yield entry
+            if entry.is_folder:
+                yield from self.walk(entry.path)
+
+    def files_at(self, top: FileStatus) -> Iterator[FileStatus]:
+        """`top` if it is a file, or else all the files below it."""
+        entries = self.walk(top.path) if top.is_folder else [top]
+        return (entry for entry in entries if not entry.is_folder)
+
+    def glob(self, pattern: PathLike) -> list[FileStatus]:
+        return globbing.glob(self, os.fspath(pattern))
+
+    # Changing
+
+    def mkdir(self, path: PathLike, *, parents: bool = False) -> None:
+        """With `parents`, missing ones are made too, and it is no error if the folder exists."""
+        folder = self.resolve(path)
+        if not parents and folder.rpartition("/")[0] == self.resolve("."):
+            self.mkdir(".", parents=True)  # Users should not have to make their own home.
+        self.ask(files.MakeFolder(folder, self.user, parents))
+
+    def rename(self, source: PathLike, target: PathLike, *, overwrite: bool = False) -> None:
+        self.ask(files.Rename(self.resolve(source), self.resolve(target), overwrite))
+
+    def remove(self, path: PathLike, *, recursive: bool = False, skip_trash: bool = False) -> None:
+        """Move a file or an empty folder to the trash; with `recursive`, any folder."""
+        self.ask(files.Remove(self.resolve(path), recursive, skip_trash))
+
+    def touch(self, path: PathLike) -> None:
+        try:
+            self.ask(files.Touch(self.resolve(path)))
+        except NotFound:
+            self.create(path).close()
+
+    def set_replication(self, path: PathLike, replication: int) -> None:
+        check_replication(replication)
+        self.ask(files.SetReplication(self.resolve(path), replication))
+
+    def trash(self) -> Iterator[TrashEntry]:
+        after = 0
+        while page := self.ask(files.ListTrash(after)):
+            yield from page
+            after = page[-1].number
+
+    def restore(self, path: PathLike, target: PathLike | None = None) -> None:
+        """Bring back from the trash what was last removed from `path`."""
+        self.ask(files.Restore(self.resolve(path), self.resolve(target or path), self.user))
+
+    def empty_trash(self) -> None:
+        self.ask(files.EmptyTrash())

@@ -1,0 +1,56 @@
+"""Hadoop's globs: `*`, `?`, `[a-z]`, `[^a]` and `{a,b}`."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from typing import TYPE_CHECKING
+
+from dfswire.errors import BadRequest
+from dfswire.messages.files import FileStatus
+
+if TYPE_CHECKING:
+    from mrclient.files.filesystem import FileSystem
+
+MAX_ALTERNATIVES = 1000
+_INNERMOST_BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
+
+
+def alternatives(pattern: str) -> list[str]:
+    """The patterns without braces that `pattern` stands for."""
+    done, pending = [], [pattern]
+    while pending:
+        pattern = pending.pop()
+        if braces := _INNERMOST_BRACES.search(pattern):
+            before, after = pattern[: braces.start()], pattern[braces.end() :]
+            pending += [before + choice + after for choice in braces[1].split(",")]
+        else:
+            done.append(pattern)
+        if len(done) + len(pending) > MAX_ALTERNATIVES:
+            raise BadRequest(f"a glob may stand for at most {MAX_ALTERNATIVES} alternatives")
+    return done
+
+
+def glob(fs: "FileSystem", pattern: str) -> list[FileStatus]:
+    """What matches, sorted by path. A name that exists as it is written matches only itself."""
+    if exact := fs.find(pattern):
+        return [exact]
+    matches = {
+        status.path: status
+        for choice in alternatives(pattern)
+        for status in _matches(fs, fs.resolve(choice))
+    }
+    return [matches[path] for path in sorted(matches)]
+
+
+def _matches(fs: "FileSystem", pattern: str) -> Iterator[FileStatus]:
+    if exact := fs.find(pattern):
+        yield exact
+    elif re.search(r"[*?\[]", pattern):
+        folder_pattern, name = posixpath.split(pattern)
+        for folder in _matches(fs, folder_pattern):
+            if exact := fs.find(posixpath.join(folder.path, name)):
+                yield exact
+            elif folder.is_folder and re.search(r"[*?\[]", name):
+                wanted = name.replace("[^", "[!")
+                yield from (e for e in fs.scandir(folder.path) if fnmatchcase(e.name, wanted))

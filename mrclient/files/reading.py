@@ -1,0 +1,121 @@
+"""Reading a file: find the chunk that holds an offset, and have the replica reader fetch it."""
+
+import io
+import os
+from bisect import bisect_right
+from collections.abc import Callable
+from operator import attrgetter
+from typing import TYPE_CHECKING
+
+from dfswire.cluster.home import NAMENODE
+from dfswire.errors import BadRequest, DataUnavailable, NotFound
+from dfswire.messages.chunks import LocatedChunk
+from dfswire.messages.files import LocateChunks, OpenedFile
+from dfswire.replicas.checksums import BLOCK_BYTES
+from dfswire.replicas.reader import ReplicaReader
+from dfswire.rpc.client import Caller, pauses
+from dfswire.text import MIB
+
+if TYPE_CHECKING:
+    from _typeshed import WriteableBuffer
+
+
+COPY_BYTES = 8 * MIB
+
+
+class FileReader(io.RawIOBase):
+    """The file as it was when opened. Later appends do not show, and renames do not matter."""
+
+    mode = "rb"
+
+    def __init__(self, caller: Caller, replicas: ReplicaReader, opened: OpenedFile) -> None:
+        self.status = opened.status
+        self._caller = caller
+        self._replicas = replicas
+        self._chunks = opened.chunks
+        self._position = 0
+
+    def __repr__(self) -> str:
+        return f"<FileReader {self.status.path!r}>"
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        position = offset + (0, self._position, self.status.size)[whence]
+        if position < 0:
+            raise BadRequest("cannot seek to before the start", self.status.path)
+        self._position = position
+        return position
+
+    def readall(self) -> bytes:
+        content = bytearray(max(0, self.status.size - self._position))
+        rest = memoryview(content)
+        while rest:
+            rest = rest[self.readinto(rest) :]
+        return bytes(content)
+
+    def readinto(self, buffer: "WriteableBuffer") -> int:
+        view = memoryview(buffer).cast("B")[: max(0, self.status.size - self._position)]
+        if not view:
+            return 0
+        try:
+            count = self._read_within(self._current_chunk(), view)
+        except DataUnavailable:
+            count = self._read_afresh(view)
+        self._position += count
+        return count
+
+    def copy_range(
+        self,
+        start: int,
+        end: int,
+        write: Callable[[memoryview], object],
+        advance: Callable[[int], object] = lambda size: None,
+    ) -> None:
+        self.seek(start)
+        buffer = memoryview(bytearray(min(COPY_BYTES, max(0, end - start))))
+        while size := self.readinto(buffer[: end - self._position]):
+            write(buffer[:size])
+            advance(size)
+
+    def _read_afresh(self, view: memoryview) -> int:
+        """The replicas may have moved since we asked, or their nodes may just be restarting."""
+        for _ in pauses(self._caller.home.timers.stale_s):
+            self._chunks = []
+            chunk = self._current_chunk()
+            try:
+                return self._read_within(chunk, view)
+            except DataUnavailable as error:
+                fault = str(error)
+            if chunk.holders and all(h.state in ("dead", "damaged") for h in chunk.holders):
+                break
+        raise DataUnavailable(fault, self.status.path)
+
+    def _read_within(self, chunk: LocatedChunk, view: memoryview) -> int:
+        """Only whole blocks can be verified, so a part of one is read by way of a spare buffer."""
+        offset = self._position - chunk.offset
+        skip, left = offset % BLOCK_BYTES, chunk.size - offset
+        direct = left if len(view) >= left else len(view) - len(view) % BLOCK_BYTES
+        if direct and not skip:
+            self._replicas.read_into(view[:direct], chunk, offset)
+            return direct
+        block = memoryview(bytearray(min(BLOCK_BYTES, left + skip)))
+        self._replicas.read_into(block, chunk, offset - skip)
+        wanted = block[skip : skip + len(view)]
+        view[: len(wanted)] = wanted
+        return len(wanted)
+
+    def _current_chunk(self) -> LocatedChunk:
+        index = bisect_right(self._chunks, self._position, key=attrgetter("offset")) - 1
+        if index >= 0 and self._position < self._chunks[index].offset + self._chunks[index].size:
+            return self._chunks[index]
+        request = LocateChunks(self.status.id, self._position, self._caller.name)
+        try:
+            self._chunks = self._caller.ask(NAMENODE, request)
+        except NotFound as error:
+            raise NotFound(str(error), self.status.path) from None
+        return self._chunks[0]

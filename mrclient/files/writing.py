@@ -1,0 +1,197 @@
+"""Writing a file: cut what is written into chunks, and send each while the next one fills.
+
+A chunk stays in memory until it is sealed. That is what lets a broken pipeline be answered by
+simply sending the chunk again, even if it came from a pipe.
+"""
+
+import io
+import mmap
+import warnings
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from types import TracebackType
+from typing import TYPE_CHECKING
+
+from dfswire.cluster.home import NAMENODE
+from dfswire.errors import DfsError
+from dfswire.messages.files import AbortWrite, BeginWrite, FinishWrite
+from dfswire.replicas.reader import ReplicaReader
+from dfswire.rpc.client import Caller
+from dfswire.text import MIB
+from mrclient.files.leases import LeaseKeeper
+from mrclient.files.reading import FileReader
+from mrclient.files.sending import ChunkSender
+
+if TYPE_CHECKING:
+    from _typeshed import ReadableBuffer
+
+MAX_BUFFERED_BYTES = 128 * MIB
+"""Or one chunk, if chunks are larger than this."""
+MAX_CHUNKS_IN_FLIGHT = 4
+READ_BYTES = 8 * MIB
+
+
+class FileWriter(io.BufferedIOBase):
+    """The file appears, or the append takes effect, on `close`. Anything else leaves no trace."""
+
+    mode = "wb"
+    _lease = ""  # Until the NameNode has granted one.
+
+    def __init__(
+        self,
+        caller: Caller,
+        leases: LeaseKeeper,
+        sender: ChunkSender,
+        replicas: ReplicaReader,
+        request: BeginWrite,
+    ) -> None:
+        grant = caller.ask(NAMENODE, request)
+        leases.keep(request.lease)
+        self.path = request.path
+        self.chunk_size = grant.chunk_size
+        self._caller, self._leases, self._sender = caller, leases, sender
+        self._lease = request.lease
+        self._most_buffers = min(MAX_CHUNKS_IN_FLIGHT, MAX_BUFFERED_BYTES // grant.chunk_size) or 1
+        self._threads = ThreadPoolExecutor(self._most_buffers, "write")
+        self._in_flight: deque[tuple[Future[None], memoryview]] = deque()
+        self._buffer = self._new_buffer()
+        self._buffer_offset, self._filled = grant.offset, 0
+        if grant.tail:
+            with FileReader(caller, replicas, grant.tail) as old_content:
+                old_content.seek(grant.offset)
+                self.write_from(old_content)
+        self._size_before = self.tell() if grant.tail else None
+
+    def writable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self._buffer_offset + self._filled
+
+    def write(self, data: "ReadableBuffer") -> int:
+        rest = memoryview(data).cast("B")
+        size = len(rest)
+        with self._all_or_nothing():
+            while rest:
+                room = self._room()[: len(rest)]
+                room[:] = rest[: len(room)]
+                self._filled += len(room)
+                rest = rest[len(room) :]
+        return size
+
+    def write_from(
+        self,
+        source: io.RawIOBase | io.BufferedIOBase,
+        progress: Callable[[int], object] = lambda size: None,
+    ) -> None:
+        """Write all that `source` has left, reading it straight into the chunk's buffer."""
+        with self._all_or_nothing():
+            while (size := source.readinto(self._room()[:READ_BYTES])) != 0:
+                if size is None:
+                    raise BlockingIOError("the input is in non-blocking mode")
+                self._filled += size
+                progress(size)
+
+    def close(self) -> None:
+        if self.closed:
+            return
+        if self.tell() == self._size_before:
+            self.abort()  # Nothing was appended, so the old tail need not be rewritten.
+            return
+        with self._all_or_nothing():
+            if self._filled:
+                last_chunk = self._buffer[: self._filled]
+                self._sender.send(self._lease, self.path, self._buffer_offset, last_chunk)
+            for sending, _ in self._in_flight:
+                sending.result()
+            self._caller.ask(NAMENODE, FinishWrite(self._lease, self.tell()))
+        self._release()
+
+    def abort(self) -> None:
+        """Give the write up. The file stays as it was, or does not come to be."""
+        if not self.closed:
+            self._release()
+            with suppress(DfsError):  # Failing that, the lease runs out, with the same effect.
+                self._caller.ask(NAMENODE, AbortWrite(self._lease), retry_s=0, timeout_s=1)
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        if kind:
+            self.abort()
+        self.close()
+
+    def __del__(self) -> None:
+        # Python would close it. But it may be the wreck of a program that failed half way.
+        if self._lease and not self.closed:
+            self._release()
+            message = f"{self.path} was never closed, so it was not written; use `with`"
+            warnings.warn(message, RuntimeWarning, stacklevel=2)
+
+    def _room(self) -> memoryview:
+        """The free part of the chunk being filled. A full chunk is sent on its way first."""
+        if self._filled == self.chunk_size:
+            sending = self._threads.submit(
+                self._sender.send, self._lease, self.path, self._buffer_offset, self._buffer
+            )
+            self._in_flight.append((sending, self._buffer))
+            self._buffer_offset, self._filled = self.tell(), 0
+            if len(self._in_flight) < self._most_buffers:
+                self._buffer = self._new_buffer()
+            else:
+                oldest, self._buffer = self._in_flight.popleft()
+                oldest.result()
+        return self._buffer[self._filled :]
+
+    def _new_buffer(self) -> memoryview:
+        # Unlike a bytearray, it takes memory only as it fills, so small files stay cheap.
+        return memoryview(mmap.mmap(-1, self.chunk_size, flags=mmap.MAP_PRIVATE))
+
+    @contextmanager
+    def _all_or_nothing(self) -> Iterator[None]:
+        if self.closed:
+            raise ValueError(f"{self.path} is closed")
+        try:
+            yield
+        except BaseException:
+            self.abort()
+            raise
+
+    def _release(self) -> None:
+        self._leases.drop(self._lease)
+        self._threads.shutdown(wait=False, cancel_futures=True)
+        self._buffer_offset, self._filled, self._buffer = self.tell(), 0, memoryview(b"")
+        self._in_flight.clear()
+        super().close()
+
+
+class TextWriter(io.TextIOWrapper):
+    """Text on top of a `FileWriter`, and like it all or nothing."""
+
+    def __init__(
+        self, writer: FileWriter, encoding: str, errors: str | None, newline: str | None
+    ) -> None:
+        self._writer = writer
+        try:
+            super().__init__(writer, encoding, errors, newline)  # type: ignore[arg-type]
+        except BaseException:
+            writer.abort()
+            raise
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        if kind:
+            self._writer.abort()
+        self.close()
+
+    def __del__(self) -> None:
+        """Leaves it to the writer, which refuses to publish a file that no one closed."""

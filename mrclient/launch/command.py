@@ -1,0 +1,71 @@
+"""A job as a command: what `dfs run job.py` and `python job.py` both do with its options."""
+
+import json
+import shutil
+import sys
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from dfswire.errors import NotFound
+from dfswire.messages.jobs import JobReport
+from dfswire.text import printable
+from mrclient.engine.counters import add_counters
+from mrclient.engine.program import Program
+from mrclient.jobs.generator import program_of
+from mrclient.jobs.job import MRJob
+from mrclient.launch.display import ProgressDisplay, summarize
+from mrclient.launch.inputs import Dfs
+from mrclient.launch.runs import run_in_process, run_on_cluster
+from mrclient.terminal import run_command
+
+
+def main(job: MRJob) -> None:
+    """For `python job.py`, which runs inline unless told otherwise."""
+    run_command(job.arg_parser.prog, lambda: run_job(job, default_runner="inline"))
+
+
+def run_job(job: MRJob, default_runner: str) -> None:
+    run_program(program_of(job), job.options, default_runner)
+
+
+def run_program(program: Program, options: Namespace, default_runner: str) -> None:
+    run = run_in_process if (options.runner or default_runner) == "inline" else run_on_cluster
+    if not options.args and sys.stdin.isatty():
+        print("reading the input from the keyboard; end it with Ctrl-D", file=sys.stderr)
+    with (
+        _Reporting(options.report) as display,
+        run(program, options.args, options.output_dir, display, Dfs()) as finished,
+    ):
+        if finished.output is None:
+            for open_part in finished.parts:
+                with open_part() as part:
+                    shutil.copyfileobj(part, sys.stdout.buffer)
+            sys.stdout.flush()
+    report = finished.report
+    seconds = (report.ended or report.started) - report.started
+    where = f"; its output is in {finished.output}" if finished.output else ""
+    heading = f"{report.name} ({report.job}) succeeded in {seconds:.1f} s{where}"
+    print(*map(printable, [heading, *summarize(report)]), sep="\n", file=sys.stderr)
+
+
+def report_as_json(report: JobReport) -> dict[str, Any]:
+    counters = add_counters(*report.step_counters)
+    return {**msgspec.to_builtins(report), "counters": counters}
+
+
+class _Reporting(ProgressDisplay):
+    """Also writes the file that `--report` asks for, whether or not the job succeeds."""
+
+    def __init__(self, report_file: str | None) -> None:
+        super().__init__()
+        self._file = Path(report_file) if report_file else None
+        if self._file and (self._file.is_dir() or not self._file.parent.is_dir()):
+            raise NotFound("--report needs a file in a local folder that exists", report_file)
+
+    def ended(self, report: JobReport) -> None:
+        super().ended(report)
+        if self._file:
+            self._file.write_text(json.dumps(report_as_json(report), indent=2) + "\n")

@@ -1,0 +1,45 @@
+"""How a command ends: a fault is one line on stderr and exit status 1, never a traceback."""
+
+import os
+import signal
+import sys
+from collections.abc import Callable
+from typing import NoReturn
+
+from dfswire.errors import DfsError, JobError
+from dfswire.text import printable
+
+
+def describe_error(error: OSError) -> str:
+    if isinstance(error, JobError):
+        return "\n".join(map(printable, str(error).split("\n")))
+    if isinstance(error, DfsError) or not error.strerror:
+        return printable(str(error))
+    return printable(f"{error.filename}: {error.strerror}" if error.filename else error.strerror)
+
+
+def run_command(name: str, command: Callable[[], object]) -> None:
+    """Returns only if the command succeeds."""
+    # So that `kill` cleans up as Ctrl-C does: no half-written file, no job left running.
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        command()
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        print(f"{name}: interrupted", file=sys.stderr)
+        _exit_now(130)
+    except BrokenPipeError:
+        _exit_now(141)  # The reader, such as `head`, has seen enough.
+    except OSError as error:
+        if getattr(error, "__notes__", None):
+            raise  # It arose in an inline job's own code, where the traceback is the explanation.
+        print(f"{name}: {describe_error(error)}", file=sys.stderr)
+        sys.exit(1)
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
+def _exit_now(status: int) -> NoReturn:
+    """Python would first wait for threads, which may be retrying a node that is not there."""
+    sys.stderr.flush()
+    os._exit(status)

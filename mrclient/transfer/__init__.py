@@ -1,0 +1,1 @@
+"""Copying whole files and folders: into the DFS, out of it, and within it."""

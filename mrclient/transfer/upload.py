@@ -1,0 +1,141 @@
+"""Copying into the DFS, from local files or from the DFS itself.
+
+The whole copy is planned and checked first, so that a bad name or a clash stops it before the
+first byte. Each file then appears whole, or not at all.
+"""
+
+import io
+import os
+import posixpath
+import stat
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from dfswire import paths
+from dfswire.errors import AlreadyExists, BadRequest, IsAFolder, NotAFolder
+from dfswire.limits import check_chunk_count
+from dfswire.messages.files import FileStatus, WriteMode
+from mrclient.files.filesystem import FileSystem
+from mrclient.files.targets import targets_for
+from mrclient.transfer.batch import Advance, FileCopy
+
+STDIN = "-"
+
+Opener = Callable[[], io.RawIOBase | io.BufferedIOBase]
+
+
+class Entry(NamedTuple):
+    relative_path: str
+    """Below the source. Empty for the source itself."""
+    open: Opener | None
+    """None for a folder."""
+    size: int | None = None
+    original: FileStatus | None = None
+
+
+class Source(NamedTuple):
+    name: str
+    """What it is called when it is copied into a folder."""
+    entries: list[Entry]
+
+
+def open_local(path: str) -> io.FileIO:
+    return io.FileIO(sys.stdin.fileno(), closefd=False) if path == STDIN else io.FileIO(path)
+
+
+def local_source(path: str) -> Source:
+    if path == STDIN:
+        return Source("", [Entry("", partial(open_local, path))])
+    if not path:
+        raise BadRequest("the local path is empty")  # Python would take it for the current folder.
+    return Source(os.path.basename(os.path.abspath(path)), list(_local_entries(Path(path), "", ())))
+
+
+def dfs_source(fs: FileSystem, top: FileStatus) -> Source:
+    def entry(status: FileStatus) -> Entry:
+        opener = None if status.is_folder else partial(fs.open_unbuffered, status.path)
+        return Entry(status.path[len(top.path) :].lstrip("/"), opener, status.size, status)
+
+    below = fs.walk(top.path) if top.is_folder else ()
+    return Source(top.name, [entry(status) for status in (top, *below)])
+
+
+@dataclass(frozen=True)
+class Upload:
+    fs: FileSystem
+    overwrite: bool = False
+    chunk_size: int | None = None
+    replication: int | None = None
+
+    def prepare(self, sources: Sequence[Source], destination: str) -> list[FileCopy]:
+        """Check everything, make the folders, and return the copies that remain to be run."""
+        targets = targets_for(self.fs, [source.name for source in sources], destination)
+        planned: list[tuple[Entry, str]] = []
+        for source, target in zip(sources, targets, strict=True):
+            merging = self.fs.exists(target)
+            for entry in source.entries:
+                path = posixpath.join(target, entry.relative_path).rstrip("/")
+                self._check(entry, path, merging)
+                planned.append((entry, path))
+        for entry, path in planned:
+            if entry.open is None:
+                self.fs.mkdir(path, parents=True)
+        return [
+            FileCopy(entry.size, partial(self._copy, entry, entry.open, path))
+            for entry, path in planned
+            if entry.open
+        ]
+
+    def _check(self, entry: Entry, path: str, may_exist: bool) -> None:
+        paths.split(path)
+        if entry.original and paths.is_within(path, entry.original.path):
+            raise BadRequest(f"cannot copy this onto or into itself ({path})", entry.original.path)
+        if entry.open and entry.size:
+            default = self.fs.caller.home.settings.chunk_size
+            check_chunk_count(entry.size, self._layout(entry)[0] or default, path)
+        if may_exist and (existing := self.fs.find(path)):
+            if not self.overwrite:
+                raise AlreadyExists("this already exists; use -f to replace it", path)
+            if existing.is_folder and entry.open:
+                raise IsAFolder("a folder cannot be replaced by a file; remove it first", path)
+            if not existing.is_folder and not entry.open:
+                raise NotAFolder("a file cannot be replaced by a folder; remove it first", path)
+
+    def _layout(self, entry: Entry) -> tuple[int | None, int | None]:
+        """The chunk size and replication: as asked, or else as the original has them."""
+        if entry.original is None:
+            return self.chunk_size, self.replication
+        return (
+            self.chunk_size or entry.original.chunk_size,
+            self.replication or entry.original.replication,
+        )
+
+    def _copy(self, entry: Entry, opener: Opener, path: str, advance: Advance) -> None:
+        mode: WriteMode = "overwrite" if self.overwrite else "create"
+        with opener() as source, self.fs.create(path, mode, *self._layout(entry)) as writer:
+            writer.write_from(source, advance)
+
+
+def _local_entries(path: Path, relative: str, ancestors: tuple[Path, ...]) -> Iterator[Entry]:
+    """Links are followed, since the DFS has none."""
+    status = path.stat()
+    if not os.access(path, os.R_OK):
+        raise PermissionError(13, "Permission denied", str(path))
+    opener: Opener = partial(io.FileIO, path)
+    if stat.S_ISDIR(status.st_mode):
+        if (real := path.resolve()) in ancestors:
+            raise BadRequest("this link leads back to a folder that holds it", str(path))
+        yield Entry(relative, None)
+        for child in sorted(path.iterdir()):
+            below = posixpath.join(relative, child.name)
+            yield from _local_entries(child, below, (*ancestors, real))
+    elif stat.S_ISREG(status.st_mode):
+        yield Entry(relative, opener, status.st_size)
+    elif not relative:
+        yield Entry(relative, opener)  # A pipe that the user named, such as `<(command)`.
+    else:
+        raise BadRequest("this is neither a file nor a folder; move it away first", str(path))
