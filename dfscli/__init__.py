@@ -1,0 +1,1 @@
+"""The `dfs` command: parsing and printing, and nothing else."""

@@ -1,0 +1,1 @@
+"""The laboratory: a whole cluster on one machine, and ways to watch it and break it."""

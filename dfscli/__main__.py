@@ -1,0 +1,3 @@
+from dfscli.main import main
+
+main()

@@ -1,0 +1,95 @@
+"""Kinds of argument and option that several commands share."""
+
+import posixpath
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from itertools import islice
+from typing import Any
+
+import click
+from click.shell_completion import CompletionItem
+
+from dfswire.errors import DfsError, NotFound, NotRunning, TryAgain
+from dfswire.limits import MAX_REPLICATION, PAGE_ITEMS, check_chunk_size
+from dfswire.messages.files import FileStatus
+from dfswire.text import parse_size, printable
+from mrclient.files.filesystem import FileSystem, connect
+from mrclient.terminal import describe_error
+
+
+class _Size(click.ParamType[int]):
+    name = "size"
+
+    def __init__(self, check: Callable[[int], None] = lambda size: None) -> None:
+        self._check = check
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
+        try:
+            size = parse_size(str(value))
+            self._check(size)
+        except ValueError as error:
+            self.fail(str(error), param, ctx)
+        return size
+
+
+class _DfsPath(click.ParamType[str]):
+    name = "path"
+
+    def shell_complete(
+        self, ctx: click.Context, param: click.Parameter, incomplete: str
+    ) -> list[CompletionItem]:
+        folder, start = posixpath.split(incomplete)
+        try:
+            entries = (e for e in connect().scandir(folder or ".") if e.name.startswith(start))
+            names = [e.name + "/" * e.is_folder for e in islice(entries, PAGE_ITEMS)]
+        except DfsError:
+            return []
+        return [CompletionItem(posixpath.join(folder, n)) for n in names if printable(n) == n]
+
+
+SIZE = _Size()
+CHUNK_SIZE = _Size(check_chunk_size)
+REPLICATION = click.IntRange(1, MAX_REPLICATION)
+DFS_PATH = _DfsPath()
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+human_option = click.option("-h", "--human", is_flag=True, help="Sizes in KiB, MiB and GiB.")
+force_option = click.option("-f", "--force", is_flag=True, help="Replace files that exist.")
+paths_argument = click.argument("paths", nargs=-1, required=True, type=DFS_PATH)
+
+
+def matches(fs: FileSystem, pattern: str) -> list[FileStatus]:
+    """What a path or glob names. It is an error if that is nothing."""
+    if found := fs.glob(pattern):
+        return found
+    fs.stat(pattern)  # Raises, with the precise reason.
+    raise NotFound("no such file or folder", fs.resolve(pattern))
+
+
+def all_matches(fs: FileSystem, patterns: Iterable[str]) -> list[FileStatus]:
+    return [status for pattern in patterns for status in matches(fs, pattern)]
+
+
+def for_each_match(
+    fs: FileSystem,
+    patterns: Iterable[str],
+    action: Callable[[FileStatus], object],
+    missing_ok: bool = False,
+) -> None:
+    """Like Unix commands, go on past a path that is refused, and exit with 1 at the end."""
+    for pattern in patterns:
+        with going_on_after_errors():
+            for status in fs.glob(pattern) if missing_ok else matches(fs, pattern):
+                with going_on_after_errors():
+                    action(status)
+
+
+@contextmanager
+def going_on_after_errors() -> Iterator[None]:
+    try:
+        yield
+    except (NotRunning, TryAgain):
+        raise  # The next path would only wait as long, for the same answer.
+    except DfsError as error:
+        click.echo(f"dfs: {describe_error(error)}", err=True)
+        click.get_current_context().meta["failed"] = True

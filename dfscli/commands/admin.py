@@ -1,0 +1,125 @@
+"""Operating a cluster."""
+
+from pathlib import Path
+
+import click
+import msgspec
+
+from dfscli.arguments import force_option, json_option
+from dfscli.printing import say, show, show_json, show_table
+from dfslab.local.cluster import LocalCluster
+from dfslab.local.status import node_state
+from dfswire.messages.admin import EnterSafeMode, GetReport, LeaveSafeMode, SetRetiring
+from dfswire.text import count_of, format_size
+from mrclient import admin as operations
+from mrclient.files.filesystem import connect
+from mrclient.inspection.usage import cluster_space
+
+
+@click.group()
+def admin() -> None:
+    """Report, balance, decommission, safe mode, backup and restore."""
+
+
+@admin.command()
+@json_option
+def report(as_json: bool) -> None:
+    """Show the nodes, the space and the health of the chunks."""
+    found = connect().ask(GetReport())
+    space = cluster_space(found)
+    if as_json:
+        nodes = [{**msgspec.to_builtins(node), "state": node_state(node)} for node in found.nodes]
+        show_json({**msgspec.to_builtins(found), "nodes": nodes, "space": space})
+        return
+    show(f"Space      {format_size(space.used)} used, {format_size(space.free)} free")
+    show(
+        f"Chunks     {found.chunks:,} in all, {found.missing_chunks:,} missing, "
+        f"{found.chunks_to_repair:,} to repair, "
+        f"{count_of(found.damaged_replicas, 'damaged replica')}"
+    )
+    writes, orders = count_of(found.open_writes, "open file"), found.pending_orders
+    show(f"Under way  {writes}, {count_of(orders, 'order')} to copy, verify or delete")
+    show(f"Safe mode  {found.safe_mode.explanation if found.safe_mode else 'off'}")
+    show("")
+    show_table(
+        ["Node", "Rack", "State", ">Replicas", ">Used", ">Free", ">Silent", ""],
+        (
+            [
+                *(node.name, node.rack, node_state(node), f"{node.disk.replicas:,}"),
+                *(format_size(node.disk.used_bytes), format_size(node.disk.free_bytes)),
+                *(f"{node.silent_s:.1f} s", node.disk.fault),
+            ]
+            for node in sorted(found.nodes, key=lambda node: node.name)
+        ),
+    )
+
+
+@admin.command()
+@click.argument("action", type=click.Choice(["get", "enter", "leave", "wait"]), default="get")
+def safemode(action: str) -> None:
+    """Show, enter or leave the read-only mode, or wait for it to end.
+
+    Leaving keeps any chunks that the metadata does not know, as files in /lost+found.
+    """
+    fs = connect()
+    if action == "enter":
+        fs.ask(EnterSafeMode())
+    elif action == "leave" and (found := fs.ask(LeaveSafeMode())):
+        say(f"Kept {count_of(found, 'unknown chunk')} in /lost+found.")
+    elif action == "wait":
+        operations.await_end_of_safe_mode(fs)
+    mode = fs.ask(GetReport()).safe_mode
+    show(f"Safe mode is ON: {mode.explanation}" if mode else "Safe mode is OFF")
+
+
+@admin.command()
+@click.option("--cancel", is_flag=True, help="Put the node back in service.")
+@click.argument("node")
+def decommission(node: str, cancel: bool) -> None:
+    """Copy a node's chunks elsewhere, and return when the node can go."""
+    fs = connect()
+    if cancel:
+        fs.ask(SetRetiring(node, retiring=False))
+        say(f"{node} is back in service.")
+        return
+    for chunks_left in operations.decommission(fs, node):
+        say(f"{count_of(chunks_left, 'chunk')} to go")
+    say(f"{node} is retired: no chunk needs it. Stop it with `dfs cluster kill {node}`.")
+
+
+@admin.command()
+@click.option(
+    "--threshold",
+    type=click.FloatRange(0, 100),
+    default=10,
+    show_default=True,
+    help="How far a node may be from its fair share, in percent of that share.",
+)
+def balance(threshold: float) -> None:
+    """Move replicas from fuller nodes to emptier ones."""
+    moved: list[int] = []
+    for sizes in operations.balance(connect(), threshold / 100):
+        moved += sizes
+        say(f"moving {count_of(len(sizes), 'replica')}, {format_size(sum(sizes))}")
+    say(f"Balanced, after moving {count_of(len(moved), 'replica')} ({format_size(sum(moved))}).")
+
+
+@admin.command()
+@force_option
+@click.argument("file", type=click.Path(path_type=Path, readable=False))
+def backup(file: Path, force: bool) -> None:
+    """Save the metadata, but not the chunks, to a local file."""
+    operations.back_up_metadata(connect(), file, force)
+    say(f"Saved the metadata to {file}.")
+
+
+@admin.command()
+@click.argument("file", type=click.Path(path_type=Path, readable=False))
+def restore(file: Path) -> None:
+    """Replace a stopped cluster's metadata by a backup.
+
+    No chunk that is newer than the backup is deleted. If there are any, the cluster starts in safe
+    mode.
+    """
+    set_aside = LocalCluster().restore_metadata(file)
+    say(f"Restored. The metadata that was there is in {set_aside}. Now run `dfs cluster up`.")

@@ -1,0 +1,164 @@
+"""Running a cluster on this machine."""
+
+import sys
+from contextlib import closing
+
+import click
+
+from dfscli.arguments import CHUNK_SIZE, REPLICATION, json_option
+from dfscli.printing import say, show, show_json, show_table
+from dfslab.local.cluster import LocalCluster
+from dfslab.local.creation import new_settings
+from dfslab.local.status import cluster_status
+from dfswire.cluster.home import NAMENODE, SCHEDULER, ClusterHome, default_folder
+from dfswire.errors import BadRequest, DfsError
+from dfswire.text import count_of, format_size
+
+
+@click.command()
+def demo() -> None:
+    """Put real data on a temporary cluster, and run a job on it."""
+    from dfslab.demo.tour import tour
+
+    with closing(tour()) as lines:
+        for line in lines:
+            print(line, flush=True)
+
+
+@click.group()
+def cluster() -> None:
+    """Start, stop, grow and disturb the cluster in DFS_HOME."""
+
+
+def _complete_target(context: click.Context, param: click.Parameter, start: str) -> list[str]:
+    try:
+        home = ClusterHome()
+    except DfsError:
+        return []
+    names = {*home.daemons(), *(node.rack for node in home.settings.nodes)}
+    return sorted(name for name in names if name.startswith(start))
+
+
+targets_argument = click.argument(
+    "targets",
+    nargs=-1,
+    required=True,
+    metavar="NODE|RACK|namenode|scheduler...",
+    shell_complete=_complete_target,
+)
+
+
+@cluster.command()
+@click.option("--racks", type=click.IntRange(1), help="[default: 3]")
+@click.option("--nodes-per-rack", type=click.IntRange(1), help="[default: 2]")
+@click.option("--chunk-size", type=CHUNK_SIZE, help="For new files.  [default: 64M]")
+@click.option("--replication", type=REPLICATION, help="For new files.  [default: 3]")
+def up(
+    racks: int | None, nodes_per_rack: int | None, chunk_size: int | None, replication: int | None
+) -> None:
+    """Start the cluster, making it first if there is none."""
+    wanted = new_settings(racks, nodes_per_rack, chunk_size, replication)
+    local = LocalCluster.create(default_folder(), wanted)
+    settings = local.home.settings
+    rack_count = len({node.rack for node in settings.nodes})
+    shape = f"{count_of(len(settings.nodes), 'node')} on {count_of(rack_count, 'rack')}"
+    if racks not in (None, rack_count) or (
+        nodes_per_rack and nodes_per_rack * rack_count != len(settings.nodes)
+    ):
+        raise BadRequest(
+            f"this cluster has {shape}; grow it with `dfs cluster add`, or set DFS_HOME to make "
+            "another",
+            str(local.home.folder),
+        )
+    local.set_defaults(chunk_size or settings.chunk_size, replication or settings.replication)
+    local.up()
+    say(f"The cluster is up: {shape}, in {local.home.folder}")
+    if safe_mode := cluster_status(local.home).safe_mode:
+        say(f"It is in safe mode, and read-only: {safe_mode}")
+
+
+@cluster.command()
+def down() -> None:
+    """Stop every daemon and task. The data stays."""
+    LocalCluster().down()
+    say("The cluster is stopped. Its data will be there after `dfs cluster up`.")
+
+
+@cluster.command()
+@click.option("--yes", is_flag=True, help="Do not ask.")
+def destroy(yes: bool) -> None:
+    """Stop the cluster and delete all of its data."""
+    local = LocalCluster()
+    if not yes:
+        say(f"Delete the cluster in {local.home.folder}, with all of its files? [y/N]")
+        if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+            raise BadRequest("nothing was deleted; answer y, or pass --yes")
+    local.destroy()
+    say("The cluster is gone.")
+
+
+@cluster.command()
+@json_option
+def status(as_json: bool) -> None:
+    """Show each daemon's process, and what the NameNode thinks of each node."""
+    found = cluster_status(ClusterHome())
+    if as_json:
+        show_json(found)
+        return
+    show(f"Cluster in {found.home}")
+    masters = ((NAMENODE, found.namenode), (SCHEDULER, found.scheduler))
+    rows: list[list[object]] = [
+        [name, "", d.process, "", "", "", d.pid, d.url] for name, d in masters
+    ]
+    rows += [
+        [n.name, n.rack, n.process, n.state, n.replicas, format_size(n.used_bytes), n.pid, n.url]
+        for n in found.nodes
+    ]
+    show_table(["Daemon", "Rack", "Process", "State", ">Replicas", ">Used", ">Pid", "URL"], rows)
+    if found.safe_mode:
+        show(f"Safe mode: {found.safe_mode}")
+
+
+@cluster.command()
+@click.option("--rack", required=True, metavar="RACK", help="An old rack or a new one, such as r4.")
+def add(rack: str) -> None:
+    """Add a chunkserver, start it, and print its name."""
+    show(LocalCluster().add_node(rack))
+
+
+@cluster.command()
+@targets_argument
+def kill(targets: tuple[str, ...]) -> None:
+    """End daemons without warning, as `kill -9` does."""
+    local = LocalCluster()
+    local.kill(*targets)
+    say(f"Killed {', '.join(local.select(*targets))}.")
+
+
+@cluster.command()
+@targets_argument
+def start(targets: tuple[str, ...]) -> None:
+    """Start daemons that are stopped."""
+    local = LocalCluster()
+    local.start(*targets)
+    say(f"Started {', '.join(local.select(*targets))}.")
+
+
+@cluster.command()
+@targets_argument
+def pause(targets: tuple[str, ...]) -> None:
+    """Freeze daemons and their tasks, so that they neither answer nor refuse."""
+    local = LocalCluster()
+    local.require_running(*targets)
+    local.pause(*targets)
+    say(f"Paused {', '.join(local.select(*targets))}.")
+
+
+@cluster.command()
+@targets_argument
+def resume(targets: tuple[str, ...]) -> None:
+    """Let paused daemons run again."""
+    local = LocalCluster()
+    local.require_running(*targets)
+    local.resume(*targets)
+    say(f"Resumed {', '.join(local.select(*targets))}.")

@@ -1,0 +1,72 @@
+"""Checking the health of files."""
+
+from collections import Counter
+
+import click
+
+from dfscli.arguments import DFS_PATH, all_matches, json_option
+from dfscli.printing import say, show, show_json
+from dfswire.text import count_of, format_size
+from mrclient.files.filesystem import connect
+from mrclient.inspection.checking import LOST, ChunkHealth, FileHealth, check_files, settled_report
+
+
+@click.command()
+@click.option("--verify", is_flag=True, help="Have every replica read and checked.")
+@click.option("--chunks", is_flag=True, help="Show all chunks, also of healthy files in folders.")
+@json_option
+@click.argument("paths", nargs=-1, type=DFS_PATH)
+def fsck(paths: tuple[str, ...], verify: bool, chunks: bool, as_json: bool) -> None:
+    """Check that files have their replicas, and show where those lie.
+
+    Exits with 1 if any data is missing or corrupt.
+    """
+    fs = connect()
+    report = settled_report(fs)
+    tally: Counter[str] = Counter()
+    checked: list[FileHealth] = []
+    for top in all_matches(fs, paths or ["/"]):
+        for file in check_files(fs, report, top, verify):
+            tally.update(files=1, bytes=file.size, chunks=len(file.chunks))
+            tally[file.condition] += 1
+            if as_json:
+                checked.append(file)
+            else:
+                _show_file(file, every_chunk=chunks or not top.is_folder)
+    healthy = not any(tally[condition] for condition in LOST)
+    if as_json:
+        show_json({"healthy": healthy, "files": checked})
+    else:
+        _show_summary(tally, healthy)
+    if report.safe_mode:
+        say(f"The cluster is in safe mode: {report.safe_mode.explanation}")
+    if not healthy:
+        raise SystemExit(1)
+
+
+def _show_file(file: FileHealth, every_chunk: bool) -> None:
+    if every_chunk or file.condition != "healthy":
+        size, chunks = format_size(file.size), count_of(len(file.chunks), "chunk")
+        show(f"{file.path}: {file.condition}; {size} in {chunks}, replication {file.replication}")
+        for chunk in file.chunks:
+            if every_chunk or chunk.condition in LOST:
+                show(f"  {chunk.id:<16}{format_size(chunk.size):>10}  {_whereabouts(chunk)}")
+
+
+def _whereabouts(chunk: ChunkHealth) -> str:
+    groups = {"": chunk.replicas, " (damaged)": chunk.damaged, " (silent)": chunk.unreachable}
+    places = [f"{r.rack}/{r.node}{note}" for note, replicas in groups.items() for r in replicas]
+    return "  ".join(places) or "no replica"
+
+
+def _show_summary(tally: Counter[str], healthy: bool) -> None:
+    files, chunks = count_of(tally["files"], "file"), count_of(tally["chunks"], "chunk")
+    troubles = {
+        "missing": "with missing data",
+        "corrupt": "with corrupt data",
+        "under-replicated": "with too few replicas",
+        "one rack": "on a single rack",
+    }
+    found = "".join(f"; {tally[key]:,} {words}" for key, words in troubles.items() if tally[key])
+    verdict = "HEALTHY" if healthy else "DAMAGED"
+    show(f"{verdict}: {files}, {format_size(tally['bytes'])} in {chunks}{found}")

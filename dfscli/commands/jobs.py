@@ -1,0 +1,128 @@
+"""Running jobs, and looking at them."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from dfscli.arguments import json_option
+from dfscli.printing import say, show, show_json, show_table, time_text
+from dfswire.messages.jobs import ListJobs
+from dfswire.text import printable
+from mrclient.files.filesystem import connect
+from mrclient.jobs.loading import load_script
+from mrclient.launch import history
+from mrclient.launch.command import report_as_json, run_job
+from mrclient.launch.display import summarize
+
+
+@click.command(context_settings={"allow_interspersed_args": False})
+@click.argument("script", type=click.Path(path_type=Path, readable=False), metavar="JOB.py")
+@click.argument("arguments", nargs=-1, type=click.Path(readable=False), metavar="[INPUT]...")
+def run(script: Path, arguments: tuple[str, ...]) -> None:
+    """Run a job on the cluster.
+
+    An INPUT is a file, a folder or a glob: in the DFS with dfs://, local with file://, or else
+    whichever of the two exists. Options come after JOB.py, and `dfs run JOB.py --help` lists them
+    all, the job's own too. The usual ones:
+
+    \b
+      -o DIR          publish the results in this new folder, not on stdout
+      --maps N        map tasks (default: one for each chunk)
+      --reducers N    reduce tasks (default: 1)
+      -r inline       run in this process, with no cluster
+      --report FILE   save the counters and attempts as JSON
+    """
+    run_job(load_script(script, arguments), default_runner="dfs")
+
+
+@click.group()
+def job() -> None:
+    """List, inspect and kill jobs. JOB is an id, its last number, or `last`."""
+
+
+job_argument = click.argument("name", metavar="JOB")
+
+
+@job.command("list")
+@json_option
+def list_jobs(as_json: bool) -> None:
+    """List running and past jobs."""
+    jobs = connect().ask(ListJobs())
+    if as_json:
+        show_json(jobs)
+        return
+    show_table(
+        ["Job", "State", "Started", ">Took", "Name"],
+        (
+            [
+                j.job,
+                j.state,
+                time_text(j.started),
+                j.ended and f"{j.ended - j.started:.1f} s",
+                j.name,
+            ]
+            for j in jobs
+        ),
+    )
+
+
+@job.command("show")
+@json_option
+@job_argument
+def show_job(name: str, as_json: bool) -> None:
+    """Show a job's counters, and every attempt at its tasks."""
+    report = history.report_of(connect(), name)
+    if as_json:
+        show_json(report_as_json(report))
+        return
+    show(f"{report.name} ({report.job}): {report.state}" + f": {report.error}" * bool(report.error))
+    for line in summarize(report):
+        show(line)
+    if report.failure:
+        for line in (report.failure.traceback or report.failure.summary).split("\n"):
+            show(line)
+    show("")
+    show_table(
+        [">Step", "Task", "Node", "Locality", "State", ">Took", ""],
+        (
+            [
+                *(a.step + 1, f"{a.kind} {a.task}" + " (backup)" * a.speculative),
+                *(
+                    a.node,
+                    a.locality,
+                    a.state,
+                    a.ended and f"{a.ended - a.started:.1f} s",
+                    a.reason,
+                ),
+            ]
+            for a in report.attempts
+        ),
+    )
+
+
+@job.command()
+@job_argument
+def logs(name: str) -> None:
+    """Print what a job's tasks printed."""
+    fs = connect()
+    for attempt, log in history.logs_of(fs, history.report_of(fs, name)):
+        task = f"step {attempt.step + 1}, {attempt.kind} {attempt.task}"
+        if log is None:
+            say(f"the log of {task} is on {attempt.node}, which does not answer")
+        elif log:
+            show(f"==> {task}, on {attempt.node} ({attempt.state}) <==")
+            for line in log.decode(errors="replace").removesuffix("\n").split("\n"):
+                print("\t".join(map(printable, line.split("\t"))))
+
+
+@job.command()
+@job_argument
+def kill(name: str) -> None:
+    """Stop a job. It publishes nothing."""
+    report = history.kill(connect(), name)
+    if report.state == "killed":
+        say(f"{report.job} was killed.")
+    else:
+        say(f"{report.job} had already {report.state}.")
+        sys.exit(1)

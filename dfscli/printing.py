@@ -1,0 +1,68 @@
+"""Results go to stdout and messages to stderr. No control character in a name gets through."""
+
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+import msgspec
+
+from dfswire.text import format_size, printable
+
+
+def show(line: str) -> None:
+    print(printable(line))
+
+
+def say(message: str) -> None:
+    sys.stdout.flush()
+    print(printable(message), file=sys.stderr)
+
+
+def show_json(value: object) -> None:
+    import json  # It escapes all but ASCII, which msgspec's encoder does not.
+
+    print(json.dumps(msgspec.to_builtins(value), indent=2).replace("\x7f", "\\u007f"))
+
+
+def show_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """A heading that starts with `>` aligns its column to the right."""
+    cells = [[heading.lstrip(">") for heading in headings]]
+    cells += [[printable("-" if cell is None else str(cell)) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        padded = (
+            cell.rjust(width) if heading.startswith(">") else cell.ljust(width)
+            for cell, width, heading in zip(row, widths, headings, strict=True)
+        )
+        print("  ".join(padded).rstrip())
+
+
+def size_text(size: int, human: bool) -> str:
+    return format_size(size) if human else str(size)
+
+
+def time_text(seconds: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(seconds))
+
+
+@contextmanager
+def progress_bar(label: str, total_bytes: int | None) -> Iterator[Callable[[int], None]]:
+    """Gives a function that advances the bar. There is a bar only on a terminal."""
+    if not sys.stderr.isatty():
+        yield lambda size: None
+        return
+    from rich import progress
+    from rich.console import Console
+
+    with progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.DownloadColumn(binary_units=True),
+        progress.TransferSpeedColumn(),
+        progress.TimeRemainingColumn(elapsed_when_finished=True),
+        console=Console(stderr=True),
+        redirect_stdout=False,
+    ) as bars:
+        bar = bars.add_task(printable(label), total=total_bytes)
+        yield lambda size: bars.advance(bar, size)

@@ -1,0 +1,1 @@
+"""`dfs demo`: real data on a temporary cluster, and a job that runs where the data lies."""

@@ -1,0 +1,66 @@
+"""The demo itself. It uses only what any program could."""
+
+import json
+import time
+from collections.abc import Generator, Iterator
+
+from dfslab.datasets import airline_names, open_flights
+from dfslab.demo.mean_delay import MeanDelay
+from dfslab.local.cluster import temporary_cluster
+from dfswire.cluster.settings import NodeSettings
+from dfswire.messages.chunks import LocatedChunk, chunk_name
+from dfswire.text import KIB, format_size
+from mrclient.files.filesystem import FileSystem, connect
+from mrclient.jobs.generator import program_of
+from mrclient.launch.display import ProgressDisplay, summarize
+from mrclient.launch.inputs import Dfs
+from mrclient.launch.runs import run_on_cluster
+
+PATH = "/flights.csv"
+CHUNK_BYTES = 512 * KIB
+
+
+def tour() -> Generator[str, None, None]:
+    """Run the demo, giving each line to show as soon as it is known."""
+    yield "1. Start a temporary cluster"
+    started = time.monotonic()
+    with temporary_cluster() as cluster, connect(cluster.home.folder) as fs:
+        nodes = cluster.home.settings.nodes
+        racks = len({node.rack for node in nodes})
+        yield (
+            f"   A NameNode, a scheduler and {len(nodes)} chunkservers on {racks} racks, "
+            f"each a process, up in {time.monotonic() - started:.1f} s."
+        )
+        yield f"\n2. Put all flights from New York in 2013, in chunks of {format_size(CHUNK_BYTES)}"
+        with open_flights() as flights, fs.create(PATH, chunk_size=CHUNK_BYTES) as file:
+            file.write_from(flights)
+        yield from _replica_grid(fs.chunks(PATH), nodes)
+        yield "\n3. Run a job: mean arrival delay for each carrier, in minutes"
+        yield from _run_job(fs)
+    yield "\nThe cluster is gone. For one that lasts, run `dfs cluster up`."
+
+
+def _replica_grid(chunks: list[LocatedChunk], nodes: tuple[NodeSettings, ...]) -> Iterator[str]:
+    yield f"   {'chunk':<14}{'size':>9}   replicas (rack/node)"
+    for chunk in chunks:
+        holders = {holder.node.name for holder in chunk.holders}
+        cells = (f"{n.rack}/{n.name}" if n.name in holders else "." for n in nodes)
+        name, size = chunk_name(chunk.replica.chunk), format_size(chunk.size)
+        yield f"   {name:<14}{size:>9}   " + " ".join(f"{cell:^8}" for cell in cells).rstrip()
+    spread = sum(len({holder.node.rack for holder in chunk.holders}) > 1 for chunk in chunks)
+    yield f"   {spread} of {len(chunks)} chunks would survive the loss of any one rack."
+
+
+def _run_job(fs: FileSystem) -> Iterator[str]:
+    program = program_of(MeanDelay([]))
+    with (
+        ProgressDisplay() as display,
+        run_on_cluster(program, [f"dfs://{PATH}"], None, display, Dfs(fs)) as finished,
+        finished.parts[0]() as output,
+    ):
+        means = [[json.loads(field) for field in line.split(b"\t")] for line in output]
+    names = airline_names()
+    for carrier, minutes in sorted(means, key=lambda pair: pair[1]):
+        yield f"   {carrier}  {names[carrier]:<28}{minutes:>11.6f}"
+    yield ""
+    yield from (f" {line}" for line in summarize(finished.report))

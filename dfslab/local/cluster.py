@@ -1,0 +1,240 @@
+"""Starting, stopping and disturbing the daemons of a cluster on this machine."""
+
+import fcntl
+import os
+import re
+import signal
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from itertools import count
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import psutil
+from msgspec.structs import replace
+
+from dfslab.local import processes
+from dfslab.local.creation import (
+    check_local_disk,
+    check_node_count,
+    create_cluster,
+    new_settings,
+    remove_cluster,
+)
+from dfswire.cluster.formats import write_json
+from dfswire.cluster.home import LOG_FILE, NAMENODE, SCHEDULER, SETTINGS_FILE, ClusterHome
+from dfswire.cluster.presence import sole_use_of
+from dfswire.cluster.settings import NodeSettings, Settings
+from dfswire.errors import BadRequest, Busy, DfsError, NotFound, NotRunning, TryAgain
+from dfswire.messages.admin import GetReport, ReadEvents
+from dfswire.rpc.client import Caller, pauses
+from namenode.metadata.backup import restore_backup
+
+REAL_SEAMS = "dfslab.local.seams:real_seams"
+START_TIMEOUT_S = 300
+
+
+class LocalCluster:
+    """`seams` names a function like `dfslab.local.seams.real_seams`, as `module:function`."""
+
+    def __init__(self, folder: Path | None = None, seams: str = REAL_SEAMS) -> None:
+        self.home = ClusterHome(folder)
+        self._seams = seams
+
+    @classmethod
+    def create(cls, folder: Path, settings: Settings, seams: str = REAL_SEAMS) -> "LocalCluster":
+        """The cluster in `folder`, which is made with `settings` if there is none yet."""
+        check_local_disk(folder)
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+        with _one_command_at_a_time(folder):
+            if not (folder / SETTINGS_FILE).exists():
+                create_cluster(folder, settings)
+        return cls(folder, seams)
+
+    def select(self, *targets: str) -> list[str]:
+        """The daemons that these names of nodes, racks, `namenode` and `scheduler` stand for."""
+        daemons: list[str] = []
+        for target in targets:
+            rack = [node.name for node in self.home.settings.nodes if node.rack == target]
+            if not rack and target not in self.home.daemons():
+                raise NotFound(
+                    f"there is no node or rack called {target}; see `dfs cluster status`"
+                )
+            daemons += rack or [target]
+        return list(dict.fromkeys(daemons))
+
+    def process(self, daemon: str) -> psutil.Process | None:
+        presence = self.home.find(daemon)
+        return processes.process_of(presence.pid) if presence else None
+
+    def require_running(self, *targets: str) -> None:
+        if not self._processes(*targets):
+            raise self.home.not_running(targets[0])
+
+    def up(self) -> None:
+        """Returns when a put would succeed, or the cluster waits for an operator in safe mode."""
+        self.start(*self.home.daemons())
+
+    def down(self) -> None:
+        with _one_command_at_a_time(self.home.folder):
+            processes.end(self._processes(*self.home.daemons()), signal.SIGTERM)
+
+    def destroy(self) -> None:
+        self.down()
+        remove_cluster(self.home)
+
+    def start(self, *targets: str) -> None:
+        daemons = self.select(*targets)
+        check_local_disk(self.home.folder)
+        with _one_command_at_a_time(self.home.folder):
+            self.resume(*daemons)
+            launched = self._launch([daemon for daemon in daemons if not self.home.find(daemon)])
+            failures = {
+                name: why for name, pid in launched.items() if (why := self._await(name, pid))
+            }
+            if NAMENODE in failures:  # The rest would be of no use, so leave things as they were.
+                processes.end(self._processes(*launched), signal.SIGTERM)
+        if failures:
+            reasons = (f"{name} did not start: {why}" for name, why in failures.items())
+            raise NotRunning("; ".join(reasons))
+        self._await_reports()
+
+    def kill(self, *targets: str) -> None:
+        processes.end(self._processes(*targets), signal.SIGKILL)
+
+    def pause(self, *targets: str) -> None:
+        processes.pause(self._processes(*targets))
+
+    def resume(self, *targets: str) -> None:
+        processes.resume(self._processes(*targets))
+
+    def add_node(self, rack: str) -> str:
+        """Add a chunkserver to a rack, old or new, and start it. Returns its name."""
+        rack = f"r{rack}" if rack.isdecimal() else rack
+        if not re.fullmatch(r"r[1-9][0-9]{0,3}", rack):
+            raise BadRequest(f"racks are called r1, r2 and so on, not {rack!r}")
+        with self._changing_settings() as settings:
+            check_node_count(len(settings.nodes) + 1)
+            names = (f"{rack}n{number}" for number in count(1))
+            name = next(name for name in names if name not in self.home.daemons())
+            self._save(replace(settings, nodes=(*settings.nodes, NodeSettings(name, rack))))
+        self.start(name)
+        return name
+
+    def set_defaults(self, chunk_size: int, replication: int) -> None:
+        """For the files that are written from now on."""
+        with self._changing_settings() as settings:
+            if (chunk_size, replication) != (settings.chunk_size, settings.replication):
+                self._require_stopped(NAMENODE, "to change its defaults")
+                self._save(replace(settings, chunk_size=chunk_size, replication=replication))
+
+    def restore_metadata(self, backup: Path) -> Path:
+        """Returns the folder in which the replaced metadata is kept."""
+        folder = self.home.folder_of(NAMENODE)
+        with _one_command_at_a_time(self.home.folder):
+            for daemon in (NAMENODE, SCHEDULER):
+                self._require_stopped(daemon, "to restore its metadata")
+            folder.mkdir(0o700, exist_ok=True)
+            with sole_use_of(folder):
+                return restore_backup(backup, folder, self.home.settings.cluster_id)
+
+    def _require_stopped(self, daemon: str, purpose: str) -> None:
+        if self.home.find(daemon):
+            raise Busy(f"the cluster is running; {purpose}, run `dfs cluster down` first")
+
+    @contextmanager
+    def _changing_settings(self) -> Iterator[Settings]:
+        with _one_command_at_a_time(self.home.folder):
+            self.home = ClusterHome(self.home.folder)
+            yield self.home.settings
+
+    def _save(self, settings: Settings) -> None:
+        write_json(self.home.folder / SETTINGS_FILE, settings)
+        self.home = ClusterHome(self.home.folder)
+
+    def _processes(self, *targets: str) -> list[psutil.Process]:
+        return [process for name in self.select(*targets) if (process := self.process(name))]
+
+    def _launch(self, daemons: list[str]) -> dict[str, int]:
+        if not daemons:
+            return {}
+        for daemon in daemons:
+            self.home.folder_of(daemon).mkdir(0o700, parents=True, exist_ok=True)
+        # -P, because the user may have a scheduler.py of their own in the current folder.
+        command = [sys.executable, "-P", "-m", "dfslab.local.launcher", str(self.home.folder)]
+        launcher = subprocess.run(
+            [*command, self._seams, *daemons],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            start_new_session=True,
+        )
+        if launcher.returncode:
+            raise DfsError(f"the daemons cannot be started: {_last_line(launcher.stderr)}")
+        return dict(zip(daemons, map(int, launcher.stdout.split()), strict=True))
+
+    def _await(self, daemon: str, pid: int) -> str:
+        """Wait until it listens. Returns why it never will, if so."""
+        process, log = processes.process_of(pid), self.home.folder_of(daemon) / LOG_FILE
+        for _ in pauses(START_TIMEOUT_S):
+            if self.home.find(daemon):
+                return ""
+            if processes.state_of(process) == "stopped":
+                text = log.read_text(errors="replace") if log.exists() else ""
+                return _last_line(text).rpartition("CRITICAL: ")[2] or f"it cannot write {log}"
+        return f"it is still not listening; see {log}"
+
+    def _await_reports(self) -> None:
+        """Wait until the daemons that can talk have found one another."""
+        with closing(Caller(self.home)) as caller:
+            for _ in pauses(START_TIMEOUT_S):
+                urls = {
+                    daemon: presence.url
+                    for daemon in self.home.daemons()
+                    if (presence := self.home.find(daemon))
+                    and processes.state_of(processes.process_of(presence.pid)) == "running"
+                }
+                if NAMENODE not in urls or _have_met(caller, urls):
+                    return
+        raise TryAgain("the daemons are running but have not found one another; see their logs")
+
+
+def _have_met(caller: Caller, urls: dict[str, str]) -> bool:
+    try:
+        if SCHEDULER in urls:
+            caller.ask(SCHEDULER, ReadEvents(2**62), retry_s=0)
+        nodes = caller.ask(NAMENODE, GetReport(), retry_s=0).nodes
+    except (TryAgain, NotRunning):
+        return False
+    ready = {(node.name, node.url) for node in nodes if node.reported and node.liveness == "live"}
+    return all(node in ready for node in urls.items() if node[0] not in (NAMENODE, SCHEDULER))
+
+
+@contextmanager
+def temporary_cluster(
+    settings: Settings | None = None, seams: str = REAL_SEAMS
+) -> Iterator[LocalCluster]:
+    """A running cluster in a folder of its own, which is gone when the block ends."""
+    with TemporaryDirectory(prefix="minidfs-") as folder:
+        cluster = LocalCluster.create(Path(folder), settings or new_settings(), seams)
+        try:
+            cluster.up()
+            yield cluster
+        finally:
+            cluster.down()
+
+
+@contextmanager
+def _one_command_at_a_time(folder: Path) -> Iterator[None]:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _last_line(text: str) -> str:
+    return text.strip().rpartition("\n")[2]

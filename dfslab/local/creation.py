@@ -1,0 +1,119 @@
+"""Making a cluster's folder, and removing it again."""
+
+import os
+import secrets
+import shutil
+import stat
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from dfswire.cluster.durable import replace_file, sync_path
+from dfswire.cluster.formats import write_json
+from dfswire.cluster.home import NAMENODE, SCHEDULER, SETTINGS_FILE, TOKEN_FILE, ClusterHome
+from dfswire.cluster.settings import FORMAT_VERSION, NodeSettings, Settings, Timers
+from dfswire.errors import AlreadyExists, BadRequest
+from dfswire.limits import check_chunk_size, check_replication
+from dfswire.text import MIB
+from mrclient.files.filesystem import current_user
+from namenode.metadata.database import DATABASE_FILE, create_database
+
+DEFAULT_RACKS = 3
+DEFAULT_NODES_PER_RACK = 2
+DEFAULT_CHUNK_BYTES = 64 * MIB
+DEFAULT_REPLICATION = 3
+MAX_NODES = 200
+
+OWN_NAMES = ("nodes", SCHEDULER, NAMENODE, TOKEN_FILE, SETTINGS_FILE)
+"""All that a cluster makes in its folder."""
+
+NETWORK_FILE_SYSTEMS = {
+    *("nfs", "nfs4", "cifs", "smb3", "smbfs", "afpfs", "webdav", "davfs", "afs", "ncpfs"),
+    *("ceph", "glusterfs", "lustre", "gpfs", "beegfs", "panfs", "9p", "drvfs", "vboxsf"),
+    *("sshfs", "rclone", "s3fs", "gcsfuse", "ceph-fuse", "gvfsd-fuse", "vmhgfs-fuse"),
+}
+
+
+def node_layout(racks: int, nodes_per_rack: int) -> tuple[NodeSettings, ...]:
+    check_node_count(racks * nodes_per_rack)
+    return tuple(
+        NodeSettings(f"r{rack}n{node}", f"r{rack}")
+        for rack in range(1, racks + 1)
+        for node in range(1, nodes_per_rack + 1)
+    )
+
+
+def check_node_count(count: int) -> None:
+    if not 1 <= count <= MAX_NODES:
+        raise BadRequest(f"a local cluster has from 1 to {MAX_NODES} nodes, not {count}")
+
+
+def new_settings(
+    racks: int | None = None,
+    nodes_per_rack: int | None = None,
+    chunk_size: int | None = None,
+    replication: int | None = None,
+    timers: Timers | None = None,
+) -> Settings:
+    settings = Settings(
+        FORMAT_VERSION,
+        cluster_id=secrets.token_hex(8),
+        chunk_size=DEFAULT_CHUNK_BYTES if chunk_size is None else chunk_size,
+        replication=DEFAULT_REPLICATION if replication is None else replication,
+        nodes=node_layout(racks or DEFAULT_RACKS, nodes_per_rack or DEFAULT_NODES_PER_RACK),
+        timers=timers or Timers(),
+    )
+    check_chunk_size(settings.chunk_size)
+    check_replication(settings.replication)
+    return settings
+
+
+def check_local_disk(folder: Path) -> None:
+    """SQLite's write-ahead log needs shared memory and locks that network file systems fake."""
+    real = folder.resolve()
+    mounts = [m for m in psutil.disk_partitions(all=True) if real.is_relative_to(m.mountpoint)]
+    # Of mounts on one folder, the last hides the others.
+    kind = max(reversed(mounts), key=lambda m: len(m.mountpoint)).fstype if mounts else ""
+    if kind.removeprefix("fuse.") in NETWORK_FILE_SYSTEMS:
+        raise BadRequest(
+            f"this is on a network file system ({kind}), where the metadata would not be safe; "
+            "set DFS_HOME to a folder on a local disk",
+            str(folder),
+        )
+
+
+def create_cluster(folder: Path, settings: Settings) -> None:
+    if clashes := [name for name in OWN_NAMES if os.path.lexists(folder / name)]:
+        raise AlreadyExists(
+            f"this holds {', '.join(clashes)} but no {SETTINGS_FILE}, so it is left untouched; "
+            "set DFS_HOME to another folder",
+            str(folder),
+        )
+    # A folder that others use, such as /tmp, keeps its mode. All that we make in it is private.
+    if not any(folder.iterdir()) and not folder.stat().st_mode & stat.S_ISVTX:
+        folder.chmod(0o700)
+    for name in ("nodes", NAMENODE, SCHEDULER):
+        (folder / name).mkdir(0o700)
+    replace_file(folder / TOKEN_FILE, secrets.token_urlsafe(32).encode() + b"\n")
+    database = folder / NAMENODE / DATABASE_FILE
+    create_database(database, settings.cluster_id, current_user(), time.time())
+    write_json(folder / SETTINGS_FILE, settings)  # Last: with this, the cluster exists.
+    sync_path(folder.parent)
+
+
+def remove_cluster(home: ClusterHome) -> None:
+    """Safe: the user has confirmed, and `create_cluster` made each of these names itself.
+
+    A link is removed but not followed, since we did not make what it leads to.
+    """
+    nodes = [home.folder_of(node.name) for node in home.settings.nodes]
+    for path in (*nodes, *(home.folder / name for name in OWN_NAMES if name != "nodes")):
+        if path.is_dir() and not path.is_symlink():
+            shutil.rmtree(path)
+        else:
+            path.unlink(missing_ok=True)
+    for folder in (home.folder / "nodes", home.folder):
+        with suppress(OSError):  # It holds something that is not ours.
+            folder.rmdir()

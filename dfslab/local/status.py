@@ -1,0 +1,88 @@
+"""A local cluster at a glance: its processes, and what the NameNode thinks of its nodes."""
+
+from contextlib import closing
+
+from dfslab.local import processes
+from dfswire.cluster.home import NAMENODE, SCHEDULER, TOKEN_FILE, ClusterHome
+from dfswire.errors import NotRunning, TryAgain
+from dfswire.messages import Message
+from dfswire.messages.admin import ClusterReport, GetReport, NodeReport
+from dfswire.rpc.client import Caller
+
+
+class DaemonStatus(Message, frozen=True):
+    process: str
+    """running, paused or stopped."""
+    pid: int | None
+    url: str | None
+
+
+class NodeStatus(DaemonStatus, frozen=True):
+    name: str
+    rack: str
+    state: str
+    """The NameNode's opinion, which lags behind the process: that is what heartbeats are."""
+    data_dir: str
+    replicas: int
+    used_bytes: int
+
+
+class ClusterStatus(Message, frozen=True):
+    home: str
+    web_url: str | None
+    token_file: str
+    safe_mode: str | None
+    namenode: DaemonStatus
+    scheduler: DaemonStatus
+    nodes: list[NodeStatus]
+
+
+def cluster_status(home: ClusterHome) -> ClusterStatus:
+    namenode = _daemon_status(home, NAMENODE)
+    report = _report(home) if namenode.process == "running" else None
+    known = {node.name: node for node in report.nodes} if report else {}
+    nodes = []
+    for node in home.settings.nodes:
+        daemon, seen = _daemon_status(home, node.name), known.get(node.name)
+        unseen_state = "stopped" if daemon.process == "stopped" else "unknown"
+        nodes.append(
+            NodeStatus(
+                daemon.process,
+                daemon.pid,
+                daemon.url,
+                node.name,
+                node.rack,
+                state=node_state(seen) if seen else unseen_state,
+                data_dir=str(home.folder_of(node.name)),
+                replicas=seen.disk.replicas if seen else 0,
+                used_bytes=seen.disk.used_bytes if seen else 0,
+            )
+        )
+    safe_mode = report.safe_mode.explanation if report and report.safe_mode else None
+    token_file, scheduler = str(home.folder / TOKEN_FILE), _daemon_status(home, SCHEDULER)
+    return ClusterStatus(str(home.folder), None, token_file, safe_mode, namenode, scheduler, nodes)
+
+
+def node_state(node: NodeReport) -> str:
+    if node.service == "retired" or (node.service == "retiring" and node.liveness == "live"):
+        return node.service
+    if node.liveness == "live" and node.disk.fault:
+        return "failing"
+    if node.liveness == "live" and node.reported and not node.disk.free_bytes:
+        return "full"
+    return node.liveness
+
+
+def _daemon_status(home: ClusterHome, daemon: str) -> DaemonStatus:
+    if presence := home.find(daemon):
+        state = processes.state_of(processes.process_of(presence.pid))
+        return DaemonStatus(state, presence.pid, presence.url)
+    return DaemonStatus("stopped", None, None)
+
+
+def _report(home: ClusterHome) -> ClusterReport | None:
+    with closing(Caller(home)) as caller:
+        try:
+            return caller.ask(NAMENODE, GetReport(), retry_s=0, timeout_s=home.timers.stale_s)
+        except (TryAgain, NotRunning):
+            return None
