@@ -6,6 +6,7 @@ import pytest
 
 from dfswire.errors import JobError
 from dfswire.messages.tasks import InputFile
+from mrclient.engine.counters import add_counters
 from mrclient.engine.inline import run_inline
 from mrclient.engine.program import pack
 from mrclient.jobs.generator import program_of
@@ -36,14 +37,12 @@ def test_inline_gives_the_same_bytes_as_tasks_do(fake_cluster, tmp_path, capsys)
     data, args = b"".join(b"%d\n" % n for n in range(1, 30)), ("--maps=3", "--reducers=2")
     program, output = fake_cluster.program(TWO_STEPS, *args), tmp_path / "new/output"
     before = process_state()
-    *_, counters = run_inline(
-        program, fake_cluster.store({"f": data}), fake_cluster.open_input, output
-    )
+    steps = run_inline(program, fake_cluster.store({"f": data}), fake_cluster.open_input, output)
     assert process_state() == before
     assert capsys.readouterr().out == ""
 
     outcome = fake_cluster.run(TWO_STEPS, data, *args)
-    assert counters == outcome.counters
+    assert add_counters(*steps) == outcome.counters
     assert {file.name: file.read_bytes() for file in output.iterdir()} == {
         "_SUCCESS": b"",
         "part-00000": outcome.parts[0],

@@ -1,0 +1,34 @@
+"""Job scripts for tests, and reading what jobs produce."""
+
+import json
+import textwrap
+
+WORD_COUNT = """
+    def mapper(self, _, line):
+        for word in line.split():
+            yield word, 1
+
+    def combiner(self, word, counts):
+        yield word, sum(counts)
+
+    def reducer(self, word, counts):
+        yield word, sum(counts)
+"""
+
+
+def write_job(folder, body, name="job.py"):
+    """A script around the body of a job class."""
+    script = folder / name
+    script.write_text(
+        "import os, random, subprocess, sys, time\n"
+        "from pathlib import Path\n"
+        "from mrclient import MRJob, MRStep\n"
+        f"class Job(MRJob):\n{textwrap.indent(textwrap.dedent(body).strip(), '    ')}\n"
+        "if __name__ == '__main__':\n"
+        "    Job.run()\n"
+    )
+    return script
+
+
+def pairs(output):
+    return [tuple(map(json.loads, line.split("\t"))) for line in output.splitlines()]
