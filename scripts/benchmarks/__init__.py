@@ -1,0 +1,1 @@
+"""The benchmarks. Every speed is a ratio to something else that is measured in the same run."""
