@@ -1,0 +1,43 @@
+"""Mishaps that strike once. Each destroys data on purpose: use them on throw-away clusters."""
+
+import shutil
+from pathlib import Path
+
+from dfslab.faults.platter import PLATTER_FOLDER, Platter
+from dfslab.local.cluster import LocalCluster
+from dfswire.cluster.home import NAMENODE, SCHEDULER
+from dfswire.errors import BadRequest
+
+
+def rot(file: Path, offset: int = 0) -> None:
+    """Flip one bit, in place."""
+    with open(file, "r+b") as opened:
+        opened.seek(offset)
+        (byte,) = opened.read(1)
+        opened.seek(offset)
+        opened.write(bytes([byte ^ 1]))
+
+
+def lose_disk(cluster: LocalCluster, *targets: str) -> None:
+    """Kill these nodes or racks. They will start again empty."""
+    cluster.kill(*targets)
+    for folder in _node_folders(cluster, *targets):
+        shutil.rmtree(folder)
+
+
+def cut_power(cluster: LocalCluster, *targets: str) -> None:
+    """Kill these daemons, and drop what the chunkservers among them had not synced.
+
+    The NameNode is only killed, since SQLite does not write through the disk seam.
+    """
+    folders = _node_folders(cluster, *targets)
+    if not all((folder / PLATTER_FOLDER).exists() for folder in folders):
+        raise BadRequest("power can be cut only to nodes that were started with the faulty seams")
+    cluster.kill(*targets)
+    for folder in folders:
+        Platter(folder).lose_unsynced()
+
+
+def _node_folders(cluster: LocalCluster, *targets: str) -> list[Path]:
+    nodes = [name for name in cluster.select(*targets) if name not in (NAMENODE, SCHEDULER)]
+    return [cluster.home.folder_of(node) for node in nodes]

@@ -1,0 +1,78 @@
+"""Which faults are on. They are kept in one small file, which the seams read before each act."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+from msgspec.structs import replace
+
+from dfswire.messages import Message
+
+FAULTS_FILE = "faults.json"
+POLL_S = 0.01
+
+DiskFault = Literal["full", "failing", "lying"]
+"""A lying disk says that it has synced, and has not."""
+
+Link = tuple[str, str]
+"""Whom bytes come from and whom they go to, whichever of the two opened the connection."""
+
+
+class Faults(Message, frozen=True):
+    disks: dict[str, DiskFault] = msgspec.field(default_factory=dict)
+    disk_delays_s: dict[str, float] = msgspec.field(default_factory=dict)
+    cut_links: frozenset[Link] = frozenset()
+    noisy_links: frozenset[Link] = frozenset()
+
+
+@dataclass(frozen=True)
+class Switchboard:
+    """Any number of processes may read it, but only one thread may switch at a time."""
+
+    cluster_folder: Path
+
+    def read(self) -> Faults:
+        try:
+            content = (self.cluster_folder / FAULTS_FILE).read_bytes()
+        except FileNotFoundError:
+            return Faults()
+        return msgspec.json.decode(content, type=Faults)
+
+    def break_disk(self, node: str, fault: DiskFault) -> None:
+        faults = self.read()
+        self._write(replace(faults, disks={**faults.disks, node: fault}))
+
+    def slow_disk(self, node: str, delay_s: float = 86_400) -> None:
+        """Delay each read, write and sync. By default they hang until `heal`."""
+        faults = self.read()
+        self._write(replace(faults, disk_delays_s={**faults.disk_delays_s, node: delay_s}))
+
+    def cut(self, source: str, destination: str, *, one_way: bool = False) -> None:
+        faults = self.read()
+        links = {(source, destination)} | (set() if one_way else {(destination, source)})
+        self._write(replace(faults, cut_links=faults.cut_links | links))
+
+    def flip_bits(self, source: str, destination: str) -> None:
+        """Spoil one bit in each piece of bulk data that goes this way."""
+        faults = self.read()
+        self._write(replace(faults, noisy_links=faults.noisy_links | {(source, destination)}))
+
+    def heal(self) -> None:
+        self._write(Faults())
+
+    def wait_while(self, holds: Callable[[Faults], bool], limit_s: float) -> bool:
+        """Returns whether the fault ended in time."""
+        give_up_at = time.monotonic() + limit_s
+        while holds(self.read()):
+            if time.monotonic() >= give_up_at:
+                return False
+            time.sleep(POLL_S)
+        return True
+
+    def _write(self, faults: Faults) -> None:
+        draft = self.cluster_folder / f"{FAULTS_FILE}.new"
+        draft.write_bytes(msgspec.json.encode(faults))
+        draft.replace(self.cluster_folder / FAULTS_FILE)
