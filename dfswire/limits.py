@@ -29,8 +29,9 @@ def check_replication(copies: int) -> None:
 
 def check_chunk_count(file_size: int, chunk_size: int, path: str) -> None:
     if file_size > MAX_CHUNKS_PER_FILE * chunk_size:
+        enough = 1 << ((file_size - 1) // MAX_CHUNKS_PER_FILE).bit_length()
         raise BadRequest(
             f"a file holds at most {MAX_CHUNKS_PER_FILE:,} chunks; "
-            f"choose a chunk size above {format_size(chunk_size)}",
+            f"choose a chunk size of {format_size(enough)} or more",
             path,
         )

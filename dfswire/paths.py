@@ -37,17 +37,17 @@ def split(path: str) -> list[str]:
     except UnicodeEncodeError:
         raise BadRequest("names must be valid UTF-8; rename it first", path) from None
     if size > MAX_PATH_BYTES:
-        raise BadRequest(f"a path may be at most {MAX_PATH_BYTES} bytes long", path[:60] + "...")
+        raise BadRequest(f"a path may be at most {MAX_PATH_BYTES} bytes long", _start_of(path))
     if not path.startswith("/"):
         raise BadRequest("the path must start with /", path)
     names = path.split("/")[1:] if path != "/" else []
     if len(names) > MAX_DEPTH:
-        raise BadRequest(f"a path may be at most {MAX_DEPTH} names deep", path)
+        raise BadRequest(f"a path may be at most {MAX_DEPTH} names deep", _start_of(path))
     for name in names:
         if name in ("", ".", "..") or "\0" in name:
             raise BadRequest(f"{name!r} cannot be a name", path)
         if len(name.encode()) > MAX_NAME_BYTES:
-            raise BadRequest(f"a name may be at most {MAX_NAME_BYTES} bytes long", path)
+            raise BadRequest(f"a name may be at most {MAX_NAME_BYTES} bytes long", _start_of(path))
     return names
 
 
@@ -57,3 +57,8 @@ def is_within(path: str, folder: str) -> bool:
 
 def staging_folder(job: str) -> str:
     return f"{JOBS_FOLDER}/{job}"
+
+
+def _start_of(path: str) -> str:
+    """Short enough that the reason still fits on the line."""
+    return path[:60] + "..."

@@ -10,7 +10,7 @@ _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\
 
 def parse_size(text: str) -> int:
     """`64M`, `64MB` and `64MiB` all mean 64 * 2**20 bytes."""
-    match = re.fullmatch(r"(\d+(?:\.\d+)?) ?(?:([KMGT])I?)?B?", text.strip().upper())
+    match = re.fullmatch(r"(\d{1,20}(?:\.\d+)?) ?(?:([KMGT])I?)?B?", text.strip().upper())
     if not match:
         raise ValueError(f"{text!r} is not a size; write it like 4096, 64K, 64M or 1G")
     unit = {None: 1, "K": KIB, "M": MIB, "G": GIB, "T": TIB}[match[2]]
@@ -30,4 +30,10 @@ def count_of(number: int, noun: str, plural: str = "") -> str:
 
 def printable(text: str) -> str:
     """`text` with every character that could steer a terminal written as an escape."""
-    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+    return _UNPRINTABLE.sub(_escape, text)
+
+
+def _escape(match: re.Match[str]) -> str:
+    # Python holds a byte of a local name that is not UTF-8 as U+DC80 to U+DCFF.
+    is_byte = "\udc80" <= match[0] <= "\udcff"
+    return f"\\x{ord(match[0]) & 0xFF:x}" if is_byte else ascii(match[0])[1:-1]

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from dfswire.cluster.durable import sync, sync_path
 from dfswire.cluster.home import NAMENODE
-from dfswire.errors import DataUnavailable, Unreachable
+from dfswire.errors import DataUnavailable, NotFound, Unreachable
 from dfswire.messages.admin import Balance, CheckRetirement, GetReport, SetRetiring
 from dfswire.rpc.client import pauses
 from dfswire.text import count_of
@@ -17,9 +17,15 @@ from mrclient.files.filesystem import FileSystem
 from mrclient.transfer.download import creating_whole
 
 
+def set_retiring(fs: FileSystem, node: str, retiring: bool) -> None:
+    if node not in {known.name for known in fs.ask(GetReport()).nodes}:
+        raise NotFound(f"there is no node called {node}; see `dfs cluster status`")
+    fs.ask(SetRetiring(node, retiring))
+
+
 def decommission(fs: FileSystem, node: str) -> Iterator[int]:
     """Ends when the node can go. Until then it gives the chunks left, whenever that changes."""
-    fs.ask(SetRetiring(node, retiring=True))
+    set_retiring(fs, node, True)
     chunks_before = None
     for _ in pauses(math.inf):
         try:
@@ -59,14 +65,28 @@ def await_end_of_safe_mode(fs: FileSystem) -> None:
 def await_replication(fs: FileSystem, paths: list[str], replication: int) -> None:
     for path in paths:
         for _ in pauses(math.inf):
-            copies = {sum(h.state == "good" for h in chunk.holders) for chunk in fs.chunks(path)}
-            if copies <= {replication}:
+            if _has_replication(fs, path, replication):
                 break
-            usable = [n for n in fs.ask(GetReport()).nodes if n.liveness != "dead"]
-            usable = [n for n in usable if n.service == "active"]
-            if len(usable) < replication or 0 in copies:
-                why = "data is missing" if 0 in copies else f"of {count_of(len(usable), 'node')}"
-                raise DataUnavailable(f"it cannot have {replication} replicas: {why}", path)
+
+
+def _has_replication(fs: FileSystem, path: str, replication: int) -> bool:
+    """Raises if waiting cannot help. Replicas on a decommissioned node do not count."""
+    nodes = [n for n in fs.ask(GetReport()).nodes if n.service == "active" and n.liveness != "dead"]
+    active = {node.name for node in nodes}
+    with_room = {node.name for node in nodes if node.disk.free_bytes and not node.disk.fault}
+    settled = True
+    for chunk in fs.chunks(path):
+        if all(holder.state in ("dead", "damaged") for holder in chunk.holders):
+            raise DataUnavailable("some of its data is missing; see `dfs fsck`", path)
+        good = active & {holder.node.name for holder in chunk.holders if holder.state == "good"}
+        if len(homes := good | with_room) < replication:
+            raise DataUnavailable(
+                f"only {count_of(len(homes), 'node')} can hold it, not {replication}; "
+                "add nodes with `dfs cluster add`",
+                path,
+            )
+        settled &= len(good) == replication
+    return settled
 
 
 def back_up_metadata(fs: FileSystem, file: Path, overwrite: bool = False) -> None:
@@ -75,9 +95,8 @@ def back_up_metadata(fs: FileSystem, file: Path, overwrite: bool = False) -> Non
         creating_whole(file, overwrite) as backup,
         closing(fs.caller.open(namenode, "GET", "/backup", timeout_s=patience_s)) as exchange,
     ):
-        os.fchmod(
-            backup.fileno(), 0o600
-        )  # It names every file, and the cluster's folder is private.
+        # It names every file, and the cluster's folder is private.
+        os.fchmod(backup.fileno(), 0o600)
         shutil.copyfileobj(exchange.response(), backup)
         if exchange.response().length:
             raise Unreachable("the NameNode broke off the backup")

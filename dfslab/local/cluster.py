@@ -47,6 +47,8 @@ class LocalCluster:
     def create(cls, folder: Path, settings: Settings, seams: str = REAL_SEAMS) -> "LocalCluster":
         """The cluster in `folder`, which is made with `settings` if there is none yet."""
         check_local_disk(folder)
+        if folder.exists() and not folder.is_dir():
+            raise BadRequest("this is a file; set DFS_HOME to a folder", str(folder))
         folder.mkdir(0o700, parents=True, exist_ok=True)
         with _one_command_at_a_time(folder):
             if not (folder / SETTINGS_FILE).exists():
@@ -82,8 +84,9 @@ class LocalCluster:
             processes.end(self._processes(*self.home.daemons()), signal.SIGTERM)
 
     def destroy(self) -> None:
-        self.down()
-        remove_cluster(self.home)
+        with _one_command_at_a_time(self.home.folder):  # So that no `up` slips in between.
+            processes.end(self._processes(*self.home.daemons()), signal.SIGTERM)
+            remove_cluster(self.home)
 
     def start(self, *targets: str) -> None:
         daemons = self.select(*targets)

@@ -5,6 +5,7 @@ import secrets
 import shutil
 import stat
 import time
+from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from dfswire.cluster.home import NAMENODE, SCHEDULER, SETTINGS_FILE, TOKEN_FILE,
 from dfswire.cluster.settings import FORMAT_VERSION, NodeSettings, Settings, Timers
 from dfswire.errors import AlreadyExists, BadRequest
 from dfswire.limits import check_chunk_size, check_replication
-from dfswire.text import MIB
+from dfswire.text import MIB, count_of
 from mrclient.files.filesystem import current_user
 from namenode.metadata.database import DATABASE_FILE, create_database
 
@@ -68,6 +69,24 @@ def new_settings(
     check_chunk_size(settings.chunk_size)
     check_replication(settings.replication)
     return settings
+
+
+def shape_of(settings: Settings) -> str:
+    racks = {node.rack for node in settings.nodes}
+    return f"{count_of(len(settings.nodes), 'node')} on {count_of(len(racks), 'rack')}"
+
+
+def check_shape(home: ClusterHome, racks: int | None, nodes_per_rack: int | None) -> None:
+    """Asking for another shape must not quietly give the one that is there."""
+    sizes = Counter(node.rack for node in home.settings.nodes)
+    if racks not in (None, len(sizes)) or any(
+        nodes_per_rack not in (None, n) for n in sizes.values()
+    ):
+        raise BadRequest(
+            f"this cluster has {shape_of(home.settings)}; grow it with `dfs cluster add`, "
+            "or set DFS_HOME to make another",
+            str(home.folder),
+        )
 
 
 def check_local_disk(folder: Path) -> None:

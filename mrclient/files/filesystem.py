@@ -68,6 +68,9 @@ class FileSystem:
         self._replicas = ReplicaReader(caller)
         self._sender = ChunkSender(caller)
 
+    def __repr__(self) -> str:
+        return f"<FileSystem {str(self.caller.home.folder)!r}>"
+
     def __enter__(self) -> Self:
         return self
 
@@ -168,9 +171,9 @@ class FileSystem:
     def exists(self, path: PathLike) -> bool:
         return self.find(path) is not None
 
-    def scandir(self, path: PathLike = ".") -> Iterator[FileStatus]:
-        """A folder's entries, sorted by name and fetched a page at a time."""
-        folder, after = self.resolve(path), ""
+    def scandir(self, path: PathLike = ".", after: str = "") -> Iterator[FileStatus]:
+        """A folder's entries whose names sort after `after`, in order, fetched a page at a time."""
+        folder = self.resolve(path)
         while True:
             page = self.ask(files.ListFolder(folder, after))
             yield from page

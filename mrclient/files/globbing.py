@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
 
@@ -33,14 +34,35 @@ def alternatives(pattern: str) -> list[str]:
 
 def glob(fs: "FileSystem", pattern: str) -> list[FileStatus]:
     """What matches, sorted by path. A name that exists as it is written matches only itself."""
-    if exact := fs.find(pattern):
-        return [exact]
+    with suppress(BadRequest):  # A list in braces may be longer than any one name can be.
+        if exact := fs.find(pattern):
+            return [exact]
     matches = {
         status.path: status
         for choice in alternatives(pattern)
         for status in _matches(fs, fs.resolve(choice))
     }
     return [matches[path] for path in sorted(matches)]
+
+
+def glob_trash(fs: "FileSystem", pattern: str) -> list[str]:
+    """The removed paths that a glob matches. As in `glob`, an exact name matches alone."""
+    if not re.search(r"[*?\[{]", pattern):
+        return []
+    choices = [fs.resolve(choice).split("/") for choice in alternatives(pattern)]
+    removed = {entry.status.path for entry in fs.trash()}
+    if (exact := fs.resolve(pattern)) in removed:
+        return [exact]
+    return sorted(path for path in removed if any(_path_fits(path, names) for names in choices))
+
+
+def _path_fits(path: str, patterns: list[str]) -> bool:
+    names = path.split("/")
+    return len(names) == len(patterns) and all(map(_name_fits, names, patterns))
+
+
+def _name_fits(name: str, pattern: str) -> bool:
+    return fnmatchcase(name, pattern.replace("[^", "[!"))
 
 
 def _matches(fs: "FileSystem", pattern: str) -> Iterator[FileStatus]:
@@ -52,5 +74,4 @@ def _matches(fs: "FileSystem", pattern: str) -> Iterator[FileStatus]:
             if exact := fs.find(posixpath.join(folder.path, name)):
                 yield exact
             elif folder.is_folder and re.search(r"[*?\[]", name):
-                wanted = name.replace("[^", "[!")
-                yield from (e for e in fs.scandir(folder.path) if fnmatchcase(e.name, wanted))
+                yield from (e for e in fs.scandir(folder.path) if _name_fits(e.name, name))

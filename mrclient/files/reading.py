@@ -24,7 +24,10 @@ COPY_BYTES = 8 * MIB
 
 
 class FileReader(io.RawIOBase):
-    """The file as it was when opened. Later appends do not show, and renames do not matter."""
+    """The file as it was when opened. Later appends do not show, and renames do not matter.
+
+    It has no `name`, because libraries take that for a local path and open it themselves.
+    """
 
     mode = "rb"
 
@@ -45,7 +48,11 @@ class FileReader(io.RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        position = offset + (0, self._position, self.status.size)[whence]
+        self._require_open()
+        origins = {os.SEEK_SET: 0, os.SEEK_CUR: self._position, os.SEEK_END: self.status.size}
+        if whence not in origins:
+            raise BadRequest(f"whence must be 0, 1 or 2, not {whence}", self.status.path)
+        position = origins[whence] + offset
         if position < 0:
             raise BadRequest("cannot seek to before the start", self.status.path)
         self._position = position
@@ -59,6 +66,7 @@ class FileReader(io.RawIOBase):
         return bytes(content)
 
     def readinto(self, buffer: "WriteableBuffer") -> int:
+        self._require_open()
         view = memoryview(buffer).cast("B")[: max(0, self.status.size - self._position)]
         if not view:
             return 0
@@ -81,6 +89,10 @@ class FileReader(io.RawIOBase):
         while size := self.readinto(buffer[: end - self._position]):
             write(buffer[:size])
             advance(size)
+
+    def _require_open(self) -> None:
+        if self.closed:
+            raise ValueError(f"{self.status.path} is closed")
 
     def _read_afresh(self, view: memoryview) -> int:
         """The replicas may have moved since we asked, or their nodes may just be restarting."""

@@ -37,6 +37,7 @@ class FileWriter(io.BufferedIOBase):
     """The file appears, or the append takes effect, on `close`. Anything else leaves no trace."""
 
     mode = "wb"
+    claims_seekable = False  # See TextWriter.
     _lease = ""  # Until the NameNode has granted one.
 
     def __init__(
@@ -66,6 +67,9 @@ class FileWriter(io.BufferedIOBase):
 
     def writable(self) -> bool:
         return True
+
+    def seekable(self) -> bool:
+        return self.claims_seekable
 
     def tell(self) -> int:
         return self._buffer_offset + self._filled
@@ -177,11 +181,15 @@ class TextWriter(io.TextIOWrapper):
         self, writer: FileWriter, encoding: str, errors: str | None, newline: str | None
     ) -> None:
         self._writer = writer
+        # Python asks only a seekable stream for its position, once, here. It needs that for `tell`,
+        # and to put a byte order mark at the start of a file but not of an append.
+        writer.claims_seekable = True
         try:
             super().__init__(writer, encoding, errors, newline)  # type: ignore[arg-type]
         except BaseException:
             writer.abort()
             raise
+        writer.claims_seekable = False
 
     def __exit__(
         self,

@@ -7,7 +7,7 @@ from mrclient.files.reading import FileReader
 def first_lines_end(file: FileReader, lines: int) -> int:
     file.seek(0)
     while lines and (block := file.read(BLOCK_BYTES)):
-        *whole, rest = block.split(b"\n", lines)
+        *whole, rest = block.split(b"\n", min(lines, BLOCK_BYTES))
         lines -= len(whole)
         if not lines:
             return file.tell() - len(rest)
@@ -21,7 +21,7 @@ def last_lines_start(file: FileReader, lines: int) -> int:
     while end > 0:
         start, block = max(0, end - BLOCK_BYTES), bytearray()
         file.copy_range(start, end, block.extend)
-        rest, *whole = block.rsplit(b"\n", lines)
+        rest, *whole = block.rsplit(b"\n", min(lines, BLOCK_BYTES))
         lines -= len(whole)
         if not lines:
             return start + len(rest) + 1

@@ -2,13 +2,14 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import NamedTuple
 
 from dfswire.text import MIB
 
 SMALL_FILE_BYTES = 2 * MIB
 SMALL_FILES_AT_ONCE = 16
+WIND_DOWN_S = 2
 
 Advance = Callable[[int], object]
 """Told of each number of bytes as they are copied."""
@@ -28,13 +29,19 @@ def total_bytes(copies: Iterable[FileCopy]) -> int | None:
 def run_copies(copies: Iterable[FileCopy], advance: Advance = lambda size: None) -> None:
     """Small files spend their time waiting, so they overlap. Large ones take turns."""
     running: deque[Future[None]] = deque()
-    with ThreadPoolExecutor(SMALL_FILES_AT_ONCE, "copy") as threads:
+    threads = ThreadPoolExecutor(SMALL_FILES_AT_ONCE, "copy")
+    try:
         for copy in copies:
             if copy.size is None or copy.size > SMALL_FILE_BYTES:
                 copy.run(advance)
                 continue
             if len(running) == SMALL_FILES_AT_ONCE:
-                running.popleft().result()
+                running[0].result()
+                running.popleft()
             running.append(threads.submit(copy.run, advance))
         for rest in running:
             rest.result()
+    finally:
+        # After Ctrl-C or a fault, the rest may finish, unless they wait for a silent node.
+        threads.shutdown(wait=False, cancel_futures=True)
+        wait([copy for copy in running if not copy.cancelled()], WIND_DOWN_S)

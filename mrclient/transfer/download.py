@@ -1,16 +1,17 @@
 """Copying out of the DFS. Nothing partial ever bears a target's name."""
 
 import os
+import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
-from dfswire.errors import AlreadyExists, BadRequest, IsAFolder, NotAFolder, NotFound
+from dfswire.errors import AlreadyExists, BadRequest, IsAFolder, NotAFolder, NotFound, Unauthorized
 from dfswire.messages.files import FileStatus
 from mrclient.files.filesystem import FileSystem
-from mrclient.transfer.batch import Advance, FileCopy
+from mrclient.transfer.batch import SMALL_FILE_BYTES, Advance, FileCopy
 
 
 @contextmanager
@@ -20,6 +21,8 @@ def creating_whole(target: Path, overwrite: bool) -> Iterator[BinaryIO]:
     draft = target.with_name(f".dfs-{os.urandom(6).hex()}.part")
     try:
         with open(draft, "xb") as file:
+            if target.exists():
+                shutil.copymode(target, draft)  # A private file stays private.
             yield file
         check_target(target, is_folder=False, overwrite=overwrite)
         draft.replace(target)
@@ -28,12 +31,16 @@ def creating_whole(target: Path, overwrite: bool) -> Iterator[BinaryIO]:
 
 
 def check_target(target: Path, is_folder: bool, overwrite: bool) -> None:
-    if not os.path.lexists(target):
-        if not target.parent.is_dir():
-            raise NotFound("there is no such local folder; make it first", str(target.parent))
-        return
-    if not overwrite:
-        raise AlreadyExists("this already exists here; use -f to replace it", str(target))
+    if os.path.lexists(target):
+        _check_replaceable(target, is_folder, overwrite)
+    elif not target.parent.is_dir():
+        raise NotFound("there is no such local folder; make it first", str(target.parent))
+    folder = target if target.is_dir() else target.parent
+    if not os.access(folder, os.W_OK | os.X_OK):
+        raise Unauthorized("you may not write in this local folder", str(folder))
+
+
+def _check_replaceable(target: Path, is_folder: bool, overwrite: bool) -> None:
     # A link could lead the copy outside its target, and replacing a device would break it.
     if target.is_symlink() or not (target.is_file() or target.is_dir()):
         raise BadRequest("this is a link or a device, so it is not replaced", str(target))
@@ -41,6 +48,9 @@ def check_target(target: Path, is_folder: bool, overwrite: bool) -> None:
         raise IsAFolder("a folder cannot be replaced by a file", str(target))
     if is_folder and not target.is_dir():
         raise NotAFolder("a file cannot be replaced by a folder", str(target))
+    if not overwrite:
+        remedy = "copy into it" if is_folder else "replace it"
+        raise AlreadyExists(f"this already exists here; use -f to {remedy}", str(target))
 
 
 def prepare_download(
@@ -70,7 +80,18 @@ def prepare_download(
     ]
 
 
+def merge(
+    fs: FileSystem, files: Sequence[FileStatus], output: BinaryIO, newline: bool, advance: Advance
+) -> None:
+    for file in files:
+        fs.read_through(file.path, output.write, advance)
+        if newline and file.size:
+            output.write(b"\n")
+
+
 def _target_for(source: FileStatus, destination: str, sources: int) -> Path:
+    if not destination:
+        raise BadRequest("the local path is empty")  # Python would take it for the current folder.
     if os.path.isdir(destination):
         return Path(destination, source.name)
     if sources > 1 or (destination.endswith("/") and not source.is_folder):
@@ -79,5 +100,11 @@ def _target_for(source: FileStatus, destination: str, sources: int) -> Path:
 
 
 def _copy(fs: FileSystem, path: str, target: Path, overwrite: bool, advance: Advance) -> None:
-    with creating_whole(target, overwrite) as file:
-        fs.read_through(path, file.write, advance)
+    with fs.open_unbuffered(path) as source:
+        # A small file is copied by a thread, which an interrupted command may leave waiting. By
+        # reading first, it has no draft lying about while it waits.
+        start = bytearray()
+        source.copy_range(0, min(SMALL_FILE_BYTES, source.status.size), start.extend, advance)
+        with creating_whole(target, overwrite) as file:
+            file.write(start)
+            source.copy_range(len(start), source.status.size, file.write, advance)

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dfswire import paths
-from dfswire.errors import AlreadyExists, BadRequest, IsAFolder, NotAFolder
+from dfswire.errors import AlreadyExists, BadRequest, IsAFolder, NotAFolder, NotFound
 from dfswire.limits import check_chunk_count
 from dfswire.messages.files import FileStatus, WriteMode
 from mrclient.files.filesystem import FileSystem
@@ -64,6 +64,22 @@ def dfs_source(fs: FileSystem, top: FileStatus) -> Source:
     return Source(top.name, [entry(status) for status in (top, *below)])
 
 
+def prepare_append(fs: FileSystem, names: Sequence[str], path: str) -> FileCopy:
+    """One copy, since the local files are added all together or not at all."""
+    for name in names:
+        if name != STDIN and os.path.isdir(name):
+            raise IsAFolder("this is a folder, and only files can be appended", name)
+    sizes = [local_source(name).entries[0].size for name in names]
+
+    def run(advance: Advance) -> None:
+        with fs.create(path, "append") as writer:
+            for name in names:
+                with open_local(name) as source:
+                    writer.write_from(source, advance)
+
+    return FileCopy(None if None in sizes else sum(size or 0 for size in sizes), run)
+
+
 @dataclass(frozen=True)
 class Upload:
     fs: FileSystem
@@ -98,12 +114,13 @@ class Upload:
             default = self.fs.caller.home.settings.chunk_size
             check_chunk_count(entry.size, self._layout(entry)[0] or default, path)
         if may_exist and (existing := self.fs.find(path)):
-            if not self.overwrite:
-                raise AlreadyExists("this already exists; use -f to replace it", path)
             if existing.is_folder and entry.open:
                 raise IsAFolder("a folder cannot be replaced by a file; remove it first", path)
             if not existing.is_folder and not entry.open:
                 raise NotAFolder("a file cannot be replaced by a folder; remove it first", path)
+            if not self.overwrite:
+                remedy = "copy into it" if existing.is_folder else "replace it"
+                raise AlreadyExists(f"this already exists; use -f to {remedy}", path)
 
     def _layout(self, entry: Entry) -> tuple[int | None, int | None]:
         """The chunk size and replication: as asked, or else as the original has them."""
@@ -122,6 +139,9 @@ class Upload:
 
 def _local_entries(path: Path, relative: str, ancestors: tuple[Path, ...]) -> Iterator[Entry]:
     """Links are followed, since the DFS has none."""
+    if not path.exists():
+        why = "this link leads nowhere" if path.is_symlink() else "no such local file or folder"
+        raise NotFound(why, str(path))
     status = path.stat()
     if not os.access(path, os.R_OK):
         raise PermissionError(13, "Permission denied", str(path))
