@@ -1,19 +1,19 @@
 """Kinds of argument and option that several commands share."""
 
-import posixpath
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from itertools import islice
 from typing import Any
 
 import click
 from click.shell_completion import CompletionItem
 
+from dfscli import completion
+from dfscli.printing import say
 from dfswire.errors import DfsError, NotFound, NotRunning, TryAgain
-from dfswire.limits import MAX_REPLICATION, PAGE_ITEMS, check_chunk_size
+from dfswire.limits import MAX_REPLICATION, check_chunk_size
 from dfswire.messages.files import FileStatus
-from dfswire.text import parse_size, printable
-from mrclient.files.filesystem import FileSystem, connect
+from dfswire.text import parse_size
+from mrclient.files.filesystem import FileSystem
 from mrclient.terminal import describe_error
 
 
@@ -38,13 +38,7 @@ class _DfsPath(click.ParamType[str]):
     def shell_complete(
         self, ctx: click.Context, param: click.Parameter, incomplete: str
     ) -> list[CompletionItem]:
-        folder, start = posixpath.split(incomplete)
-        try:
-            entries = (e for e in connect().scandir(folder or ".") if e.name.startswith(start))
-            names = [e.name + "/" * e.is_folder for e in islice(entries, PAGE_ITEMS)]
-        except DfsError:
-            return []
-        return [CompletionItem(posixpath.join(folder, n)) for n in names if printable(n) == n]
+        return completion.dfs_paths(ctx, param, incomplete)
 
 
 SIZE = _Size()
@@ -56,6 +50,11 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON."
 human_option = click.option("-h", "--human", is_flag=True, help="Sizes in KiB, MiB and GiB.")
 force_option = click.option("-f", "--force", is_flag=True, help="Replace files that exist.")
 paths_argument = click.argument("paths", nargs=-1, required=True, type=DFS_PATH)
+
+
+def local_path(text: str) -> str:
+    """`file://` is how a job's input is marked as local, so it is accepted everywhere."""
+    return text.removeprefix("file://")
 
 
 def matches(fs: FileSystem, pattern: str) -> list[FileStatus]:
@@ -91,5 +90,5 @@ def going_on_after_errors() -> Iterator[None]:
     except (NotRunning, TryAgain):
         raise  # The next path would only wait as long, for the same answer.
     except DfsError as error:
-        click.echo(f"dfs: {describe_error(error)}", err=True)
+        say(f"dfs: {describe_error(error)}")
         click.get_current_context().meta["failed"] = True

@@ -1,10 +1,14 @@
 """The entry point, and the table of commands."""
 
+import io
 import pkgutil
 import sys
 
 import click
+from click.shell_completion import add_completion_class
 
+from dfscli.bash import Bash
+from dfswire.text import printable
 from mrclient.terminal import run_command
 
 # Section, then module, then the commands in it.
@@ -67,6 +71,9 @@ def _exit_status(context: click.Context, result: object) -> int:
 
 
 def main() -> None:
+    add_completion_class(Bash)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # The locale may lack a name's script.
     run_command("dfs", _dispatch)
 
 
@@ -76,6 +83,8 @@ def _dispatch() -> None:
     except click.Abort:
         raise KeyboardInterrupt from None
     except click.ClickException as error:
+        if not isinstance(error, click.exceptions.NoArgsIsHelpError):
+            error.message = printable(error.message)  # type: ignore[misc]
         error.show()
         status = error.exit_code
     if status:

@@ -19,6 +19,17 @@ def say(message: str) -> None:
     print(printable(message), file=sys.stderr)
 
 
+def confirm(question: str) -> bool:
+    print(
+        printable(question),
+        "[y/N]",
+        end=" " if sys.stdin.isatty() else "\n",
+        file=sys.stderr,
+        flush=True,
+    )
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
+
+
 def show_json(value: object) -> None:
     import json  # It escapes all but ASCII, which msgspec's encoder does not.
 
@@ -49,7 +60,8 @@ def time_text(seconds: float) -> str:
 @contextmanager
 def progress_bar(label: str, total_bytes: int | None) -> Iterator[Callable[[int], None]]:
     """Gives a function that advances the bar. There is a bar only on a terminal."""
-    if not sys.stderr.isatty():
+    being_typed = total_bytes is None and sys.stdin.isatty()  # A bar would draw over the typing.
+    if being_typed or not sys.stderr.isatty():
         yield lambda size: None
         return
     from rich import progress

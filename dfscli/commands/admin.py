@@ -5,11 +5,12 @@ from pathlib import Path
 import click
 import msgspec
 
+from dfscli import completion
 from dfscli.arguments import force_option, json_option
 from dfscli.printing import say, show, show_json, show_table
 from dfslab.local.cluster import LocalCluster
 from dfslab.local.status import node_state
-from dfswire.messages.admin import EnterSafeMode, GetReport, LeaveSafeMode, SetRetiring
+from dfswire.messages.admin import EnterSafeMode, GetReport, LeaveSafeMode
 from dfswire.text import count_of, format_size
 from mrclient import admin as operations
 from mrclient.files.filesystem import connect
@@ -57,7 +58,7 @@ def report(as_json: bool) -> None:
 @admin.command()
 @click.argument("action", type=click.Choice(["get", "enter", "leave", "wait"]), default="get")
 def safemode(action: str) -> None:
-    """Show, enter or leave the read-only mode, or wait for it to end.
+    """Show, enter, leave or wait out the read-only mode.
 
     Leaving keeps any chunks that the metadata does not know, as files in /lost+found.
     """
@@ -74,12 +75,12 @@ def safemode(action: str) -> None:
 
 @admin.command()
 @click.option("--cancel", is_flag=True, help="Put the node back in service.")
-@click.argument("node")
+@click.argument("node", shell_complete=completion.nodes)
 def decommission(node: str, cancel: bool) -> None:
-    """Copy a node's chunks elsewhere, and return when the node can go."""
+    """Copy a node's chunks elsewhere; return when it can go."""
     fs = connect()
     if cancel:
-        fs.ask(SetRetiring(node, retiring=False))
+        operations.set_retiring(fs, node, False)
         say(f"{node} is back in service.")
         return
     for chunks_left in operations.decommission(fs, node):
@@ -101,7 +102,8 @@ def balance(threshold: float) -> None:
     for sizes in operations.balance(connect(), threshold / 100):
         moved += sizes
         say(f"moving {count_of(len(sizes), 'replica')}, {format_size(sum(sizes))}")
-    say(f"Balanced, after moving {count_of(len(moved), 'replica')} ({format_size(sum(moved))}).")
+    total = f"{count_of(len(moved), 'replica')} ({format_size(sum(moved))})"
+    say(f"Balanced, after moving {total}." if moved else "Balanced: no move would help.")
 
 
 @admin.command()

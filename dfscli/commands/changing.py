@@ -17,6 +17,7 @@ from dfswire.errors import IsAFolder
 from dfswire.messages.files import FileStatus
 from dfswire.text import count_of, format_size
 from mrclient.files.filesystem import connect
+from mrclient.files.globbing import glob_trash
 from mrclient.files.targets import targets_for
 
 
@@ -107,7 +108,10 @@ def rm(paths: tuple[str, ...], recursive: bool, force: bool, skip_trash: bool) -
 def restore(paths: tuple[str, ...], target: str | None) -> None:
     """Bring back from the trash what was last removed from a path."""
     fs = connect()
-    for path in paths:
+    wanted = [path for pattern in paths for path in glob_trash(fs, pattern) or [pattern]]
+    if target is not None and len(wanted) > 1:
+        raise click.UsageError("--to takes one path at a time.")
+    for path in wanted:
         with going_on_after_errors():
             fs.restore(path, target)
 

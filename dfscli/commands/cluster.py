@@ -1,18 +1,18 @@
 """Running a cluster on this machine."""
 
-import sys
 from contextlib import closing
 
 import click
 
+from dfscli import completion
 from dfscli.arguments import CHUNK_SIZE, REPLICATION, json_option
-from dfscli.printing import say, show, show_json, show_table
+from dfscli.printing import confirm, say, show, show_json, show_table
 from dfslab.local.cluster import LocalCluster
-from dfslab.local.creation import new_settings
+from dfslab.local.creation import check_shape, new_settings, shape_of
 from dfslab.local.status import cluster_status
 from dfswire.cluster.home import NAMENODE, SCHEDULER, ClusterHome, default_folder
-from dfswire.errors import BadRequest, DfsError
-from dfswire.text import count_of, format_size
+from dfswire.errors import BadRequest
+from dfswire.text import format_size
 
 
 @click.command()
@@ -30,21 +30,12 @@ def cluster() -> None:
     """Start, stop, grow and disturb the cluster in DFS_HOME."""
 
 
-def _complete_target(context: click.Context, param: click.Parameter, start: str) -> list[str]:
-    try:
-        home = ClusterHome()
-    except DfsError:
-        return []
-    names = {*home.daemons(), *(node.rack for node in home.settings.nodes)}
-    return sorted(name for name in names if name.startswith(start))
-
-
 targets_argument = click.argument(
     "targets",
     nargs=-1,
     required=True,
     metavar="NODE|RACK|namenode|scheduler...",
-    shell_complete=_complete_target,
+    shell_complete=completion.daemons_and_racks,
 )
 
 
@@ -60,19 +51,10 @@ def up(
     wanted = new_settings(racks, nodes_per_rack, chunk_size, replication)
     local = LocalCluster.create(default_folder(), wanted)
     settings = local.home.settings
-    rack_count = len({node.rack for node in settings.nodes})
-    shape = f"{count_of(len(settings.nodes), 'node')} on {count_of(rack_count, 'rack')}"
-    if racks not in (None, rack_count) or (
-        nodes_per_rack and nodes_per_rack * rack_count != len(settings.nodes)
-    ):
-        raise BadRequest(
-            f"this cluster has {shape}; grow it with `dfs cluster add`, or set DFS_HOME to make "
-            "another",
-            str(local.home.folder),
-        )
+    check_shape(local.home, racks, nodes_per_rack)
     local.set_defaults(chunk_size or settings.chunk_size, replication or settings.replication)
     local.up()
-    say(f"The cluster is up: {shape}, in {local.home.folder}")
+    say(f"The cluster is up: {shape_of(settings)}, in {local.home.folder}")
     if safe_mode := cluster_status(local.home).safe_mode:
         say(f"It is in safe mode, and read-only: {safe_mode}")
 
@@ -89,10 +71,8 @@ def down() -> None:
 def destroy(yes: bool) -> None:
     """Stop the cluster and delete all of its data."""
     local = LocalCluster()
-    if not yes:
-        say(f"Delete the cluster in {local.home.folder}, with all of its files? [y/N]")
-        if sys.stdin.readline().strip().lower() not in ("y", "yes"):
-            raise BadRequest("nothing was deleted; answer y, or pass --yes")
+    if not (yes or confirm(f"Delete the cluster in {local.home.folder}, with all of its files?")):
+        raise BadRequest("nothing was deleted; answer y, or pass --yes")
     local.destroy()
     say("The cluster is gone.")
 
@@ -100,7 +80,7 @@ def destroy(yes: bool) -> None:
 @cluster.command()
 @json_option
 def status(as_json: bool) -> None:
-    """Show each daemon's process, and what the NameNode thinks of each node."""
+    """Show the processes, and how the NameNode sees each node."""
     found = cluster_status(ClusterHome())
     if as_json:
         show_json(found)
@@ -147,7 +127,7 @@ def start(targets: tuple[str, ...]) -> None:
 @cluster.command()
 @targets_argument
 def pause(targets: tuple[str, ...]) -> None:
-    """Freeze daemons and their tasks, so that they neither answer nor refuse."""
+    """Freeze daemons and their tasks, as a hung machine would."""
     local = LocalCluster()
     local.require_running(*targets)
     local.pause(*targets)

@@ -1,6 +1,5 @@
 """Copying files into, out of and within the DFS."""
 
-import os
 import sys
 from pathlib import Path
 
@@ -12,17 +11,16 @@ from dfscli.arguments import (
     REPLICATION,
     all_matches,
     force_option,
+    local_path,
     paths_argument,
 )
+from dfscli.completion import dfs_then_either, local_then_either
 from dfscli.printing import progress_bar
-from dfswire.errors import IsAFolder
-from dfswire.messages.files import FileStatus
-from mrclient.files.filesystem import FileSystem, connect
+from mrclient.files.filesystem import connect
 from mrclient.transfer.batch import FileCopy, run_copies, total_bytes
-from mrclient.transfer.download import creating_whole, prepare_download
-from mrclient.transfer.upload import Upload, dfs_source, local_source, open_local
+from mrclient.transfer.download import creating_whole, merge, prepare_download
+from mrclient.transfer.upload import Upload, dfs_source, local_source, prepare_append
 
-LOCAL = click.Path(allow_dash=True, readable=False)
 chunk_size_option = click.option("--chunk-size", type=CHUNK_SIZE, help="Such as 64K or 64M.")
 replication_option = click.option("--replication", type=REPLICATION, help="Copies of each chunk.")
 
@@ -31,7 +29,13 @@ replication_option = click.option("--replication", type=REPLICATION, help="Copie
 @force_option
 @chunk_size_option
 @replication_option
-@click.argument("arguments", nargs=-1, required=True, type=LOCAL, metavar="LOCAL... [PATH]")
+@click.argument(
+    "arguments",
+    nargs=-1,
+    required=True,
+    metavar="LOCAL... [PATH]",
+    shell_complete=local_then_either,
+)
 def put(
     arguments: tuple[str, ...], force: bool, chunk_size: int | None, replication: int | None
 ) -> None:
@@ -40,14 +44,16 @@ def put(
     Missing parents are made. - is standard input. Without a PATH, it goes to your home folder.
     """
     *names, destination = arguments if len(arguments) > 1 else (*arguments, ".")
-    sources = [local_source(name) for name in names]
+    sources = [local_source(local_path(name)) for name in names]
     upload = Upload(connect(), force, chunk_size, replication)
     _run("put", upload.prepare(sources, destination))
 
 
 @click.command()
 @force_option
-@click.argument("arguments", nargs=-1, required=True, type=DFS_PATH, metavar="PATH... [LOCAL]")
+@click.argument(
+    "arguments", nargs=-1, required=True, metavar="PATH... [LOCAL]", shell_complete=dfs_then_either
+)
 def get(arguments: tuple[str, ...], force: bool) -> None:
     """Copy files and folders out of the DFS.
 
@@ -60,50 +66,42 @@ def get(arguments: tuple[str, ...], force: bool) -> None:
         for source in sources:
             fs.read_through(source.path, sys.stdout.buffer.write)
     else:
-        _run("get", prepare_download(fs, sources, destination, force))
+        _run("get", prepare_download(fs, sources, local_path(destination), force))
 
 
 @click.command()
 @force_option
 @click.option("--newline", is_flag=True, help="Add a line break after each file that has content.")
-@paths_argument
-@click.argument("local", type=click.Path(path_type=Path, readable=False))
-def getmerge(paths: tuple[str, ...], local: Path, force: bool, newline: bool) -> None:
-    """Join files, such as a job's parts, into one local file."""
+@click.argument("paths", nargs=-1, required=True, shell_complete=dfs_then_either)
+@click.argument("local")
+def getmerge(paths: tuple[str, ...], local: str, force: bool, newline: bool) -> None:
+    """Join files, such as a job's parts, into one local file.
+
+    - is standard output.
+    """
     fs = connect()
-    merge(
-        fs, [f for top in all_matches(fs, paths) for f in fs.files_at(top)], local, force, newline
-    )
-
-
-def merge(fs: FileSystem, files: list[FileStatus], local: Path, force: bool, newline: bool) -> None:
+    files = [file for top in all_matches(fs, paths) for file in fs.files_at(top)]
+    if local == "-":
+        merge(fs, files, sys.stdout.buffer, newline, lambda size: None)
+        return
     with (
-        creating_whole(local, force) as merged,
+        creating_whole(Path(local_path(local)), force) as output,
         progress_bar("getmerge", sum(file.size for file in files)) as advance,
     ):
-        for file in files:
-            fs.read_through(file.path, merged.write, advance)
-            if newline and file.size:
-                merged.write(b"\n")
+        merge(fs, files, output, newline, advance)
 
 
 @click.command()
-@click.argument("local", nargs=-1, required=True, type=LOCAL)
+@click.argument("local", nargs=-1, required=True, shell_complete=local_then_either)
 @click.argument("path", type=DFS_PATH)
 def append(local: tuple[str, ...], path: str) -> None:
     """Add local files to the end of a file, all or nothing.
 
     The file is made if it is missing. - is standard input.
     """
-    for name in local:
-        if os.path.isdir(name):
-            raise IsAFolder("this is a folder, and only files can be appended", name)
-    sizes = [local_source(name).entries[0].size for name in local]
-    total = None if None in sizes else sum(size or 0 for size in sizes)
-    with connect().create(path, "append") as file, progress_bar("append", total) as advance:
-        for name in local:
-            with open_local(name) as source:
-                file.write_from(source, advance)
+    copy = prepare_append(connect(), [local_path(name) for name in local], path)
+    with progress_bar("append", copy.size) as advance:
+        copy.run(advance)
 
 
 @click.command()

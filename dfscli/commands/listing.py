@@ -31,7 +31,10 @@ optional_paths = click.argument("paths", nargs=-1, type=DFS_PATH)
 @json_option
 @optional_paths
 def ls(paths: tuple[str, ...], recursive: bool, folders: bool, human: bool, as_json: bool) -> None:
-    """List files and folders: mode, replicas, owner, size, time and path."""
+    """List files and folders.
+
+    The columns are mode, replicas, owner, size, time and path.
+    """
     fs = connect()
     listed: list[dict[str, Any]] = []
 
@@ -56,13 +59,15 @@ def ls(paths: tuple[str, ...], recursive: bool, folders: bool, human: bool, as_j
 def stat(paths: tuple[str, ...], as_json: bool) -> None:
     """Show all that is recorded about files or folders.
 
-    With --json: an object for one match, and a list for several.
+    With --json: an object for one path, and a list for a glob or several paths.
     """
     found: list[FileStatus] = []
-    for_each_match(connect(), paths, found.append)
+    fs = connect()
+    for_each_match(fs, paths, found.append)
     described = [_as_json(status) for status in found]
     if as_json and found:
-        show_json(described[0] if len(found) == 1 else described)
+        named_alone = len(paths) == 1 and found[0].path == fs.resolve(paths[0])
+        show_json(described[0] if named_alone else described)
         return
     for status, fields in zip(found, described, strict=True):
         fields |= {"modified": time_text(status.modified), "mode": mode_text(status)}
@@ -102,7 +107,7 @@ def test(path: str, **asked: bool) -> None:
 @json_option
 @optional_paths
 def du(paths: tuple[str, ...], summarize: bool, human: bool, as_json: bool) -> None:
-    """Show the space that files take, alone and with all their replicas."""
+    """Show the space that files take, without and with replicas."""
     fs = connect()
     measured = []
 

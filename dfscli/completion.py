@@ -1,0 +1,64 @@
+"""What Tab offers for an argument. With no cluster to ask, that is nothing."""
+
+import posixpath
+from itertools import islice, takewhile
+
+import click
+from click.shell_completion import CompletionItem
+
+from dfswire.cluster.home import ClusterHome
+from dfswire.errors import DfsError
+from dfswire.limits import PAGE_ITEMS
+from dfswire.text import printable
+from mrclient.files.filesystem import connect
+
+
+def dfs_paths(context: click.Context, param: click.Parameter, typed: str) -> list[CompletionItem]:
+    start = posixpath.basename(typed)
+    folder = typed.removesuffix(start)
+    try:
+        fs = connect()
+        exact = [found] if start and (found := fs.find(typed)) and found.name == start else []
+        longer = takewhile(lambda e: e.name.startswith(start), fs.scandir(folder or ".", start))
+        names = [e.name + "/" * e.is_folder for e in (*exact, *islice(longer, PAGE_ITEMS))]
+    except DfsError:
+        return []
+    return [CompletionItem(folder + name, in_dfs=True) for name in names if printable(name) == name]
+
+
+def local_then_either(
+    context: click.Context, param: click.Parameter, typed: str
+) -> list[CompletionItem]:
+    """After the first source, a word may be another source or the target."""
+    found = dfs_paths(context, param, typed) if _has_argument(context) else []
+    return found or [CompletionItem(typed, type="file")]
+
+
+def dfs_then_either(
+    context: click.Context, param: click.Parameter, typed: str
+) -> list[CompletionItem]:
+    if not _has_argument(context):
+        return dfs_paths(context, param, typed)
+    found = dfs_paths(context, param, typed) if typed.startswith("/") else []
+    return found or [CompletionItem(typed, type="file")]
+
+
+def nodes(context: click.Context, param: click.Parameter, typed: str) -> list[str]:
+    try:
+        return [node.name for node in ClusterHome().settings.nodes if node.name.startswith(typed)]
+    except DfsError:
+        return []
+
+
+def daemons_and_racks(context: click.Context, param: click.Parameter, typed: str) -> list[str]:
+    try:
+        home = ClusterHome()
+    except DfsError:
+        return []
+    names = {*home.daemons(), *(node.rack for node in home.settings.nodes)}
+    return sorted(name for name in names if name.startswith(typed))
+
+
+def _has_argument(context: click.Context) -> bool:
+    arguments = (p for p in context.command.params if isinstance(p, click.Argument))
+    return any(context.params.get(argument.name or "") for argument in arguments)
