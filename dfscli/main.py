@@ -46,6 +46,12 @@ class _LazyGroup(click.Group):
         )
         return command
 
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise BrokenPipeError from None  # With its errno, click would call it a failure.
+
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for section, modules in SECTIONS.items():
             names = [name for commands in modules.values() for name in commands]

@@ -1,12 +1,11 @@
 """Printing what files hold."""
 
 import hashlib
-import sys
 
 import click
 
 from dfscli.arguments import SIZE, for_each_match, paths_argument
-from dfscli.printing import show
+from dfscli.printing import show, show_bytes
 from dfswire.messages.files import FileStatus
 from mrclient.files.filesystem import connect
 from mrclient.inspection.excerpts import first_lines_end, last_lines_start
@@ -20,7 +19,7 @@ bytes_option = click.option("-c", "--bytes", "size", type=SIZE, help="Count byte
 def cat(paths: tuple[str, ...]) -> None:
     """Print files."""
     fs = connect()
-    for_each_match(fs, paths, lambda file: fs.read_through(file.path, sys.stdout.buffer.write))
+    for_each_match(fs, paths, lambda file: fs.read_through(file.path, show_bytes))
 
 
 @click.command()
@@ -34,7 +33,7 @@ def head(paths: tuple[str, ...], lines: int, size: int | None) -> None:
     def print_start(status: FileStatus) -> None:
         with fs.open_unbuffered(status.path) as file:
             end = first_lines_end(file, lines) if size is None else size
-            file.copy_range(0, end, sys.stdout.buffer.write)
+            file.copy_range(0, end, show_bytes)
 
     for_each_match(fs, paths, print_start)
 
@@ -51,7 +50,7 @@ def tail(paths: tuple[str, ...], lines: int, size: int | None) -> None:
         with fs.open_unbuffered(status.path) as file:
             end = file.status.size
             start = last_lines_start(file, lines) if size is None else max(0, end - size)
-            file.copy_range(start, end, sys.stdout.buffer.write)
+            file.copy_range(start, end, show_bytes)
 
     for_each_match(fs, paths, print_end)
 

@@ -1,6 +1,5 @@
 """Copying files into, out of and within the DFS."""
 
-import sys
 from pathlib import Path
 
 import click
@@ -15,7 +14,7 @@ from dfscli.arguments import (
     paths_argument,
 )
 from dfscli.completion import dfs_then_either, local_then_either
-from dfscli.printing import progress_bar
+from dfscli.printing import progress_bar, show_bytes
 from mrclient.files.filesystem import connect
 from mrclient.transfer.batch import FileCopy, run_copies, total_bytes
 from mrclient.transfer.download import creating_whole, merge, prepare_download
@@ -64,7 +63,7 @@ def get(arguments: tuple[str, ...], force: bool) -> None:
     sources = all_matches(fs, patterns)
     if destination == "-":
         for source in sources:
-            fs.read_through(source.path, sys.stdout.buffer.write)
+            fs.read_through(source.path, show_bytes)
     else:
         _run("get", prepare_download(fs, sources, local_path(destination), force))
 
@@ -82,13 +81,13 @@ def getmerge(paths: tuple[str, ...], local: str, force: bool, newline: bool) -> 
     fs = connect()
     files = [file for top in all_matches(fs, paths) for file in fs.files_at(top)]
     if local == "-":
-        merge(fs, files, sys.stdout.buffer, newline, lambda size: None)
+        merge(fs, files, show_bytes, newline, lambda size: None)
         return
     with (
         creating_whole(Path(local_path(local)), force) as output,
         progress_bar("getmerge", sum(file.size for file in files)) as advance,
     ):
-        merge(fs, files, output, newline, advance)
+        merge(fs, files, output.write, newline, advance)
 
 
 @click.command()

@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -81,12 +81,16 @@ def prepare_download(
 
 
 def merge(
-    fs: FileSystem, files: Sequence[FileStatus], output: BinaryIO, newline: bool, advance: Advance
+    fs: FileSystem,
+    files: Sequence[FileStatus],
+    write: Callable[[memoryview], object],
+    newline: bool,
+    advance: Advance,
 ) -> None:
     for file in files:
-        fs.read_through(file.path, output.write, advance)
+        fs.read_through(file.path, write, advance)
         if newline and file.size:
-            output.write(b"\n")
+            write(memoryview(b"\n"))
 
 
 def _target_for(source: FileStatus, destination: str, sources: int) -> Path:
