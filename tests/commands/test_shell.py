@@ -1,0 +1,103 @@
+"""The command at a terminal: usage, start-up, progress bars and Tab."""
+
+import os
+import pty
+import select
+import shutil
+import subprocess
+import sys
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from dfscli.main import dfs as root_command
+from tests.support.clusters import Command, wait_until
+
+
+@pytest.mark.parametrize(
+    "line", ["", "frob", "put", "ls --frob", "put --chunk-size 1 a b", "setrep 0 a", "cluster kill"]
+)
+def test_wrong_usage_exits_with_2_before_looking_for_a_cluster(tmp_path, line):
+    result = Command(tmp_path / "none", tmp_path)(*line.split(), status=2)
+    assert result.out == "" and result.err.startswith("Usage: dfs")
+
+
+@pytest.mark.parametrize("group", [[], ["cluster"], ["admin"]])
+def test_no_summary_in_the_help_is_cut_short(group):
+    result = CliRunner().invoke(root_command, [*group, "--help"], terminal_width=78)
+    assert result.exit_code == 0
+    assert [line for line in result.output.splitlines()[1:] if line.endswith("...")] == []
+
+
+def test_ls_imports_nothing_slow(dfs, folder):
+    dfs.env["PYTHONPROFILEIMPORTTIME"] = "1"
+    imported = {line.rpartition("|")[2].strip() for line in dfs("ls", folder).err.splitlines()}
+    assert "mrclient.files.filesystem" in imported
+    assert not imported & {"aiohttp", "rich", "psutil", "asyncio", "sqlite3", "mrclient.engine"}
+
+
+class Terminal:
+    def __init__(self, descriptor):
+        self.descriptor = descriptor
+        self.text = b""
+
+    def type(self, keys):
+        os.write(self.descriptor, keys.encode())
+
+    def shows(self, text):
+        with suppress(OSError):  # Linux reports the other side's end as an error.
+            if select.select([self.descriptor], [], [], 0)[0]:
+                self.text += os.read(self.descriptor, 65536)
+        return text.encode() in self.text
+
+
+@contextmanager
+def on_a_terminal(dfs, *command):
+    ours, theirs = pty.openpty()
+    scripts = str(Path(sys.executable).parent)
+    path = scripts + os.pathsep + dfs.env["PATH"]
+    env = dfs.env | {"TERM": "xterm", "PATH": path, "INPUTRC": os.devnull, "HISTFILE": ""}
+    streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
+    process = subprocess.Popen(command, cwd=dfs.cwd, env=env, start_new_session=True, **streams)
+    os.close(theirs)
+    try:
+        yield Terminal(ours)
+    finally:
+        process.kill()
+        process.wait()
+        os.close(ours)
+
+
+def test_a_terminal_gets_a_progress_bar(dfs, folder, tmp_path):
+    (tmp_path / "file").write_bytes(bytes(3 * 2**20))
+    with on_a_terminal(dfs, "dfs", "put", "file", folder) as terminal:
+        assert wait_until(lambda: terminal.shows("3.0/3.0 MiB"))
+
+
+@pytest.mark.skipif(sys.platform == "darwin" or not shutil.which("bash"), reason="needs bash 4")
+def test_tab_in_bash(dfs, folder, make, tmp_path):
+    for name in ("a b", "12:30", "it's", "sub/below"):
+        make(name)
+    (tmp_path / "local file").touch()
+    expected = {
+        "clu\tkill sch\t": "cluster|kill|scheduler",
+        "admin decommission r3\t2": "admin|decommission|r3n2",
+        f"cat {folder}/a\t{folder}/i\t": f"cat|{folder}/a b|{folder}/it's",
+        f'cat {folder}/a\\ \t"{folder}/a \t': f"cat|{folder}/a b|{folder}/a b",
+        f"cat {folder}/12:\t": f"cat|{folder}/12:30",
+        f"cat dfs://{folder}/s\t\t": f"cat|dfs://{folder}/sub/below",
+        f"put loc\t{folder}/s\t": f"put|local file|{folder}/sub/",
+        f"append loc\t{folder}/1\t": f"append|local file|{folder}/12:30",
+        f"get {folder}/1\tloc\t": f"get|{folder}/12:30|local file",
+    }
+    with on_a_terminal(dfs, "bash", "--norc", "-i") as terminal:
+        terminal.type('eval "$(dfs completion bash)"; words() { local IFS="|"; echo "$*"; }\n')
+        for keys in expected:
+            # Ctrl-A and Ctrl-E, to record the completed line instead of running it.
+            terminal.type(f"dfs {keys}\x01words \x05 >> completed\n")
+        terminal.type("echo all $((1 + 1))\n")
+        wait_until(lambda: terminal.shows("all 2"))
+    completed = (tmp_path / "completed").read_text().splitlines()
+    assert completed == [f"dfs|{line}" for line in expected.values()]
