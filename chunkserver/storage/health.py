@@ -3,6 +3,8 @@
 import errno
 import socket
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from chunkserver.storage.disk import Disk
@@ -12,15 +14,17 @@ from dfswire.text import MIB
 
 RESERVED_BYTES = 256 * MIB
 """Left free, or a twentieth of a small disk. The NameNode's database may be on the same one."""
+PATIENCE = 3
+"""A disk is called hung only after this many stalls, so that a merely busy one stays in use."""
 
 
 class DiskHealth:
     def __init__(self, disk: Disk, folder: Path, hung_after_s: float) -> None:
         self._disk = disk
         self._incoming = folder / INCOMING_FOLDER
-        self._hung_after_s = hung_after_s
+        self._hung_after_s = PATIENCE * hung_after_s
         self._error: OSError | None = None
-        self._checking_since: float | None = None
+        self._busy_since_s: dict[object, float] = {}
         self.device = f"{socket.gethostname()}:{folder.stat().st_dev}"
         self.capacity_bytes = self._free_bytes = 0
         self.check()
@@ -31,8 +35,8 @@ class DiskHealth:
 
     @property
     def fault(self) -> str:
-        since, error = self._checking_since, self._error
-        if since and time.monotonic() - since > self._hung_after_s:
+        now_s, error = time.monotonic(), self._error
+        if now_s - min(self._busy_since_s.copy().values(), default=now_s) > self._hung_after_s:
             return "it does not answer"
         return "" if error is None or self._is_out_of_space else str(error.strerror)
 
@@ -40,8 +44,18 @@ class DiskHealth:
     def _is_out_of_space(self) -> bool:
         return getattr(self._error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
 
-    def write_failed(self, error: OSError) -> None:
-        self._error = error
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        """Goes round each change to the disk. If that fails or hangs, the next heartbeat tells."""
+        operation = object()
+        self._busy_since_s[operation] = time.monotonic()
+        try:
+            yield
+        except OSError as error:
+            self._error = error
+            raise
+        finally:
+            del self._busy_since_s[operation]
 
     def take_space(self, size: int) -> None:
         if size > self._free_bytes:
@@ -55,8 +69,7 @@ class DiskHealth:
 
     def check(self) -> None:
         """Measure the free space and, after an error, try whether writing works again."""
-        self._checking_since = time.monotonic()
-        try:
+        with suppress(OSError), self.watching():
             self.capacity_bytes, free = self._disk.capacity_and_free_bytes(self._incoming)
             self._free_bytes = max(0, free - min(RESERVED_BYTES, self.capacity_bytes // 20))
             if self._error:
@@ -65,7 +78,3 @@ class DiskHealth:
                     self._disk.sync(probe)
                 self._disk.remove(self._incoming / "probe")
                 self._error = None
-        except OSError as error:
-            self._error = error
-        finally:
-            self._checking_since = None

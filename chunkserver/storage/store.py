@@ -2,8 +2,7 @@
 
 import os
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from typing import BinaryIO
@@ -37,9 +36,6 @@ class ReplicaStore:
         self._locks = [threading.Lock() for _ in range(64)]
 
     def load(self) -> None:
-        # Safe: a replica is acknowledged only after it has left `incoming/`.
-        for draft in (self.folder / INCOMING_FOLDER).iterdir():
-            self.disk.remove(draft)
         entries = {entry.name: entry for entry in os.scandir(self.folder / layout.REPLICAS_FOLDER)}
         for name, entry in entries.items():
             if replica := layout.parse_replica_name(name):
@@ -49,11 +45,10 @@ class ReplicaStore:
                 elif name + layout.CHECKSUMS_SUFFIX not in entries:
                     damage = "its checksum file is missing"
                 self.inventory.record(ReplicaStored(replica, entry.stat().st_size, damage))
-            elif (stem := name.rpartition(".")[0]) not in entries and layout.parse_replica_name(
-                stem
-            ):
-                # Safe: a crash left these checksums, or this mark, with no data to describe.
-                self.disk.remove(Path(entry))
+        with suppress(OSError), self.health.watching():  # A failing disk may still serve reads.
+            # A crash may have come between a rename and its sync. What we report must last.
+            self.disk.sync_folder(self.folder / layout.REPLICAS_FOLDER)
+            self._remove_leftovers(set(entries))
 
     def begin(self, replica: ReplicaId, size: int) -> "IncomingReplica":
         self.health.take_space(size)
@@ -107,6 +102,16 @@ class ReplicaStore:
         """Held while a replica's files are judged or changed."""
         return self._locks[replica.chunk % len(self._locks)]
 
+    def _remove_leftovers(self, names: set[str]) -> None:
+        # Safe: a replica is acknowledged only after it has left `incoming/`.
+        for draft in (self.folder / INCOMING_FOLDER).iterdir():
+            self.disk.remove(draft)
+        for name in names:
+            stem = name.rpartition(".")[0]
+            if stem not in names and layout.parse_replica_name(stem):
+                # Safe: a crash left these checksums, or this mark, with no data to describe.
+                self.disk.remove(self.folder / layout.REPLICAS_FOLDER / name)
+
     def _read_through(self, stored: ReplicaStored) -> None:
         checksums, file = self.open(stored.replica)
         offset = 0
@@ -115,8 +120,8 @@ class ReplicaStore:
                 if (sound := sound_bytes(data, offset, checksums)) < len(data):
                     raise Damaged(f"block {(offset + sound) // BLOCK_BYTES} fails its checksum")
                 offset += len(data)
-        if checksums_size(offset) != len(checksums):
-            raise Damaged("it is shorter than its checksums say")
+        if offset < stored.size or checksums_size(offset) != len(checksums):
+            raise Damaged("it is shorter than when it was written")
 
 
 class IncomingReplica:
@@ -130,11 +135,11 @@ class IncomingReplica:
         self._checksums_draft = draft.with_name(draft.name + layout.CHECKSUMS_SUFFIX)
         self._unflushed_bytes = 0
         self._committed = False
-        with self._watching_disk():
+        with self._store.health.watching():
             self._file = self._disk.create(draft)
 
     def write(self, data: bytes | memoryview) -> None:
-        with self._watching_disk():
+        with self._store.health.watching():
             self._disk.write(self._file, data)
             self._unflushed_bytes += len(data)
             if self._unflushed_bytes >= FLUSH_EVERY_BYTES:
@@ -144,7 +149,7 @@ class IncomingReplica:
     def commit(self, checksums: bytes) -> None:
         """When this returns, the data, its checksums and both names will survive a power cut."""
         store, disk, replica = self._store, self._disk, self._stored.replica
-        with self._watching_disk():
+        with self._store.health.watching():
             with disk.create(self._checksums_draft) as file:
                 disk.write(file, layout.checksums_header(store.cluster_id, replica))
                 disk.write(file, checksums)
@@ -167,11 +172,3 @@ class IncomingReplica:
             with suppress(OSError):
                 self._disk.remove(self._data_draft)
                 self._disk.remove(self._checksums_draft)
-
-    @contextmanager
-    def _watching_disk(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            self._store.health.write_failed(error)
-            raise
