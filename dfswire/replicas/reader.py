@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 from dfswire.errors import Damaged, DataUnavailable, DfsError, TryAgain
 from dfswire.messages.chunks import CheckReplica, LocatedChunk, chunk_name
 from dfswire.replicas import layout
-from dfswire.replicas.checksums import checksums_size, chunk_digest, sound_bytes
+from dfswire.replicas.checksums import BLOCK_BYTES, checksums_size, chunk_digest, sound_bytes
 from dfswire.rpc.client import Caller
 from dfswire.topology import Peer
 
@@ -22,26 +22,37 @@ class ReplicaReader:
         Each holder supplies what it can. So a chunk is readable as long as every block is sound
         somewhere, even if no replica is sound throughout.
         """
-        faults = {h.node.name: f"{h.node.name} is dead" for h in chunk.holders if h.state == "dead"}
-        filled = 0
-        while True:
-            filled_before = filled
-            holders = self._holders_to_try(chunk)
-            for node in holders:
-                try:
-                    last_resort = node is holders[-1]
-                    filled += self._read_from(
-                        node, buffer[filled:], chunk, offset + filled, last_resort
-                    )
-                except OSError as error:
-                    faults[node.name] = self._note_fault(node, chunk, error)
-                    continue
+        faults: dict[str, OSError] = {}
+        filled, step = 0, len(buffer)
+        while filled < len(buffer):
+            progress = self._ask_each_holder(buffer[filled:][:step], chunk, offset + filled, faults)
+            filled += progress
+            if progress:
+                continue
+            if step <= BLOCK_BYTES or not any(isinstance(f, Damaged) for f in faults.values()):
+                raise _unavailable(chunk, faults)
+            step = BLOCK_BYTES  # A replica that has lost its end refuses a longer range outright.
+
+    def _ask_each_holder(
+        self, buffer: memoryview, chunk: LocatedChunk, offset: int, faults: dict[str, OSError]
+    ) -> int:
+        """Each goes on from where the last one failed. Returns how many bytes are filled."""
+        filled, holders = 0, self._holders_to_try(chunk)
+        for node in holders:
+            try:
+                last_resort = node is holders[-1]
+                filled += self._read_from(
+                    node, buffer[filled:], chunk, offset + filled, last_resort
+                )
                 if filled == len(buffer):
-                    return
-                faults[node.name] = self._note_fault(node, chunk, Damaged("a block is corrupt"))
-            if filled == filled_before:
-                why = "; ".join(faults.values()) or "no node holds it"
-                raise DataUnavailable(f"cannot read chunk {chunk_name(chunk.replica.chunk)}: {why}")
+                    break
+                raise Damaged("a block is corrupt")
+            except OSError as error:
+                self._last_fault_s[node.name] = time.monotonic()
+                if node.name not in faults and not isinstance(error, TryAgain):
+                    self._ask_to_check(node, chunk)
+                faults[node.name] = error
+        return filled
 
     def _holders_to_try(self, chunk: LocatedChunk) -> list[Peer]:
         """The NameNode's order, except that nodes which lately let us down come last."""
@@ -86,11 +97,16 @@ class ReplicaReader:
             exchange.read_into(buffer)
         return bytes(checksums)
 
-    def _note_fault(self, node: Peer, chunk: LocatedChunk, error: OSError) -> str:
-        self._last_fault_s[node.name] = time.monotonic()
-        if isinstance(error, TryAgain):
-            return str(error)
+    def _ask_to_check(self, node: Peer, chunk: LocatedChunk) -> None:
         # The fault may be this reader's, or the network's. Only the holder can condemn a replica.
         with suppress(DfsError):
             self._caller.call(node, CheckReplica(chunk.replica))
-        return f"the replica on {node.name} is unusable ({error.strerror})"
+
+
+def _unavailable(chunk: LocatedChunk, faults: dict[str, OSError]) -> DataUnavailable:
+    reasons = [f"{holder.node.name} is dead" for holder in chunk.holders if holder.state == "dead"]
+    for node, error in faults.items():
+        unusable = f"the replica on {node} is unusable ({error.strerror})"
+        reasons.append(str(error) if isinstance(error, TryAgain) else unusable)
+    why = "; ".join(reasons) or "no node holds it"
+    return DataUnavailable(f"cannot read chunk {chunk_name(chunk.replica.chunk)}: {why}")
