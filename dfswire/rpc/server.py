@@ -3,6 +3,7 @@
 import asyncio
 import hmac
 import logging
+import re
 import signal
 import socket
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
@@ -11,6 +12,7 @@ from typing import Any, TypeVar
 
 import msgspec
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
 
 from dfswire.cluster import presence
@@ -59,9 +61,8 @@ def make_app(
         kind = types_by_name.get(http.match_info["name"])
         if kind is None:
             raise BadRequest(f"{daemon} knows no request called {http.match_info['name']!r}")
-        check_message_size(http.content_length)
-        request = decode(await http.read(), kind)
-        return reply_with(await answer(request, http.headers.get(REQUEST_ID_HEADER, "")))
+        request = decode(await _read_message(http, home.timers.stall_s), kind)
+        return reply_with(await answer(request, _request_id(http)))
 
     app = web.Application(middlewares=[guard], client_max_size=MAX_MESSAGE_BYTES + 1)
     app.router.add_post("/rpc/{name}", rpc)
@@ -88,7 +89,10 @@ def reply_with(reply: object) -> web.Response:
 @asynccontextmanager
 async def listening(app: web.Application, home: ClusterHome, daemon: str) -> AsyncIterator[str]:
     """Serve `app` on a free loopback port, and give its URL."""
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1, read_bufsize=MIB)
+    logging.getLogger("aiohttp.server").addFilter(_quote_no_request)
+    runner = web.AppRunner(
+        app, access_log=None, shutdown_timeout=0.1, read_bufsize=MIB, auto_decompress=False
+    )
     await runner.setup()
     listener = socket.create_server(("127.0.0.1", 0))
     url = f"http://127.0.0.1:{listener.getsockname()[1]}"
@@ -130,6 +134,32 @@ def _admit(http: web.Request, token: str, daemon: str) -> None:
     destination = http.headers.get(DESTINATION_HEADER, daemon)
     if destination != daemon:
         raise Unreachable(f"{destination!r} has moved; {daemon} listens at its old address")
+
+
+async def _read_message(http: web.Request, timeout_s: float) -> bytes:
+    check_message_size(http.content_length)
+    if http.content.is_eof():  # It came with its headers, as most do, and needs no timer.
+        return await http.read()
+    try:
+        async with asyncio.timeout(timeout_s):
+            return await http.read()
+    except TimeoutError:
+        # Worth a retry, since the sender, or this daemon, may only have been paused.
+        raise Unreachable("the message is shorter than its stated length") from None
+
+
+def _request_id(http: web.Request) -> str:
+    request_id = http.headers.get(REQUEST_ID_HEADER, "")
+    if not re.fullmatch(r"[!-~]{0,100}", request_id):
+        raise BadRequest("a request id is at most 100 printable ASCII characters")
+    return request_id
+
+
+def _quote_no_request(record: logging.LogRecord) -> bool:
+    """aiohttp logs the line that it could not parse, which may be the one with the token."""
+    if record.exc_info and isinstance(record.exc_info[1], HttpProcessingError):
+        record.msg, record.args, record.exc_info = "refused a request that is not HTTP", (), None
+    return True
 
 
 def _refuse(error: DfsError, status: int | None = None) -> web.Response:
