@@ -1,0 +1,38 @@
+"""The command behind `scripts/chaos`."""
+
+import argparse
+import signal
+import sys
+import time
+
+from dfslab.chaos.model import Violation
+from dfslab.chaos.run import run_chaos
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        "scripts/chaos", description="Attack a temporary cluster while clients work on it."
+    )
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--faults", type=int, default=50, help="how many (default: 50)")
+    options = parser.parse_args()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the cluster is removed.
+    started = time.monotonic()
+
+    def say(message: str) -> None:
+        print(f"{time.monotonic() - started:7.1f} s  {message}", file=sys.stderr)
+
+    try:
+        outcome = run_chaos(options.seed, options.faults, say)
+    except Violation as violation:
+        sys.exit(f"FAILED with seed {options.seed}: {violation}")
+    for tally in (outcome.faults, outcome.work):
+        print(*(f"{number:9,}  {what}" for what, number in tally.most_common()), "", sep="\n")
+    print(
+        f"PASSED with seed {options.seed}: {outcome.faults.total():,} faults in "
+        f"{time.monotonic() - started:.0f} s, nothing lost or misread, and the disks hold exactly "
+        f"the {outcome.replicas:,} replicas that the files need."
+    )
+
+
+main()

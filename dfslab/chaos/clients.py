@@ -1,0 +1,129 @@
+"""The clients. Each keeps changing files of its own, and reading everyone's."""
+
+import time
+from collections import Counter
+from collections.abc import Callable
+from itertools import count
+from random import Random
+
+from dfslab.chaos.model import FileHistories, SharedLog, Violation
+from dfswire.errors import Busy, DataUnavailable, NotFound, NotRunning, Superseded, TryAgain
+from dfswire.text import KIB
+from mrclient.files.filesystem import FileSystem
+
+SHARED_LOG = "/shared.log"
+MOST_FILES = 12
+UNAVAILABLE = (DataUnavailable, TryAgain, NotRunning, Superseded)
+"""Honest refusals, when too much is down for too long. Any other error is a violation."""
+
+
+class FileClient:
+    def __init__(
+        self, name: str, fs: FileSystem, histories: FileHistories, log: SharedLog, random: Random
+    ) -> None:
+        self.tally: Counter[str] = Counter()
+        self._name = name
+        self._fs = fs
+        self._histories = histories
+        self._log = log
+        self._random = random
+        self._numbers = count()
+        self._files: dict[str, bytes] = {}
+
+    def step(self) -> None:
+        actions: list[Callable[[], None]] = [
+            self._read,
+            self._read,
+            self._read_log,
+            self._add_to_log,
+        ]
+        if len(self._files) < MOST_FILES:
+            actions += [self._put, self._put]
+        if self._files:
+            actions += [self._overwrite, self._append, self._rename, self._delete]
+        try:
+            self._random.choice(actions)()
+            self.tally["operations"] += 1
+        except UNAVAILABLE:
+            self.tally["operations refused"] += 1
+
+    def _put(self) -> None:
+        self._write(self._new_path(), "xb", b"")
+
+    def _overwrite(self) -> None:
+        self._write(self._take_file()[0], "wb", b"")
+
+    def _append(self) -> None:
+        path, content = self._take_file()
+        self._write(path, "ab", content)
+
+    def _rename(self) -> None:
+        source, content = self._take_file()
+        replacing = bool(self._files) and self._random.random() < 0.5
+        target = self._take_file()[0] if replacing else self._new_path()
+        with self._histories.changing({source: None, target: content}):
+            self._fs.rename(source, target, overwrite=replacing)
+        self._files[target] = content
+
+    def _delete(self) -> None:
+        path, content = self._take_file()
+        to_trash = self._random.random() < 0.5
+        with self._histories.changing({path: None}):
+            self._fs.remove(path, skip_trash=not to_trash)
+        if to_trash and self._random.random() < 0.5:
+            with self._histories.changing({path: content}):
+                self._fs.restore(path)
+            self._files[path] = content
+
+    def _read(self) -> None:
+        if paths := self._histories.paths()[-10 * MOST_FILES :]:
+            check_file(self._fs, self._histories, self._random.choice([*paths, *self._files]))
+
+    def _add_to_log(self) -> None:
+        line = f"{self._name} {next(self._numbers)} {'.' * self._random.randrange(200)}\n".encode()
+        try:
+            with self._log.appending(line), self._fs.open(SHARED_LOG, "ab") as file:
+                file.write(line)
+        except Busy:
+            self.tally["appends that met another writer"] += 1
+
+    def _read_log(self) -> None:
+        check_log(self._fs, self._log)
+
+    def _write(self, path: str, mode: str, before: bytes) -> None:
+        data = self._random.randbytes(int(self._random.random() ** 2 * 300 * KIB))
+        chunk_size = self._random.choice([20_000, 64 * KIB, 200 * KIB])
+        with (
+            self._histories.changing({path: before + data}),
+            self._fs.open(path, mode, chunk_size=chunk_size) as file,
+        ):
+            file.write(data)
+        self._files[path] = before + data
+
+    def _new_path(self) -> str:
+        return f"/{self._name}/{next(self._numbers)}"
+
+    def _take_file(self) -> tuple[str, bytes]:
+        """It returns to our files only if the change succeeds. If not, its content is unsure."""
+        path = self._random.choice(list(self._files))
+        return path, self._files.pop(path)
+
+
+def check_file(fs: FileSystem, histories: FileHistories, path: str) -> None:
+    started = time.monotonic()
+    try:
+        file = fs.open_unbuffered(path)
+    except NotFound:
+        histories.check_read(path, None, started)
+        return
+    try:
+        histories.check_read(path, file.readall(), started)
+    except NotFound as error:
+        if not histories.may_have_changed_since(path, started):
+            raise Violation(f"no one changed the file, and yet: {error}") from None
+
+
+def check_log(fs: FileSystem, log: SharedLog) -> None:
+    acknowledged = log.acknowledged()
+    with fs.open_unbuffered(SHARED_LOG) as file:
+        log.check_read(file.readall(), acknowledged)

@@ -1,0 +1,88 @@
+"""What the files must hold, given what the clients were told."""
+
+import math
+import threading
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from xxhash import xxh3_128_hexdigest
+
+
+class Violation(Exception):
+    """minidfs has broken a promise."""
+
+
+def fingerprint(content: bytes | None) -> str:
+    return "absent" if content is None else f"{len(content)} bytes, {xxh3_128_hexdigest(content)}"
+
+
+@dataclass
+class _Version:
+    """It can be seen from the moment that the change which makes it is sent."""
+
+    fingerprint: str
+    visible_until: float = math.inf
+    """When the change that replaced it was acknowledged."""
+
+
+class FileHistories:
+    """Each path has one writer and any number of readers."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._versions: dict[str, list[_Version]] = defaultdict(
+            lambda: [_Version(fingerprint(None))]
+        )
+
+    def paths(self) -> list[str]:
+        with self._lock:
+            return list(self._versions)
+
+    @contextmanager
+    def changing(self, contents: dict[str, bytes | None]) -> Iterator[None]:
+        """If the block raises, the change may or may not have happened, and both stay possible."""
+        with self._lock:
+            for path, content in contents.items():
+                self._versions[path].append(_Version(fingerprint(content)))
+        yield
+        with self._lock:
+            for path in contents:
+                self._versions[path][-2].visible_until = time.monotonic()
+
+    def check_read(self, path: str, content: bytes | None, started: float) -> None:
+        """A read must return, whole, a version that was current at some moment during it."""
+        with self._lock:
+            possible = [v.fingerprint for v in self._versions[path] if v.visible_until >= started]
+        if fingerprint(content) not in possible:
+            raise Violation(f"{path} read as {fingerprint(content)}; expected one of {possible}")
+
+    def may_have_changed_since(self, path: str, moment: float) -> bool:
+        with self._lock:
+            return sum(version.visible_until >= moment for version in self._versions[path]) > 1
+
+
+class SharedLog:
+    """One file to which every client appends lines of its own."""
+
+    def __init__(self) -> None:
+        self._sent: set[bytes] = set()
+        self._acknowledged: list[bytes] = []
+
+    @contextmanager
+    def appending(self, line: bytes) -> Iterator[None]:
+        self._sent.add(line)
+        yield
+        self._acknowledged.append(line)
+
+    def acknowledged(self) -> list[bytes]:
+        return self._acknowledged.copy()
+
+    def check_read(self, content: bytes, acknowledged_before: list[bytes]) -> None:
+        lines = Counter(content.splitlines(keepends=True))
+        if wrong := [line for line, times in lines.items() if times > 1 or line not in self._sent]:
+            raise Violation(f"the shared log holds a doubled or invented line: {wrong[0][:40]!r}")
+        if lost := [line for line in acknowledged_before if line not in lines]:
+            raise Violation(f"the shared log has lost an acknowledged line: {lost[0][:40]!r}")
