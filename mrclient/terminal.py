@@ -34,6 +34,10 @@ def run_command(name: str, command: Callable[[], object]) -> None:
         if getattr(error, "__notes__", None):
             raise  # It arose in an inline job's own code, where the traceback is the explanation.
         print(f"{name}: {describe_error(error)}", file=sys.stderr)
+        try:
+            sys.stdout.flush()
+        except OSError:
+            _exit_now(1)  # The fault is stdout's. Python would try once more, and complain again.
         sys.exit(1)
     finally:
         signal.signal(signal.SIGTERM, before)

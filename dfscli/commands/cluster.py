@@ -9,7 +9,7 @@ from dfscli.arguments import CHUNK_SIZE, REPLICATION, json_option
 from dfscli.printing import confirm, say, show, show_json, show_table
 from dfslab.local.cluster import LocalCluster
 from dfslab.local.creation import check_shape, new_settings, shape_of
-from dfslab.local.status import cluster_status
+from dfslab.local.status import NodeStatus, cluster_status
 from dfswire.cluster.home import NAMENODE, SCHEDULER, ClusterHome, default_folder
 from dfswire.errors import BadRequest
 from dfswire.text import format_size
@@ -90,13 +90,16 @@ def status(as_json: bool) -> None:
     rows: list[list[object]] = [
         [name, "", d.process, "", "", "", d.pid, d.url] for name, d in masters
     ]
-    rows += [
-        [n.name, n.rack, n.process, n.state, n.replicas, format_size(n.used_bytes), n.pid, n.url]
-        for n in found.nodes
-    ]
+    rows += [[n.name, n.rack, n.process, n.state, *_holdings(n), n.pid, n.url] for n in found.nodes]
     show_table(["Daemon", "Rack", "Process", "State", ">Replicas", ">Used", ">Pid", "URL"], rows)
     if found.safe_mode:
         show(f"Safe mode: {found.safe_mode}")
+
+
+def _holdings(node: NodeStatus) -> tuple[int | None, str | None]:
+    """With no NameNode to ask, a 0 would look like lost data."""
+    is_known = node.state not in ("unknown", "stopped")
+    return (node.replicas, format_size(node.used_bytes)) if is_known else (None, None)
 
 
 @cluster.command()

@@ -69,6 +69,13 @@ def test_cat_ends_quietly_when_its_reader_does(dfs, make, unbuffered):
         assert (process.wait(), process.stderr.read()) == (141, b"")
 
 
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+def test_a_full_disk_behind_stdout_is_one_line(dfs, make):
+    dfs.env["PYTHONUNBUFFERED"] = ""
+    with open("/dev/full", "wb") as full, dfs.start("cat", make("a", b"a"), stdout=full) as process:
+        assert (process.wait(), process.stderr.read()) == (1, b"dfs: No space left on device\n")
+
+
 def test_the_shape_of_stats_json_does_not_depend_on_how_many_match(dfs, folder, make):
     path = make("file", b"text", chunk_size=1024)
     described = dfs.json("stat", path)
