@@ -13,6 +13,16 @@ from tests.storage.rig import CHUNK_BYTES, holders
 from tests.support.clusters import wait_until
 
 NEVER_S = 3600
+COUNT_LINES = """
+from mrclient import MRJob
+
+class CountLines(MRJob):
+    def mapper(self, _, line):
+        yield line, 1
+
+    def reducer(self, line, counts):
+        yield line, sum(counts)
+"""
 
 
 def sums(file):
@@ -134,3 +144,14 @@ def test_classic_12_a_reader_that_sees_only_corruption_condemns_nothing(new_rig)
     assert [rig.fs.caller.ask(node, CheckReplica(chunk.replica)) for node in rig.nodes] == [""] * 3
     rig.settle("/file")
     assert rig.read("/file") == data and not rig.events((ReplicaDamaged, DeletionOrdered))
+
+
+def test_a_task_reads_round_damage_on_its_own_disk(new_rig):
+    rig = new_rig(racks=2, nodes_per_rack=1, scrub_pause_s=NEVER_S)
+    with rig.fs.open("/lines", "wb", replication=2) as file:
+        file.write(b"abc\n" * (CHUNK_BYTES // 4))
+    [chunk] = rig.fs.chunks("/lines")
+    for block, node in enumerate(rig.nodes):
+        rot(rig.file_of(node, chunk.replica), block * BLOCK_BYTES)
+    (rig.dfs.cwd / "job.py").write_text(COUNT_LINES)
+    assert rig.dfs("run", "job.py", "dfs:///lines").out == f'"abc"\t{CHUNK_BYTES // 4}\n'
