@@ -14,12 +14,6 @@ def show(line: str) -> None:
     print(printable(line))
 
 
-def show_bytes(data: bytes | memoryview) -> None:
-    """With PYTHONUNBUFFERED set, one write may take only a part."""
-    while data:
-        data = data[sys.stdout.buffer.write(data) :]
-
-
 def say(message: str) -> None:
     sys.stdout.flush()
     print(printable(message), file=sys.stderr)

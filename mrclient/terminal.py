@@ -18,6 +18,12 @@ def describe_error(error: OSError) -> str:
     return printable(f"{error.filename}: {error.strerror}" if error.filename else error.strerror)
 
 
+def show_bytes(data: bytes | memoryview) -> None:
+    """With PYTHONUNBUFFERED set, one write may take only a part."""
+    while data:
+        data = data[sys.stdout.buffer.write(data) :]
+
+
 def run_command(name: str, command: Callable[[], object]) -> None:
     """Returns only if the command succeeds."""
     # So that `kill` cleans up as Ctrl-C does: no half-written file, no job left running.

@@ -5,10 +5,11 @@ import hashlib
 import click
 
 from dfscli.arguments import SIZE, for_each_match, paths_argument
-from dfscli.printing import show, show_bytes
+from dfscli.printing import show
 from dfswire.messages.files import FileStatus
 from mrclient.files.filesystem import connect
 from mrclient.inspection.excerpts import first_lines_end, last_lines_start
+from mrclient.terminal import show_bytes
 
 lines_option = click.option("-n", "--lines", type=click.IntRange(0), default=10, show_default=True)
 bytes_option = click.option("-c", "--bytes", "size", type=SIZE, help="Count bytes, not lines.")

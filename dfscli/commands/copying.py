@@ -14,7 +14,7 @@ from dfscli.arguments import (
     paths_argument,
 )
 from dfscli.completion import dfs_then_either, local_then_either
-from dfscli.printing import progress_bar, show_bytes
+from dfscli.printing import progress_bar
 from mrclient.files.filesystem import connect
 from mrclient.transfer.batch import FileCopy, run_copies, total_bytes
 from mrclient.transfer.download import creating_whole, merge, prepare_download

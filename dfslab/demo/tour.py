@@ -1,10 +1,11 @@
 """The demo itself. It uses only what any program could."""
 
+import csv
 import json
 import time
 from collections.abc import Generator, Iterator
 
-from dfslab.datasets import airline_names, open_flights
+from dfslab.datasets import open_airlines, open_flights
 from dfslab.demo.mean_delay import MeanDelay
 from dfslab.local.cluster import temporary_cluster
 from dfswire.cluster.settings import NodeSettings
@@ -59,7 +60,7 @@ def _run_job(fs: FileSystem) -> Iterator[str]:
         finished.parts[0]() as output,
     ):
         means = [[json.loads(field) for field in line.split(b"\t")] for line in output]
-    names = airline_names()
+    names = dict(csv.reader(line.decode() for line in open_airlines()))
     for carrier, minutes in sorted(means, key=lambda pair: pair[1]):
         yield f"   {carrier}  {names[carrier]:<28}{minutes:>11.6f}"
     yield ""

@@ -1,7 +1,6 @@
 """A job as a command: what `dfs run job.py` and `python job.py` both do with its options."""
 
 import json
-import shutil
 import sys
 from argparse import Namespace
 from pathlib import Path
@@ -11,7 +10,7 @@ import msgspec
 
 from dfswire.errors import NotFound
 from dfswire.messages.jobs import JobReport
-from dfswire.text import printable
+from dfswire.text import MIB, printable
 from mrclient.engine.counters import add_counters
 from mrclient.engine.program import Program
 from mrclient.jobs.generator import program_of
@@ -19,7 +18,7 @@ from mrclient.jobs.job import MRJob
 from mrclient.launch.display import ProgressDisplay, summarize
 from mrclient.launch.inputs import Dfs
 from mrclient.launch.runs import run_in_process, run_on_cluster
-from mrclient.terminal import run_command
+from mrclient.terminal import run_command, show_bytes
 
 
 def main(job: MRJob) -> None:
@@ -42,7 +41,8 @@ def run_program(program: Program, options: Namespace, default_runner: str) -> No
         if finished.output is None:
             for open_part in finished.parts:
                 with open_part() as part:
-                    shutil.copyfileobj(part, sys.stdout.buffer)
+                    while data := part.read(MIB):
+                        show_bytes(data)
             sys.stdout.flush()
     report = finished.report
     seconds = (report.ended or report.started) - report.started
