@@ -66,6 +66,10 @@ class Program(ABC):
     def reduce(self, attempt: Attempt, batches: Iterable[Batch]) -> Iterator[bytes]:
         """Turn one partition's sorted records into output."""
 
+    def without_combiner(self) -> "Program | None":
+        """The same program with no combiner in any step, or None if it has none to leave out."""
+        return None
+
 
 class Manifest(msgspec.Struct, frozen=True):
     kind: str
