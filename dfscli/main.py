@@ -21,7 +21,7 @@ SECTIONS = {
         "changing": ["mkdir", "touch", "mv", "setrep", "rm", "restore", "trash"],
         "fsck": ["fsck"],
     },
-    "Jobs": {"jobs": ["run", "job"]},
+    "Jobs": {"jobs": ["run", "job"], "sample": ["sample"]},
     "Your shell": {"shell": ["completion"]},
 }
 _MODULE_OF = {

@@ -17,7 +17,8 @@ class SortLines(MRJob):
     OUTPUT_PROTOCOL = RawProtocol
 
     def mapper(self, _, line):
-        yield RawProtocol().read(line.encode())
+        key, tab, rest = line.partition("\t")
+        yield key, rest if tab else None
 
     def reducer(self, key, rests):
         for rest in rests:

@@ -16,6 +16,7 @@ from dfscli.arguments import (
 from dfscli.completion import dfs_then_either, local_then_either
 from dfscli.printing import progress_bar
 from mrclient.files.filesystem import connect
+from mrclient.terminal import show_bytes
 from mrclient.transfer.batch import FileCopy, run_copies, total_bytes
 from mrclient.transfer.download import creating_whole, merge, prepare_download
 from mrclient.transfer.upload import Upload, dfs_source, local_source, prepare_append

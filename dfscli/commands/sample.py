@@ -1,3 +1,37 @@
+"""Making input for the examples."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+
+import click
+
+from dfscli.arguments import DFS_PATH, SIZE, force_option
+from dfscli.commands.copying import chunk_size_option
+from dfscli.printing import progress_bar
+from dfslab import samples
+from mrclient.files.filesystem import connect
+from mrclient.launch.inputs import LOCAL_SCHEME
+from mrclient.terminal import show_bytes
+from mrclient.transfer.download import creating_whole
+
+_KINDS = "\n".join(f"  {name:<14}{kind.description}" for name, kind in samples.KINDS.items())
+
+
+@click.command(epilog=f"\b\nKinds:\n{_KINDS}")
+@click.option("--size", type=SIZE, help="Such as 600M. Real data is then drawn from at random.")
+@click.option("--seed", type=int, default=0, show_default=True)
+@chunk_size_option
+@force_option
+@click.argument("kind", type=click.Choice(list(samples.KINDS)), metavar="KIND")
+@click.argument("path", type=DFS_PATH)
+def sample(
+    kind: str, path: str, size: int | None, seed: int, chunk_size: int | None, force: bool
+) -> None:
+    """Make a file of sample data, with no network.
+
+    PATH is in the DFS, or local with file://, or - for standard output.
+    """
     with ExitStack() as stack:
         write: Callable[[bytes], object] = show_bytes
         if path.startswith(LOCAL_SCHEME):

@@ -14,6 +14,9 @@ def add_standard_options(parser: ArgumentParser) -> None:
     add("--reducers", type=reducer_count, metavar="N", help="reduce tasks (default: 1)")
     add("-r", "--runner", choices=["inline", "dfs"], help="run in this process or on the cluster")
     add("--report", metavar="FILE", help="write the job's counters and attempts here, as JSON")
+    add("--total-order", action="store_true", help="make the parts sorted from first to last")
+    add("--trace", action="store_true", help="show a small input at each stage of the job")
+    add("--check", action="store_true", help="see whether the answer depends on how the job is run")
     add(
         "-D",
         "--jobconf",
