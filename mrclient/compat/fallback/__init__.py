@@ -1,0 +1,1 @@
+"""Not for importing from here: `dfs env` puts this folder itself on PYTHONPATH."""
