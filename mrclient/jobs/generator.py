@@ -1,5 +1,6 @@
 """The program behind an `MRJob`: which of its hooks and protocols each task uses."""
 
+import copy
 import importlib
 from collections.abc import Iterable, Iterator, Mapping
 from operator import attrgetter
@@ -32,6 +33,7 @@ class _Plan(msgspec.Struct, frozen=True):
     steps: tuple[Step, ...]
     settings: tuple[dict[str, str], ...]
     sort_values: bool
+    combines: bool
 
 
 class _Recipe(msgspec.Struct, frozen=True):
@@ -46,7 +48,8 @@ def program_of(job: MRJob) -> Program:
     """Check a job and settle its steps, settings and files. Faults are raised as `JobError`."""
     with explaining_errors(f"cannot prepare {type(job).__name__}"):
         steps, settings = zip(*plan_steps(job), strict=True)
-        plan = _Plan(job._command_line, steps, settings, bool(job.sort_values()))
+        combines = any(step.has("combiner") for step in job.steps())
+        plan = _Plan(job._command_line, steps, settings, bool(job.sort_values()), combines)
         files = side_files([*job.files(), *job.dirs(), *job.options.upload_files, *job._file_args])
     return GeneratorProgram(type(job), plan, files)
 
@@ -85,6 +88,13 @@ class GeneratorProgram(Program):
             raise JobError(f"to run on a cluster, {self.name} must be at the top level of a file")
         depth = self._job_class.__module__.count(".") + (script.name == "__init__.py")
         return script, script.parents[depth]
+
+    def without_combiner(self) -> Self | None:
+        if not self._plan.combines:
+            return None
+        program = copy.copy(self)
+        program._plan = msgspec.structs.replace(self._plan, combines=False)
+        return program
 
     def ordering(self, step: int) -> Ordering:
         return Ordering(sort_key=by_key_and_value if self._plan.sort_values else by_key)
@@ -128,7 +138,7 @@ class GeneratorProgram(Program):
         is_first = attempt.task.step == 0
         reader = Codec(job.input_protocol()) if is_first else codec_for(job.internal_protocol())
         pairs = map_pairs(step.stage("mapper"), blocks, reader, attempt)
-        if step.has("combiner"):
+        if self._plan.combines and step.has("combiner"):
             combined = self._combine(pairs, codec, attempt)
             return _counted(combined, counters.COMBINE_OUTPUT_RECORDS, attempt)
         return _counted(codec.encode(pairs), counters.MAP_OUTPUT_RECORDS, attempt)
