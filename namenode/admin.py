@@ -16,6 +16,7 @@ from dfswire.messages.nodes import ReplicaStored
 from namenode.chunks.catalog import Catalog, Chunk
 from namenode.chunks.ids import ChunkIds
 from namenode.chunks.locations import Locations
+from namenode.chunks.replicas import Replicas
 from namenode.metadata.database import ROOT
 from namenode.namespace.leases import Leases
 from namenode.namespace.tree import Tree
@@ -35,6 +36,7 @@ class Admin:
     _catalog: Catalog
     _ids: ChunkIds
     _locations: Locations
+    _replicas: Replicas
     _members: Membership
     _orders: OrderBook
     _reports: Reports
@@ -75,16 +77,24 @@ class Admin:
         """Make an unknown chunk a file of its own. The operator can then read it, or remove it."""
         chunk, copies = stored.replica.chunk, self._settings.replication
         owner = self._tree[ROOT].owner
-        folder, name = self._tree.place_for(f"{LOST_AND_FOUND}/{chunk_name(chunk)}", owner)
+        folder, name = self._tree.place_for(f"{self._lost_and_found()}/{chunk_name(chunk)}", owner)
         while self._tree.child(folder, name):
             name += "+"
         chunk_size = max(stored.size, MIN_CHUNK_BYTES)
         file = self._tree.add_file(folder, name, owner, copies, chunk_size, stored.size)
         self._ids.adopt(chunk)
+        if earlier := self._catalog.get(chunk):
+            # Safe: a newer stamp exists, so the one that was adopted before was never sealed.
+            self._replicas.delete_everywhere(earlier, "it is left from a broken pipeline")
         self._catalog.save(Chunk(chunk, stored.replica.stamp, stored.size, b"", copies, None))
         self._catalog.add_extent(file, 0, chunk)
-        for holder in self._locations.holders(chunk):
-            self._locations.remove(chunk, holder)  # They hold it under an older stamp.
+
+    def _lost_and_found(self) -> str:
+        """A file with the folder's name must not block the only way out of safe mode."""
+        path = LOST_AND_FOUND
+        while (taken := self._tree.find(path)) and not taken.is_folder:
+            path += "+"
+        return path
 
     def _node_report(self, node: Node) -> NodeReport:
         return NodeReport(

@@ -99,12 +99,12 @@ class NameNodeCore:
             db, settings, tree, catalog, replicas, sealing, monitor, self._write_leases, events
         )
         self._trash = Trash(db, tree, clock, timers.trash_s)
-        self._collector = Collector(tree, catalog, replicas, monitor)
+        self._collector = Collector(tree, catalog, replicas, orders, monitor)
         self._jobs = JobLedger(db, settings, tree, catalog, self._job_leases, clock)
         self._retirement = Retirement(catalog, locations, members, monitor)
         self._balancer = Balancer(catalog, locations, replicas, members, orders, copier, trimmer)
         self._admin = Admin(
-            settings, tree, catalog, ids, locations, members,
+            settings, tree, catalog, ids, locations, replicas, members,
             orders, reports, monitor, safe_mode, self._write_leases,
         )  # fmt: skip
         self.handlers = self._route_requests()
@@ -146,7 +146,6 @@ class NameNodeCore:
             self._trash.expire()
             more = self._collector.work()
         if not self._safe_mode.starting:
-            self._monitor.watch_nodes()
             more |= self._monitor.work()
         return more
 

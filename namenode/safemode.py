@@ -50,6 +50,9 @@ class SafeModeSwitch:
         if mode := self.current():
             raise ReadOnly(f"the cluster is in safe mode: {mode.explanation}")
 
+    def await_reports(self) -> None:
+        self.starting = True
+
     def set_manual(self, on: bool) -> None:
         self._db.execute("UPDATE cluster SET manual_safe_mode = ?", (on,))
         self._manual = on

@@ -54,6 +54,10 @@ class Catalog:
     def count(self) -> int:
         return int(self._db.execute("SELECT count(*) FROM chunks").fetchone()[0])
 
+    def count_after(self, chunk: int) -> int:
+        query = "SELECT count(*) FROM chunks WHERE id > ?"
+        return int(self._db.execute(query, (chunk,)).fetchone()[0])
+
     def save(self, chunk: Chunk) -> None:
         self._db.execute("REPLACE INTO chunks VALUES (?, ?, ?, ?, ?, ?)", chunk)
 

@@ -1,7 +1,7 @@
 """Which nodes hold each chunk. This lives in memory only; the nodes' disks are the truth."""
 
 from collections import Counter
-from functools import lru_cache
+from functools import cache, lru_cache
 
 
 @lru_cache(maxsize=4096)
@@ -45,6 +45,19 @@ class Locations:
         else:
             self._damaged.discard((chunk, node))
         return True
+
+    def remove_node(self, node: str) -> list[int]:
+        """Returns the chunks that it held. Each distinct set of holders is worked out once."""
+        without_it = cache(lambda names: _shared(tuple(name for name in names if name != node)))
+        chunks = self.chunks_on(node)
+        for chunk in chunks:
+            if rest := without_it(self._holders[chunk]):
+                self._holders[chunk] = rest
+            else:
+                del self._holders[chunk]
+        self._damaged = {(chunk, name) for chunk, name in self._damaged if name != node}
+        del self._replicas_by_node[node]
+        return chunks
 
     def remove(self, chunk: int, node: str) -> None:
         if node not in self.holders(chunk):

@@ -28,6 +28,7 @@ class PipelinePlanner:
         if len(hopeful) < nodes_needed:
             raise DataUnavailable(_shortage(active, size, nodes_needed, 1))
         # The writer's suspects are used only if it cannot be done without them, oldest first.
+        suspects = tuple(name for name in dict.fromkeys(suspects) if self._members.get(name))
         for forgiven in range(len(suspects) + 1):
             usable = [node for node in ready if node.name not in suspects[forgiven:]]
             if len(usable) >= nodes_needed and len({node.rack for node in usable}) >= racks_needed:

@@ -52,17 +52,23 @@ class Replicas:
         return LocatedChunk(chunk.replica, offset, chunk.size, chunk.digest, tuple(holders))
 
     def order_deletion(self, replica: ReplicaId, node: str, reason: str) -> None:
-        """Every deletion of a replica starts here. Each caller argues why its own is safe."""
-        if node not in self._orders.nodes_told_to(DeleteReplica, replica):
+        """Every deletion of a replica starts here. Each caller argues why its own is safe.
+
+        An order that has been sent is no reason to skip this one: a copy may have landed after it.
+        A dead node is dealt with if it returns, when its report will name the replica again.
+        """
+        queued = any(pending.node == node for pending in self._orders.unsent_deletions(replica))
+        if self._members[node].session and not queued:
             self._orders.add(node, DeleteReplica(replica))
             self._events.emit(DeletionOrdered(replica.chunk, node, reason))
 
     def delete_everywhere(self, chunk: Chunk, reason: str) -> None:
-        """A dead holder is dealt with if it returns: its report will name the replica again."""
         for name in self._locations.holders(chunk.id):
             self._locations.remove(chunk.id, name)
-            if self._members[name].session:
-                self.order_deletion(chunk.replica, name, reason)
+            self.order_deletion(chunk.replica, name, reason)
+
+    def is_doomed(self, replica: ReplicaId, node: str) -> bool:
+        return node in self._orders.nodes_told_to(DeleteReplica, replica)
 
     def _holders(self, chunk: Chunk) -> list[tuple[Node, HolderState]]:
         # A replica that is ordered deleted may vanish at any moment, so it counts for nothing.

@@ -12,7 +12,11 @@ from namenode.chunks.catalog import Catalog
 from namenode.chunks.replicas import Replicas
 from namenode.metadata.database import GARBAGE
 from namenode.namespace.tree import Inode, Tree
+from namenode.nodes.orders import OrderBook
 from namenode.repair.monitor import Monitor
+
+MAX_ORDERS_AT_FULL_SPEED = 20 * PAGE_ITEMS
+"""Past this, one step a tick: racing ahead of the nodes would only fill memory with orders."""
 
 
 @dataclass
@@ -20,10 +24,11 @@ class Collector:
     _tree: Tree
     _catalog: Catalog
     _replicas: Replicas
+    _orders: OrderBook
     _monitor: Monitor
 
     def work(self) -> bool:
-        """Do a bounded amount. Returns whether there is more to do."""
+        """Do a bounded amount. Returns whether there is more to do at once."""
         budget = PAGE_ITEMS
         while budget > 0:
             found = self._tree.children(GARBAGE, limit=1)
@@ -34,7 +39,7 @@ class Collector:
             if done < budget:
                 self._tree.erase(found[0].id)
             budget -= done + 1
-        return True
+        return len(self._orders) < MAX_ORDERS_AT_FULL_SPEED
 
     def _empty_folder(self, folder: Inode, budget: int) -> int:
         children = self._tree.children(folder.id, limit=budget)

@@ -96,6 +96,6 @@ class Files:
     def _located(self, file: int, offset: int, reader: str) -> list[LocatedChunk]:
         extents = self._catalog.extents(file, offset, PAGE_ITEMS)
         located = [self._replicas.locate(chunk, start, reader) for start, chunk in extents]
-        if not all(chunk.holders for chunk in located):
-            self._safe_mode.require_started()  # Its holders may simply not have reported yet.
+        if not all(any(h.state == "good" for h in chunk.holders) for chunk in located):
+            self._safe_mode.require_started()  # Its good holders may simply not have reported yet.
         return located

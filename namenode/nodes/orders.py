@@ -3,50 +3,58 @@
 from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
+from typing import Literal
 
 from dfswire.limits import PAGE_ITEMS
 from dfswire.messages.chunks import ReplicaId
-from dfswire.messages.nodes import CopyChunk, DeleteReplica, Order
+from dfswire.messages.nodes import CopyChunk, DeleteReplica, Order, VerifyReplica
+
+URGENT_FIRST = (CopyChunk, DeleteReplica, VerifyReplica)
+"""Each kind has its own queue, so a repair never waits behind a million deletions or checks."""
 
 
 @dataclass(eq=False, slots=True)
 class Pending:
     node: str
     order: Order
+    state: Literal["queued", "sent", "forgotten"] = "queued"
 
 
 @dataclass
 class _Outbox:
-    work: deque[Pending] = field(default_factory=deque)
-    deletions: deque[Pending] = field(default_factory=deque)
-    """Kept apart, since safe mode holds them back and they must not delay repairs."""
+    queues: dict[type[Order], deque[Pending]] = field(default_factory=lambda: defaultdict(deque))
+    """A forgotten order stays in its queue until its turn comes, as finding it would be slow."""
     sent: dict[int, Pending] = field(default_factory=dict)
     last_number: int = 0
     copies: int = 0
     copy_bytes: int = 0
-
-    def queue_for(self, order: Order) -> deque[Pending]:
-        return self.deletions if isinstance(order, DeleteReplica) else self.work
 
 
 class OrderBook:
     def __init__(self) -> None:
         self._outboxes: dict[str, _Outbox] = defaultdict(_Outbox)
         self._by_chunk: dict[int, list[Pending]] = {}
+        self._count = 0
 
     def __len__(self) -> int:
-        boxes = self._outboxes.values()
-        return sum(len(box.work) + len(box.deletions) + len(box.sent) for box in boxes)
+        return self._count
 
     def about(self, chunk: int) -> Sequence[Pending]:
         return self._by_chunk.get(chunk, ())
 
-    def nodes_told_to(self, kind: type[Order], replica: ReplicaId) -> list[str]:
+    def find(self, kind: type[Order], replica: ReplicaId) -> list[Pending]:
         return [
-            pending.node
+            pending
             for pending in self.about(replica.chunk)
             if isinstance(pending.order, kind) and pending.order.replica == replica
         ]
+
+    def nodes_told_to(self, kind: type[Order], replica: ReplicaId) -> list[str]:
+        return [pending.node for pending in self.find(kind, replica)]
+
+    def unsent_deletions(self, replica: ReplicaId) -> list[Pending]:
+        return [p for p in self.find(DeleteReplica, replica) if p.state == "queued"]
 
     def copy_backlog(self, node: str) -> tuple[int, int]:
         """How many chunks the node has yet to copy, and their bytes."""
@@ -54,8 +62,9 @@ class OrderBook:
 
     def add(self, node: str, order: Order) -> None:
         pending, box = Pending(node, order), self._outboxes[node]
-        box.queue_for(order).append(pending)
+        box.queues[type(order)].append(pending)
         self._by_chunk.setdefault(order.replica.chunk, []).append(pending)
+        self._count += 1
         if isinstance(order, CopyChunk):
             box.copies += 1
             box.copy_bytes += order.chunk.size
@@ -69,43 +78,61 @@ class OrderBook:
     ) -> dict[int, Order]:
         """Number the next orders for a heartbeat's reply, dropping those no longer wanted."""
         box = self._outboxes[node]
-        # The node obeys only its latest reply, so these never arrived and never will.
-        for number in [number for number in reversed(box.sent) if number > last_received]:
-            pending = box.sent.pop(number)
-            box.queue_for(pending.order).appendleft(pending)
+        self._take_back_lost(box, last_received, still_wanted)
         delivery = {}
-        for queue in (box.work, box.deletions) if may_delete else (box.work,):
-            while queue and len(box.sent) < PAGE_ITEMS:
-                pending = queue.popleft()
-                if still_wanted(pending.order):
+        for kind in URGENT_FIRST:
+            if kind is DeleteReplica and not may_delete:
+                continue
+            # The copier keeps copies few, so they need not wait for the node to catch up.
+            room = PAGE_ITEMS if kind is CopyChunk else PAGE_ITEMS - len(box.sent)
+            for _ in range(min(room, len(box.queues[kind]))):
+                pending = box.queues[kind].popleft()
+                if pending.state == "queued" and still_wanted(pending.order):
+                    pending.state = "sent"
                     box.last_number += 1
                     box.sent[box.last_number] = pending
                     delivery[box.last_number] = pending.order
                 else:
-                    self._forget(pending)
+                    self.forget(pending)
         return delivery
 
     def complete(self, node: str, number: int) -> Order | None:
         pending = self._outboxes[node].sent.pop(number, None)
         if pending is None:
             return None
-        self._forget(pending)
+        self.forget(pending)
         return pending.order
 
     def cancel_all(self, node: str) -> list[int]:
         """For when the node's session has ended. Returns the chunks that had orders."""
         box = self._outboxes[node]
-        cancelled = [*box.work, *box.deletions, *box.sent.values()]
+        cancelled = [*chain(*box.queues.values()), *box.sent.values()]
         for pending in cancelled:
-            self._forget(pending)
+            self.forget(pending)
         del self._outboxes[node]
         return [pending.order.replica.chunk for pending in cancelled]
 
-    def _forget(self, pending: Pending) -> None:
+    def forget(self, pending: Pending) -> None:
+        if pending.state == "forgotten":
+            return
+        pending.state = "forgotten"
         order, box = pending.order, self._outboxes[pending.node]
+        self._count -= 1
         self._by_chunk[order.replica.chunk].remove(pending)
         if not self._by_chunk[order.replica.chunk]:
             del self._by_chunk[order.replica.chunk]
         if isinstance(order, CopyChunk):
             box.copies -= 1
             box.copy_bytes -= order.chunk.size
+
+    def _take_back_lost(
+        self, box: _Outbox, last_received: int, still_wanted: Callable[[Order], bool]
+    ) -> None:
+        """The node obeys only its latest reply, so these never arrived and never will."""
+        for number in [number for number in reversed(box.sent) if number > last_received]:
+            pending = box.sent.pop(number)
+            if still_wanted(pending.order):
+                pending.state = "queued"
+                box.queues[type(pending.order)].appendleft(pending)
+            else:
+                self.forget(pending)

@@ -37,10 +37,7 @@ class Reports:
 
     def forget_node(self, node: str) -> None:
         self.unknown.pop(node, None)
-        chunks = self._locations.chunks_on(node)
-        for chunk in chunks:
-            self._locations.remove(chunk, node)
-        self._monitor.recheck(chunks)
+        self._monitor.recheck(self._locations.remove_node(node))
 
     def _accept_one(self, node: str, stored: ReplicaStored, chunk: Chunk | None) -> None:
         replica = stored.replica
@@ -52,7 +49,14 @@ class Reports:
             # Safe: a chunk is sealed only under its newest stamp, so no writer was ever told that
             # this replica holds its data. The order names the old stamp and can hit no other.
             self._replicas.order_deletion(replica, node, "it is left from a broken pipeline")
-        elif stored.damage or stored.size != chunk.size:
+        else:
+            self._accept_current(node, stored, chunk)
+
+    def _accept_current(self, node: str, stored: ReplicaStored, chunk: Chunk) -> None:
+        if self._replicas.is_doomed(stored.replica, node):
+            # Safe: the trimmer has argued for this very deletion, and it is checked on delivery.
+            self._replicas.order_deletion(stored.replica, node, "it came back while being deleted")
+        if stored.damage or stored.size != chunk.size:
             damage = stored.damage or f"it has {stored.size} bytes, not {chunk.size}"
             self.mark_damaged(chunk.id, node, damage)
         elif self._locations.add(chunk.id, node):

@@ -13,6 +13,7 @@ from namenode.chunks.placement import PlacementPolicy
 from namenode.chunks.replicas import Replicas
 from namenode.nodes.membership import Membership, Node
 from namenode.nodes.orders import OrderBook
+from namenode.repair.trimmer import spans_racks
 
 # Orders cannot be overtaken once given, so short backlogs are what lets urgent chunks go first.
 MAX_BACKLOG_CHUNKS = 64
@@ -55,6 +56,14 @@ class Copier:
         taken.update(pending.node for pending in self._orders.about(chunk.id))
         return [n for n in self._members if n.name not in taken and n.can_take(chunk.size)]
 
+    def useful_targets(self, chunk: Chunk, holders: list[Node]) -> list[Node]:
+        """The candidates that would give the chunk what it lacks: a copy, or a second rack."""
+        if len(holders) < chunk.replication:
+            return self.candidates(chunk)
+        if chunk.replication == 1 or spans_racks(holders):
+            return []
+        return [node for node in self.candidates(chunk) if node.rack != holders[0].rack]
+
     def has_capacity(self, node: Node) -> bool:
         chunks, size = self._orders.copy_backlog(node.name)
         return chunks < MAX_BACKLOG_CHUNKS and size < MAX_BACKLOG_BYTES
@@ -77,11 +86,11 @@ class Copier:
         self._events.emit(CopyOrdered(chunk.id, target.name, reason))
 
     def _try_one_copy(self, chunk: Chunk) -> bool:
-        candidates = self.candidates(chunk)
-        if not candidates:
-            return False
         counted = self._replicas.census(chunk).counted
         holders = counted + self.receivers(chunk)
+        candidates = self.useful_targets(chunk, holders)
+        if not candidates:
+            return False
         choice = self._policy.choose(candidates, holders, None, self._random)
         target = self._members[choice.node.name]
         if not self.has_capacity(target):

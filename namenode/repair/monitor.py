@@ -39,6 +39,8 @@ class Monitor:
         self._stuck: set[int] = set()
         """Chunks that may need something different as soon as any node's condition changes."""
         self._conditions: list[tuple[object, ...]] = []
+        self._room_wanted_bytes: dict[Node, int] = {}
+        """The smallest stuck chunk for which each node had no room."""
         self._failed_copies: Counter[int] = Counter()
         self._retries: list[tuple[float, int]] = []
         self.missing: set[int] = set()
@@ -50,7 +52,8 @@ class Monitor:
         return self._swept_to is not None or bool(self._to_judge)
 
     def count_unsettled(self) -> int:
-        return len(self.exposed) + len(self._to_judge)
+        unswept = 0 if self._swept_to is None else self._catalog.count_after(self._swept_to)
+        return len(self.exposed) + len(self._to_judge) + unswept
 
     def recheck(self, chunks: Iterable[int]) -> None:
         for chunk in chunks:
@@ -73,20 +76,11 @@ class Monitor:
         self.recheck([chunk.id])
         return self._trimmer.can_trim(chunk, self._replicas.census(chunk))
 
-    def watch_nodes(self) -> None:
-        # Free space counts by its order of magnitude, or it would change with every write.
-        conditions: list[tuple[object, ...]] = [
-            (n.liveness, n.service, n.has_reported, n.disk.fault, n.disk.free_bytes.bit_length())
-            for n in self._members
-        ]
-        if conditions != self._conditions:
-            self._conditions = conditions
-            self.recheck(self._stuck)
-
     def work(self) -> bool:
         """Do a bounded amount. Returns whether there is more to do at once."""
         if any(node.liveness == "live" and not node.has_reported for node in self._members):
             return False  # Half a report makes chunks look worse than they are.
+        self._watch_nodes()
         while self._retries and self._retries[0][0] <= self._timer.now_s():
             self.recheck([heapq.heappop(self._retries)[1]])
         if self._swept_to is not None:
@@ -99,6 +93,15 @@ class Monitor:
             self._judge_afresh(self._to_judge.popitem(last=False)[0])
         self._copier.order_copies(self._judge_afresh)
         return self.has_backlog
+
+    def _watch_nodes(self) -> None:
+        conditions: list[tuple[object, ...]] = [
+            (n.liveness, n.service, n.has_reported, n.rack, n.disk.fault) for n in self._members
+        ]
+        has_room = any(n.disk.free_bytes >= size for n, size in self._room_wanted_bytes.items())
+        if has_room or conditions != self._conditions:
+            self._conditions, self._room_wanted_bytes = conditions, {}
+            self.recheck(self._stuck)
 
     def _judge_afresh(self, chunk_id: int) -> None:
         self._copier.dequeue(chunk_id)
@@ -114,18 +117,20 @@ class Monitor:
 
     def _judge(self, chunk: Chunk) -> None:
         census = self._replicas.census(chunk)
+        if self._lacks_copy(chunk, census.counted) and self._trimmer.reprieve(chunk):
+            census = self._replicas.census(chunk)
         counted = census.counted
         if not census.good:
             self.missing.add(chunk.id)
         if self._lacks_copy(chunk, counted):
             self.exposed.add(chunk.id)
         if chunk.id in self.exposed or (chunk.replication > 1 and not spans_racks(counted)):
-            self._stuck.add(chunk.id)
+            self._wait_for_change(chunk)
 
         planned = counted + self._copier.receivers(chunk)
         # Damaged replicas are sources too: between them, they may have every block.
         has_source = census.good or census.damaged
-        if has_source and self._lacks_copy(chunk, planned) and self._copier.candidates(chunk):
+        if has_source and self._copier.useful_targets(chunk, planned):
             self._copier.enqueue(chunk.id, len(planned))
         elif self._orders.about(chunk.id):
             pass  # It is judged again when they are done.
@@ -135,7 +140,14 @@ class Monitor:
             self._trimmer.trim(chunk, census)
         else:
             self._trimmer.forget(chunk.id)
-            self._stuck.add(chunk.id)
+            self._wait_for_change(chunk)
+
+    def _wait_for_change(self, chunk: Chunk) -> None:
+        self._stuck.add(chunk.id)
+        for node in self._members:
+            if node.disk.free_bytes < chunk.size:
+                wanted = self._room_wanted_bytes.get(node, chunk.size)
+                self._room_wanted_bytes[node] = min(wanted, chunk.size)
 
     def _lacks_copy(self, chunk: Chunk, holders: list[Node]) -> bool:
         if len(holders) < chunk.replication:

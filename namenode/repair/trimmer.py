@@ -10,6 +10,7 @@ Why this cannot lose data:
    A restarted NameNode cannot count it either: a node stops reporting a replica when the order
    arrives, and orders that had not arrived die with the session.
 4. An order can wait a while for the node's next heartbeat, so rule 1 is checked again on delivery.
+   Until then the order is taken back if the chunk falls short.
 """
 
 from dfswire.messages.nodes import VerifyReplica
@@ -52,6 +53,13 @@ class Trimmer:
             for node in nodes:
                 self._replicas.order_deletion(chunk.replica, node.name, f"{why}, and {proof}")
         self.forget(chunk.id)
+
+    def reprieve(self, chunk: Chunk) -> bool:
+        """Take back the deletions that have not left yet. Returns whether there were any."""
+        unsent = self._orders.unsent_deletions(chunk.replica)
+        for pending in unsent:
+            self._orders.forget(pending)
+        return bool(unsent)
 
     def can_trim(self, chunk: Chunk, census: Census) -> bool:
         counted = census.counted
