@@ -1,0 +1,217 @@
+"""The NameNode's core on an in-memory database, with model chunkservers and a model client."""
+
+import sqlite3
+from itertools import count
+from random import Random
+
+import msgspec
+
+from dfswire.cluster.settings import FORMAT_VERSION, Settings, Timers
+from dfswire.messages import reply_type
+from dfswire.messages.admin import GetReport, ReadEvents
+from dfswire.messages.chunks import ReplicaId
+from dfswire.messages.files import (
+    BeginWrite,
+    FinishWrite,
+    ListFolder,
+    LocateChunks,
+    OpenFile,
+    PlaceChunk,
+    SealChunk,
+)
+from dfswire.text import KIB
+from namenode.core import NameNodeCore
+from namenode.metadata.database import create_tables
+from tests.namenode.chunkserver import ModelNode
+from tests.support.clock import FakeClock
+
+SIX_NODES = "r1n1 r1n2 r2n1 r2n2 r3n1 r3n2"
+TIMERS = Timers(trash_s=100)
+CHUNK = KIB
+PAST_DEATH_S = TIMERS.dead_s + 2
+
+
+def empty_database(cluster_id):
+    db = sqlite3.connect(":memory:", isolation_level=None)
+    create_tables(db, cluster_id, "root", 0)
+    return db
+
+
+class ModelCluster:
+    def __init__(self, nodes=SIX_NODES, replication=3, seed=0, placement=None):
+        self.settings = Settings(FORMAT_VERSION, "ours", CHUNK, replication, (), TIMERS)
+        self.clock, self.random, self.placement = FakeClock(), Random(seed), placement
+        self.db = empty_database("ours")
+        self.nodes = {name: ModelNode(self, name) for name in nodes.split()}
+        self._serial = count(1)
+        self.restart()
+        self.run(1)
+
+    def __getitem__(self, name):
+        return self.nodes[name]
+
+    # The NameNode's shell.
+
+    def restart(self):
+        """What was not committed is lost, as in a power cut."""
+        self.db.rollback()
+        self.core = NameNodeCore(self.db, self.settings, self.clock, self.random, self.placement)
+
+    def ask(self, request, request_id=""):
+        try:
+            reply = self.core.handle(request, request_id)
+        finally:
+            self.db.commit()
+        return msgspec.msgpack.decode(msgspec.msgpack.encode(reply), type=reply_type(type(request)))
+
+    def tick(self):
+        self.clock.now_s += self.core.tick_s
+        while self.core.tick():
+            pass
+        self.db.commit()
+
+    # Time.
+
+    def run(self, seconds):
+        for _ in range(seconds):
+            for node in self.nodes.values():
+                if not node.silent:
+                    node.do_chores()
+                    node.beat()
+            for _ in range(round(1 / self.core.tick_s)):
+                self.tick()
+
+    def settle(self):
+        """Run until no one has anything left to say or do."""
+        for _ in range(200):
+            self.run(1)
+            busy = [n for n in self.nodes.values() if not n.silent and (n.news or n.chores)]
+            if not busy and not self.report().pending_orders:
+                return
+        raise AssertionError(f"the cluster does not settle: {self.report()}")
+
+    def add(self, name):
+        self.nodes[name] = ModelNode(self, name)
+        self[name].beat()
+        return self[name]
+
+    def silence(self, *names):
+        for name in names:
+            self[name].silent = True
+
+    def kill(self, *names):
+        self.silence(*names)
+        self.run(PAST_DEATH_S)
+
+    def revive(self, *names):
+        for name in names:
+            self[name].silent = False
+
+    # The client.
+
+    def begin(self, path, mode="create", **options):
+        return ModelWrite(self, f"lease-{next(self._serial)}", path, mode, options)
+
+    def put(self, path, size=100, mode="create", **options):
+        """Returns the replica id of the last chunk."""
+        write = self.begin(path, mode, **options)
+        write.send(size)
+        write.finish()
+        return write.replicas[-1] if write.replicas else None
+
+    def put_on(self, path, names, size=100):
+        """A file of one chunk on just these nodes, as the writer suspects all the others."""
+        names = names.split()
+        write = self.begin(path, replication=len(names))
+        pipeline = write.place(size, suspects=tuple(n for n in self.nodes if n not in names))
+        write.seal(pipeline, size)
+        write.finish()
+        assert self.on_disk(pipeline.replica) == sorted(names)
+        return pipeline.replica
+
+    def chunks(self, path, reader="client"):
+        opened = self.ask(OpenFile(path, reader))
+        chunks = opened.chunks
+        while chunks and (end := chunks[-1].offset + chunks[-1].size) < opened.status.size:
+            chunks += self.ask(LocateChunks(opened.status.id, end, reader))
+        return chunks
+
+    def replicas(self, path):
+        return [chunk.replica for chunk in self.chunks(path)]
+
+    def holders(self, path):
+        """What a reader of the file's first chunk is told."""
+        return {holder.node.name: holder.state for holder in self.chunks(path)[0].holders}
+
+    def names(self, folder="/"):
+        return [status.name for status in self.ask(ListFolder(folder))]
+
+    def report(self):
+        return self.ask(GetReport())
+
+    def node_report(self, name):
+        return next(node for node in self.report().nodes if node.name == name)
+
+    def events(self, kind):
+        logged = []
+        while page := self.ask(ReadEvents(logged[-1].number if logged else 0)):
+            logged += page
+        return [entry.event for entry in logged if isinstance(entry.event, kind)]
+
+    # The truth, which the NameNode knows only by hearsay.
+
+    def on_disk(self, replica):
+        return sorted(name for name, node in self.nodes.items() if replica in node.disk)
+
+    def racks(self, replica):
+        return {self[name].rack for name in self.on_disk(replica)}
+
+    def all_replicas(self):
+        return {replica for node in self.nodes.values() for replica in node.disk}
+
+    def orders(self, kind):
+        """Every order of the kind that has reached a node, as (node, replica)."""
+        received = [(name, order) for name, node in self.nodes.items() for order in node.received]
+        return [(name, order.replica) for name, order in received if isinstance(order, kind)]
+
+    def check_deletion(self, node, replica):
+        """No order may take the last sound copy of a chunk that the metadata holds."""
+        query = "SELECT 1 FROM chunks WHERE id = ? AND stamp = ?"
+        if self.db.execute(query, (replica.chunk, replica.stamp)).fetchone():
+            others = [n for n in self.nodes.values() if n is not node and n.has_sound(replica)]
+            assert others, f"{node.name} was told to delete the last copy of {replica}"
+
+    def wanted_copies(self):
+        rows = self.db.execute("SELECT id, stamp, replication FROM chunks")
+        return {ReplicaId(chunk, stamp): copies for chunk, stamp, copies in rows}
+
+
+class ModelWrite:
+    def __init__(self, cluster, lease, path, mode, options):
+        self.cluster, self.lease = cluster, lease
+        self.grant = cluster.ask(BeginWrite(lease, path, mode, "ann", **options))
+        self.offset = self.grant.offset
+        self.unsent = self.grant.tail.chunks[0].size if self.grant.tail else 0
+        self.replicas = []
+
+    def place(self, size=100, writer="client", suspects=()):
+        request = PlaceChunk(self.lease, self.offset, size, b"digest", writer, suspects)
+        return self.cluster.ask(request)
+
+    def store(self, pipeline, size=100):
+        return tuple(self.cluster[n.name].store(pipeline.replica, size) for n in pipeline.nodes)
+
+    def seal(self, pipeline, size=100, receipts=None):
+        receipts = receipts or self.store(pipeline, size)
+        self.cluster.ask(SealChunk(self.lease, pipeline.replica, receipts))
+        self.offset += size
+        self.replicas.append(pipeline.replica)
+
+    def send(self, size):
+        self.unsent += size
+        while piece := min(self.unsent, self.grant.chunk_size):
+            self.seal(self.place(piece), piece)
+            self.unsent -= piece
+
+    def finish(self):
+        self.cluster.ask(FinishWrite(self.lease, self.offset))

@@ -1,0 +1,159 @@
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from dfswire.errors import Damaged, Incompatible, ReadOnly
+from dfswire.messages.admin import LeaveSafeMode
+from dfswire.messages.chunks import chunk_name
+from dfswire.messages.files import ListTrash, MakeFolder, Remove, Stat
+from dfswire.messages.jobs import CreateJob
+from dfswire.messages.nodes import DeleteReplica
+from namenode.metadata.backup import forget_work_in_progress, make_backup, restore_backup
+from namenode.metadata.database import DATABASE_FILE, create_database, open_database
+from tests.namenode.cluster import TIMERS, empty_database
+from tests.namenode.invariants import check_healed
+
+
+def back_up(cluster):
+    backup = sqlite3.connect(":memory:", isolation_level=None)
+    cluster.db.backup(backup)
+    forget_work_in_progress(backup)
+    return backup
+
+
+def restore(cluster, backup):
+    cluster.db = backup
+    cluster.restart()
+    cluster.run(1)
+
+
+def found(cluster, replica, folder="/lost+found"):
+    return cluster.replicas(f"{folder}/{chunk_name(replica.chunk)}")
+
+
+def test_classic_05_chunks_newer_than_the_backup_are_kept(cluster):
+    """The NameNode's disk dies, and yesterday's backup is all there is."""
+    old = cluster.put("/old")
+    backup = back_up(cluster)
+    same_epoch = cluster.put("/newer")
+    cluster.restart()
+    cluster.run(1)
+    later_epoch = cluster.put("/newest")
+    restore(cluster, backup)
+    cluster.run(TIMERS.lease_s + 5)
+    assert cluster.report().safe_mode.kind == "unknown-chunks"
+    assert cluster.replicas("/old") == [old]
+    with pytest.raises(ReadOnly, match="6 replicas that the metadata does not know"):
+        cluster.put("/refused")
+    assert cluster.ask(LeaveSafeMode()) == 2
+    cluster.restart()
+    cluster.settle()
+    assert found(cluster, same_epoch) + found(cluster, later_epoch) == [same_epoch, later_epoch]
+    assert cluster.orders(DeleteReplica) == []
+    check_healed(cluster)
+
+
+def test_chunks_of_writes_and_jobs_that_were_open_in_the_backup_are_kept(cluster):
+    write = cluster.begin("/f")
+    write.send(100)
+    staged = cluster.put(f"/.jobs/{cluster.ask(CreateJob('ann'))}/attempts/a")
+    backup = back_up(cluster)
+    write.finish()
+    restore(cluster, backup)
+    cluster.ask(LeaveSafeMode())
+    cluster.run(TIMERS.lease_s + 5)
+    assert found(cluster, write.replicas[0]) + found(cluster, staged) == [*write.replicas, staged]
+    assert cluster.orders(DeleteReplica) == []
+
+
+def test_no_id_is_reused_even_if_its_holder_is_away(cluster):
+    cluster.put("/old")
+    backup = back_up(cluster)
+    forgotten = cluster.put_on("/newer", "r1n1")
+    cluster.silence("r1n1")
+    restore(cluster, backup)
+    cluster.kill("r1n1")
+    assert cluster.put("/after").chunk != forgotten.chunk
+    cluster.revive("r1n1")
+    cluster.settle()
+    assert cluster.report().safe_mode.kind == "unknown-chunks"
+    assert cluster.on_disk(forgotten) == ["r1n1"]
+
+
+def test_safe_mode_does_not_lapse_while_the_holder_of_unknown_chunks_restarts(cluster):
+    backup = back_up(cluster)
+    cluster.put_on("/newer", "r1n1")
+    restore(cluster, backup)
+    cluster["r1n1"].restart()
+    cluster["r1n1"].exchange()
+    cluster.tick()
+    assert cluster.report().safe_mode is not None
+    cluster.run(1)
+    assert cluster.report().safe_mode.kind == "unknown-chunks"
+
+
+def test_a_file_called_lost_and_found_does_not_trap_the_cluster(cluster):
+    cluster.put("/lost+found")
+    backup = back_up(cluster)
+    newer = cluster.put("/newer")
+    restore(cluster, backup)
+    cluster.ask(LeaveSafeMode())
+    assert found(cluster, newer, "/lost+found+") == [newer]
+
+
+def test_a_newer_stamp_that_turns_up_later_replaces_the_adopted_one(cluster):
+    backup = back_up(cluster)
+    write = cluster.begin("/f", replication=1)
+    write.store(write.place(writer="r1n1"))
+    write.seal(write.place(writer="r2n1"))
+    cluster.silence("r2n1")
+    restore(cluster, backup)
+    cluster.kill("r2n1")
+    cluster.ask(LeaveSafeMode())
+    cluster.settle()
+    cluster.revive("r2n1")
+    cluster.settle()
+    cluster.ask(LeaveSafeMode())
+    cluster.settle()
+    assert cluster.all_replicas() == set(write.replicas)
+    check_healed(cluster)
+
+
+def test_adopted_chunks_can_be_removed_for_good(cluster):
+    cluster.put("/f")
+    restore(cluster, empty_database("ours"))
+    cluster.ask(LeaveSafeMode())
+    cluster.ask(Remove("/lost+found", recursive=True, skip_trash=True))
+    cluster.settle()
+    assert cluster.all_replicas() == set() and cluster.report().safe_mode is None
+
+
+def test_a_restored_file_renews_the_trash_and_reuses_no_inode_id(cluster, tmp_path):
+    live, backup = tmp_path / DATABASE_FILE, tmp_path / "backup"
+    cluster.put("/trashed")
+    cluster.ask(Remove("/trashed"))
+    [before] = cluster.ask(ListTrash())
+    cluster.db.execute("VACUUM INTO ?", (str(live),))
+    make_backup(live, backup)
+    cluster.ask(MakeFolder("/newer", "ann"))
+    forgotten_id = cluster.ask(Stat("/newer")).id
+    set_aside = restore_backup(backup, tmp_path, "ours")
+    with closing(open_database(live, "ours")) as restored:
+        restored.backup(cluster.db)
+    restore(cluster, cluster.db)
+    cluster.ask(MakeFolder("/newer", "ann"))
+    assert cluster.ask(Stat("/newer")).id > forgotten_id
+    assert cluster.ask(ListTrash())[0].expires > before.expires
+    assert (set_aside / DATABASE_FILE).exists()
+
+
+def test_a_foreign_or_damaged_backup_is_refused_and_moves_nothing(tmp_path):
+    create_database(tmp_path / DATABASE_FILE, "ours", "root", 0)
+    create_database(tmp_path / "foreign", "theirs", "root", 0)
+    (tmp_path / "torn").write_bytes((tmp_path / DATABASE_FILE).read_bytes()[:9000])
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    for name, error in (("foreign", Incompatible), ("torn", Damaged)):
+        with pytest.raises(error):
+            restore_backup(tmp_path / name, tmp_path, "ours")
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before

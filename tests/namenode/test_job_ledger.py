@@ -1,0 +1,153 @@
+import pytest
+
+from dfswire.errors import AlreadyExists, BadRequest, NotFound, Superseded
+from dfswire.messages.files import Remove
+from dfswire.messages.jobs import (
+    ClaimScheduler,
+    CreateJob,
+    EndJob,
+    GetJobRecord,
+    JobRecord,
+    JobReport,
+    JobSpec,
+    ListJobs,
+    PinFiles,
+    PublishStep,
+    ReleaseJob,
+    StartJob,
+    attempt_output_path,
+)
+from dfswire.messages.tasks import Step
+from tests.namenode.cluster import TIMERS
+
+
+class Job:
+    """A job of one step, whose attempts a0 and a1 have won and whose attempt b0 has lost."""
+
+    def __init__(self, cluster):
+        self.id = cluster.ask(CreateJob("ann"))
+        self.epoch = cluster.ask(ClaimScheduler()).epoch
+        spec = JobSpec(self.id, "count", (), (Step(reducers=2),), "/out/result", "ann", "python")
+        self.record = JobRecord(spec, self.report("running"))
+        assert cluster.ask(StartJob(self.epoch, self.record))
+        self.outputs = [cluster.put(attempt_output_path(self.id, a)) for a in ("a0", "a1", "b0")]
+
+    def report(self, state):
+        return JobReport(self.id, "count", state, started=1)
+
+    def publish(self, winners=("a0", "a1"), step=0):
+        return PublishStep(self.epoch, step, list(winners), self.report("running"))
+
+    def end(self, state="succeeded"):
+        return EndJob(self.epoch, self.report(state))
+
+
+@pytest.fixture
+def job(cluster):
+    return Job(cluster)
+
+
+def test_the_winners_are_published_once_and_the_rest_is_collected(cluster, job):
+    for _ in range(2):
+        cluster.ask(job.publish())
+    assert cluster.names("/out/result") == ["_SUCCESS", "part-00000", "part-00001"]
+    assert cluster.replicas("/out/result/part-00001") == [job.outputs[1]]
+    cluster.ask(job.end())
+    assert cluster.names("/.jobs") == [job.id]
+    cluster.ask(ReleaseJob(job.id))
+    cluster.settle()
+    assert cluster.all_replicas() == set(job.outputs[:2])
+    assert [(summary.job, summary.state) for summary in cluster.ask(ListJobs())] == [
+        (job.id, "succeeded")
+    ]
+
+
+def test_pinned_input_stays_as_it_was_until_the_job_is_over(cluster):
+    replicas = [cluster.put("/appended"), cluster.put("/removed")]
+    job = cluster.ask(CreateJob("ann"))
+    pinned = cluster.ask(PinFiles(job, ["/appended", "/removed", "/appended"]))
+    new_tail = cluster.put("/appended", mode="append")
+    cluster.ask(Remove("/removed", skip_trash=True))
+    cluster.settle()
+    assert [cluster.replicas(f"/.jobs/{job}/{n}")[0] for n in cluster.names(f"/.jobs/{job}")] == (
+        replicas
+    )
+    assert pinned[0] == pinned[2] and cluster.all_replicas() == {*replicas, new_tail}
+    cluster.ask(ReleaseJob(job))
+    cluster.settle()
+    assert cluster.all_replicas() == {new_tail}
+
+
+def test_a_silent_submitter_loses_its_staging_but_not_the_file_it_pinned(cluster):
+    replica = cluster.put("/input")
+    job = cluster.ask(CreateJob("ann"))
+    cluster.ask(PinFiles(job, ["/input"]))
+    cluster.restart()
+    cluster.run(TIMERS.lease_s + 5)
+    with pytest.raises(NotFound, match="submitter was silent"):
+        cluster.ask(PinFiles(job, ["/input"]))
+    assert len(cluster.on_disk(replica)) == 3
+
+
+def test_a_running_job_outlives_its_submitter_and_a_restart(cluster, job):
+    cluster.run(TIMERS.lease_s + 1)
+    cluster.restart()
+    cluster.run(1)
+    assert not cluster.ask(StartJob(job.epoch, job.record))
+    assert cluster.ask(GetJobRecord(job.id)) == job.record
+    cluster.ask(job.publish())
+    cluster.ask(job.end())
+    assert cluster.names("/.jobs") == []
+
+
+def test_output_that_appeared_meanwhile_is_not_replaced(cluster, job):
+    cluster.put("/out/result/mine")
+    with pytest.raises(AlreadyExists):
+        cluster.ask(job.publish())
+    assert cluster.names("/out/result") == ["mine"]
+
+
+def test_a_step_out_of_turn_or_of_a_killed_job_is_refused(cluster, job):
+    with pytest.raises(BadRequest):
+        cluster.ask(job.publish(step=1))
+    cluster.ask(job.end("killed"))
+    with pytest.raises(BadRequest):
+        cluster.ask(job.publish())
+    cluster.ask(job.end("succeeded"))
+    assert cluster.ask(GetJobRecord(job.id)).report.state == "killed"
+
+
+def test_a_task_that_outlives_its_job_cannot_bring_the_staging_back(cluster, job):
+    write = cluster.begin(attempt_output_path(job.id, "late"))
+    cluster.ask(job.end("killed"))
+    cluster.ask(ReleaseJob(job.id))
+    with pytest.raises(NotFound):
+        write.finish()
+    assert cluster.names("/.jobs") == []
+
+
+def test_classic_22_a_commit_that_stops_midway_shows_nothing(cluster, job):
+    """The second winner's file is gone when the first has moved; later the power fails."""
+    with pytest.raises(NotFound):
+        cluster.ask(job.publish(["a0", "vanished"]))
+    assert cluster.names() == []
+    cluster.core.handle(job.publish())
+    cluster.restart()
+    cluster.run(1)
+    assert cluster.names() == []
+    cluster.ask(job.publish())
+    assert len(cluster.names("/out/result")) == 3
+
+
+def test_classic_24_a_replaced_scheduler_can_record_nothing(cluster, job):
+    """A scheduler is paused, another is started, and the first wakes in mid-commit."""
+    grant = cluster.ask(ClaimScheduler())
+    assert grant.unfinished_jobs == [job.id]
+    cluster.restart()
+    cluster.run(1)
+    for request in (job.publish(), job.end(), StartJob(job.epoch, job.record)):
+        with pytest.raises(Superseded):
+            cluster.ask(request)
+    job.epoch = grant.epoch
+    cluster.ask(job.publish(["b0"]))
+    assert cluster.replicas("/out/result/part-00000") == [job.outputs[2]]

@@ -1,0 +1,110 @@
+import pytest
+
+from dfswire.errors import AlreadyExists, NotFound
+from dfswire.events import DeletionOrdered
+from dfswire.limits import PAGE_ITEMS
+from dfswire.messages.files import EmptyTrash, ListTrash, MakeFolder, Remove, Restore
+from dfswire.messages.nodes import CopyChunk
+from tests.namenode.cluster import CHUNK, TIMERS
+from tests.namenode.invariants import check_healed
+
+
+def test_the_trash_keeps_a_file_for_its_term_and_no_longer(cluster):
+    replica = cluster.put("/f")
+    cluster.ask(Remove("/f"))
+    [entry] = cluster.ask(ListTrash())
+    assert (entry.status.path, entry.expires - entry.removed) == ("/f", TIMERS.trash_s)
+    cluster.restart()
+    cluster.run(TIMERS.trash_s - 1)
+    assert len(cluster.on_disk(replica)) == 3
+    cluster.run(4)
+    assert cluster.on_disk(replica) == [] and cluster.ask(ListTrash()) == []
+
+
+def test_a_file_in_the_trash_is_still_repaired(cluster):
+    replica = cluster.put("/f")
+    cluster.ask(Remove("/f"))
+    cluster[cluster.on_disk(replica)[0]].wipe()
+    cluster.settle()
+    assert len(cluster.on_disk(replica)) == 3
+
+
+def test_restore_takes_the_newest_first_and_never_overwrites(cluster):
+    replicas = []
+    for _ in range(2):
+        replicas.append(cluster.put("/f"))
+        cluster.ask(Remove("/f"))
+    cluster.ask(Restore("/f", "/f", "ann"))
+    with pytest.raises(AlreadyExists):
+        cluster.ask(Restore("/f", "/f", "ann"))
+    cluster.ask(Restore("/f", "/older/f", "ann"))
+    assert cluster.replicas("/older/f") + cluster.replicas("/f") == replicas
+    with pytest.raises(NotFound, match="not in the trash"):
+        cluster.ask(Restore("/f", "/third", "ann"))
+
+
+def test_a_file_restored_out_of_a_folder_outlives_that_folder(cluster):
+    kept = cluster.put("/d/kept")
+    cluster.put("/d/other")
+    cluster.ask(Remove("/d", recursive=True))
+    cluster.ask(Restore("/d/kept", "/d/kept", "ann"))
+    cluster.ask(EmptyTrash())
+    cluster.settle()
+    assert cluster.names("/d") == ["kept"] and cluster.all_replicas() == {kept}
+
+
+def test_skipping_the_trash_frees_the_space_and_says_why(cluster):
+    cluster.put("/f")
+    cluster.ask(Remove("/f", skip_trash=True))
+    cluster.settle()
+    assert cluster.all_replicas() == set()
+    reasons = [event.reason for event in cluster.events(DeletionOrdered)]
+    assert reasons == ["no file uses its chunk any more"] * 3
+
+
+def test_the_trash_is_listed_in_pages_and_all_of_it_expires(cluster):
+    for _ in range(PAGE_ITEMS + 1):
+        cluster.ask(MakeFolder("/d", "ann"))
+        cluster.ask(Remove("/d"))
+    page = cluster.ask(ListTrash())
+    assert (len(page), len(cluster.ask(ListTrash(page[-1].number)))) == (PAGE_ITEMS, 1)
+    cluster.run(TIMERS.trash_s + 1)
+    assert cluster.ask(ListTrash()) == []
+
+
+def test_a_large_folder_is_collected_in_steps_that_survive_a_restart(cluster):
+    cluster.put("/d/e/big", (PAGE_ITEMS + 50) * CHUNK, replication=1)
+    cluster.ask(Remove("/d", recursive=True, skip_trash=True))
+    assert cluster.core.tick()
+    assert 50 <= cluster.report().chunks < PAGE_ITEMS
+    cluster.restart()
+    cluster.settle()
+    assert cluster.all_replicas() == set()
+
+
+def test_a_node_that_was_away_deletes_its_garbage_on_return(cluster):
+    replica = cluster.put_on("/f", "r1n1 r2n1")
+    cluster.kill("r1n1")
+    cluster.ask(Remove("/f", skip_trash=True))
+    cluster.settle()
+    assert cluster.on_disk(replica) == ["r1n1"]
+    cluster.revive("r1n1")
+    cluster.settle()
+    check_healed(cluster)
+
+
+def test_a_copy_that_lands_during_the_deletion_is_not_leaked(make_cluster):
+    """A damaged replica is being replaced when its file is removed."""
+    cluster = make_cluster("r1n1 r2n1")
+    replica, node = cluster.put_on("/f", "r1n1 r2n1"), cluster["r1n1"]
+    node.rot(replica)
+    node.scrub()
+    node.beat()
+    assert cluster.orders(CopyChunk) == [("r1n1", replica)]
+    cluster.ask(Remove("/f", skip_trash=True))
+    cluster.tick()
+    node.beat()
+    node.do_chores()
+    assert node.has_sound(replica)
+    cluster.settle()
+    assert cluster.on_disk(replica) == []

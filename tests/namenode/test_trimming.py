@@ -1,0 +1,112 @@
+import pytest
+
+from dfswire.events import DeletionOrdered
+from dfswire.messages.admin import EnterSafeMode
+from dfswire.messages.files import SetReplication
+from dfswire.messages.nodes import DeleteReplica, VerifyReplica
+from tests.namenode.cluster import CHUNK, TIMERS
+from tests.namenode.invariants import check_healed
+
+
+def decide_to_trim(cluster):
+    """Take a file from two copies to one, up to the moment before the order is delivered."""
+    replica = cluster.put_on("/f", "r1n1 r2n1")
+    cluster.run(1)
+    cluster.ask(SetReplication("/f", 1))
+    cluster.run(2)
+    [(keeper, _)] = cluster.orders(VerifyReplica)
+    cluster[keeper].do_chores()
+    cluster[keeper].beat()
+    [decision] = cluster.events(DeletionOrdered)
+    assert decision.reason == f"it is one too many, and sound replicas were confirmed on {keeper}"
+    assert cluster.orders(DeleteReplica) == []
+    return replica, cluster[keeper], cluster[decision.node]
+
+
+def test_a_replica_stops_being_offered_when_its_deletion_is_decided(cluster):
+    _, keeper, _ = decide_to_trim(cluster)
+    assert list(cluster.holders("/f")) == [keeper.name]
+
+
+def test_trimming_keeps_two_racks_even_if_the_lone_node_is_the_fullest(cluster):
+    cluster.put_on("/ballast", "r1n1", size=CHUNK)
+    replica = cluster.put_on("/f", "r1n1 r2n1 r2n2")
+    cluster.run(1)
+    cluster.ask(SetReplication("/f", 2))
+    cluster.settle()
+    assert len(cluster.on_disk(replica)) == 2 and cluster.racks(replica) == {"r1", "r2"}
+
+
+@pytest.mark.parametrize("rotten", ["r1n1", "r2n1"])
+def test_rot_that_no_one_has_noticed_does_not_cost_the_good_copy(cluster, rotten):
+    replica = cluster.put_on("/f", "r1n1 r2n1")
+    cluster[rotten].rot(replica)
+    cluster.ask(SetReplication("/f", 1))
+    cluster.settle()
+    check_healed(cluster)
+
+
+def test_nothing_is_trimmed_while_a_holder_is_stale(cluster):
+    replica = cluster.put_on("/f", "r1n1 r2n1 r2n2")
+    cluster.silence("r1n1")
+    cluster.run(TIMERS.stale_s + 1)
+    cluster.ask(SetReplication("/f", 1))
+    cluster.run(4)
+    assert cluster.orders(DeleteReplica) == []
+    cluster.revive("r1n1")
+    cluster.settle()
+    assert len(cluster.on_disk(replica)) == 1
+
+
+def test_a_deletion_is_dropped_if_the_keeper_is_lost_before_it_leaves(cluster):
+    replica, keeper, spare = decide_to_trim(cluster)
+    keeper.wipe()
+    keeper.exchange()
+    spare.beat()
+    cluster.settle()
+    assert cluster.on_disk(replica) == [spare.name]
+
+
+def test_a_deletion_that_safe_mode_holds_back_does_not_hide_the_last_copy(cluster):
+    _, keeper, spare = decide_to_trim(cluster)
+    cluster.ask(EnterSafeMode())
+    cluster.kill(keeper.name)
+    assert cluster.holders("/f")[spare.name] == "good"
+    assert cluster.report().missing_chunks == 0
+
+
+def test_a_copy_that_lands_during_a_trim_is_not_leaked(cluster):
+    """The copy was ordered in an earlier session, so the NameNode knows nothing of it."""
+    replica, _, spare = decide_to_trim(cluster)
+    spare.beat()
+    spare.store(replica, 100)
+    cluster.settle()
+    check_healed(cluster)
+
+
+@pytest.mark.parametrize("delivered", [False, True])
+def test_classic_08_a_restart_never_adds_a_second_deletion(cluster, delivered):
+    """The new NameNode knows nothing of the order, and might choose the other replica to go."""
+    replica, _, spare = decide_to_trim(cluster)
+    spare.stalled = DeleteReplica
+    if delivered:
+        spare.beat()
+    cluster.restart()
+    cluster.silence(spare.name)
+    cluster.run(5)
+    assert cluster.events(DeletionOrdered) == []
+    cluster.revive(spare.name)
+    cluster.run(10)
+    spare.stalled = ()
+    cluster.settle()
+    assert len(cluster.orders(DeleteReplica)) == 1 and len(cluster.on_disk(replica)) == 1
+
+
+def test_classic_09_a_node_that_forgets_its_deletions_still_ends_on_target(cluster):
+    """A chunkserver restarts with a deletion in its queue, and reports the replica again."""
+    replica, _, spare = decide_to_trim(cluster)
+    spare.beat()
+    spare.restart()
+    assert len(cluster.on_disk(replica)) == 2
+    cluster.settle()
+    check_healed(cluster)
