@@ -1,6 +1,9 @@
 """Hadoop's job settings, which tasks find in their environment with underscores for dots."""
 
+import os
+import re
 from collections.abc import Mapping
+from functools import partial
 
 from dfswire.errors import JobError
 from dfswire.messages.tasks import Piece, Task, TaskKind, TaskLimits
@@ -45,7 +48,8 @@ def current_name(name: str) -> str:
 def variable_names(name: str) -> list[str]:
     """The environment variables that carry a setting."""
     name = current_name(name)
-    return [spelling.replace(".", "_") for spelling in (name, OLD_NAMES.get(name)) if spelling]
+    spellings = filter(None, (name, OLD_NAMES.get(name)))
+    return [re.sub(r"[^A-Za-z0-9]", "_", spelling) for spelling in spellings]
 
 
 def as_environment(settings: Mapping[str, str]) -> dict[str, str]:
@@ -71,13 +75,19 @@ def piece_settings(piece: Piece) -> dict[str, str]:
     }
 
 
-def task_limits(settings: Mapping[str, str], kind: TaskKind) -> TaskLimits:
-    def number(name: str, default: float, least: int) -> int:
-        text = settings.get(name, str(int(default))).strip()
-        if not (text.isdecimal() and least <= int(text) < 2**40):
-            raise JobError(f"the setting {name} must be a whole number from {least}, not {text!r}")
-        return int(text)
+def whole_number(settings: Mapping[str, str], name: str, default: float, least: int) -> int:
+    text = settings.get(name, str(int(default))).strip()
+    if not (text.isdecimal() and least <= int(text) < 2**40):
+        raise JobError(f"the setting {name} must be a whole number from {least}, not {text!r}")
+    return int(text)
 
+
+def separator(settings: Mapping[str, str], name: str) -> bytes:
+    return os.fsencode(settings.get(name) or "\t")
+
+
+def task_limits(settings: Mapping[str, str], kind: TaskKind) -> TaskLimits:
+    number = partial(whole_number, settings)
     usual = TaskLimits()
     return TaskLimits(
         memory_bytes=number(f"mapreduce.{kind}.memory.mb", usual.memory_bytes / MIB, 1) * MIB,
