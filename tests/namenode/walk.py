@@ -27,7 +27,8 @@ class Walk:
         self.late_messages = []
         self.weights = {
             self.talk: 60, self.chore: 25, self.cluster.tick: 20, self.deliver_late: 5,
-            self.write: 14, self.rearrange: 3, self.operate: 1.5, self.disturb: 3, self.ruin: 1,
+            self.write: 9, self.rearrange: 6, self.operate: 1.5, self.disturb: 3, self.ruin: 1,
+            self.read: 10,
         }  # fmt: skip
 
     def run(self, steps):
@@ -129,10 +130,25 @@ class Walk:
                     return write.seal(pipeline, size, receipts)
             yield True
 
+    def read(self):
+        """A node that has told all it knows is never named for a replica that it lacks."""
+        path = self.random.choice(PATHS)
+        with suppress(TryAgain):
+            if path in self.files:
+                chunks = self.cluster.chunks(path)
+                assert [chunk.replica for chunk in chunks] == self.files[path]
+                boots = {node.name: node.boot for node in self.cluster.report().nodes}
+                for chunk, holder in [(c, h) for c in chunks for h in c.holders]:
+                    node = self.cluster[holder.node.name]
+                    up_to_date = node.session and not node.news and boots[node.name] == node.boot
+                    if holder.state == "good" and up_to_date:
+                        assert chunk.replica in node.inventory, (node.name, chunk.replica)
+                        assert not node.disk[chunk.replica].damage, (node.name, chunk.replica)
+
     def rearrange(self):
         path, other = self.random.sample(PATHS, 2)
         with suppress(DfsError):
-            match self.random.randrange(4):
+            match self.random.randrange(10):
                 case 0:
                     self.cluster.ask(Remove(path, skip_trash=self.random.random() < 0.7))
                     del self.files[path]
