@@ -8,6 +8,7 @@ import ast
 import json
 import pickle
 from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
 from typing import Any, Protocol
 
 from mrclient.engine.lines import decode_text
@@ -20,6 +21,19 @@ class LineProtocol(Protocol):
 
     def write(self, key: Any, value: Any) -> bytes:
         """Encode a pair as a line, without a line break."""
+
+
+def to_lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """Cut pieces of a file into lines, which keep their breaks. An empty piece ends a file."""
+    rest = b""
+    for chunk in chunks:
+        *lines, rest = (rest + chunk).split(b"\n")
+        yield from (line + b"\n" for line in lines)
+        if rest and not chunk:
+            yield rest
+            rest = b""
+    if rest:
+        yield rest
 
 
 class _Format(ABC):
@@ -56,7 +70,9 @@ class _Repr(_Format):
         return repr(item).encode()
 
 
-class _KeyAndValue(_Format):
+class KeyAndValue(_Format):
+    """The key is all that comes before the tab."""
+
     def read(self, line: bytes) -> Pair:
         key, tab, value = line.partition(b"\t")
         if not tab:
@@ -75,7 +91,7 @@ class _ValueOnly(_Format):
         return self._dump(value)
 
 
-class JSONProtocol(_JSON, _KeyAndValue):
+class JSONProtocol(_JSON, KeyAndValue):
     """The default between steps and for output. Tuples come back as lists."""
 
 
@@ -83,7 +99,7 @@ class JSONValueProtocol(_JSON, _ValueOnly):
     """JSON Lines."""
 
 
-class PickleProtocol(_Pickle, _KeyAndValue):
+class PickleProtocol(_Pickle, KeyAndValue):
     """For objects that JSON cannot carry. Equal keys may pickle differently: keep keys simple."""
 
 
@@ -91,7 +107,7 @@ class PickleValueProtocol(_Pickle, _ValueOnly):
     """One escaped pickle a line."""
 
 
-class ReprProtocol(_Repr, _KeyAndValue):
+class ReprProtocol(_Repr, KeyAndValue):
     """Python literals, so tuples, sets and bytes keep their types."""
 
 

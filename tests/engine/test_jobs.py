@@ -172,3 +172,33 @@ def test_options_settings_side_files_and_modules_reach_the_tasks(fake_cluster):
         '3\t"deep listed given given true 2 named"',
         '"table"\t"given.txt"',
     ]
+
+
+@pytest.mark.parametrize("protocol", ["JSONProtocol", "ReprProtocol", "PickleProtocol", "Mine"])
+def test_a_reducer_may_change_its_key(fake_cluster, protocol):
+    source = f"""
+        class Mine:
+            read, write = JSONProtocol().read, JSONProtocol().write
+        class Job(MRJob):
+            INTERNAL_PROTOCOL = {protocol}
+            def mapper(self, _, line):
+                yield [line], 1
+            def reducer(self, key, ones):
+                yield key.pop(), sum(ones)
+    """
+    assert fake_cluster.run(source, b"a\nb\na\na").lines == ['"a"\t3', '"b"\t1']
+
+
+def test_pickled_keys_need_no_eq(fake_cluster):
+    source = """
+        class Key:
+            def __init__(self, word):
+                self.word = word
+        class Job(MRJob):
+            INTERNAL_PROTOCOL = PickleProtocol
+            def mapper(self, _, line):
+                yield Key(line), 1
+            def reducer(self, key, ones):
+                yield key.word, sum(ones)
+    """
+    assert fake_cluster.run(source, b"aa\nbb\naa").lines == ['"aa"\t2', '"bb"\t1']

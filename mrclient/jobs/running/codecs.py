@@ -15,7 +15,7 @@ from typing import Any
 from mrclient.engine.attempt import Attempt
 from mrclient.engine.lines import LineBlock
 from mrclient.engine.shuffle.records import BATCH_BYTES, RECORD_OVERHEAD_BYTES, Batch
-from mrclient.jobs.protocol import JSONProtocol, LineProtocol, TextValueProtocol
+from mrclient.jobs.protocol import JSONProtocol, KeyAndValue, LineProtocol, TextValueProtocol
 from mrclient.jobs.running.json_text import SHORTCUTS, dumps, load_all
 from mrclient.jobs.step import Pair
 
@@ -67,15 +67,22 @@ class Codec:
     def groups(self, batches: Iterable[Batch]) -> Iterator[Group]:
         """Group sorted records. Only the protocol knows what the key is, so decode them first."""
         read = self._protocol.read
-        encoded_key = b""
+        # Unpickled objects may have no `__eq__`, so their bytes must be able to vouch for them.
+        bytes_suffice = isinstance(self._protocol, KeyAndValue)
 
-        def pairs() -> Iterator[Pair]:
-            nonlocal encoded_key
+        def numbered() -> Iterator[tuple[int, Any, bytes, Any]]:
+            number, last_encoded, last_key = 0, None, object()
             for encoded_key, encoded_value in chain.from_iterable(batches):
-                yield read(encoded_key + encoded_value)
+                key, value = read(encoded_key + encoded_value)
+                if not ((bytes_suffice and encoded_key == last_encoded) or key == last_key):
+                    # Decoded anew, since the reducer may change the key that it is given.
+                    number, last_key = number + 1, read(encoded_key + encoded_value)[0]
+                last_encoded = encoded_key
+                yield number, value, encoded_key, key
 
-        for key, group in groupby(pairs(), _first):
-            yield encoded_key, key, map(_second, group)
+        for _, group in groupby(numbered(), _first):
+            _, value, encoded_key, key = next(group)
+            yield encoded_key, key, chain([value], map(_second, group))  # noqa: B031
 
 
 class JSONCodec(Codec):
