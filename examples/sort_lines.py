@@ -7,8 +7,7 @@ the parts are sorted end to end.
     dfs run examples/sort_lines.py /bible.txt --reducers 4 --total-order -o /sorted
 """
 
-from mrclient import MRJob
-from mrclient.jobs.protocol import RawProtocol
+from mrclient import MRJob, RawProtocol
 
 
 class SortLines(MRJob):

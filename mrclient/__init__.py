@@ -7,10 +7,46 @@ if TYPE_CHECKING:
     from dfswire.errors import DfsError, JobError
     from dfswire.messages.files import FileStatus
     from mrclient.files.filesystem import FileSystem, connect
+    from mrclient.jobs.compat import jobconf_from_env
     from mrclient.jobs.job import MRJob
+    from mrclient.jobs.protocol import (
+        BytesProtocol,
+        BytesValueProtocol,
+        JSONProtocol,
+        JSONValueProtocol,
+        PickleProtocol,
+        PickleValueProtocol,
+        RawProtocol,
+        RawValueProtocol,
+        ReprProtocol,
+        ReprValueProtocol,
+        TextProtocol,
+        TextValueProtocol,
+    )
     from mrclient.jobs.step import MRStep
 
-__all__ = ["DfsError", "FileStatus", "FileSystem", "JobError", "MRJob", "MRStep", "connect"]
+__all__ = [
+    "BytesProtocol",
+    "BytesValueProtocol",
+    "DfsError",
+    "FileStatus",
+    "FileSystem",
+    "JSONProtocol",
+    "JSONValueProtocol",
+    "JobError",
+    "MRJob",
+    "MRStep",
+    "PickleProtocol",
+    "PickleValueProtocol",
+    "RawProtocol",
+    "RawValueProtocol",
+    "ReprProtocol",
+    "ReprValueProtocol",
+    "TextProtocol",
+    "TextValueProtocol",
+    "connect",
+    "jobconf_from_env",
+]
 
 # Imported on first use, so that `dfs ls` does not load the job engine, nor a job the file client.
 _HOMES = {
@@ -21,6 +57,8 @@ _HOMES = {
     "MRJob": "mrclient.jobs.job",
     "MRStep": "mrclient.jobs.step",
     "connect": "mrclient.files.filesystem",
+    "jobconf_from_env": "mrclient.jobs.compat",
+    **{name: "mrclient.jobs.protocol" for name in __all__ if name.endswith("Protocol")},
 }
 
 

@@ -11,14 +11,16 @@ import msgspec
 
 from dfswire.errors import JobError
 from dfswire.messages.tasks import Step
+from mrclient.compat import aliases
 from mrclient.engine import counters
 from mrclient.engine.attempt import Attempt
 from mrclient.engine.lines import LineBlock
 from mrclient.engine.program import Program
-from mrclient.engine.shuffle.records import Batch, Ordering, by_key, by_key_and_value
+from mrclient.engine.shuffle.records import Batch, Ordering, by_key
 from mrclient.jobs.job import MRJob, starting_attempt
 from mrclient.jobs.loading import explaining_errors, import_script
 from mrclient.jobs.preparing.files import local_modules, side_files
+from mrclient.jobs.preparing.ordering import ordering_of
 from mrclient.jobs.preparing.plan import plan_steps
 from mrclient.jobs.running.calls import map_pairs, reduce_pairs
 from mrclient.jobs.running.codecs import Codec, JSONCodec, codec_for
@@ -76,6 +78,7 @@ class GeneratorProgram(Program):
     def restore(cls, recipe: Any) -> Self:
         known = msgspec.convert(recipe, _Recipe)
         if "/" in known.script:
+            aliases.install()
             module = importlib.import_module(known.module)
         else:
             module = import_script(Path(known.script).absolute())
@@ -97,7 +100,7 @@ class GeneratorProgram(Program):
         return program
 
     def ordering(self, step: int) -> Ordering:
-        return Ordering(sort_key=by_key_and_value if self._plan.sort_values else by_key)
+        return ordering_of(self.settings[step], self._plan.sort_values)
 
     def map(self, attempt: Attempt, blocks: Iterable[LineBlock]) -> Iterator[Batch]:
         job, step = self._start(attempt)
@@ -145,10 +148,10 @@ class GeneratorProgram(Program):
 
     def _combine(self, pairs: Iterator[Pair], codec: Codec, attempt: Attempt) -> Iterator[Batch]:
         """Run the combiner each time memory fills, on an instance of its own as Hadoop does."""
-        if isinstance(codec, JSONCodec) and not self._plan.sort_values:
+        sort_key = self.ordering(attempt.task.step).sort_key
+        if isinstance(codec, JSONCodec) and sort_key is by_key:
             rounds = group_in_dict(pairs, attempt)
         else:
-            sort_key = self.ordering(attempt.task.step).sort_key
             rounds = group_by_sorting(pairs, attempt, codec, sort_key)
         for groups in rounds:
             _, step = self._start(attempt)

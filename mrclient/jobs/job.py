@@ -1,19 +1,28 @@
 """The class that users derive their jobs from."""
 
+import io
+import logging
 import operator
 import os
 import sys
-from argparse import ArgumentParser, Namespace
-from collections.abc import Mapping, Sequence
+import time
+from argparse import ArgumentParser
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Any, BinaryIO, ClassVar
+from typing import TYPE_CHECKING, BinaryIO, ClassVar, Self, TextIO
 
+from dfswire.errors import JobError
+from mrclient.compat.extras import log_to_stream
 from mrclient.engine.attempt import Attempt
-from mrclient.jobs.preparing.files import path_and_name
-from mrclient.jobs.preparing.options import add_standard_options
-from mrclient.jobs.protocol import JSONProtocol, LineProtocol, RawValueProtocol
-from mrclient.jobs.step import HOOK_NAMES, MRStep
+from mrclient.jobs.preparing.arguments import JobArguments
+from mrclient.jobs.preparing.options import WrongUsage
+from mrclient.jobs.protocol import JSONProtocol, LineProtocol, RawValueProtocol, to_lines
+from mrclient.jobs.step import HOOK_NAMES, MRStep, Pair
+from mrclient.terminal import run_command
+
+if TYPE_CHECKING:
+    from mrclient.jobs.driving.runner import Runner
 
 __all__ = ["MRJob", "MRStep"]
 
@@ -23,7 +32,7 @@ importing_script: ContextVar[bool] = ContextVar("importing_script", default=Fals
 """Set while a script is imported for its class, when its call of `run()` must do nothing."""
 
 
-class MRJob:
+class MRJob(JobArguments):
     """A MapReduce job. Define some of these generators, or `steps()` for several rounds:
 
         def mapper(self, key, value): ...
@@ -45,8 +54,12 @@ class MRJob:
     """Settings, such as `mapreduce.job.reduces`. Tasks read them with `jobconf_from_env`."""
     SORT_VALUES: ClassVar[bool | None] = None
     """Whether a key's values arrive sorted by their encoded form, or as they were emitted."""
+    PARTITIONER: ClassVar[str | None] = None
+    """The name of Hadoop's `KeyFieldBasedPartitioner`, to partition by a part of the key."""
 
-    options: Namespace
+    _stdin: Iterable[bytes] | None = None
+    _stdout: BinaryIO | None = None
+    _stderr: BinaryIO | None = None
     _script: ClassVar[Path | None] = None
 
     def __init_subclass__(cls) -> None:
@@ -56,64 +69,85 @@ class MRJob:
 
     def __init__(self, args: Sequence[str] | None = None) -> None:
         self._attempt = starting_attempt.get()
-        self._command_line = list(sys.argv[1:] if args is None else args)
-        self._file_args: list[str] = []
-        self.arg_parser = ArgumentParser(
-            prog=self._script.name if self._script else None,
-            usage="%(prog)s [options] [INPUT ...]",
-        )
-        add_standard_options(self.arg_parser)
-        self.configure_args()
-        self.load_args(self._command_line)
+        if self._attempt and hasattr(time, "tzset"):
+            time.tzset()  # For `--cmdenv TZ=...`.
+        prog = self._script.name if self._script else None
+        self._set_up_arguments(sys.argv[1:] if args is None else args, prog)
 
     @classmethod
     def run(cls) -> None:
         """Run the job as the command line says."""
         if not importing_script.get():
-            from mrclient.launch.command import main  # Tasks should not pay for this import.
+            job = cls._from_command_line(sys.argv[1:])
+            run_command(job.arg_parser.prog, job.execute)
 
-            main(cls(sys.argv[1:]))
+    def execute(self) -> None:
+        self.run_job()
+
+    def run_job(self) -> None:
+        """Run this instance as its arguments say, with results to `stdout` unless there is `-o`."""
+        if not importing_script.get():
+            from mrclient.jobs.driving.command import run_job  # Tasks should not pay for this.
+
+            run_job(self, default_runner="inline")
+
+    def make_runner(self) -> "Runner":
+        """For a driver program, which runs jobs and reads their results."""
+        if importing_script.get():
+            raise JobError(
+                "make_runner() was called while the job's file was being imported: put the driver "
+                'under `if __name__ == "__main__":`, and start it with python'
+            )
+        from mrclient.jobs.driving.runner import Runner
+
+        return Runner(self)
+
+    def parse_output(self, chunks: Iterable[bytes]) -> Iterator[Pair]:
+        """The pairs in a runner's `cat_output()`. As in mrjob, raw text keeps its line break."""
+        return map(self.output_protocol().read, to_lines(chunks))
+
+    def sandbox(
+        self,
+        stdin: Iterable[bytes] | None = None,
+        stdout: BinaryIO | None = None,
+        stderr: BinaryIO | None = None,
+    ) -> Self:
+        """Give this instance streams of its own, for a test. By default they are in memory."""
+        self._stdin = stdin or io.BytesIO()
+        self._stdout = stdout or io.BytesIO()
+        self._stderr = stderr or io.BytesIO()
+        return self
+
+    @classmethod
+    def set_up_logging(
+        cls, quiet: bool = False, verbose: bool = False, stream: TextIO | None = None
+    ) -> None:
+        """Show what the script logs with `logging.getLogger(__name__)`."""
+        if not quiet and not logging.getLogger(cls.__module__).hasHandlers():
+            log_to_stream(cls.__module__, stream, debug=verbose)
 
     def steps(self) -> list[MRStep]:
         """The job's steps. By default there is one, made of the methods with the usual names."""
         hooks = {name: getattr(self, name) for name in HOOK_NAMES if hasattr(self, name)}
         return [MRStep(**hooks)] if hooks else []
 
-    def configure_args(self) -> None:
-        """Override this to declare options with `add_passthru_arg` and `add_file_arg`."""
-
-    def load_args(self, args: Sequence[str]) -> None:
-        """Parse the command line into `options`. Extend this to check them."""
-        self.options = self.arg_parser.parse_intermixed_args(args)
-
-    def add_passthru_arg(self, *flags: str, **settings: Any) -> None:
-        """Declare an option, as for `argparse`. Tasks find its value in `options` too."""
-        self.arg_parser.add_argument(*flags, **settings)
-
-    def add_file_arg(self, *flags: str, **settings: Any) -> None:
-        """Declare an option that names a local file. In a task, it names the task's copy."""
-        if settings.pop("type", str) is not str:
-            raise TypeError("a file option takes a string")
-
-        def note_file(argument: str) -> str:
-            path, name = path_and_name(argument)
-            if self._attempt is not None:
-                return name
-            if argument != settings.get("default") or os.path.exists(path):
-                self._file_args.append(os.path.abspath(path) + f"#{name}")
-            return argument
-
-        self.arg_parser.add_argument(*flags, type=note_file, **settings)
-
     def increment_counter(self, group: object, counter: object, amount: int = 1) -> None:
         """Add to a counter. The job's total counts each task once, however often it was tried."""
-        amount = operator.index(amount)
+        group, counter, amount = (
+            _counter_name(group),
+            _counter_name(counter),
+            operator.index(amount),
+        )
         if self._attempt is not None:
-            self._attempt.count(_counter_name(counter), amount, _counter_name(group))
+            self._attempt.count(counter, amount, group)
+        else:  # A unit test is calling the job's methods, and looks for Hadoop's line.
+            self._write_to_stderr(f"reporter:counter:{group},{counter},{amount}")
 
     def set_status(self, message: object) -> None:
         """Write a line to the task's log, and show that a slow task is still alive."""
-        print(f"status: {message}", file=sys.stderr)
+        self._write_to_stderr(
+            f"status: {message}" if self._attempt else f"reporter:status:{message}"
+        )
         if self._attempt is not None:
             self._attempt.report()
 
@@ -122,8 +156,20 @@ class MRJob:
         return self._attempt is not None
 
     @property
+    def stdin(self) -> Iterable[bytes]:
+        return self._stdin or sys.stdin.buffer
+
+    @property
+    def stdout(self) -> BinaryIO:
+        return self._stdout or sys.stdout.buffer
+
+    @property
     def stderr(self) -> BinaryIO:
-        return sys.stderr.buffer
+        return self._stderr or sys.stderr.buffer
+
+    @classmethod
+    def mr_job_script(cls) -> str | None:
+        return str(cls._script) if cls._script else None
 
     # Override these where a class attribute is not enough, say because an option decides.
 
@@ -147,6 +193,22 @@ class MRJob:
 
     def sort_values(self) -> bool | None:
         return self.SORT_VALUES
+
+    def partitioner(self) -> str | None:
+        return self.PARTITIONER
+
+    @classmethod
+    def _from_command_line(cls, args: Sequence[str]) -> Self:
+        try:
+            return cls(list(args))
+        except WrongUsage as error:
+            ArgumentParser.error(error.parser, str(error))
+
+    def _write_to_stderr(self, line: str) -> None:
+        if self._stderr is None:
+            print(line, file=sys.stderr)
+        else:
+            self._stderr.write(f"{line}\n".encode())
 
     def _beside_script(self, paths: Sequence[str]) -> list[str]:
         if isinstance(paths, str):

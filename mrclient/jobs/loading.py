@@ -8,6 +8,7 @@ from pathlib import Path
 from types import ModuleType
 
 from dfswire.errors import DfsError, JobError
+from mrclient.compat import aliases
 from mrclient.engine.failures import hint_for, user_traceback
 from mrclient.jobs.job import MRJob, importing_script
 
@@ -26,10 +27,11 @@ def load_script(script: Path, args: Sequence[str]) -> MRJob:
     if str(path.parent) not in sys.path:
         sys.path.insert(0, str(path.parent))
     with explaining_errors(f"cannot load {script}"):
-        return _job_class(import_script(path), path)(list(args))
+        return _job_class(import_script(path), path)._from_command_line(args)
 
 
 def import_script(script: Path) -> ModuleType:
+    aliases.install()
     module = sys.modules[SCRIPT_MODULE] = ModuleType(SCRIPT_MODULE)
     module.__file__ = str(script)
     token = importing_script.set(True)

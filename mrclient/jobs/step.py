@@ -39,9 +39,9 @@ class MRStep:
 
     def __init__(self, *, jobconf: Mapping[str, object] | None = None, **hooks: Hook | None):
         for name, hook in hooks.items():
-            if name in UNSUPPORTED_HOOK_NAMES:
+            if name in UNSUPPORTED_HOOK_NAMES and hook is not None:
                 raise JobError(f"minidfs does not support {name}")
-            if name not in HOOK_NAMES:
+            if name not in HOOK_NAMES + UNSUPPORTED_HOOK_NAMES:
                 raise TypeError(f"MRStep() got an unexpected keyword argument {name!r}")
             if hook is not None and not callable(hook):
                 raise TypeError(f"{name} must be a function; pass it without calling it")
@@ -49,6 +49,9 @@ class MRStep:
             raise ValueError("a step needs a mapper, a combiner or a reducer")
         self.jobconf = dict(jobconf or {})
         self._hooks = {name: hook for name, hook in hooks.items() if hook is not None}
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, MRStep) and vars(self) == vars(other)
 
     def has(self, stage: str) -> bool:
         return any(name.startswith(stage) for name in self._hooks)

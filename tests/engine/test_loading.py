@@ -25,7 +25,7 @@ def test_standard_options_mix_with_inputs(fake_cluster):
     assert (options.maps, options.reducers, options.runner) == (2, None, "inline")
 
 
-@pytest.mark.parametrize("arg", ["--maps=0", "--reducers=-1", "-Dname", "-rhadoop", "--unknown"])
+@pytest.mark.parametrize("arg", ["--maps=0", "--reducers=-1", "-Dname", "-remr", "--unknown"])
 def test_wrong_usage_exits_with_2(fake_cluster, arg):
     with pytest.raises(SystemExit, match="2"):
         load_script(fake_cluster.script(JOB), [arg])
@@ -42,8 +42,14 @@ def test_wrong_usage_exits_with_2(fake_cluster, arg):
         (JOB + "  def steps(self): return MRStep(mapper=self.mapper)", "list of MRStep"),
         (JOB + "  def steps(self): return [MRStep(mapper_cmd='cat')]", "support mapper_cmd"),
         (JOB + "  def spark(self, source, target): pass", "support spark"),
-        (JOB + "  PARTITIONER = 'KeyFieldBasedPartitioner'", "support PARTITIONER"),
-        (JOB + "  JOBCONF = {'mapred.text.key.comparator.options': '-n'}", "comparator.options"),
+        (JOB + "  def run_mapper(self, step_num=0): pass", "support run_mapper"),
+        (JOB + "  HADOOP_INPUT_FORMAT = 'NLineInputFormat'", "support HADOOP_INPUT_FORMAT"),
+        (JOB + "  PARTITIONER = 'org.example.Mine'", "Java class org.example.Mine"),
+        (JOB + "  JOBCONF = {'mapred.output.compress': True}", "setting mapred.output.compress"),
+        (JOB + "  JOBCONF = {'stream.map.output.field.separator': ','}", "field.separator=','"),
+        ("import mrjob.emr", "does not support mrjob.emr"),
+        ("from mrjob.step import JarStep", "does not support mrjob.step.JarStep"),
+        (JOB + "Job([]).make_runner()", "put the driver under"),
         (JOB + "  JOBCONF = {'mapreduce.job.reduces': 'many'}", "not a whole number"),
         (JOB + "  FILES = ['absent.txt']", "absent.txt: the job needs this side file"),
         (JOB + "  FILES = ['job.py#..']", "cannot be called"),

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from dfswire.errors import JobError
 
-_INSTALLED_EVERYWHERE = {"mrclient", "dfswire"}
+_INSTALLED_EVERYWHERE = {"mrclient", "dfswire", "mrjob"}
 
 
 def path_and_name(argument: str) -> tuple[str, str]:

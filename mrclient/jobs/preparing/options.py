@@ -1,9 +1,42 @@
 """The command-line options that every job has."""
 
-from argparse import ArgumentParser, ArgumentTypeError
+from argparse import SUPPRESS, Action, ArgumentParser, ArgumentTypeError, Namespace
+from typing import Any, NoReturn
 
 MAX_MAPS = 100_000
 MAX_REDUCERS = 10_000
+
+_RUNNERS = {"inline": "inline", "local": "inline", "dfs": "dfs", "hadoop": "dfs"}
+_IDLE_OPTIONS = (
+    *("--hadoop-bin", "--hadoop-streaming-jar", "--hadoop-tmp-dir", "--hadoop-log-dirs"),
+    *("--python-bin", "--task-python-bin", "--local-tmp-dir", "--num-cores", "--label", "--owner"),
+)
+_IDLE_SWITCHES = ("--no-bootstrap-mrjob", "--no-check-input-paths", "--no-read-logs")
+"""These say where mrjob finds its tools and how it tidies up, and cannot change an answer."""
+_REFUSED_OPTIONS = (
+    *("--mapper", "--combiner", "--reducer", "--step-num", "--spark", "--step-output-dir"),
+    *("-c", "--conf-path", "--setup", "--py-files", "--archives", "--libjars", "--hadoop-args"),
+    *("--cleanup", "--cleanup-on-failure", "--sh-bin", "--sort-bin", "--hadoop-version"),
+)
+
+
+class WrongUsage(ValueError):
+    def __init__(self, message: str, parser: ArgumentParser) -> None:
+        super().__init__(message)
+        self.parser = parser
+
+
+class JobParser(ArgumentParser):
+    """Raises on wrong usage, since the arguments may come from a driver, which should live on."""
+
+    def __init__(self, prog: str | None = None) -> None:
+        # A script written for mrjob may declare a `--reducers` of its own, which must win.
+        super().__init__(prog, "%(prog)s [options] [INPUT ...]", conflict_handler="resolve")
+        add_standard_options(self)
+        _add_mrjob_options(self)
+
+    def error(self, message: str) -> NoReturn:
+        raise WrongUsage(message, self)
 
 
 def add_standard_options(parser: ArgumentParser) -> None:
@@ -12,7 +45,7 @@ def add_standard_options(parser: ArgumentParser) -> None:
     add("-o", "--output-dir", metavar="DIR", help="a new folder for the results (default: stdout)")
     add("--maps", type=map_count, metavar="N", help="map tasks (default: one for each chunk)")
     add("--reducers", type=reducer_count, metavar="N", help="reduce tasks (default: 1)")
-    add("-r", "--runner", choices=["inline", "dfs"], help="run in this process or on the cluster")
+    add("-r", "--runner", type=_runner, help="inline (in this process) or dfs (on the cluster)")
     add("--report", metavar="FILE", help="write the job's counters and attempts here, as JSON")
     add("--total-order", action="store_true", help="make the parts sorted from first to last")
     add("--trace", action="store_true", help="show a small input at each stage of the job")
@@ -37,6 +70,46 @@ def add_standard_options(parser: ArgumentParser) -> None:
     )
 
 
+def _add_mrjob_options(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "--dirs",
+        dest="upload_files",
+        type=lambda paths: paths.split(","),
+        action="extend",
+        metavar="DIR,...",
+        help="folders to put there",
+    )
+    add(
+        "--cmdenv",
+        type=_variable,
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="an environment variable for the tasks",
+    )
+    add("--cat-output", action="store_true", default=None, help="show the results even with -o")
+    add("--no-cat-output", dest="cat_output", action="store_false", default=None, help=SUPPRESS)
+    add("-q", "--quiet", action="store_true", help="write nothing to stderr but a failure")
+    add("-v", "--verbose", action="store_true", help="show the script's own debug logging")
+    add("--no-conf", action="store_true", help=SUPPRESS)  # mrjob.conf is never read.
+    for flag in (*_IDLE_OPTIONS, *_IDLE_SWITCHES):
+        nargs = 0 if flag in _IDLE_SWITCHES else None
+        add(flag, dest="idle_flags", action=_NoteIdle, nargs=nargs, default=(), help=SUPPRESS)
+    for flag in _REFUSED_OPTIONS:
+        add(flag, dest=SUPPRESS, action=_Refuse, nargs="?", help=SUPPRESS)
+
+
+class _NoteIdle(Action):
+    def __call__(self, parser: ArgumentParser, namespace: Namespace, *_: Any, **__: Any) -> None:
+        namespace.idle_flags += (self.option_strings[0],)
+
+
+class _Refuse(Action):
+    def __call__(self, parser: ArgumentParser, *_: Any, **__: Any) -> None:
+        parser.error(f"minidfs does not support {self.option_strings[0]}")
+
+
 def map_count(text: str) -> int:
     return _whole_number(text, 1, MAX_MAPS)
 
@@ -51,8 +124,25 @@ def _whole_number(text: str, least: int, most: int) -> int:
     return int(text)
 
 
+def _runner(text: str) -> str:
+    if text not in _RUNNERS:
+        raise ArgumentTypeError(f"minidfs does not support the runner {text}; use inline or dfs")
+    return _RUNNERS[text]
+
+
+def _variable(text: str) -> tuple[str, str]:
+    name, value = _setting(text)
+    if name == "PYTHONPATH":  # A task's Python has started before its environment is set.
+        raise ArgumentTypeError("minidfs does not support setting PYTHONPATH")
+    return name, value
+
+
 def _setting(text: str) -> tuple[str, str]:
     name, equals, value = text.partition("=")
     if not (name and equals):
         raise ArgumentTypeError(f"{text!r} is not NAME=VALUE")
     return name, value
+
+
+STANDARD_OPTIONS: dict[str, Any] = vars(JobParser().parse_args([]))
+"""Their names in `options`, and their defaults."""

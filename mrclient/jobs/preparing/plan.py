@@ -6,8 +6,10 @@ from collections.abc import Callable, Mapping
 from dfswire.errors import JobError
 from dfswire.messages.tasks import Step
 from mrclient.engine.settings import current_name, task_limits
+from mrclient.engine.shuffle.keyfields import PARTITIONER
 from mrclient.jobs.job import MRJob
 from mrclient.jobs.preparing.options import map_count, reducer_count
+from mrclient.jobs.preparing.ordering import ordering_of
 from mrclient.jobs.step import UNSUPPORTED_HOOK_NAMES, MRStep
 
 MAPS = "mapreduce.job.maps"
@@ -15,25 +17,23 @@ REDUCERS = "mapreduce.job.reduces"
 
 _UNSUPPORTED_ATTRIBUTES = (
     *UNSUPPORTED_HOOK_NAMES,
-    *("PARTITIONER", "partitioner", "ARCHIVES", "archives", "LIBJARS", "libjars"),
+    *("ARCHIVES", "archives", "LIBJARS", "libjars"),
     *("HADOOP_INPUT_FORMAT", "hadoop_input_format", "HADOOP_OUTPUT_FORMAT", "hadoop_output_format"),
     *("pick_protocols", "configure_options", "load_options"),
+    *("run_mapper", "run_combiner", "run_reducer", "map_pairs", "combine_pairs", "reduce_pairs"),
 )
-_UNSUPPORTED_SETTINGS = (
-    "mapreduce.job.partitioner.class",
-    "mapreduce.job.output.key.comparator.class",
-    "mapreduce.job.output.group.comparator.class",
-    "mapreduce.map.output.key.field.separator",
-    "mapreduce.output.fileoutputformat.compress",
-    "mapreduce.output.textoutputformat.separator",
-    "mapreduce.partition.",
-    "num.key.fields.for.partition",
-    "stream.num.",
-    "stream.map.",
-    "stream.reduce.",
-    "textinputformat.record.delimiter",
-)
-"""Prefixes of settings that would change the output on Hadoop. Others are only passed on."""
+_FIXED_SETTINGS = {
+    "mapreduce.job.output.group.comparator.class": "",
+    "mapreduce.output.fileoutputformat.compress": "false",
+    "mapreduce.output.textoutputformat.separator": "\t",
+    "stream.map.input.field.separator": "\t",
+    "stream.map.output.field.separator": "\t",
+    "stream.reduce.input.field.separator": "\t",
+    "stream.reduce.output.field.separator": "\t",
+    "stream.map.input.ignoreKey": "true",
+    "textinputformat.record.delimiter": "\n",
+}
+"""With any other value these would change the output on Hadoop, so they are refused."""
 
 
 def plan_steps(job: MRJob) -> list[tuple[Step, dict[str, str]]]:
@@ -51,9 +51,16 @@ def plan_steps(job: MRJob) -> list[tuple[Step, dict[str, str]]]:
 
 def _plan_step(job: MRJob, step: MRStep, number: int) -> tuple[Step, dict[str, str]]:
     # A step's own settings win, because a step that asks for one reducer usually needs just one.
-    flags = {REDUCERS: job.options.reducers, MAPS: job.options.maps if number == 0 else None}
+    options = job._standard_options()
+    flags = {
+        REDUCERS: options.reducers,
+        MAPS: options.maps if number == 0 else None,
+        PARTITIONER: job.partitioner(),
+    }
     given = {name: value for name, value in flags.items() if value is not None}
-    settings = _overlay(job.jobconf(), dict(job.options.jobconf), given, step.jobconf)
+    settings = _overlay(job.jobconf(), dict(options.jobconf), given, step.jobconf)
+    settings.update(options.cmdenv)  # Settings are what a task finds in its environment.
+    ordering_of(settings, bool(job.sort_values()))  # Better to fail here than in every task.
     reducers = _count(settings, REDUCERS, reducer_count)
     planned = Step(
         reducers=(1 if reducers is None else reducers) if step.has("reducer") else 0,
@@ -73,8 +80,8 @@ def _overlay(*layers: Mapping[str, object]) -> dict[str, str]:
             text = str(value).lower() if isinstance(value, bool) else str(value)
             if value is None:
                 settings.pop(current_name(name), None)
-            elif current_name(name).startswith(_UNSUPPORTED_SETTINGS) and text != "false":
-                raise JobError(f"minidfs does not support the setting {name}")
+            elif _FIXED_SETTINGS.get(current_name(name), text) != text:
+                raise JobError(f"minidfs does not support the setting {name}={text!r}")
             else:
                 settings[current_name(name)] = text
     return settings

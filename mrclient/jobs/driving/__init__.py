@@ -1,0 +1,1 @@
+"""Starting a job: as a command, or from a driver program. Tasks never import this."""

@@ -1,0 +1,84 @@
+"""What `make_runner()` gives a driver program."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Self
+
+from dfswire.errors import JobError
+from dfswire.messages.tasks import Counters
+from mrclient.engine.counters import GROUP
+from mrclient.jobs.driving.streams import full_name, inputs_of, read_output
+from mrclient.jobs.generator import program_of
+from mrclient.jobs.job import MRJob
+from mrclient.launch.inputs import LOCAL_SCHEME, Dfs
+from mrclient.launch.runs import Observer, run_in_process, run_on_cluster
+
+_COMMAND_ONLY_OPTIONS = ("report", "trace", "check")
+
+
+class Runner:
+    """One run of a job, inline unless its options say `-r dfs`. It prints nothing.
+
+    with job.make_runner() as runner:
+        runner.run()
+        results = dict(job.parse_output(runner.cat_output()))
+    """
+
+    def __init__(self, job: MRJob) -> None:
+        self._job = job
+        self._options = job._standard_options()
+        for name in _COMMAND_ONLY_OPTIONS:
+            if getattr(self._options, name):
+                raise JobError(f"make_runner() does not support --{name}")
+        self._dfs = Dfs()
+        self._cleanups = ExitStack()
+        self._output: str | None = None
+        self._counters: tuple[Counters, ...] | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.cleanup()
+
+    def run(self) -> None:
+        """Inline, the job's exception is raised as it is. On the cluster, it is a `JobError`."""
+        if self._counters is not None:
+            raise ValueError("this runner has run its job; make another")
+        runner = self._options.runner or "inline"
+        run = run_in_process if runner == "inline" else run_on_cluster
+        output = full_name(self._options.output_dir or self._temporary_output(), runner, self._dfs)
+        with (
+            inputs_of(self._job) as inputs,
+            run(program_of(self._job), inputs, output, Observer(), self._dfs) as finished,
+        ):
+            self._output, self._counters = output, finished.report.step_counters
+
+    def cat_output(self) -> Iterator[bytes]:
+        """The output in pieces, which need not end with a line. `job.parse_output` takes them."""
+        if self._output is None:
+            raise ValueError("there is no output before run(), nor after the runner's `with` block")
+        return read_output(self._output, self._dfs)
+
+    def counters(self) -> list[Counters]:
+        """The job's own counters, step by step."""
+        return [
+            {group: dict(amounts) for group, amounts in step.items() if group != GROUP}
+            for step in self._counters or ()
+        ]
+
+    def get_output_dir(self) -> str | None:
+        """A local path or a `dfs://` one. Either will do as the input of another job."""
+        return self._output and self._output.removeprefix(LOCAL_SCHEME)
+
+    def cleanup(self) -> None:
+        """Remove the output, unless `-o` named its folder."""
+        self._cleanups.close()
+        if not self._options.output_dir:
+            self._output = None
+
+    def _temporary_output(self) -> str:
+        scratch = self._cleanups.enter_context(TemporaryDirectory(prefix="minidfs-"))
+        return f"{LOCAL_SCHEME}{Path(scratch, 'output')}"

@@ -1,0 +1,42 @@
+"""The two ends of a job, as the program that starts it sees them."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import BinaryIO, cast
+
+from dfswire.text import MIB
+from mrclient.jobs.job import MRJob
+from mrclient.launch.inputs import LOCAL_SCHEME, Dfs, is_local_output, resolve_inputs
+from mrclient.transfer.upload import STDIN
+
+
+@contextmanager
+def inputs_of(job: MRJob) -> Iterator[list[str]]:
+    """The job's input arguments, with a file in place of the stdin that `sandbox()` gave it."""
+    arguments = job.options.args
+    if job._stdin is None or (arguments and STDIN not in arguments):
+        yield arguments
+        return
+    with TemporaryDirectory(prefix="minidfs-") as scratch:
+        saved = Path(scratch, "stdin")
+        with saved.open("wb") as file:
+            file.writelines(job._stdin)
+        yield [f"{LOCAL_SCHEME}{saved}" if a == STDIN else a for a in arguments or [STDIN]]
+
+
+def full_name(output: str, runner: str, dfs: Dfs) -> str:
+    """An output folder with its scheme, so that it means the same as any other job's input."""
+    if is_local_output(output, by_default=runner == "inline"):
+        return LOCAL_SCHEME + os.path.abspath(output.removeprefix(LOCAL_SCHEME))
+    return f"dfs://{dfs.fs.resolve(output)}"
+
+
+def read_output(folder: str, dfs: Dfs) -> Iterator[bytes]:
+    """The parts in an output folder, end to end."""
+    for path, is_local in resolve_inputs([folder], dfs):
+        with open(path, "rb") if is_local else cast(BinaryIO, dfs.fs.open(path, "rb")) as part:
+            while data := part.read(MIB):
+                yield data
