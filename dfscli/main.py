@@ -21,8 +21,8 @@ SECTIONS = {
         "changing": ["mkdir", "touch", "mv", "setrep", "rm", "restore", "trash"],
         "fsck": ["fsck"],
     },
-    "Jobs": {"jobs": ["run", "job"], "sample": ["sample"]},
-    "Your shell": {"shell": ["completion"]},
+    "Jobs": {"jobs": ["run", "job"], "stream": ["stream"], "sample": ["sample"]},
+    "Your shell": {"shell": ["env", "completion"]},
 }
 _MODULE_OF = {
     command: module

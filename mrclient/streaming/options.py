@@ -1,0 +1,118 @@
+"""Hadoop Streaming's command line. Unlike Hadoop, it takes the options in any order."""
+
+import re
+from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Sequence
+from typing import Any
+
+from dfswire import paths
+from dfswire.errors import JobError
+from mrclient.engine.program import Program
+from mrclient.jobs.preparing.options import add_standard_options, reducer_count
+from mrclient.launch.inputs import LOCAL_SCHEME, Dfs
+from mrclient.streaming.files import Shipment
+from mrclient.streaming.plan import make_plan
+from mrclient.streaming.program import StreamingProgram
+from mrclient.transfer.upload import STDIN
+
+_UNSUPPORTED_OPTIONS = ("inputreader", "libjars", "conf", "fs", "jt", "mapdebug", "reducedebug")
+_UNSUPPORTED_FLAGS = ("background", "lazyOutput")
+
+
+def parse(arguments: Sequence[str], *, bare_paths_in_dfs: bool) -> tuple[Program, Namespace]:
+    """The job, and the options to run it with.
+
+    Wrong usage and `-help` end in `SystemExit`. What cannot be run is raised as `JobError`.
+    """
+    parser = _parser("mapred streaming" if bare_paths_in_dfs else "dfs stream")
+    options = parser.parse_args(arguments)
+    if options.args:
+        parser.error(
+            f"{options.args[0]!r} belongs to no option. Name input with -input, and put a "
+            "command of several words in quotes"
+        )
+    if bare_paths_in_dfs and not (options.input and options.output_dir):
+        parser.error("-input and -output are required")
+    if not (options.input or options.mapper or options.reducer):
+        parser.error("say what to run with -mapper and -reducer, and on what with -input")
+    for name in (*_UNSUPPORTED_OPTIONS, *_UNSUPPORTED_FLAGS):
+        if getattr(options, name):
+            raise JobError(f"minidfs does not support -{name}")
+
+    dfs = Dfs()
+    plan = make_plan(options)
+    options.args = [path for text in options.input for path in _comma_separated(text)]
+    if bare_paths_in_dfs:
+        options.args = [_in_dfs(path, dfs) for path in options.args]
+        options.output_dir = _in_dfs(options.output_dir, dfs)
+    shipment = _gather_files(options, dfs)
+    plan.commands = {role: shipment.add_scripts(words) for role, words in plan.commands.items()}
+    return StreamingProgram(plan, shipment.files(), keep_alive=shipment), options
+
+
+def _parser(name: str) -> ArgumentParser:
+    usage = "%(prog)s -input PATH [-output DIR] -mapper COMMAND [-reducer COMMAND] [options]"
+    parser = ArgumentParser(name, usage, "Run a Hadoop Streaming job.", allow_abbrev=False)
+    add_standard_options(parser)
+    for action in parser._get_positional_actions():
+        action.help = SUPPRESS  # A stray word is refused: it is usually part of a command.
+    hadoop = parser.add_argument_group("Hadoop's options")
+
+    def add(name: str, metavar: str, help: str = SUPPRESS, **how: Any) -> None:
+        how.setdefault("dest", name)
+        hadoop.add_argument(f"-{name}", metavar=metavar, help=help, **how)
+        if name not in ("files", "jobconf"):  # Hadoop takes two dashes too. These two are ours.
+            hadoop.add_argument(f"--{name}", help=SUPPRESS, **how)
+
+    several: dict[str, Any] = {"action": "extend", "nargs": "+", "default": []}
+    pairs = several | {"type": _name_and_value}
+    add("input", "PATH", "a file, folder or glob; may be repeated", **several)
+    add("output", "DIR", "the same as -o", dest="output_dir")
+    add("mapper", "COMMAND", "default: pass the lines on")
+    add("combiner", "COMMAND", "run on each mapper's sorted output")
+    add("reducer", "COMMAND", "or NONE, or aggregate (default: pass the sorted lines on)")
+    add("numReduceTasks", "N", "the same as --reducers", dest="reducers", type=reducer_count)
+    add("files", "URI", "files for each task's working folder; URI#NAME renames one", **several)
+    add("archives", "URI", "zip or tar files to unpack there", **several)
+    add("file", "PATH", "the same as -files", dest="files", **several)
+    add("cacheFile", "URI#NAME", "like -files, from the DFS", **several)
+    add("cacheArchive", "URI#NAME", "like -archives, from the DFS", **several)
+    add("jobconf", "NAME=VALUE", "the same as -D", **pairs)
+    add("cmdenv", "NAME=VALUE", "an environment variable for the commands", **pairs)
+    add("partitioner", "CLASS", "KeyFieldBasedPartitioner")
+    add("inputformat", "CLASS", "TextInputFormat or KeyValueTextInputFormat")
+    for option in ("outputformat", "io", *_UNSUPPORTED_OPTIONS):
+        add(option, "VALUE")
+    for flag in ("verbose", *_UNSUPPORTED_FLAGS):
+        hadoop.add_argument(f"-{flag}", action="store_true", help=SUPPRESS)
+    hadoop.add_argument("-help", "-info", action="help", help=SUPPRESS)
+    return parser
+
+
+def _gather_files(options: Namespace, dfs: Dfs) -> Shipment:
+    shipment = Shipment(dfs)
+    files = [uri for text in options.files for uri in text.split(",")] + options.upload_files
+    archives = [uri for text in options.archives for uri in text.split(",")]
+    for uri in filter(None, files + [_in_dfs(uri, dfs) for uri in options.cacheFile]):
+        shipment.add_file(uri)
+    for uri in filter(None, archives + [_in_dfs(uri, dfs) for uri in options.cacheArchive]):
+        shipment.add_archive(uri)
+    return shipment
+
+
+def _name_and_value(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not (name and equals):
+        raise ArgumentTypeError(f"{text!r} is not NAME=VALUE")
+    return name, value
+
+
+def _comma_separated(text: str) -> list[str]:
+    """A comma inside a glob's braces separates nothing."""
+    return re.findall(r"(?:\{[^}]*\}|[^,])+", text) or [text]
+
+
+def _in_dfs(path: str, dfs: Dfs) -> str:
+    if path == STDIN or path.startswith(LOCAL_SCHEME) or paths.has_scheme(path):
+        return path
+    return f"dfs://{dfs.fs.resolve(path)}"

@@ -1,0 +1,72 @@
+"""Between the lines in a pipe and the shuffle's records."""
+
+from codecs import BOM_UTF8
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import repeat
+from operator import itemgetter
+from typing import Self
+
+from mrclient.engine.lines import LineBlock
+from mrclient.engine.settings import separator, whole_number
+from mrclient.engine.shuffle.keyfields import KEY_FIELDS, LINE_SEPARATOR
+from mrclient.engine.shuffle.records import Batch
+
+
+@dataclass(frozen=True)
+class LineFormat:
+    separator: bytes = b"\t"
+    key_fields: int = 1
+
+    def split(self, data: bytes) -> Batch:
+        """A line with too few separators is all key. LF, CRLF and CR each end a line."""
+        lines, between, fields = data.splitlines(), self.separator, self.key_fields
+        if fields == 1:
+            return list(map(itemgetter(0, 2), map(bytes.partition, lines, repeat(between))))
+        cut = (line.split(between, fields) for line in lines)
+        return [(between.join(parts[:fields]), b"".join(parts[fields:])) for parts in cut]
+
+    def join(self, batch: Batch) -> bytes:
+        """The separator is written even if the value is empty, as Hadoop does."""
+        return b"\n".join([*map(self.separator.join, batch), b""])
+
+
+@dataclass(frozen=True)
+class Formats:
+    """How a line is cut or joined at each point of a job."""
+
+    mapper_output: LineFormat
+    reducer_input: LineFormat
+    reducer_output: LineFormat
+    output: LineFormat
+
+    @classmethod
+    def from_settings(cls, settings: Mapping[str, str]) -> Self:
+        def cutting(separator_name: str, fields_name: str) -> LineFormat:
+            fields = whole_number(settings, fields_name, 1, least=1)
+            return LineFormat(separator(settings, separator_name), fields)
+
+        return cls(
+            cutting(LINE_SEPARATOR, KEY_FIELDS),
+            LineFormat(separator(settings, "stream.reduce.input.field.separator")),
+            cutting("stream.reduce.output.field.separator", "stream.num.reduce.output.key.fields"),
+            LineFormat(separator(settings, "mapreduce.output.textoutputformat.separator")),
+        )
+
+    @property
+    def combiner_output(self) -> LineFormat:
+        """A combiner writes what a reducer would, but a key of several fields must stay whole."""
+        same = self.mapper_output.separator == self.reducer_output.separator
+        return self.mapper_output if same else self.reducer_output
+
+
+def input_lines(block: LineBlock, has_keys: bool) -> bytes:
+    """What Hadoop would hand a mapper: every line ends in LF, and there is no byte order mark."""
+    data = block.data
+    if block.counted_from_offset == block.lines_before == 0:
+        data = data.removeprefix(BOM_UTF8)
+    if has_keys:
+        return LineFormat().join(LineFormat().split(data))
+    if b"\r" in data:
+        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    return data if data.endswith(b"\n") else data + b"\n"

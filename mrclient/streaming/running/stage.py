@@ -1,0 +1,132 @@
+"""One run of a mapper, combiner or reducer, from its start to the verdict on how it ended."""
+
+import shlex
+import signal
+import subprocess
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, suppress
+from tempfile import TemporaryFile
+from typing import NamedTuple
+
+from dfswire.errors import JobError
+from dfswire.text import KIB
+from mrclient.engine.attempt import Attempt
+from mrclient.streaming.running.causes import find_culprit, likely_cause
+from mrclient.streaming.running.pipes import child_process, exchange, whole_lines
+from mrclient.streaming.running.starting import command_environment, startable
+from mrclient.streaming.running.stderr import StderrReader
+
+RECENT_BYTES = 256 * KIB
+"""More than a pipe and a program's own buffer hold, so the line that killed it is among these."""
+SEARCH_S = 2.0
+MAX_COMMAND_CHARS = 100
+
+
+class Feed(NamedTuple):
+    lines: bytes
+    blame: Callable[[int], None]
+    """Tells the attempt that the line with this index caused the failure."""
+
+
+class Stage:
+    def __init__(
+        self,
+        role: str,
+        words: list[str],
+        variables: Mapping[str, str],
+        settings: Mapping[str, str],
+        attempt: Attempt,
+    ) -> None:
+        self._role = role
+        self._words = words
+        self._attempt = attempt
+        self._environment = command_environment(variables)
+        self._command = startable(words, self._environment["PATH"])
+        self._prefix = settings.get("stream.stderr.reporter.prefix", "reporter:")
+        self._stderr = StderrReader(attempt, self._prefix)
+        self._may_fail = settings.get("stream.non.zero.exit.is.failure", "").lower() == "false"
+        self._recent: deque[Feed] = deque()
+
+    def run(self, feeds: Iterable[Feed]) -> Iterator[bytes]:
+        """Its output, in blocks of whole lines. If it then fails, so does the whole attempt."""
+        blocks = self._remembering(feeds)
+        with ExitStack() as stack:
+            try:
+                child = stack.enter_context(child_process(self._command, self._environment))
+            except OSError as error:
+                raise self._could_not_start(error) from None
+            yield from whole_lines(exchange(child, blocks, self._stderr.take, self._attempt.report))
+            self._stderr.finish()
+            status = child.wait()
+        if status and not self._may_fail:
+            raise self._failed(status)
+        for _ in blocks:
+            pass  # It stopped reading early. How much input is counted must not depend on timing.
+
+    def _remembering(self, feeds: Iterable[Feed]) -> Iterator[bytes]:
+        kept_bytes = 0
+        for feed in feeds:
+            while self._recent and kept_bytes - len(self._recent[0].lines) >= RECENT_BYTES:
+                kept_bytes -= len(self._recent.popleft().lines)
+            self._recent.append(feed)
+            kept_bytes += len(feed.lines)
+            if feed.lines:
+                yield feed.lines
+
+    def _could_not_start(self, error: OSError) -> JobError:
+        if not isinstance(error, FileNotFoundError):
+            return self._error(f"could not start: {error.strerror}.")
+        return self._error(
+            f"could not start: command not found: {self._command[0]}. Ship it with -files, or "
+            "install it where the tasks run."
+        )
+
+    def _failed(self, status: int) -> JobError:
+        how = f"exited with status {status}"
+        if status < 0:
+            how = f"died of signal {-status} ({signal.strsignal(-status)})"
+        lines = [line for feed in self._recent for line in feed.lines.splitlines(keepends=True)]
+        culprit = self._find_culprit(lines, status) if self._stderr.tail else None
+        suspects = lines if culprit is None else [lines[culprit]]
+        cause = likely_cause(self._role, self._words, status, list(self._stderr.tail), suspects)
+        return self._error(f"{how}. {cause}" if cause else how)
+
+    def _find_culprit(self, lines: list[bytes], status: int) -> int | None:
+        """A program reads ahead, so only running it again can tell which line it choked on."""
+        deadline_s = time.monotonic() + SEARCH_S
+        culprit = None
+        with suppress(subprocess.TimeoutExpired):
+            culprit = find_culprit(lines, lambda some: self._fails_alike(some, status, deadline_s))
+        if culprit is not None:
+            index = culprit
+            for feed in self._recent:
+                if 0 <= index < (count := feed.lines.count(b"\n")):
+                    feed.blame(index)
+                    break
+                index -= count
+        return culprit
+
+    def _fails_alike(self, lines: list[bytes], status: int, deadline_s: float) -> bool:
+        self._attempt.report()
+        with TemporaryFile() as stderr:
+            rerun = subprocess.run(
+                self._command,
+                input=b"".join(lines),
+                stdout=subprocess.DEVNULL,
+                stderr=stderr,
+                env=self._environment,
+                timeout=max(deadline_s - time.monotonic(), 0),
+            )
+            stderr.seek(max(stderr.tell() - RECENT_BYTES, 0))
+            last_words = self._stderr.tail[-1]
+            return rerun.returncode == status and last_words in stderr.read().decode(
+                errors="replace"
+            )
+
+    def _error(self, what: str) -> JobError:
+        command = " ".join(shlex.join(self._words).split())
+        if len(command) > MAX_COMMAND_CHARS:
+            command = command[:MAX_COMMAND_CHARS] + "..."
+        return JobError(f"the {self._role} `{command}` {what}")
