@@ -53,7 +53,9 @@ class JobLedger:
     def create(self, request: CreateJob) -> str:
         query = "UPDATE cluster SET last_job_number = last_job_number + 1 RETURNING last_job_number"
         [(number,)] = self._db.execute(query)
-        job = f"job_{time.strftime('%Y%m%d', time.gmtime(self._clock.wall_s()))}_{number:04}"
+        # The time keeps ids apart when a restored backup has turned the numbers back.
+        now = time.strftime("%Y%m%d%H%M%S", time.gmtime(self._clock.wall_s()))
+        job = f"job_{now}_{number:04}"
         self._tree.add_folder(JOBS, job, request.owner)
         self._leases.grant(job)
         return job

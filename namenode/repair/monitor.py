@@ -20,6 +20,8 @@ from namenode.repair.copier import Copier
 from namenode.repair.trimmer import Trimmer, spans_racks
 
 LONGEST_RETRY_PAUSE_S = 60
+MAX_ORDERS_BEFORE_TRIMS_WAIT = 10 * PAGE_ITEMS
+"""A returning rack makes a surplus of a million chunks, and orders for all would fill memory."""
 
 
 @dataclass
@@ -36,6 +38,7 @@ class Monitor:
         self._swept_to: int | None = -1
         """After a start, every chunk is judged once, in order of id. None when that is done."""
         self._to_judge: OrderedDict[int, None] = OrderedDict()
+        self._trims_waiting: set[int] = set()
         self._stuck: set[int] = set()
         """Chunks that may need something different as soon as any node's condition changes."""
         self._conditions: list[tuple[object, ...]] = []
@@ -53,7 +56,7 @@ class Monitor:
 
     def count_unsettled(self) -> int:
         unswept = 0 if self._swept_to is None else self._catalog.count_after(self._swept_to)
-        return len(self.exposed) + len(self._to_judge) + unswept
+        return len(self.exposed) + len(self._to_judge) + len(self._trims_waiting) + unswept
 
     def recheck(self, chunks: Iterable[int]) -> None:
         for chunk in chunks:
@@ -83,6 +86,8 @@ class Monitor:
         self._watch_nodes()
         while self._retries and self._retries[0][0] <= self._timer.now_s():
             self.recheck([heapq.heappop(self._retries)[1]])
+        room = min(PAGE_ITEMS, MAX_ORDERS_BEFORE_TRIMS_WAIT - len(self._orders))
+        self.recheck(self._trims_waiting.pop() for _ in range(min(room, len(self._trims_waiting))))
         if self._swept_to is not None:
             page = self._catalog.page_after(self._swept_to)
             self._swept_to = page[-1].id if len(page) == PAGE_ITEMS else None
@@ -136,11 +141,13 @@ class Monitor:
             pass  # It is judged again when they are done.
         elif len(counted) <= chunk.replication and not census.damaged:
             self._trimmer.forget(chunk.id)
-        elif self._trimmer.can_trim(chunk, census):
-            self._trimmer.trim(chunk, census)
-        else:
+        elif not self._trimmer.can_trim(chunk, census):
             self._trimmer.forget(chunk.id)
             self._wait_for_change(chunk)
+        elif len(self._orders) < MAX_ORDERS_BEFORE_TRIMS_WAIT:
+            self._trimmer.trim(chunk, census)
+        else:
+            self._trims_waiting.add(chunk.id)
 
     def _wait_for_change(self, chunk: Chunk) -> None:
         self._stuck.add(chunk.id)

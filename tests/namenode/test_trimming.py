@@ -110,3 +110,16 @@ def test_classic_09_a_node_that_forgets_its_deletions_still_ends_on_target(clust
     assert len(cluster.on_disk(replica)) == 2
     cluster.settle()
     check_healed(cluster)
+
+
+def test_a_mass_of_trimming_is_ordered_a_little_at_a_time(make_cluster, monkeypatch):
+    monkeypatch.setattr("namenode.repair.monitor.MAX_ORDERS_BEFORE_TRIMS_WAIT", 5)
+    cluster = make_cluster("r1n1 r2n1", replication=2)
+    cluster.put("/excess", 50 * CHUNK)
+    cluster.settle()
+    cluster.ask(SetReplication("/excess", 1))
+    cluster.tick()
+    report = cluster.report()
+    assert (report.pending_orders, report.chunks_to_repair) == (5, 45)
+    cluster.settle()
+    assert [len(cluster.on_disk(replica)) for replica in cluster.replicas("/excess")] == [1] * 50
