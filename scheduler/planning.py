@@ -7,7 +7,8 @@ from operator import attrgetter
 from dfswire.messages.chunks import LocatedChunk, chunk_name
 from dfswire.messages.jobs import JobSpec
 from dfswire.messages.tasks import InputFile, Piece
-from mrclient.engine.splits import plan_splits
+from mrclient.engine.ranges.sample import splits_of
+from mrclient.engine.ranges.schedule import own_number
 from mrclient.files.filesystem import FileSystem
 from scheduler.instructions import LocatedSplit
 
@@ -17,7 +18,7 @@ def plan_step(fs: FileSystem, spec: JobSpec, number: int) -> list[LocatedSplit]:
     files = spec.inputs if step.reads_step is None else _parts_of(fs, spec, step.reads_step)
     chunks = {file.path: fs.chunks(file.path) for file in files}
     sizes = [(file, [chunk.size for chunk in chunks[file.path]]) for file in files]
-    return [locate_split(pieces, chunks) for pieces in plan_splits(sizes, step.maps)]
+    return [locate_split(pieces, chunks) for pieces in splits_of(step, sizes)]
 
 
 def locate_split(pieces: tuple[Piece, ...], chunks: dict[str, list[LocatedChunk]]) -> LocatedSplit:
@@ -39,7 +40,7 @@ def locate_split(pieces: tuple[Piece, ...], chunks: dict[str, list[LocatedChunk]
 
 def _parts_of(fs: FileSystem, spec: JobSpec, step: int) -> tuple[InputFile, ...]:
     return tuple(
-        InputFile(f"{part.name} of step {step + 1}", part.path, part.size)
+        InputFile(f"{part.name} of step {own_number(spec.steps, step) + 1}", part.path, part.size)
         for part in fs.scandir(spec.output_of(step))
         if part.name.startswith("part-")
     )

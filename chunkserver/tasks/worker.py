@@ -2,6 +2,7 @@
 cluster."""
 
 import importlib
+import io
 import os
 import pickle
 import signal
@@ -17,10 +18,16 @@ from typing import BinaryIO, NoReturn, cast
 from chunkserver.tasks import channel
 from chunkserver.tasks.channel import Briefing, Progress
 from dfswire.cluster.home import ClusterHome
-from dfswire.messages.jobs import STAGING_CHUNK_BYTES, attempt_output_path, bundle_path
+from dfswire.messages.jobs import (
+    STAGING_CHUNK_BYTES,
+    attempt_output_path,
+    bundle_path,
+    step_output_folder,
+)
 from dfswire.messages.tasks import Counters, InputFile, MapOutput, TaskFailure, TaskResult
 from dfswire.rpc.client import Caller
 from mrclient.engine.program import unpack
+from mrclient.engine.ranges import sample
 from mrclient.engine.task import run_task
 from mrclient.files.filesystem import FileSystem
 
@@ -83,6 +90,15 @@ class ClusterContext:
 
     def open_input(self, file: InputFile) -> BinaryIO:
         return cast(BinaryIO, self._fs.open(file.path, "rb"))
+
+    def open_sparse_input(self, file: InputFile) -> BinaryIO:
+        return io.BufferedReader(self._fs.open_unbuffered(file.path), sample.BUFFER_BYTES)
+
+    def read_cuts(self) -> bytes:
+        task = self._launch.task
+        folder = step_output_folder(task.job, task.step - 1)
+        with self._fs.open_unbuffered(f"{folder}/part-00000") as cuts:
+            return cuts.readall()
 
     def create_output(self) -> BinaryIO:
         path = attempt_output_path(self._launch.task.job, self._launch.attempt)

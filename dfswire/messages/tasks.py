@@ -16,6 +16,15 @@ class InputFile(Message, frozen=True):
     path: str
     """Where a task opens it: in the job's staging folder, or on the local disk when inline."""
     size: Count
+    is_decompressed: bool = False
+    """If so it holds plain text, whatever its name says."""
+
+
+class Windows(Message, frozen=True):
+    """Stretches of equal size, spread evenly over a piece."""
+
+    count: Count
+    size: Count
 
 
 class Piece(Message, frozen=True):
@@ -24,6 +33,8 @@ class Piece(Message, frozen=True):
     file: InputFile
     start: Count
     end: Count
+    windows: Windows | None = None
+    """When sampling, the only parts to read."""
 
 
 class TaskLimits(Message, frozen=True):
@@ -47,6 +58,14 @@ class Step(Message, frozen=True):
     """The earlier step whose output is this one's input. By default it reads the job's input."""
     map_limits: TaskLimits = TaskLimits()
     reduce_limits: TaskLimits = TaskLimits()
+    total_order: bool = False
+    """Whether each reducer gets one range of the keys, and not those that hash to it."""
+    samples_for_reducers: Count = 0
+    """Set in a step that the engine adds, to find this many key ranges for the step after it."""
+
+    @property
+    def is_sampling(self) -> bool:
+        return self.samples_for_reducers > 0
 
 
 class Partition(Message, frozen=True):

@@ -31,9 +31,14 @@ class _LineCursor:
 
 class Attempt:
     def __init__(
-        self, task: Task, report: Callable[[float, Counters], None], memory_bytes: int
+        self,
+        task: Task,
+        report: Callable[[float, Counters], None],
+        memory_bytes: int,
+        is_sampling: bool = False,
     ) -> None:
         self.task = task
+        self.is_sampling = is_sampling
         self.memory_bytes = memory_bytes
         self.counters: Counters = {}
         self.fraction_done = 0.0

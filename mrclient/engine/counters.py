@@ -15,6 +15,7 @@ SPILLS = "spills"
 REDUCE_INPUT_GROUPS = "reduce input groups"
 REDUCE_INPUT_RECORDS = "reduce input records"
 OUTPUT_RECORDS = "output records"
+SAMPLED_RECORDS = "records sampled for key ranges"
 
 
 def add_counters(*parts: Counters) -> Counters:

@@ -2,24 +2,25 @@
 
 import shutil
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import chdir, contextmanager, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import BinaryIO
 
-from dfswire.errors import AlreadyExists
+from dfswire.errors import AlreadyExists, JobError
 from dfswire.messages.jobs import STAGING_CHUNK_BYTES
 from dfswire.messages.tasks import Counters, InputFile, MapOutput, Task, TaskResult
-from mrclient.engine.attempt import MEMORY_BYTES, Attempt
+from mrclient.engine.attempt import MEMORY_BYTES
 from mrclient.engine.counters import add_counters
-from mrclient.engine.failures import describe_circumstances, failure_of
+from mrclient.engine.failures import describe_circumstances, describe_failure, failure_of
 from mrclient.engine.program import Program
-from mrclient.engine.splits import plan_splits
-from mrclient.engine.task import WORKING_FOLDER, perform, task_environment
+from mrclient.engine.ranges.sample import splits_of
+from mrclient.engine.ranges.schedule import own_number, schedule_of
+from mrclient.engine.splits import SizedFiles
+from mrclient.engine.task import WORKING_FOLDER, begin_attempt, perform, task_environment
 
-Inputs = Sequence[tuple[InputFile, Sequence[int]]]
 Opener = Callable[[InputFile], BinaryIO]
 
 JOB_NAME = "inline"
@@ -27,15 +28,17 @@ JOB_NAME = "inline"
 
 def run_inline(
     program: Program,
-    inputs: Inputs,
+    inputs: SizedFiles,
     open_input: Opener,
     output_folder: Path,
     memory_bytes: int = MEMORY_BYTES,
+    explain: bool = False,
 ) -> tuple[Counters, ...]:
     """Run the job, make `output_folder` appear whole or not at all, and give each step's counters.
 
-    An exception in user code propagates, with a note that names the record or key. What the job
-    prints goes to stderr, because stdout is for results.
+    An exception in user code propagates, with a note that names the record or key. With `explain`
+    it becomes a `JobError` that tells the story as a cluster would. What the job prints goes to
+    stderr, because stdout is for results.
     """
     if output_folder.exists():
         raise AlreadyExists("the output folder exists already", str(output_folder))
@@ -45,10 +48,10 @@ def run_inline(
         TemporaryDirectory(prefix=".minidfs-", dir=output_folder.parent.absolute()) as staging,
         redirect_stdout(sys.stderr),
     ):
-        job = _InlineJob(program, inputs, open_input, Path(staging), memory_bytes)
-        for step in range(len(program.steps)):
+        job = _InlineJob(program, inputs, open_input, Path(staging), memory_bytes, explain)
+        for step in range(len(job.schedule)):
             job.run_step(step)
-        output = job.output_of(len(program.steps) - 1)
+        output = job.output_of(len(job.schedule) - 1)
         (output / "_SUCCESS").touch()
         output.rename(output_folder)
     return tuple(job.counters)
@@ -59,10 +62,17 @@ class _InlineContext:
     scratch: Path
     map_output_file: Path
     part_file: Path
+    cuts_file: Path
     opener: Opener
 
     def open_input(self, file: InputFile) -> BinaryIO:
         return self.opener(file)
+
+    def open_sparse_input(self, file: InputFile) -> BinaryIO:
+        return self.opener(file)
+
+    def read_cuts(self) -> bytes:
+        return self.cuts_file.read_bytes()
 
     def create_output(self) -> BinaryIO:
         return self.part_file.open("wb")
@@ -79,10 +89,18 @@ class _InlineContext:
 
 class _InlineJob:
     def __init__(
-        self, program: Program, inputs: Inputs, opener: Opener, staging: Path, memory_bytes: int
+        self,
+        program: Program,
+        inputs: SizedFiles,
+        opener: Opener,
+        staging: Path,
+        memory_bytes: int,
+        explain: bool,
     ) -> None:
         self.counters: list[Counters] = [{} for _ in program.steps]
+        self.schedule = schedule_of(program.steps)
         self._program = program
+        self._explain = explain
         self._inputs = inputs
         self._opener = opener
         self._staging = staging
@@ -93,12 +111,12 @@ class _InlineJob:
         return self._staging / f"step-{step}"
 
     def run_step(self, number: int) -> None:
-        step = self._program.steps[number]
+        step = self.schedule[number]
         inputs = self._inputs if step.reads_step is None else self._parts_of(step.reads_step)
         self.output_of(number).mkdir()
         maps = [
             Task(JOB_NAME, number, "map", index, step.reducers, split=split)
-            for index, split in enumerate(plan_splits(inputs, step.maps))
+            for index, split in enumerate(splits_of(step, inputs))
         ]
         partitions = {_attempt_name(task): self._run(task).partitions for task in maps}
         for index in range(step.reducers):
@@ -107,9 +125,10 @@ class _InlineJob:
         for name in partitions:
             (self._staging / name).unlink(missing_ok=True)
 
-    def _parts_of(self, step: int) -> Inputs:
+    def _parts_of(self, step: int) -> SizedFiles:
+        number = own_number(self.schedule, step) + 1
         files = [
-            InputFile(f"{part.name} of step {step + 1}", str(part), part.stat().st_size)
+            InputFile(f"{part.name} of step {number}", str(part), part.stat().st_size)
             for part in sorted(self.output_of(step).iterdir())
         ]
         return [(file, staged_chunk_sizes(file.size)) for file in files]
@@ -125,6 +144,7 @@ class _InlineJob:
             scratch=self._staging / "scratch",
             map_output_file=self._staging / _attempt_name(task),
             part_file=self.output_of(task.step) / f"part-{task.index:05}",
+            cuts_file=self.output_of(task.step - 1) / "part-00000",
             opener=self._open_input,
         )
         folder = context.scratch / WORKING_FOLDER
@@ -132,17 +152,20 @@ class _InlineJob:
         for name, path in self._program.side_files.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(path, folder / name)
-        attempt = Attempt(task, context.report, self._memory_bytes)
+        attempt = begin_attempt(task, self.schedule, context, self._memory_bytes)
+        own_step = attempt.task.step
         try:
-            with task_environment(task, self._program.settings[task.step], folder):
-                result = perform(self._program, attempt, context)
-        except Exception as error:
+            with task_environment(attempt.task, self._program.settings[own_step], folder):
+                result = perform(self._program, self.schedule[task.step], attempt, context)
+        except (Exception, SystemExit) as error:
             failure = failure_of(error, attempt, folder)
+            if self._explain:
+                raise JobError(describe_failure(failure, self._open_input)) from error
             for line in describe_circumstances(failure, self._open_input):
                 error.add_note(line)
             raise
         shutil.rmtree(context.scratch)
-        self.counters[task.step] = add_counters(self.counters[task.step], result.counters)
+        self.counters[own_step] = add_counters(self.counters[own_step], result.counters)
         return result
 
 

@@ -1,5 +1,6 @@
 """A program is what the tasks of a job compute. A bundle is the zip in which it travels."""
 
+import copy
 import io
 import json
 import os
@@ -16,6 +17,7 @@ from dfswire.errors import BadRequest, JobError
 from dfswire.messages.tasks import Step
 from mrclient.engine.attempt import Attempt
 from mrclient.engine.lines import LineBlock
+from mrclient.engine.ranges.schedule import schedule_of
 from mrclient.engine.shuffle.records import Batch, Ordering
 
 MAX_BUNDLE_BYTES = 64 << 20
@@ -70,12 +72,19 @@ class Program(ABC):
         """The same program with no combiner in any step, or None if it has none to leave out."""
         return None
 
+    def with_steps(self, steps: Iterable[Step]) -> Self:
+        """The same program, with its work divided otherwise among tasks."""
+        changed = copy.copy(self)
+        changed.steps = tuple(steps)
+        return changed
+
 
 class Manifest(msgspec.Struct, frozen=True):
     kind: str
     """The subclass of `Program`, as `module:name`."""
     settings: tuple[dict[str, str], ...]
     recipe: Any
+    schedule: tuple[Step, ...]
 
     @classmethod
     def read(cls, bundle_folder: Path) -> Self:
@@ -88,7 +97,7 @@ class Manifest(msgspec.Struct, frozen=True):
 
 def pack(program: Program) -> bytes:
     kind = f"{type(program).__module__}:{type(program).__qualname__}"
-    manifest = Manifest(kind, program.settings, program.recipe())
+    manifest = Manifest(kind, program.settings, program.recipe(), schedule_of(program.steps))
     files = _files_to_ship(program)
     bundle = io.BytesIO()
     with zipfile.ZipFile(bundle, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:

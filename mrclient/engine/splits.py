@@ -11,6 +11,8 @@ from itertools import accumulate, pairwise
 from dfswire.messages.tasks import InputFile, Piece
 
 Split = tuple[Piece, ...]
+SizedFiles = Sequence[tuple[InputFile, Sequence[int]]]
+"""Files, each with the sizes of its chunks."""
 
 COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz")
 """These can be decoded only from their first byte, so they are never cut."""
@@ -23,8 +25,8 @@ OPENING_COST_BYTES = 16 << 10
 """Opening a file counts as reading this much, which bounds the number of files in a pack."""
 
 
-def plan_splits(files: Sequence[tuple[InputFile, Sequence[int]]], maps: int | None) -> list[Split]:
-    """One split for each map task, in the order of the input. Files come with their chunk sizes."""
+def plan_splits(files: SizedFiles, maps: int | None) -> list[Split]:
+    """One split for each map task, in the order of the input."""
     pieces = [piece for file, chunk_sizes in files for piece in _chunks(file, chunk_sizes)]
     if not pieces:
         # A mapper's init and final hooks may have something to say even about nothing.
@@ -37,7 +39,7 @@ def plan_splits(files: Sequence[tuple[InputFile, Sequence[int]]], maps: int | No
 
 
 def is_compressed(file: InputFile) -> bool:
-    return file.name.endswith(COMPRESSED_SUFFIXES)
+    return file.name.endswith(COMPRESSED_SUFFIXES) and not file.is_decompressed
 
 
 def _size(piece: Piece) -> int:

@@ -4,7 +4,7 @@ import gc
 import os
 import shutil
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, chdir, contextmanager
 from pathlib import Path
 from typing import BinaryIO, Protocol, TypeVar
@@ -15,6 +15,7 @@ from dfswire.messages.tasks import (
     MapOutput,
     Partition,
     Piece,
+    Step,
     Task,
     TaskFailure,
     TaskResult,
@@ -24,11 +25,15 @@ from mrclient.engine.attempt import MEMORY_BYTES, Attempt
 from mrclient.engine.failures import failure_of
 from mrclient.engine.lines import LineBlock, read_blocks
 from mrclient.engine.program import FILES_FOLDER, Manifest, Program
+from mrclient.engine.ranges import sample
+from mrclient.engine.ranges.cuts import KeyRanges, choose_cuts
+from mrclient.engine.ranges.schedule import as_own_task
 from mrclient.engine.settings import as_environment, piece_settings, task_settings
 from mrclient.engine.shuffle.fetch import fetch
 from mrclient.engine.shuffle.merge import merge, merge_down
 from mrclient.engine.shuffle.records import Batch
 from mrclient.engine.shuffle.sorter import Sorter
+from mrclient.engine.splits import is_compressed
 
 WORKING_FOLDER = "work"
 FETCH_SHARE = 1 / 3
@@ -53,6 +58,12 @@ class TaskContext(Protocol):
     def open_input(self, file: InputFile) -> BinaryIO:
         """A seekable, buffered stream. Reading beyond the task's piece may cross the network."""
 
+    def open_sparse_input(self, file: InputFile) -> BinaryIO:
+        """The same, for short reads that lie far apart: it reads little ahead."""
+
+    def read_cuts(self) -> bytes:
+        """The output of the sampling step that came just before this task's step."""
+
     def create_output(self) -> AbstractContextManager[BinaryIO]:
         """The part file of a reduce or map-only task. It is discarded if the block raises."""
 
@@ -71,11 +82,21 @@ def run_task(
     folder = context.scratch.absolute() / WORKING_FOLDER
     try:
         manifest = Manifest.read(bundle_folder)
+        attempt = begin_attempt(task, manifest.schedule, context, memory_bytes)
         shutil.copytree(bundle_folder / FILES_FOLDER, folder)
-        with task_environment(task, manifest.settings[task.step], folder):
-            return perform(manifest.restore_program(), attempt, context)
+        with task_environment(attempt.task, manifest.settings[attempt.task.step], folder):
+            return perform(
+                manifest.restore_program(), manifest.schedule[task.step], attempt, context
+            )
     except BaseException as error:  # A job that calls sys.exit() has failed too.
         return failure_of(error, attempt, folder)
+
+
+def begin_attempt(
+    task: Task, schedule: Sequence[Step], context: TaskContext, memory_bytes: int
+) -> Attempt:
+    is_sampling = schedule[task.step].is_sampling
+    return Attempt(as_own_task(schedule, task), context.report, memory_bytes, is_sampling)
 
 
 @contextmanager
@@ -95,16 +116,25 @@ def task_environment(task: Task, settings: Mapping[str, str], folder: Path) -> I
         os.environ.update(environment)
 
 
-def perform(program: Program, attempt: Attempt, context: TaskContext) -> TaskResult:
+def perform(program: Program, step: Step, attempt: Attempt, context: TaskContext) -> TaskResult:
     partitions: tuple[Partition, ...] = ()
-    if attempt.task.kind == "reduce":
+    if attempt.task.kind == "reduce" and step.is_sampling:
+        sampled, ordering = (
+            _shuffled(program, attempt, context),
+            program.ordering(attempt.task.step),
+        )
+        _write_output([choose_cuts(sampled, ordering, step.samples_for_reducers)], context)
+    elif attempt.task.kind == "reduce":
         _write_output(program.reduce(attempt, _shuffled(program, attempt, context)), context)
     elif attempt.task.reducers:
-        partitions = _map_and_sort(program, attempt, context)
+        partitions = _map_and_sort(program, step, attempt, context)
     else:
         _write_output(_map_each_piece(program.map_only, attempt, context), context)
     attempt.fraction_done = 1.0
     attempt.report()
+    if step.is_sampling:  # The step itself will count these same lines.
+        lines = attempt.counters.get(counters.GROUP, {}).get(counters.MAP_INPUT_RECORDS, 0)
+        return TaskResult({counters.GROUP: {counters.SAMPLED_RECORDS: lines}}, partitions)
     return TaskResult(attempt.counters, partitions)
 
 
@@ -115,9 +145,12 @@ def _write_output(output: Iterable[bytes], context: TaskContext) -> None:
 
 
 def _map_and_sort(
-    program: Program, attempt: Attempt, context: TaskContext
+    program: Program, step: Step, attempt: Attempt, context: TaskContext
 ) -> tuple[Partition, ...]:
-    sorter = Sorter(attempt, program.ordering(attempt.task.step), context.scratch)
+    ordering, reducers_of = program.ordering(attempt.task.step), None
+    if step.total_order and step.reducers > 1:
+        reducers_of = KeyRanges(context.read_cuts(), ordering).reducers_of
+    sorter = Sorter(attempt, ordering, context.scratch, reducers_of)
     for batch in _map_each_piece(program.map, attempt, context):
         sorter.add(batch)
     return sorter.finish(context.map_output_file)
@@ -134,14 +167,17 @@ def _map_each_piece(
         yield from mapper(attempt, ())
     for index, piece in enumerate(split):
         os.environ.update(as_environment(piece_settings(piece)))
-        with context.open_input(piece.file) as stream:
+        skips = piece.windows and not is_compressed(piece.file)
+        with (context.open_sparse_input if skips else context.open_input)(piece.file) as stream:
             yield from mapper(attempt, _counted_blocks(stream, piece, index, attempt))
 
 
 def _counted_blocks(
     stream: BinaryIO, piece: Piece, pieces_done: int, attempt: Attempt
 ) -> Iterator[LineBlock]:
-    for block in read_blocks(stream, piece):
+    windows = piece.windows
+    blocks = sample.read_windows(stream, piece, windows) if windows else read_blocks(stream, piece)
+    for block in blocks:
         attempt.count(counters.MAP_INPUT_RECORDS, block.line_count)
         attempt.count(counters.MAP_INPUT_BYTES, len(block.data))
         yield block

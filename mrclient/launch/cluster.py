@@ -16,8 +16,10 @@ from dfswire.messages.tasks import InputFile
 from dfswire.text import printable
 from mrclient.engine.failures import describe_failure
 from mrclient.engine.program import Program, pack
+from mrclient.engine.ranges.schedule import schedule_of
 from mrclient.files.filesystem import FileSystem, require_running
 from mrclient.launch.inputs import Input, display_name, local_size
+from mrclient.launch.numbering import own_progress, own_report
 from mrclient.transfer.batch import Advance, FileCopy, run_copies
 from mrclient.transfer.upload import open_local
 
@@ -30,6 +32,7 @@ class ClusterJob:
     def __init__(self, fs: FileSystem, program: Program, output: str | None) -> None:
         self._fs = fs
         self._program = program
+        self._schedule = schedule_of(program.steps)
         self._output = None if output is None else fs.resolve(output)
         self._bundle = pack(program)
         self._spec: JobSpec | None = None
@@ -56,15 +59,15 @@ class ClusterJob:
         files = self._stage(inputs)
         with self._fs.create(jobs.bundle_path(self.id), chunk_size=jobs.STAGING_CHUNK_BYTES) as out:
             out.write(self._bundle)
-        name, steps, owner = self._program.name, self._program.steps, self._fs.user
+        name, steps, owner = self._program.name, self._schedule, self._fs.user
         self._spec = JobSpec(self.id, name, files, steps, self._output, owner, sys.executable)
         self._ask_scheduler(jobs.SubmitJob(self._spec))
 
     def wait(self, show: Callable[[JobProgress], None] = lambda progress: None) -> JobReport:
         while (progress := self._ask_scheduler(jobs.WatchJob(self.id, WATCH_S))).state == "running":
-            show(progress)
+            show(own_progress(progress, self._schedule))
         self._has_ended = True
-        return self._fs.ask(jobs.GetJobRecord(self.id)).report
+        return own_report(self._fs.ask(jobs.GetJobRecord(self.id)))
 
     def raise_unless_succeeded(self, report: JobReport) -> None:
         if report.state == "killed":
@@ -75,7 +78,7 @@ class ClusterJob:
 
     @property
     def output_folder(self) -> str:
-        return self._output or jobs.step_output_folder(self.id, len(self._program.steps) - 1)
+        return self._output or jobs.step_output_folder(self.id, len(self._schedule) - 1)
 
     def _check_output(self) -> None:
         if self._output is None:

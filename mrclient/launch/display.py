@@ -88,10 +88,13 @@ def summarize(report: JobReport) -> list[str]:
 
 def _stage_rows(count: Counter[str]) -> dict[str, str]:
     read = count_of(count[counters.MAP_INPUT_RECORDS], "record")
-    rows = {
-        "map": f"{read} in ({format_size(count[counters.MAP_INPUT_BYTES])}), "
+    rows = {}
+    if sampled := count[counters.SAMPLED_RECORDS]:
+        rows["sample"] = f"{count_of(sampled, 'record')} read first, to choose the key ranges"
+    rows["map"] = (
+        f"{read} in ({format_size(count[counters.MAP_INPUT_BYTES])}), "
         f"{count[counters.MAP_OUTPUT_RECORDS]:,} out"
-    }
+    )
     if combined := count[counters.COMBINE_INPUT_RECORDS]:
         left = count[counters.COMBINE_OUTPUT_RECORDS]
         saved = 1 - left / combined

@@ -9,6 +9,7 @@ from dfswire.messages.jobs import (
     AttemptReport,
     GetJobRecord,
     GetJobReport,
+    JobRecord,
     JobReport,
     JobSummary,
     KillJob,
@@ -18,6 +19,7 @@ from dfswire.messages.jobs import (
 from dfswire.messages.workers import ReadTaskLog
 from dfswire.topology import Peer
 from mrclient.files.filesystem import FileSystem, require_running
+from mrclient.launch.numbering import own_report
 
 
 def find_job(fs: FileSystem, name: str) -> JobSummary:
@@ -30,9 +32,10 @@ def find_job(fs: FileSystem, name: str) -> JobSummary:
 
 def report_of(fs: FileSystem, name: str) -> JobReport:
     job = find_job(fs, name)
+    record = fs.ask(GetJobRecord(job.job))
     if job.state == "running" and fs.caller.home.find(SCHEDULER):
-        return fs.caller.ask(SCHEDULER, GetJobReport(job.job))
-    return fs.ask(GetJobRecord(job.job)).report
+        record = JobRecord(record.spec, fs.caller.ask(SCHEDULER, GetJobReport(job.job)))
+    return own_report(record)
 
 
 def kill(fs: FileSystem, name: str) -> JobReport:
@@ -42,7 +45,7 @@ def kill(fs: FileSystem, name: str) -> JobReport:
     fs.caller.ask(SCHEDULER, KillJob(job))
     while fs.caller.ask(SCHEDULER, WatchJob(job, wait_s=1)).state == "running":
         fs.caller.ask(SCHEDULER, KillJob(job))  # A scheduler that restarted has forgotten.
-    return fs.ask(GetJobRecord(job)).report
+    return own_report(fs.ask(GetJobRecord(job)))
 
 
 def logs_of(fs: FileSystem, report: JobReport) -> Iterator[tuple[AttemptReport, bytes | None]]:

@@ -27,6 +27,13 @@ class Ordering:
     partition: Callable[[bytes], int] = xxh3_64_intdigest
     """Of a key. Taken modulo the number of reducers, it picks one of them."""
     sort_key: SortKey = by_key
+    partitioned_by: Callable[[bytes], bytes] | None = None
+    """The part of a key that `partition` hashes, where its hash is too weak to stand for it."""
+
+    @property
+    def group_of(self) -> Callable[[bytes], object]:
+        """Of a key. Keys for which it is equal must meet in one reducer."""
+        return self.partitioned_by or self.partition
 
 
 def counted_bytes(batch: Batch) -> int:

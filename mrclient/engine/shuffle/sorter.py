@@ -1,6 +1,6 @@
 """The map side of the shuffle: partition records, sort them, and spill when memory is full."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from dfswire.messages.tasks import Partition
@@ -14,23 +14,31 @@ SLICE_RECORDS = 2048
 
 
 class Sorter:
-    def __init__(self, attempt: Attempt, ordering: Ordering, folder: Path) -> None:
+    def __init__(
+        self,
+        attempt: Attempt,
+        ordering: Ordering,
+        folder: Path,
+        reducers_of: Callable[[Batch], Iterable[int]] | None = None,
+    ) -> None:
+        """`reducers_of` picks each record's reducer. By default, the ordering's hash does."""
         self._attempt = attempt
         self._ordering = ordering
         self._folder = folder
-        self._reducers = attempt.task.reducers
+        self._reducers = 1 if attempt.is_sampling else attempt.task.reducers
+        self._reducers_of = reducers_of or self._hashed
         self._buffers: list[Batch] = [[] for _ in range(self._reducers)]
         self._buffered_bytes = 0
         self._spilled_runs: list[list[Run]] = [[] for _ in range(self._reducers)]
         self._spill_files: list[Path] = []
 
     def add(self, batch: Batch) -> None:
-        buffers, reducers, partition = self._buffers, self._reducers, self._ordering.partition
-        if reducers == 1:
+        buffers = self._buffers
+        if self._reducers == 1:
             buffers[0] += batch
         else:
-            for record in batch:
-                buffers[partition(record[0]) % reducers].append(record)
+            for reducer, record in zip(self._reducers_of(batch), batch, strict=True):
+                buffers[reducer].append(record)
         self._buffered_bytes += counted_bytes(batch)
         if self._buffered_bytes >= self._attempt.memory_bytes:
             self._spill()
@@ -47,6 +55,10 @@ class Sorter:
         for file in self._spill_files:
             file.unlink()
         return tuple(partitions)
+
+    def _hashed(self, batch: Batch) -> list[int]:
+        partition, reducers = self._ordering.partition, self._reducers
+        return [partition(key) % reducers for key, _ in batch]
 
     def _spill(self) -> None:
         file = self._folder / f"spill-{len(self._spill_files)}"
