@@ -3,7 +3,9 @@
 import json
 import sys
 from argparse import Namespace
+from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import msgspec
@@ -13,10 +15,12 @@ from dfswire.messages.jobs import JobReport
 from dfswire.text import MIB, printable
 from mrclient.engine.counters import add_counters
 from mrclient.engine.program import Program
+from mrclient.engine.ranges.schedule import in_total_order
 from mrclient.jobs.generator import program_of
 from mrclient.jobs.job import MRJob
 from mrclient.launch.display import ProgressDisplay, summarize
-from mrclient.launch.inputs import Dfs
+from mrclient.launch.inline import InlineInputs
+from mrclient.launch.inputs import Dfs, resolve_inputs
 from mrclient.launch.runs import run_in_process, run_on_cluster
 from mrclient.terminal import run_command, show_bytes
 
@@ -31,9 +35,14 @@ def run_job(job: MRJob, default_runner: str) -> None:
 
 
 def run_program(program: Program, options: Namespace, default_runner: str) -> None:
-    run = run_in_process if (options.runner or default_runner) == "inline" else run_on_cluster
+    if options.total_order:
+        program = program.with_steps(in_total_order(program.steps))
     if not options.args and sys.stdin.isatty():
         print("reading the input from the keyboard; end it with Ctrl-D", file=sys.stderr)
+    if options.trace or options.check:
+        _rehearse(program, options)
+        return
+    run = run_in_process if (options.runner or default_runner) == "inline" else run_on_cluster
     with (
         _Reporting(options.report) as display,
         run(program, options.args, options.output_dir, display, Dfs()) as finished,
@@ -49,6 +58,23 @@ def run_program(program: Program, options: Namespace, default_runner: str) -> No
     where = f"; its output is in {finished.output}" if finished.output else ""
     heading = f"{report.name} ({report.job}) succeeded in {seconds:.1f} s{where}"
     print(*map(printable, [heading, *summarize(report)]), sep="\n", file=sys.stderr)
+
+
+def _rehearse(program: Program, options: Namespace) -> None:
+    """`--trace` and `--check`. They run in this process, wherever the input lies."""
+    from mrclient.understanding import check, excerpt, trace
+
+    if options.output_dir or options.report:
+        print("--trace and --check write no output folder and no report", file=sys.stderr)
+    dfs = Dfs()
+    with TemporaryDirectory(prefix="minidfs-") as scratch:
+        found = resolve_inputs(options.args, dfs)
+        inputs = InlineInputs(found, dfs, Path(scratch), excerpt.MAX_PIPE_BYTES)
+        take = partial(excerpt.take_excerpt, [file for file, _ in inputs.files], inputs.open)
+        if options.trace:
+            trace.trace(program, take(trace.MAX_LINES))
+        if options.check and not check.check(program, take(check.MAX_LINES, check.STRETCHES)):
+            sys.exit(1)
 
 
 def report_as_json(report: JobReport) -> dict[str, Any]:

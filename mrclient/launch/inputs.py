@@ -6,14 +6,16 @@ import posixpath
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from dfswire import paths
 from dfswire.errors import BadRequest, NotFound, NotRunning
-from mrclient.files.filesystem import FileSystem, connect
 from mrclient.files.globbing import alternatives
-from mrclient.transfer.upload import STDIN
 
+if TYPE_CHECKING:
+    from mrclient.files.filesystem import FileSystem
+
+STDIN = "-"
 LOCAL_SCHEME = "file://"
 MAX_INPUT_FILES = 50_000
 
@@ -26,19 +28,26 @@ class Input(NamedTuple):
 class Dfs:
     """The cluster, if it turns out to be needed. An inline job on local files never asks."""
 
-    def __init__(self, fs: FileSystem | None = None) -> None:
+    def __init__(self, fs: "FileSystem | None" = None) -> None:
         self._fs = fs
 
     @cached_property
-    def fs(self) -> FileSystem:
+    def fs(self) -> "FileSystem":
+        # Imported late, since it needs POSIX and an inline job does not.
+        from mrclient.files.filesystem import connect
+
         return self._fs or connect()
 
     @cached_property
-    def fs_if_running(self) -> FileSystem | None:
+    def fs_if_running(self) -> "FileSystem | None":
         try:
             return self.fs
         except NotRunning:
             return None
+        except ModuleNotFoundError as error:
+            if error.name != "fcntl":
+                raise
+            return None  # No cluster can run on such a system.
 
 
 def resolve_inputs(arguments: Sequence[str], dfs: Dfs) -> list[Input]:
@@ -104,7 +113,7 @@ def _could_be_in_dfs(argument: str) -> bool:
         return False
 
 
-def _where_we_looked(argument: str, fs: FileSystem | None) -> str:
+def _where_we_looked(argument: str, fs: "FileSystem | None") -> str:
     if paths.has_scheme(argument):
         return "in the DFS; see `dfs ls`"
     if argument.startswith(LOCAL_SCHEME):

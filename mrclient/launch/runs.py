@@ -1,34 +1,22 @@
-"""Running a program inline or on the cluster, behind one face: a report, and output to read."""
+"""Running a program inline or on the cluster, behind one face: a report, and output to read.
 
-import os
-import posixpath
-import shutil
+What speaks to a cluster is imported late, since it needs POSIX and an inline job does not.
+"""
+
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from tempfile import NamedTemporaryFile, TemporaryDirectory
+from tempfile import TemporaryDirectory
 from typing import BinaryIO, NamedTuple, cast
 
 from dfswire.errors import AlreadyExists
 from dfswire.messages.jobs import JobProgress, JobReport
-from dfswire.messages.tasks import InputFile
-from mrclient.engine.inline import JOB_NAME, run_inline, staged_chunk_sizes
+from mrclient.engine.inline import JOB_NAME, run_inline
 from mrclient.engine.program import Program
-from mrclient.launch.cluster import ClusterJob
-from mrclient.launch.inputs import (
-    LOCAL_SCHEME,
-    Dfs,
-    Input,
-    display_name,
-    is_local_output,
-    local_size,
-    resolve_inputs,
-)
-from mrclient.transfer.batch import run_copies
-from mrclient.transfer.download import prepare_download
-from mrclient.transfer.upload import Upload, local_source, open_local
+from mrclient.launch.inline import InlineInputs
+from mrclient.launch.inputs import LOCAL_SCHEME, Dfs, is_local_output, resolve_inputs
 
 
 class Finished(NamedTuple):
@@ -56,6 +44,9 @@ class Observer:
 def run_on_cluster(
     program: Program, arguments: Sequence[str], output: str | None, observer: Observer, dfs: Dfs
 ) -> Iterator[Finished]:
+    from mrclient.launch.cluster import ClusterJob
+    from mrclient.launch.publishing import download_output
+
     fs = dfs.fs
     local_output = _local_folder(output, by_default=False)
     inputs = resolve_inputs(arguments, dfs)
@@ -66,10 +57,7 @@ def run_on_cluster(
         observer.ended(report)
         job.raise_unless_succeeded(report)
         if local_output:
-            with TemporaryDirectory(prefix=".minidfs-", dir=local_output.parent) as scratch:
-                draft = Path(scratch, "output")
-                run_copies(prepare_download(fs, [fs.stat(job.output_folder)], str(draft)))
-                draft.rename(local_output)
+            download_output(fs, job.output_folder, local_output)
         parts = [entry.path for entry in fs.scandir(job.output_folder) if entry.name != "_SUCCESS"]
         openers = [cast(Callable[[], BinaryIO], partial(fs.open, part, "rb")) for part in parts]
         yield Finished(report, output and str(local_output or job.output_folder), openers)
@@ -84,43 +72,17 @@ def run_in_process(
     if output and not local_output and dfs.fs.exists(output):
         raise AlreadyExists("the output folder exists; remove it, or choose another", output)
     with TemporaryDirectory(prefix="minidfs-") as scratch:
-        inputs = _InlineInputs(resolve_inputs(arguments, dfs), dfs, Path(scratch))
+        inputs = InlineInputs(resolve_inputs(arguments, dfs), dfs, Path(scratch))
         folder = local_output or Path(scratch, "output")
         step_counters = run_inline(program, inputs.files, inputs.open, folder)
         if output and not local_output:
-            _publish(dfs, folder, output)
+            from mrclient.launch.publishing import upload_output
+
+            upload_output(dfs.fs, folder, output)
         report = JobReport(JOB_NAME, program.name, "succeeded", started, time.time(), step_counters)
         observer.ended(report)
         parts = sorted(folder.glob("part-*"))
         yield Finished(report, output, [partial(_open_bytes, part) for part in parts])
-
-
-class _InlineInputs:
-    def __init__(self, inputs: list[Input], dfs: Dfs, scratch: Path) -> None:
-        self._dfs = dfs
-        self._scratch = scratch
-        described = {source: self._describe(source) for source in dict.fromkeys(inputs)}
-        self.files = [described[source] for source in inputs]
-
-    def open(self, file: InputFile) -> BinaryIO:
-        if file.path.startswith("dfs://"):
-            return cast(BinaryIO, self._dfs.fs.open(file.path, "rb"))
-        return open(file.path, "rb")
-
-    def _describe(self, source: Input) -> tuple[InputFile, list[int]]:
-        if not source.is_local:
-            sizes = [chunk.size for chunk in self._dfs.fs.chunks(source.path)]
-            return InputFile(source.path, f"dfs://{source.path}", sum(sizes)), sizes
-        path = Path(source.path).absolute()
-        if local_size(source.path) is None:  # A pipe cannot be split until it is saved.
-            with (
-                open_local(source.path) as pipe,
-                NamedTemporaryFile(dir=self._scratch, delete=False) as saved,
-            ):
-                shutil.copyfileobj(pipe, saved)
-            path = Path(saved.name)
-        size = path.stat().st_size
-        return InputFile(display_name(source.path), str(path), size), staged_chunk_sizes(size)
 
 
 def _open_bytes(path: Path) -> BinaryIO:
@@ -135,10 +97,3 @@ def _local_folder(output: str | None, by_default: bool) -> Path | None:
         raise AlreadyExists("the output folder exists; remove it, or choose another", str(folder))
     folder.parent.mkdir(parents=True, exist_ok=True)
     return folder
-
-
-def _publish(dfs: Dfs, folder: Path, output: str) -> None:
-    """Upload beside the target and then rename, so that the output appears all at once."""
-    draft = f"{posixpath.dirname(dfs.fs.resolve(output))}/.output-{os.urandom(6).hex()}"
-    run_copies(Upload(dfs.fs).prepare([local_source(str(folder))], draft))
-    dfs.fs.rename(draft, output)

@@ -36,7 +36,7 @@ def read_lines(text, cuts):
 
 
 @pytest.mark.parametrize("seed", range(40))
-def test_each_line_is_read_once_wherever_the_cuts_fall(seed, monkeypatch):
+def test_classic_18_each_line_is_read_once_wherever_the_cuts_fall(seed, monkeypatch):
     rng = random.Random(seed)
     monkeypatch.setattr(lines, "BLOCK_BYTES", rng.choice([1, 7, 4096]))
     text = awkward_text(rng)

@@ -1,0 +1,90 @@
+"""Running a job in one of the many ways that a cluster is free to run it."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import redirect_stderr
+from dataclasses import dataclass
+from itertools import chain, groupby
+from math import ceil
+from random import Random
+from typing import Literal
+
+from msgspec.structs import replace
+
+from dfswire.errors import JobError
+from dfswire.text import count_of
+from mrclient.engine.attempt import Attempt
+from mrclient.engine.program import Program
+from mrclient.engine.shuffle.records import Batch
+from mrclient.understanding.excerpt import Excerpt
+from mrclient.understanding.rehearsal import Rehearsal
+
+MAPS_SETTING = "mapreduce.job.maps"
+REDUCERS_SETTING = "mapreduce.job.reduces"
+
+Outcome = list[bytes] | JobError
+"""The lines of the output, or why there are none."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    splits: int = 1
+    reducers: int = 1
+    values: Literal["as emitted", "reversed", "shuffled"] = "as emitted"
+    combiner: bool = True
+
+    def describe(self, beside: "Trial") -> str:
+        """What sets it apart from another trial."""
+        parts = [
+            count_of(self.splits, "split") * (max(self.splits, beside.splits) > 1),
+            count_of(self.reducers, "reducer") * (self.reducers != beside.reducers),
+            f"values {self.values}" * (self.values != beside.values),
+            f"{'with' if self.combiner else 'no'} combiner" * (self.combiner != beside.combiner),
+        ]
+        return ", ".join(filter(None, parts))
+
+
+def asks_for_one(program: Program, step: int, setting: str) -> bool:
+    """A step that says it needs one reducer, or one map, is right to count on it."""
+    return program.settings[step].get(setting, "").strip() == "1"
+
+
+def run_trial(program: Program, excerpt: Excerpt, trial: Trial) -> Outcome:
+    splits = 1 if asks_for_one(program, 0, MAPS_SETTING) else trial.splits
+    chunks_per_file = max(ceil(splits / max(len(excerpt.files), 1)), min(splits, 2))
+    try:
+        # What the job prints would come dozens of times over.
+        with open(os.devnull, "w", errors="ignore") as nowhere, redirect_stderr(nowhere):
+            return _Arranged(program, trial).run(excerpt, chunks_per_file)
+    except JobError as error:
+        return error
+
+
+class _Arranged(Rehearsal):
+    def __init__(self, program: Program, trial: Trial) -> None:
+        super().__init__(program)
+        self.uses_combiner = trial.combiner
+        self._trial = trial
+        steps = []
+        for number, step in enumerate(program.steps):
+            keeps_one = asks_for_one(program, number, REDUCERS_SETTING)
+            reducers = min(step.reducers, 1) * (1 if keeps_one else trial.reducers)
+            is_cut = step.reads_step is not None and not asks_for_one(program, number, MAPS_SETTING)
+            maps = min(trial.splits, 2) if is_cut else None  # The excerpt comes cut already.
+            steps.append(replace(step, reducers=reducers, maps=maps))
+        self.steps = tuple(steps)
+
+    def reduce(self, attempt: Attempt, batches: Iterable[Batch]) -> Iterator[bytes]:
+        if self._trial.values != "as emitted":
+            batches = self._reordered(attempt, batches)
+        return super().reduce(attempt, batches)
+
+    def _reordered(self, attempt: Attempt, batches: Iterable[Batch]) -> list[Batch]:
+        """Only records that tie change places, so an order that the job asked for is kept."""
+        sort_key, chance = self.ordering(attempt.task.step).sort_key, Random(0)
+        records: Batch = []
+        for _, group in groupby(chain.from_iterable(batches), lambda r: (r[0], sort_key(r))):
+            tied = list(group)
+            is_reversed = self._trial.values == "reversed"
+            records += tied[::-1] if is_reversed else chance.sample(tied, len(tied))
+        return [records] if records else []

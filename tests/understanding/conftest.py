@@ -1,0 +1,28 @@
+import sys
+from types import SimpleNamespace
+
+import pytest
+
+from mrclient.jobs.loading import load_script
+from mrclient.launch.command import run_job
+from tests.support.jobs import write_job
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """`dfs run` in this process, where no cluster is. The result has `out` and `status`."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+
+    def run(body, data, *flags):
+        files = data if isinstance(data, dict) else {"in.txt": data}
+        for name, content in files.items():
+            (tmp_path / name).write_bytes(content)
+        status = 0
+        try:
+            run_job(load_script(write_job(tmp_path, body), [*files, *flags]), "dfs")
+        except SystemExit as exit:
+            status = exit.code
+        return SimpleNamespace(out=capsys.readouterr().out, status=status)
+
+    return run
