@@ -1,5 +1,6 @@
 """Results go to stdout and messages to stderr. No control character in a name gets through."""
 
+import io
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -8,6 +9,11 @@ from contextlib import contextmanager
 import msgspec
 
 from dfswire.text import format_size, printable
+
+
+def tolerate_any_locale() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # The locale may lack a name's script.
 
 
 def show(line: str) -> None:

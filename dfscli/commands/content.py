@@ -1,13 +1,12 @@
 """Printing what files hold."""
 
-import hashlib
-
 import click
 
 from dfscli.arguments import SIZE, for_each_match, paths_argument
 from dfscli.printing import show
 from dfswire.messages.files import FileStatus
 from mrclient.files.filesystem import connect
+from mrclient.inspection.digests import sha256_of
 from mrclient.inspection.excerpts import first_lines_end, last_lines_start
 from mrclient.terminal import show_bytes
 
@@ -61,10 +60,4 @@ def tail(paths: tuple[str, ...], lines: int, size: int | None) -> None:
 def checksum(paths: tuple[str, ...]) -> None:
     """Print the SHA-256 of files, to compare with sha256sum's."""
     fs = connect()
-
-    def print_digest(file: FileStatus) -> None:
-        digest = hashlib.sha256()
-        fs.read_through(file.path, digest.update)
-        show(f"{digest.hexdigest()}  {file.path}")
-
-    for_each_match(fs, paths, print_digest)
+    for_each_match(fs, paths, lambda file: show(f"{sha256_of(fs, file.path)}  {file.path}"))
