@@ -1,0 +1,82 @@
+"""What the scripts in `$HADOOP_HOME/bin` run. The first argument is the script's own name."""
+
+import pkgutil
+import sys
+
+from dfscli.hadoop import HADOOP_VERSION
+from dfscli.hadoop.options import UsageError
+from dfscli.printing import say, show, tolerate_any_locale
+from mrclient.terminal import run_command
+
+# Each takes the remaining arguments and returns an exit status. Only the one in use is imported.
+COMMANDS = {
+    "hadoop": {
+        "fs": "fs.shell:run",
+        "dfs": "fs.shell:run",
+        "fsck": "fsck:run",
+        "dfsadmin": "admin:dfsadmin",
+        "jar": "streaming:jar",
+    },
+    "hdfs": {
+        "dfs": "fs.shell:run",
+        "fsck": "fsck:run",
+        "dfsadmin": "admin:dfsadmin",
+        "getconf": "admin:getconf",
+    },
+    "mapred": {"streaming": "streaming:run"},
+}
+INSTEAD = {
+    "job": "dfs job",
+    "namenode": "dfs cluster up",
+    "datanode": "dfs cluster up",
+    "--daemon": "dfs cluster",
+    "balancer": "dfs admin balance",
+    "distcp": "dfs cp",
+}
+
+
+def dispatch(program: str, command: str = "", *arguments: str) -> int:
+    if command == "version":
+        return _version()
+    if command not in COMMANDS[program]:
+        return _explain(program, command)
+    run = pkgutil.resolve_name(f"dfscli.hadoop.{COMMANDS[program][command]}")
+    try:
+        return int(run(list(arguments)))
+    except UsageError as error:
+        for line in error.args:
+            say(line)
+        return 255
+
+
+def _version() -> int:
+    from importlib.metadata import version
+
+    show(f"Hadoop {HADOOP_VERSION}")
+    show(f"This is minidfs {version('minidfs')}, which follows that release's commands.")
+    return 0
+
+
+def _explain(program: str, command: str) -> int:
+    usage = f"Usage: {program} {' | '.join([*COMMANDS[program], 'version'])} ..."
+    if command in ("-h", "-help", "--help"):
+        show(usage)
+        return 0
+    if command:
+        advice = f"; use `{INSTEAD[command]}`" if command in INSTEAD else ""
+        say(f"ERROR: minidfs does not support `{program} {command}`{advice}")
+    say(usage)
+    return 1
+
+
+def main() -> None:
+    def run() -> None:
+        if status := dispatch(*sys.argv[1:]):
+            sys.exit(status)
+
+    tolerate_any_locale()
+    run_command(sys.argv[1], run)
+
+
+if __name__ == "__main__":
+    main()

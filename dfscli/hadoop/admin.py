@@ -1,0 +1,146 @@
+"""`hdfs dfsadmin` and `hdfs getconf`."""
+
+import time
+from urllib.parse import urlsplit
+
+from dfscli.hadoop.options import UsageError
+from dfscli.hadoop.wording import address, date_text, exact_and_short_size, filesystem_url
+from dfscli.printing import say, show
+from dfswire.messages.admin import (
+    ClusterReport,
+    EnterSafeMode,
+    GetReport,
+    LeaveSafeMode,
+    NodeReport,
+)
+from dfswire.text import count_of
+from mrclient.admin import await_end_of_safe_mode
+from mrclient.files.filesystem import FileSystem, connect
+from mrclient.inspection.census import Census
+from mrclient.inspection.checking import check_files, settled_report
+from mrclient.inspection.usage import cluster_space
+
+USAGE = (
+    "Usage: hdfs dfsadmin -report [-live] [-dead] | -printTopology | -safemode enter|leave|get|wait"
+)
+SERVICE = {"active": "Normal", "retiring": "Decommission in progress", "retired": "Decommissioned"}
+
+
+def dfsadmin(arguments: list[str]) -> int:
+    match arguments:
+        case ["-report", *kinds] if set(kinds) <= {"-live", "-dead"}:
+            _report(connect(), kinds)
+        case ["-printTopology"]:
+            _topology(connect().ask(GetReport()))
+        case ["-safemode", "enter" | "leave" | "get" | "wait" as action]:
+            _safe_mode(connect(), action)
+        case ["-help", *_]:
+            show(USAGE)
+        case []:
+            raise UsageError(USAGE)
+        case _:
+            raise UsageError(f"dfsadmin: minidfs does not support {' '.join(arguments)}", USAGE)
+    return 0
+
+
+def getconf(arguments: list[str]) -> int:
+    if len(arguments) != 2 or arguments[0] != "-confKey":
+        raise UsageError("Usage: hdfs getconf -confKey <key>")
+    fs = connect()
+    values = {
+        "dfs.blocksize": fs.caller.home.settings.chunk_size,
+        "dfs.replication": fs.caller.home.settings.replication,
+        "fs.defaultFS": filesystem_url(fs),
+    }
+    if arguments[1] not in values:
+        raise UsageError(f"Configuration {arguments[1]} is missing.", f"Known: {' '.join(values)}")
+    show(str(values[arguments[1]]))
+    return 0
+
+
+def _safe_mode(fs: FileSystem, action: str) -> None:
+    if action == "enter":
+        fs.ask(EnterSafeMode())
+    elif action == "leave" and (found := fs.ask(LeaveSafeMode())):
+        say(f"Kept {count_of(found, 'unknown chunk')} in /lost+found.")
+    elif action == "wait":
+        await_end_of_safe_mode(fs)
+    show(f"Safe mode is {'ON' if fs.ask(GetReport()).safe_mode else 'OFF'}")
+
+
+def _topology(report: ClusterReport) -> None:
+    nodes = sorted((n for n in report.nodes if n.liveness != "dead"), key=lambda node: node.name)
+    for rack in sorted({node.rack for node in nodes}):
+        show(f"Rack: /{rack}")
+        for node in nodes:
+            if node.rack == rack:
+                show(f"   {address(node.url)} ({node.name})")
+        show("")
+
+
+def _report(fs: FileSystem, kinds: list[str]) -> None:
+    report = settled_report(fs)
+    if report.safe_mode:
+        show("Safe mode is ON")
+    _show_fields(_cluster_fields(report, _troubles(fs, report)))
+    print("\n" + "-" * 49)
+    for kind in ("live", "dead"):
+        nodes = [node for node in report.nodes if (node.liveness == "dead") == (kind == "dead")]
+        if f"-{kind}" in kinds or (nodes and not kinds):
+            print(f"{kind.title()} datanodes ({len(nodes)}):\n")
+            for node in sorted(nodes, key=lambda node: node.name):
+                _show_fields(_node_fields(node))
+                print("\n")
+
+
+def _troubles(fs: FileSystem, report: ClusterReport) -> Census:
+    """The NameNode does not count by kind of trouble, so if there is any, we look at each file."""
+    census = Census()
+    if report.chunks_to_repair or report.missing_chunks or report.damaged_replicas:
+        for file in check_files(fs, report, fs.stat("/")):
+            census.add(file)
+    return census
+
+
+def _cluster_fields(report: ClusterReport, troubles: Census) -> dict[str, object]:
+    space = cluster_space(report)
+    return {
+        "Configured Capacity": exact_and_short_size(space.capacity),
+        "Present Capacity": exact_and_short_size(space.used + space.free),
+        "DFS Remaining": exact_and_short_size(space.free),
+        "DFS Used": exact_and_short_size(space.used),
+        "DFS Used%": _percent(space.used, space.used + space.free),
+        "Under replicated blocks": troubles.under_replicated,
+        "Blocks with corrupt replicas": troubles.with_damage,
+        "Missing blocks": troubles.lost,
+        "Missing blocks (with replication factor 1)": troubles.lost_only_copies,
+    }
+
+
+def _node_fields(node: NodeReport) -> dict[str, object]:
+    capacity, used, free = node.disk.capacity_bytes, node.disk.used_bytes, node.disk.free_bytes
+    no_cache = exact_and_short_size(0)
+    return {
+        "Name": f"{address(node.url)} ({node.name})",
+        "Hostname": urlsplit(node.url).hostname,
+        "Rack": f"/{node.rack}",
+        "Decommission Status ": SERVICE[node.service],
+        "Configured Capacity": exact_and_short_size(capacity),
+        "DFS Used": exact_and_short_size(used),
+        "Non DFS Used": exact_and_short_size(max(0, capacity - used - free)),
+        "DFS Remaining": exact_and_short_size(free),
+        "DFS Used%": _percent(used, capacity),
+        "DFS Remaining%": _percent(free, capacity),
+        **dict.fromkeys(["Configured Cache Capacity", "Cache Used", "Cache Remaining"], no_cache),
+        **dict.fromkeys(["Cache Used%", "Cache Remaining%"], _percent(0, 0)),
+        "Last contact": date_text(time.time() - node.silent_s),
+    }
+
+
+def _percent(part: int, whole: int) -> str:
+    return f"{part / max(1, whole):.2%}"
+
+
+def _show_fields(fields: dict[str, object]) -> None:
+    for label, value in fields.items():
+        show(f"{label}: {value}")

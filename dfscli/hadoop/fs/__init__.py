@@ -1,0 +1,1 @@
+"""`hadoop fs` and `hdfs dfs`. `shell` has the table of commands."""

@@ -1,0 +1,98 @@
+"""Copying into, out of and within the DFS. As in Hadoop, each source stands or fails alone."""
+
+import glob
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from dfscli.arguments import local_path
+from dfscli.hadoop.fs.call import Call, changing
+from dfswire.errors import NotAFolder, NotFound
+from dfswire.messages.files import FileStatus
+from mrclient.terminal import show_bytes
+from mrclient.transfer.batch import run_copies
+from mrclient.transfer.download import creating_whole, merge, prepare_download
+from mrclient.transfer.moving import removing_afterwards
+from mrclient.transfer.upload import Source, Upload, dfs_source, local_source, prepare_append
+
+
+def put(call: Call) -> None:
+    _for_each_local(call, lambda name, target: _upload(call, local_source(name), target))
+
+
+def move_from_local(call: Call) -> None:
+    def move(name: str, target: str) -> None:
+        with removing_afterwards(name) as source:
+            _upload(call, source, target)
+
+    _for_each_local(call, move)
+
+
+def cp(call: Call) -> None:
+    *patterns, target = call.operands
+    sources = call.all_matches(patterns)
+    if sources:
+        call.check_destination(target, len(sources))
+    for source in sources:
+        with call.attempt():
+            _upload(call, dfs_source(call.fs, source), target)
+
+
+def append_to_file(call: Call) -> None:
+    *patterns, target = call.operands
+    with changing("append to file", path := call.resolve(target)):
+        run_copies([prepare_append(call.fs, _local_names(patterns), path)])
+
+
+def get(call: Call) -> None:
+    patterns, target = _sources_and_target(call)
+    sources, target = call.all_matches(patterns), local_path(target)
+    if len(sources) > 1 and not os.path.isdir(target):
+        refusal = NotAFolder if os.path.exists(target) else NotFound
+        raise refusal("several files need a folder", target)
+    for source in sources:
+        with call.attempt():
+            run_copies(prepare_download(call.fs, [source], target, "-f" in call.flags))
+
+
+def getmerge(call: Call) -> None:
+    *patterns, target = call.operands
+    files: list[FileStatus] = []
+    for top in (top for pattern in patterns for top in call.matches(pattern)):
+        entries = call.fs.scandir(top.path) if top.is_folder else [top]
+        files += [entry for entry in entries if not entry.is_folder]
+    if target in ("-", "/dev/stdout"):
+        merge(call.fs, files, show_bytes, "-nl" in call.flags, lambda size: None)
+        return
+    # Safe: Hadoop's getmerge always replaces its target, and ours does so only once it is whole.
+    with creating_whole(Path(local_path(target)), overwrite=True) as output:
+        merge(call.fs, files, output.write, "-nl" in call.flags, lambda size: None)
+
+
+def _sources_and_target(call: Call) -> tuple[list[str], str]:
+    *sources, target = call.operands if len(call.operands) > 1 else [*call.operands, "."]
+    return sources, target
+
+
+def _local_names(patterns: list[str]) -> list[str]:
+    """Hadoop expands local globs too. A name that exists as it is written is no glob."""
+    return [
+        name
+        for pattern in map(local_path, patterns)
+        for name in ([] if os.path.lexists(pattern) else sorted(glob.glob(pattern))) or [pattern]
+    ]
+
+
+def _for_each_local(call: Call, action: Callable[[str, str], None]) -> None:
+    patterns, target = _sources_and_target(call)
+    names = _local_names(patterns)
+    call.check_destination(target, len(names))
+    for name in names:
+        with call.attempt():
+            action(name, target)
+
+
+def _upload(call: Call, source: Source, target: str) -> None:
+    upload = Upload(call.fs, "-f" in call.flags, call.chunk_size, call.replication)
+    with changing("create file", call.resolve(target)):
+        run_copies(upload.prepare([source], target))
