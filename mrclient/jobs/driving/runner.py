@@ -9,6 +9,7 @@ from typing import Self
 from dfswire.errors import JobError
 from dfswire.messages.tasks import Counters
 from mrclient.engine.counters import GROUP
+from mrclient.engine.ranges.schedule import in_total_order
 from mrclient.jobs.driving.streams import full_name, inputs_of, read_output
 from mrclient.jobs.generator import program_of
 from mrclient.jobs.job import MRJob
@@ -47,12 +48,15 @@ class Runner:
         """Inline, the job's exception is raised as it is. On the cluster, it is a `JobError`."""
         if self._counters is not None:
             raise ValueError("this runner has run its job; make another")
+        program = program_of(self._job)
+        if self._options.total_order:
+            program = program.with_steps(in_total_order(program.steps))
         runner = self._options.runner or "inline"
         run = run_in_process if runner == "inline" else run_on_cluster
         output = full_name(self._options.output_dir or self._temporary_output(), runner, self._dfs)
         with (
             inputs_of(self._job) as inputs,
-            run(program_of(self._job), inputs, output, Observer(), self._dfs) as finished,
+            run(program, inputs, output, Observer(), self._dfs) as finished,
         ):
             self._output, self._counters = output, finished.report.step_counters
 

@@ -9,8 +9,7 @@ from typing import BinaryIO, cast
 
 from dfswire.text import MIB
 from mrclient.jobs.job import MRJob
-from mrclient.launch.inputs import LOCAL_SCHEME, Dfs, is_local_output, resolve_inputs
-from mrclient.transfer.upload import STDIN
+from mrclient.launch.inputs import LOCAL_SCHEME, STDIN, Dfs, is_local_output, resolve_inputs
 
 
 @contextmanager
