@@ -1,0 +1,6 @@
+from mrjob.job import MRJob
+
+
+class Base(MRJob):
+    def reducer(self, key, values):
+        yield key, sum(values)
