@@ -1,6 +1,5 @@
 """The entry point, and the table of commands."""
 
-import io
 import pkgutil
 import sys
 
@@ -8,6 +7,7 @@ import click
 from click.shell_completion import add_completion_class
 
 from dfscli.bash import Bash
+from dfscli.printing import tolerate_any_locale
 from dfswire.text import printable
 from mrclient.terminal import run_command
 
@@ -78,8 +78,7 @@ def _exit_status(context: click.Context, result: object) -> int:
 
 def main() -> None:
     add_completion_class(Bash)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # The locale may lack a name's script.
+    tolerate_any_locale()
     run_command("dfs", _dispatch)
 
 

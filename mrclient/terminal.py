@@ -12,7 +12,8 @@ from dfswire.text import printable
 
 def describe_error(error: OSError) -> str:
     if isinstance(error, JobError):
-        return "\n".join(map(printable, str(error).split("\n")))
+        lines = [*str(error).split("\n"), *getattr(error, "__notes__", ())]
+        return "\n".join(map(printable, lines))
     if isinstance(error, DfsError) or not error.strerror:
         return printable(str(error))
     return printable(f"{error.filename}: {error.strerror}" if error.filename else error.strerror)
@@ -37,7 +38,7 @@ def run_command(name: str, command: Callable[[], object]) -> None:
     except BrokenPipeError:
         _exit_now(141)  # The reader, such as `head`, has seen enough.
     except OSError as error:
-        if getattr(error, "__notes__", None):
+        if getattr(error, "__notes__", None) and not isinstance(error, JobError):
             raise  # It arose in an inline job's own code, where the traceback is the explanation.
         print(f"{name}: {describe_error(error)}", file=sys.stderr)
         try:

@@ -10,9 +10,10 @@ from dfscli.printing import say, show, show_json, show_table, time_text
 from dfswire.messages.jobs import ListJobs
 from dfswire.text import printable
 from mrclient.files.filesystem import connect
+from mrclient.jobs.driving.command import run_job
 from mrclient.jobs.loading import load_script
 from mrclient.launch import history
-from mrclient.launch.command import report_as_json, run_job
+from mrclient.launch.command import report_as_json
 from mrclient.launch.display import summarize
 
 
@@ -30,6 +31,9 @@ def run(script: Path, arguments: tuple[str, ...]) -> None:
       -o DIR          publish the results in this new folder, not on stdout
       --maps N        map tasks (default: one for each chunk)
       --reducers N    reduce tasks (default: 1)
+      --total-order   make the parts sorted from first to last
+      --trace         show a small input at each stage
+      --check         see whether the answer depends on how the job is run
       -r inline       run in this process, with no cluster
       --report FILE   save the counters and attempts as JSON
     """

@@ -11,7 +11,7 @@ from os import sep
 from pathlib import Path
 from typing import BinaryIO
 
-from dfswire.errors import DfsError
+from dfswire.errors import DfsError, JobError
 from dfswire.messages.tasks import InputFile, RecordPlace, TaskFailure
 from dfswire.text import printable
 from mrclient.engine.attempt import Attempt
@@ -53,6 +53,9 @@ _NOT_A_PAIR = r"values to unpack|cannot unpack non-iterable|object is not iterab
 def failure_of(error: BaseException, attempt: Attempt, working_folder: Path) -> TaskFailure:
     if isinstance(error, LostMapOutput):
         return TaskFailure(_summary(error), lost_map_attempt=error.attempt)
+    if isinstance(error, JobError) and not _came_from_the_job(error):
+        record, key = attempt.current_record(), attempt.current_key()
+        return TaskFailure(_summary(error), record=record, key=key)
     if isinstance(error, OSError) and not _came_from_the_job(error):
         return TaskFailure(_summary(error))  # A disk or the network failed, whatever the record.
     return TaskFailure(

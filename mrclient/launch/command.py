@@ -1,4 +1,4 @@
-"""A job as a command: what `dfs run job.py` and `python job.py` both do with its options."""
+"""A program as a command: what `dfs run`, `dfs stream` and `python job.py` do with options."""
 
 import json
 import sys
@@ -16,22 +16,11 @@ from dfswire.text import MIB, printable
 from mrclient.engine.counters import add_counters
 from mrclient.engine.program import Program
 from mrclient.engine.ranges.schedule import in_total_order
-from mrclient.jobs.generator import program_of
-from mrclient.jobs.job import MRJob
 from mrclient.launch.display import ProgressDisplay, summarize
 from mrclient.launch.inline import InlineInputs
 from mrclient.launch.inputs import Dfs, resolve_inputs
 from mrclient.launch.runs import run_in_process, run_on_cluster
-from mrclient.terminal import run_command, show_bytes
-
-
-def main(job: MRJob) -> None:
-    """For `python job.py`, which runs inline unless told otherwise."""
-    run_command(job.arg_parser.prog, lambda: run_job(job, default_runner="inline"))
-
-
-def run_job(job: MRJob, default_runner: str) -> None:
-    run_program(program_of(job), job.options, default_runner)
+from mrclient.terminal import show_bytes
 
 
 def run_program(program: Program, options: Namespace, default_runner: str) -> None:

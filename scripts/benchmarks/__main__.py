@@ -5,13 +5,15 @@ import os
 import platform
 import sys
 
-from scripts.benchmarks import storage
+from scripts.benchmarks import jobs, storage
 from scripts.benchmarks.measuring import bench_on_new_cluster
 
 BENCHMARKS = {
     "put": storage.put,
     "round-trip": storage.round_trip,
     "healing": storage.healing,
+    "sort": jobs.sort,
+    "one-key": jobs.one_key,
 }
 
 

@@ -53,6 +53,16 @@ def test_on_the_cluster_a_failure_shows_the_end_of_stderr(dfs, fs, folder, write
     assert not fs.exists(f"{folder}/out")
 
 
+@pytest.mark.parametrize("runner", ["dfs", "inline"])
+def test_the_line_or_key_that_a_program_choked_on_is_shown(dfs, write, runner):
+    write("s.sh", "if grep -q oops; then echo bad input >&2; exit 1; fi")
+    write("in", "1\n" * 700 + "oops\n" + "z\n" * 99)
+    job = "stream", "-input", "in", "--maps", "2", "-r", runner
+    assert "while reading in:701\n    oops" in dfs(*job, "-mapper", "s.sh", status=1).err
+    errors = dfs(*job, "-reducer", "s.sh", status=1).err
+    assert "while working on the key oops" in errors and "Traceback" not in errors
+
+
 def test_classic_25_a_mapper_prints_half_its_output_and_exits_non_zero(on_cluster, write, tmp_path):
     write(
         "m.sh",
