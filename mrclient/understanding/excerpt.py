@@ -57,7 +57,8 @@ def take_excerpt(
     if stretches > 1:
         chosen = [filled[len(filled) * n // len(chosen)] for n in range(len(chosen))]
     taken: dict[int, list[bytes]] = {}
-    is_whole, has_gaps = len(chosen) == len(filled), False
+    is_whole = len(chosen) == len(filled)
+    has_gaps = stretches > 1 and not is_whole
     # Smallest first, so that what a short file leaves of its share goes to the longer ones.
     for number, file in sorted(enumerate(chosen), key=lambda entry: entry[1].size):
         share = max((max_lines - sum(map(len, taken.values()))) // (len(chosen) - len(taken)), 1)
