@@ -1,0 +1,1 @@
+"""Tables too big for memory: datastores, batch mappers and tall tables."""

@@ -1,0 +1,1 @@
+"""Reading tables, so that the answer never depends on how a file is cut."""

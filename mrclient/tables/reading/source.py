@@ -1,0 +1,75 @@
+"""What a task needs to read its piece of a table.
+
+A piece cannot know whether it starts inside quotes, nor what type the rest of the data gives a
+column. Finding out first would read everything twice, so a source speculates and verifies:
+
+1. The first source assumes that every piece starts outside quotes, and that the types of the
+   data's head hold throughout.
+2. `batches` raises `NeedsSurvey` on any evidence against that. A file's first piece starts at a
+   known record, and each piece checks that it ends where the next will assume it starts. So if no
+   piece raises, the speculation is proven by induction.
+3. Otherwise the caller throws away what it has, runs `survey` on every piece, and starts again
+   with the `settled` source.
+
+A piece that began inside quotes may yield nonsense before its neighbour objects. So a caller also
+surveys before it believes any other failure, and `reads_like` tells it whether to try again.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, BinaryIO
+
+import polars as pl
+
+from dfswire.errors import BadRequest
+from dfswire.messages.tasks import Piece
+
+Survey = Any
+"""What one piece holds. It can be pickled, and means something only to the source that made it."""
+
+
+class NeedsSurvey(Exception):
+    """The speculation may be wrong, so no batch of any piece can be trusted."""
+
+
+class TableError(BadRequest):
+    """The data cannot be read as asked. The message names the file and line, and what to do."""
+
+
+class Source(ABC):
+    """It can be pickled, and never changes. It knows a file by `piece.file.name`."""
+
+    @property
+    @abstractmethod
+    def schema(self) -> pl.Schema:
+        """The selected columns. Until the source is settled, this is part of the speculation."""
+
+    @property
+    @abstractmethod
+    def is_settled(self) -> bool:
+        """If so, it never raises `NeedsSurvey`, and its errors are real."""
+
+    @abstractmethod
+    def batches(
+        self, stream: BinaryIO, piece: Piece, columns: Sequence[str] | None = None
+    ) -> Iterator[pl.DataFrame]:
+        """The rows that start in the piece, in order, in batches that are never empty.
+
+        Only `columns` are read, and only their types are verified. With an empty list, a batch
+        still has its height. The speculation is verified only if the iterator is run to its end.
+        """
+
+    @abstractmethod
+    def survey(self, stream: BinaryIO, piece: Piece) -> Survey:
+        """Look at a piece without assuming anything. A bad row is noted, not raised."""
+
+    @abstractmethod
+    def settled(self, surveys: Iterable[Survey]) -> "Source":
+        """A source that is right for any cuts, given every piece's survey in any order.
+
+        Raises `TableError` for the first row that is malformed whichever columns are read.
+        """
+
+    @abstractmethod
+    def reads_like(self, speculation: "Source") -> bool:
+        """Whether this settled source gives the surveyed pieces the batches that one gave them."""
