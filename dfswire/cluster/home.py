@@ -3,11 +3,14 @@
 import os
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from dfswire.cluster import presence
 from dfswire.cluster.formats import read_json
 from dfswire.cluster.settings import FORMAT_VERSION, Settings
 from dfswire.errors import NotRunning
+
+if TYPE_CHECKING:
+    from dfswire.cluster.presence import Presence
 
 NAMENODE = "namenode"
 SCHEDULER = "scheduler"
@@ -42,7 +45,9 @@ class ClusterHome:
     def folder_of(self, daemon: str) -> Path:
         return self.folder / (daemon if daemon in (NAMENODE, SCHEDULER) else f"nodes/{daemon}")
 
-    def find(self, daemon: str) -> presence.Presence | None:
+    def find(self, daemon: str) -> "Presence | None":
+        from dfswire.cluster import presence  # It needs POSIX, which local jobs must not.
+
         return presence.find(self.folder_of(daemon))
 
     def is_down(self) -> bool:

@@ -1,14 +1,14 @@
 """Hadoop Streaming's command line. Unlike Hadoop, it takes the options in any order."""
 
 import re
-from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace
+from argparse import SUPPRESS, ArgumentParser, Namespace
 from collections.abc import Sequence
 from typing import Any
 
 from dfswire import paths
 from dfswire.errors import JobError
 from mrclient.engine.program import Program
-from mrclient.jobs.preparing.options import add_standard_options, reducer_count
+from mrclient.jobs.preparing.options import add_standard_options, name_and_value, reducer_count
 from mrclient.launch.inputs import LOCAL_SCHEME, Dfs
 from mrclient.streaming.files import Shipment
 from mrclient.streaming.plan import make_plan
@@ -65,7 +65,7 @@ def _parser(name: str) -> ArgumentParser:
             hadoop.add_argument(f"--{name}", help=SUPPRESS, **how)
 
     several: dict[str, Any] = {"action": "extend", "nargs": "+", "default": []}
-    pairs = several | {"type": _name_and_value}
+    pairs = several | {"type": name_and_value}
     add("input", "PATH", "a file, folder or glob; may be repeated", **several)
     add("output", "DIR", "the same as -o", dest="output_dir")
     add("mapper", "COMMAND", "default: pass the lines on")
@@ -98,13 +98,6 @@ def _gather_files(options: Namespace, dfs: Dfs) -> Shipment:
     for uri in filter(None, archives + [_in_dfs(uri, dfs) for uri in options.cacheArchive]):
         shipment.add_archive(uri)
     return shipment
-
-
-def _name_and_value(text: str) -> tuple[str, str]:
-    name, equals, value = text.partition("=")
-    if not (name and equals):
-        raise ArgumentTypeError(f"{text!r} is not NAME=VALUE")
-    return name, value
 
 
 def _comma_separated(text: str) -> list[str]:

@@ -3,8 +3,7 @@
 import os
 import re
 import shlex
-from argparse import ArgumentTypeError, Namespace
-from collections.abc import Callable, Mapping
+from argparse import Namespace
 from typing import Literal
 
 import msgspec
@@ -14,7 +13,7 @@ from dfswire.messages.tasks import Step
 from mrclient.engine.settings import current_name, task_limits
 from mrclient.engine.shuffle.keyfields import PARTITIONER, ordering_from_settings
 from mrclient.jobs.preparing.options import map_count, reducer_count
-from mrclient.jobs.preparing.plan import MAPS, REDUCERS
+from mrclient.jobs.preparing.plan import MAPS, REDUCERS, count_setting
 from mrclient.streaming.running.fields import Formats
 
 Role = Literal["mapper", "combiner", "reducer"]
@@ -54,10 +53,10 @@ class Plan(msgspec.Struct):
 def make_plan(options: Namespace) -> Plan:
     _check_formats(options)
     settings = _settings(options)
-    reducers = _count(settings, REDUCERS, reducer_count)
+    reducers = count_setting(settings, REDUCERS, reducer_count)
     step = Step(
         reducers=1 if reducers is None else reducers,
-        maps=_count(settings, MAPS, map_count),
+        maps=count_setting(settings, MAPS, map_count),
         map_limits=task_limits(settings, "map"),
         reduce_limits=task_limits(settings, "reduce"),
     )
@@ -112,10 +111,3 @@ def _settings(options: Namespace) -> dict[str, str]:
     ordering_from_settings(settings)
     Formats.from_settings(settings)
     return settings
-
-
-def _count(settings: Mapping[str, str], name: str, parse: Callable[[str], int]) -> int | None:
-    try:
-        return parse(settings[name]) if name in settings else None
-    except ArgumentTypeError as error:
-        raise JobError(f"the setting {name}: {error}") from None

@@ -106,3 +106,12 @@ def test_only_a_line_that_fails_alone_is_blamed():
 def test_doubles_print_as_in_java():
     numbers = [3.0, 1.5e7, 1e7, -2e-4, float("-inf")]
     assert list(map(java_double, numbers)) == ["3.0", "1.5E7", "1.0E7", "-2.0E-4", "-Infinity"]
+
+
+def test_keys_whose_hashes_collide_are_still_different_groups():
+    named = {"mapreduce.job.partitioner.class": f"{LIBRARY}.KeyFieldBasedPartitioner"}
+    ordering = ordering_from_settings(
+        named | {"mapreduce.partition.keypartitioner.options": "-k1,1"}
+    )
+    assert ordering.partition(b"Aa\t1") == ordering.partition(b"BB\t1")
+    assert ordering.group_of(b"Aa\t1") == ordering.group_of(b"Aa\t2") != ordering.group_of(b"BB\t1")

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from dfswire.errors import JobError
 from mrclient.engine.settings import current_name, separator, whole_number
@@ -82,7 +82,8 @@ def ordering_from_settings(settings: Mapping[str, str]) -> Ordering | None:
         if _PARTITION_FIELDS in settings:
             fields = whole_number(settings, _PARTITION_FIELDS, 0, least=0)
             parts = [KeyPart(last_field=fields)] if fields else []
-        ordering = replace(ordering, partition=_partitioner(parts, between))
+        chosen = partial(_chosen_fields, parts, between)
+        ordering = replace(ordering, partition=_partitioner(parts, between), partitioned_by=chosen)
     if _names_class(settings, COMPARATOR, "KeyFieldBasedComparator", usual="Text$Comparator"):
         parts = parse_key_options(settings.get(COMPARATOR_OPTIONS, ""))
         ordering = replace(ordering, sort_key=_comparator(parts, between, ordering.sort_key))
@@ -107,6 +108,10 @@ def parse_key_options(options: str) -> list[KeyPart]:
         part if part.numeric or part.reverse else replace(part, numeric=numeric, reverse=reverse)
         for part in parts
     ]
+
+
+def _chosen_fields(parts: list[KeyPart], between: bytes, key: bytes) -> bytes:
+    return between.join([part.cut(key, between) for part in parts]) if parts else key
 
 
 def _names_class(settings: Mapping[str, str], setting: str, wanted: str, usual: str) -> bool:

@@ -53,7 +53,7 @@ def add_standard_options(parser: ArgumentParser) -> None:
     add(
         "-D",
         "--jobconf",
-        type=_setting,
+        type=name_and_value,
         action="append",
         default=[],
         metavar="NAME=VALUE",
@@ -131,13 +131,13 @@ def _runner(text: str) -> str:
 
 
 def _variable(text: str) -> tuple[str, str]:
-    name, value = _setting(text)
+    name, value = name_and_value(text)
     if name == "PYTHONPATH":  # A task's Python has started before its environment is set.
         raise ArgumentTypeError("minidfs does not support setting PYTHONPATH")
     return name, value
 
 
-def _setting(text: str) -> tuple[str, str]:
+def name_and_value(text: str) -> tuple[str, str]:
     name, equals, value = text.partition("=")
     if not (name and equals):
         raise ArgumentTypeError(f"{text!r} is not NAME=VALUE")

@@ -61,10 +61,10 @@ def _plan_step(job: MRJob, step: MRStep, number: int) -> tuple[Step, dict[str, s
     settings = _overlay(job.jobconf(), dict(options.jobconf), given, step.jobconf)
     settings.update(options.cmdenv)  # Settings are what a task finds in its environment.
     ordering_of(settings, bool(job.sort_values()))  # Better to fail here than in every task.
-    reducers = _count(settings, REDUCERS, reducer_count)
+    reducers = count_setting(settings, REDUCERS, reducer_count)
     planned = Step(
         reducers=(1 if reducers is None else reducers) if step.has("reducer") else 0,
-        maps=_count(settings, MAPS, map_count),
+        maps=count_setting(settings, MAPS, map_count),
         reads_step=number - 1 if number else None,
         map_limits=task_limits(settings, "map"),
         reduce_limits=task_limits(settings, "reduce"),
@@ -87,7 +87,9 @@ def _overlay(*layers: Mapping[str, object]) -> dict[str, str]:
     return settings
 
 
-def _count(settings: Mapping[str, str], name: str, parse: Callable[[str], int]) -> int | None:
+def count_setting(
+    settings: Mapping[str, str], name: str, parse: Callable[[str], int]
+) -> int | None:
     try:
         return parse(settings[name]) if name in settings else None
     except ArgumentTypeError as error:
