@@ -22,6 +22,7 @@ SECTIONS = {
         "fsck": ["fsck"],
     },
     "Jobs": {"jobs": ["run", "job"], "stream": ["stream"], "sample": ["sample"]},
+    "Asking why": {"explain": ["explain", "events"]},
     "Your shell": {"shell": ["env", "completion"]},
 }
 _MODULE_OF = {

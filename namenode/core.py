@@ -16,7 +16,6 @@ import msgspec
 
 from dfswire.clock import AwakeTimer, Clock
 from dfswire.cluster.settings import Settings
-from dfswire.events import EventLog
 from dfswire.messages import Mutation, Reply, Request, admin, files, jobs, nodes, reply_type
 from namenode.admin import Admin
 from namenode.chunks.catalog import Catalog
@@ -27,6 +26,7 @@ from namenode.chunks.placement import PlacementPolicy, RackAwarePlacement
 from namenode.chunks.replicas import Replicas
 from namenode.chunks.sealing import Sealing
 from namenode.metadata.database import JOBS
+from namenode.metadata.events import StoredEvents
 from namenode.metadata.replies import ReplyLog
 from namenode.namespace.collector import Collector
 from namenode.namespace.files import Files
@@ -66,7 +66,7 @@ class NameNodeCore:
     ) -> None:
         timers, placement = settings.timers, placement or RackAwarePlacement()
         self.tick_s = timers.heartbeat_s / 4
-        self.events = events = EventLog(clock)
+        self.events = events = StoredEvents(db, clock)
         self._db = db
         self._replies = ReplyLog(db, clock)
         timer = AwakeTimer(clock, longest_gap_s=2 * self.tick_s)
@@ -195,6 +195,7 @@ class NameNodeCore:
             admin.CheckRetirement: self._retirement.check,
             admin.Balance: self._balancer.start_round,
             admin.ReadEvents: lambda request: self.events.page_after(request.after),
+            admin.ReadStory: lambda request: self.events.about(request.subjects, request.after),
         }
 
 

@@ -37,7 +37,7 @@ class Attempts:
         farthest = max(distances, key=NEAREST_FIRST.index)
         speculative, now_s = bool(task.running), self._timer.now_s()
         attempt = Attempt(
-            f"{spec.job}-{name}", task, worker.peer, farthest, speculative,
+            f"{spec.job}-{name}", task, worker.peer, farthest, speculative, reason,
             self._clock.wall_s(), now_s,
         )  # fmt: skip
         task.attempts.append(attempt)

@@ -7,12 +7,13 @@ from typing import cast
 
 from dfswire.clock import AwakeTimer, Clock
 from dfswire.cluster.settings import Settings
-from dfswire.events import EventLog, JobChanged, NodeChanged, StepCommitted
+from dfswire.events import JobChanged, NodeChanged, StepCommitted
 from dfswire.messages.jobs import EndJob, JobProgress, JobState, PublishStep
 from dfswire.messages.tasks import TaskFailure, TaskResult
 from dfswire.messages.workers import AttemptStatus, StepId, WorkerBeat, WorkerOrders
 from dfswire.topology import Peer
 from scheduler.attempts import Attempts
+from scheduler.events import RecentEvents
 from scheduler.instructions import (
     EndRecorded,
     Happening,
@@ -38,7 +39,7 @@ class SchedulerCore:
         self, epoch: int, settings: Settings, clock: Clock, policy: TaskPolicy | None = None
     ) -> None:
         self.tick_s = settings.timers.heartbeat_s / 4
-        self.events = EventLog(clock)
+        self.events = RecentEvents(clock, epoch)
         self.jobs: dict[str, Job] = {}
         self._epoch = epoch
         self._timers = settings.timers

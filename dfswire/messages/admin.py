@@ -78,4 +78,12 @@ class Balance(Mutation[list[int]], frozen=True):
 class ReadEvents(Request[list[LoggedEvent]], frozen=True):
     """One page of the event log. The scheduler answers this too, from its own log."""
 
+    after: Count | None = 0
+    """None asks for the last page."""
+
+
+class ReadStory(Request[list[LoggedEvent]], frozen=True):
+    """One page of the events about these chunks, by id, and these nodes, by name."""
+
+    subjects: list[Count | str]
     after: Count = 0

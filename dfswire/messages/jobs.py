@@ -60,6 +60,8 @@ class AttemptReport(Message, frozen=True):
     ended: float | None
     reason: str
     """Why it ended as it did, unless it succeeded."""
+    why_here: str
+    """Why it was given to its node."""
 
 
 class JobProgress(Message, frozen=True):

@@ -89,3 +89,11 @@ CREATE TABLE replies (                  -- so that a retried change is applied o
     reply   BLOB NOT NULL,
     time    REAL NOT NULL
 );
+
+CREATE TABLE events (                   -- the latest decisions, for `dfs explain`
+    number  INTEGER PRIMARY KEY,
+    time    REAL NOT NULL,
+    subject,                            -- a chunk's id, a node's name, or NULL
+    event   BLOB NOT NULL
+);
+CREATE INDEX events_by_subject ON events (subject) WHERE subject IS NOT NULL;

@@ -90,6 +90,7 @@ class Heartbeats:
                 self._reports.accept(node.name, cast(list[ReplicaStored], list(items)))
             elif kind is ReportComplete:
                 session.reported = True
+                self._reports.note_losses(node.name)
             else:
                 for done in cast(list[OrderDone], list(items)):
                     if order := self._orders.complete(node.name, done.number):

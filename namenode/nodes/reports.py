@@ -1,8 +1,10 @@
 """What the NameNode makes of each replica that a node says it holds."""
 
 from dataclasses import dataclass
+from itertools import islice
 
-from dfswire.events import EventLog, ReplicaDamaged
+from dfswire.events import EventLog, ReplicaDamaged, ReplicaLost
+from dfswire.limits import PAGE_ITEMS
 from dfswire.messages.chunks import ReplicaId
 from dfswire.messages.nodes import ReplicaStored
 from namenode.chunks.catalog import Catalog, Chunk
@@ -24,6 +26,8 @@ class Reports:
     def __post_init__(self) -> None:
         self.unknown: dict[str, dict[ReplicaId, ReplicaStored]] = {}
         """By node, the replicas that this metadata cannot account for. They prove it to be old."""
+        self._expected: dict[str, list[int]] = {}
+        """What each node that is reporting anew held before."""
 
     def accept(self, node: str, reported: list[ReplicaStored]) -> None:
         chunks = self._catalog.get_many([stored.replica.chunk for stored in reported])
@@ -37,7 +41,16 @@ class Reports:
 
     def forget_node(self, node: str) -> None:
         self.unknown.pop(node, None)
-        self._monitor.recheck(self._locations.remove_node(node))
+        held = self._locations.remove_node(node)
+        self._expected.setdefault(node, held)
+        self._monitor.recheck(held)
+
+    def note_losses(self, node: str) -> None:
+        """Call when its report is complete. It is only for the story, so a page will do."""
+        expected = self._expected.pop(node, [])
+        absent = (chunk for chunk in expected if node not in self._locations.holders(chunk))
+        for chunk in self._catalog.get_many(list(islice(absent, PAGE_ITEMS))):
+            self._events.emit(ReplicaLost(chunk, node))
 
     def _accept_one(self, node: str, stored: ReplicaStored, chunk: Chunk | None) -> None:
         replica = stored.replica

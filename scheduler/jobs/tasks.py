@@ -56,6 +56,7 @@ class Attempt:
     node: Peer
     locality: Locality
     speculative: bool
+    why_here: str
     started: float
     started_s: float
     """By the scheduler's own timer, where `started` is the time of day."""
@@ -71,7 +72,7 @@ class Attempt:
         return AttemptReport(
             self.name, task.step, task.kind, task.index, self.node.name, self.state,
             self.locality, task.split.chunk, self.speculative, self.started, self.ended,
-            self.reason,
+            self.reason, self.why_here,
         )  # fmt: skip
 
 

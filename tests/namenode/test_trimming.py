@@ -94,7 +94,7 @@ def test_classic_08_a_restart_never_adds_a_second_deletion(cluster, delivered):
     cluster.restart()
     cluster.silence(spare.name)
     cluster.run(5)
-    assert cluster.events(DeletionOrdered) == []
+    assert len(cluster.events(DeletionOrdered)) == 1  # The one from before the restart.
     cluster.revive(spare.name)
     cluster.run(10)
     spare.stalled = ()

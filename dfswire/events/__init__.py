@@ -1,17 +1,13 @@
-"""Each decision of the NameNode and the scheduler, with its reason, and the log that keeps them.
+"""Each decision of the NameNode and the scheduler, with its reason.
 
 Whatever explains the system reads these. Nothing parses log text or works a reason out again.
+The NameNode stores its events, so a field that is added later needs a default.
 """
 
-from collections import deque
-from itertools import islice
+from typing import Protocol
 
-from dfswire.clock import Clock
-from dfswire.limits import PAGE_ITEMS
 from dfswire.messages import Count, Message
 from dfswire.topology import Locality
-
-LOG_CAPACITY = 50_000
 
 
 class _Event(Message, frozen=True, tag=True, gc=False):
@@ -47,6 +43,13 @@ class ReplicaDamaged(_Event, frozen=True):
     chunk: Count
     node: str
     reason: str
+
+
+class ReplicaLost(_Event, frozen=True):
+    """A node came back without a replica that it had held."""
+
+    chunk: Count
+    node: str
 
 
 class CopyOrdered(_Event, frozen=True):
@@ -108,6 +111,7 @@ Event = (
     | ReplicaPlaced
     | ChunkSealed
     | ReplicaDamaged
+    | ReplicaLost
     | CopyOrdered
     | CopyEnded
     | DeletionOrdered
@@ -125,18 +129,10 @@ class LoggedEvent(Message, frozen=True, gc=False):
     event: Event
 
 
-class EventLog:
-    """The latest events, numbered from 1."""
+class EventLog(Protocol):
+    """The latest events, with rising numbers."""
 
-    def __init__(self, clock: Clock, capacity: int = LOG_CAPACITY) -> None:
-        self._clock = clock
-        self._entries: deque[LoggedEvent] = deque(maxlen=capacity)
-        self._last_number = 0
+    def emit(self, event: Event) -> None: ...
 
-    def emit(self, event: Event) -> None:
-        self._last_number += 1
-        self._entries.append(LoggedEvent(self._last_number, self._clock.wall_s(), event))
-
-    def page_after(self, number: int) -> list[LoggedEvent]:
-        start = max(0, len(self._entries) - (self._last_number - min(number, self._last_number)))
-        return list(islice(self._entries, start, start + PAGE_ITEMS))
+    def page_after(self, number: int | None) -> list[LoggedEvent]:
+        """With None, the last page."""

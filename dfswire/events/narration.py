@@ -1,0 +1,53 @@
+"""Each event as a sentence. The reasons are the deciders' own words."""
+
+from typing import assert_never
+
+from dfswire import events
+from dfswire.messages.chunks import chunk_name
+from dfswire.text import format_size
+
+
+def narrate(event: events.Event, chunk: str = "") -> str:
+    """`chunk` is what to call the event's chunk, where its name goes without saying."""
+    if not chunk and (chunk_id := getattr(event, "chunk", None)) is not None:
+        chunk = f"chunk {chunk_name(chunk_id)}"
+        if isinstance(event, events.ReplicaPlaced):
+            chunk += f" of {event.path}"
+    match event:
+        case events.NodeChanged(node, state, reason):
+            return f"{node} is {state}: {reason}"
+        case events.SafeModeChanged(on, reason):
+            return f"safe mode is {'on' if on else 'off'}: {reason}"
+        case events.ReplicaPlaced(_, stamp, _, node, reason):
+            again = f" again, as generation {stamp}," if stamp > 1 else ""
+            return f"{chunk} is placed{again} on {node}: {reason}"
+        case events.ChunkSealed(_, size, nodes):
+            return f"{chunk} is sealed: {format_size(size)}, synced on {', '.join(nodes)}"
+        case events.ReplicaDamaged(_, node, reason):
+            return f"{chunk} is damaged on {node}: {reason}"
+        case events.ReplicaLost(_, node):
+            return f"{chunk} is lost from {node}, which came back without it"
+        case events.CopyOrdered(_, node, reason):
+            return f"{chunk} is to be copied to {node}: {reason}"
+        case events.CopyEnded(_, node, size, error):
+            if error:
+                return f"{chunk} could not be copied to {node}: {error}"
+            return f"{chunk} was copied to {node} ({format_size(size)})"
+        case events.DeletionOrdered(_, node, reason):
+            return f"{chunk} is to be deleted from {node}: {reason}"
+        case events.WriteEnded(path, published, reason):
+            return f"{path} is {'written' if published else 'not written'}: {reason}"
+        case events.JobChanged(job, state, reason):
+            return f"{job} {'is running' if state == 'running' else _ending(state)}: {reason}"
+        case events.AttemptAssigned(_, attempt, node, _, reason):
+            return f"{attempt} starts on {node}: {reason}"
+        case events.AttemptEnded(_, attempt, node, state, reason):
+            return f"{attempt} {_ending(state)} on {node}" + (f": {reason}" if reason else "")
+        case events.StepCommitted(job, _, output):
+            return f"{job} has published {output}"
+        case _:
+            assert_never(event)
+
+
+def _ending(state: str) -> str:
+    return f"was {state}" if state in ("killed", "lost") else state
