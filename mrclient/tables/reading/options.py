@@ -2,7 +2,7 @@
 
 import datetime
 import io
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from typing import Literal, get_args
@@ -10,6 +10,7 @@ from typing import Literal, get_args
 import polars as pl
 
 from dfswire.errors import BadRequest
+from mrclient.tables.reading.source import TableError
 
 Format = Literal["csv", "tsv", "jsonl", "parquet", "text"]
 BATCH_ROWS = 100_000
@@ -119,3 +120,15 @@ def require_columns(wanted: Iterable[str], present: Collection[str], file: str |
             near = get_close_matches(name.lower(), by_lower_case, n=1)
             hint = f" (did you mean {by_lower_case[near[0]]!r}?)" if near else ""
             raise BadRequest(f"no column {name!r}{hint} among {list(present)}", file)
+
+
+def same_columns(headers: Mapping[str, Sequence[str]], options: Options) -> Sequence[str]:
+    """The columns to read, given each file's. Their order in a file does not matter."""
+    (first, columns), *others = headers.items()
+    require_columns(options.columns_named, columns, first)
+    for name, header in others:
+        require_columns(options.select or (), header, name)
+        if options.select is None and (odd := set(header) ^ set(columns)):
+            why = f"differs from {first} in the columns {sorted(odd)}; select= those they share"
+            raise TableError(why, name)
+    return options.select or columns

@@ -64,7 +64,7 @@ class Source(ABC):
         """Look at a piece without assuming anything. A bad row is noted, not raised."""
 
     @abstractmethod
-    def settled(self, surveys: Iterable[Survey]) -> "Source":
+    def settled(self, surveys: Iterable[Survey], /) -> "Source":
         """A source that is right for any cuts, given every piece's survey in any order.
 
         Raises `TableError` for the first row that is malformed whichever columns are read.

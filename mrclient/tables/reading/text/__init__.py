@@ -1,0 +1,1 @@
+"""Tables whose records are lines: CSV, JSON Lines and plain text."""

@@ -1,0 +1,124 @@
+"""Reading the records that start in a stretch of text, a block at a time."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import BinaryIO, NamedTuple
+
+import polars as pl
+
+from dfswire.text import MIB
+from mrclient.tables.reading.text.decoding import Storage
+
+BLOCK_BYTES = 4 * MIB
+MAX_RECORD_BYTES = 16 * MIB
+"""Without a limit, one quote that is never closed would pull the rest of the file into memory."""
+TOO_LONG = f"a record is longer than {MAX_RECORD_BYTES // MIB} MiB"
+
+
+class Fault(Exception):
+    """Something is wrong with a record. Only a caller can know where its block lies."""
+
+    def __init__(self, lines_before: int, why: str) -> None:
+        super().__init__(lines_before, why)
+        self.lines_before = lines_before
+        self.why = why
+
+
+@dataclass(frozen=True)
+class Cells:
+    """A block's rows, as text."""
+
+    table: pl.DataFrame
+    lines_before: Sequence[int] | pl.Series
+    """For each row, counted from the start of the block."""
+    strings: Mapping[str, pl.Series] = field(default_factory=dict)
+    """The cells that the format itself marks as strings."""
+    names: Sequence[str] = ()
+    """Where records name their own fields, every name that occurs."""
+
+
+class Syntax:
+    """How records are written. This one is plain text: each line is a record of one cell."""
+
+    columns: tuple[str, ...] = ("line",)
+
+    def ends_inside_quotes(self, lines: bytes, starts_inside: bool) -> bool:
+        return False
+
+    def cells(self, data: bytes, columns: Sequence[str] | None) -> Cells:
+        """`data` is whole records in valid UTF-8, and ends with a line feed."""
+        lines = pl.Series("line", split_lines(data), pl.Binary).cast(pl.String)
+        return Cells(lines.str.strip_chars_end("\r").to_frame(), range(len(lines)))
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where one file's records lie, and how they are written. Offsets are those of its text."""
+
+    size: int
+    storage: Storage
+    syntax: Syntax
+    start: int
+    start_line: int
+    end: int
+
+
+class Block(NamedTuple):
+    data: bytes
+    start: int
+    cut: int
+    """No record starts from here to the block's end."""
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.data)
+
+    @property
+    def last_line_start(self) -> int:
+        return self.start + self.data.rfind(b"\n", 0, -1) + 1
+
+    def cells(self, syntax: Syntax, columns: Sequence[str] | None) -> Cells:
+        data = self.data if self.data.endswith(b"\n") else self.data + b"\n"
+        if len(self.data) > MAX_RECORD_BYTES:
+            split_lines(data)  # Refuses a long line before its cut end is blamed on the encoding.
+        require_utf8(data)
+        return syntax.cells(data, columns)
+
+
+def read_blocks(text: BinaryIO, syntax: Syntax, start: int, end: int) -> Iterator[Block]:
+    """The records that start in `range(start, end)`. The text stands at `start`, as does one."""
+    while start < end and (data := text.read(min(BLOCK_BYTES, end - start))):
+        cut = start + len(data)
+        if not data.endswith(b"\n"):
+            data += text.readline(MAX_RECORD_BYTES)
+        if syntax.ends_inside_quotes(data, False):
+            data += finish_quoted_record(text, syntax, MAX_RECORD_BYTES)
+        yield Block(data, start, cut)
+        start += len(data)
+
+
+def finish_quoted_record(text: BinaryIO, syntax: Syntax, max_bytes: int) -> bytes:
+    """Read on from a line that starts inside quotes."""
+    rest = bytearray()
+    while len(rest) < max_bytes and (line := text.readline(MAX_RECORD_BYTES)):
+        rest += line
+        if not syntax.ends_inside_quotes(line, True):
+            break
+    return bytes(rest)
+
+
+def split_lines(data: bytes) -> list[bytes]:
+    lines = data.split(b"\n")[:-1]
+    if len(data) > MAX_RECORD_BYTES:
+        for number, line in enumerate(lines):
+            if len(line) >= MAX_RECORD_BYTES:
+                raise Fault(number, TOO_LONG)
+    return lines
+
+
+def require_utf8(data: bytes) -> None:
+    try:
+        data.isascii() or data.decode()
+    except UnicodeDecodeError as error:
+        why = 'this cannot be decoded; name the file\'s encoding, such as encoding="cp1252"'
+        raise Fault(data.count(b"\n", 0, error.start), why) from None

@@ -1,0 +1,187 @@
+"""CSV and its relatives.
+
+A quote opens a field only at the field's start, so the one in `5" nail` is just a character. Spaces
+around a field do not count, and a row of nothing but delimiters is blank.
+
+polars is fast, but pads short rows, overlooks long ones and trips over stray quotes. So it gets a
+block only once that is shown to be regular. Any other goes through `Delimited.fields`.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from dfswire.text import count_of
+from mrclient.engine.lines import excerpt
+from mrclient.tables.reading.text.blocks import MAX_RECORD_BYTES, TOO_LONG, Cells, Fault, Syntax
+
+_QUOTE, _SPACE, _LINE_FEED = b'" \n'
+_QUOTED = '"(?:[^"]|"")*"'
+
+
+@dataclass(frozen=True)
+class Delimited(Syntax):
+    delimiter: str
+    quotes: bool
+    columns: tuple[str, ...] = ()
+    """A name for each field. One without a name must be empty in every row."""
+
+    def ends_inside_quotes(self, lines: bytes, starts_inside: bool) -> bool:
+        """Works backwards, because the last quote nearly always decides.
+
+        An even run of quotes changes nothing. An odd run where a field could start goes in if we
+        were out, and out if we were in. Anywhere else it closes a field or is a stray: we are out.
+        """
+        flipped, end, delimiter = False, len(lines), ord(self.delimiter)
+        while self.quotes and (last := lines.rfind(b'"', 0, end)) >= 0:
+            end = last
+            while end and lines[end - 1] == _QUOTE:
+                end -= 1
+            if (last - end) % 2 == 0:
+                before = end
+                while before and lines[before - 1] == _SPACE != delimiter:
+                    before -= 1
+                if before and lines[before - 1] not in (delimiter, _LINE_FEED):
+                    return flipped
+                flipped = not flipped
+        return starts_inside != flipped
+
+    def cells(self, data: bytes, columns: Sequence[str] | None) -> Cells:
+        wanted = {name for name in (self.columns if columns is None else columns) if name}
+        places = [i for i, name in enumerate(self.columns) if name in wanted or not name] or [0]
+        table = self._read_regular(data, places)
+        lines_before: Sequence[int] | pl.Series
+        if table is None:
+            table, lines_before = self._read_irregular(data, places)
+        else:
+            lines_before = range(table.height)
+        named = []
+        for place, cells in zip(places, table, strict=True):
+            if self.columns[place]:
+                named.append(cells.alias(self.columns[place]))
+            elif len(rows := cells.is_not_null().arg_true()):
+                why = f"field {place + 1} holds {cells[rows[0]]!r}, but has no name in the header"
+                raise Fault(lines_before[rows[0]], f"{why}; to number it, pass header=True")
+        return Cells(pl.DataFrame(named, height=table.height), lines_before)
+
+    def fields(self, data: bytes) -> pl.DataFrame:
+        """A row for each field, blank records too. A `broken` last one is all that was left."""
+        pad = "" if self.delimiter == " " else " "
+        ending = rf"[{self._escaped}\n]"
+        field = rf"[^{self._escaped}\n]*{ending}"
+        if self.quotes:
+            bare = rf'(?:[^"{pad}{self._escaped}\n][^{self._escaped}\n]*)?'
+            field = rf"{pad and ' *'}(?:{_QUOTED}[{pad}\r]*|{bare}){ending}"
+        tokens = _as_series(data).str.extract_all(f"{field}|(?s:.+)").explode()
+        token, bare_text = pl.col("token"), pl.col("bare")
+        is_last, breaks = token.str.ends_with("\n"), token.str.count_matches("\n", literal=True)
+        is_quoted = bare_text.str.starts_with('"') & self.quotes
+        unquoted = bare_text.str.strip_prefix('"').str.strip_suffix('"')
+        text = pl.when(is_quoted).then(unquoted.str.replace_all('""', '"', literal=True))
+        is_broken = re.fullmatch(field, tokens[-1]) is None
+        return (
+            tokens.to_frame("token")
+            .with_columns(
+                bare=_trimmed(token.str.strip_suffix(self.delimiter).str.strip_suffix("\n"))
+            )
+            .select(
+                record=is_last.cum_sum() - is_last,
+                lines_before=breaks.cum_sum() - breaks,
+                size=token.str.len_bytes(),
+                text=text.otherwise(bare_text).replace("", None),
+                filled=bare_text != "",
+                broken=(pl.int_range(pl.len()) == pl.len() - 1) & is_broken,
+            )
+        )
+
+    @property
+    def _escaped(self) -> str:
+        return rf"\x{ord(self.delimiter):02x}"
+
+    def _read_regular(self, data: bytes, places: list[int]) -> pl.DataFrame | None:
+        has_quotes = self.quotes and b'"' in data
+        is_regular = self._is_regular_with_quotes if has_quotes else self._is_regular
+        if len(data) > MAX_RECORD_BYTES or not is_regular(data):
+            return None
+        # A header of our own also keeps polars from taking the first bytes for a BOM or for zlib's.
+        header = self.delimiter.join(["_" if self.delimiter != "_" else "-"] * len(self.columns))
+        table = pl.read_csv(
+            header.encode() + b"\n" + data,
+            columns=places,
+            separator=self.delimiter,
+            quote_char='"' if has_quotes else None,
+            infer_schema=False,
+        )
+        if has_quotes:
+            table = table.select(pl.all().replace("", None))
+        elif b" " in data:
+            table = table.select(_trimmed(pl.all()).replace("", None))
+        may_have_blanks = all(column.has_nulls() for column in table)
+        blank = rf"[{self._escaped} \r]*\n".encode()
+        if may_have_blanks and (re.match(blank, data) or re.search(b"\n" + blank, data)):
+            return None
+        return table
+
+    def _is_regular(self, data: bytes) -> bool:
+        """With all else deleted, the delimiters and line ends must repeat like wallpaper."""
+        delimiter = self.delimiter.encode()
+        skeleton = data.translate(None, bytes(range(256)).translate(None, delimiter + b"\r\n"))
+        row = delimiter * (len(self.columns) - 1) + (b"\r\n" if data.endswith(b"\r\n") else b"\n")
+        return skeleton == row * (len(skeleton) // len(row))
+
+    def _is_regular_with_quotes(self, data: bytes) -> bool:
+        """Every line is a whole row, with no stray quotes and no spaces to trim."""
+        inner, edge = rf'[^"{self._escaped}\r\n]', rf'[^" {self._escaped}\r\n]'
+        field = rf'(?:"(?:[^"\r\n]|"")*"|(?:{edge}(?:{inner}*{edge})?)?)'
+        row = rf"{field}(?:{self._escaped}{field}){{{len(self.columns) - 1}}}\r?\n"
+        # For a very wide table the pattern is too big, and then this is null.
+        return bool(_as_series(data).str.contains(f"^(?:{row})*$", strict=False).item())
+
+    def _read_irregular(self, data: bytes, places: list[int]) -> tuple[pl.DataFrame, pl.Series]:
+        fields = self.fields(data)
+        records = (
+            fields.with_row_index("first")
+            .group_by("record", maintain_order=True)
+            .agg(
+                pl.col("first", "lines_before").first(),
+                pl.col("filled", "broken").any(),
+                pl.col("size").sum(),
+                width=pl.len(),
+            )
+            .filter("filled")
+        )
+        is_ragged = pl.col("width") != len(self.columns)
+        bad = records.filter(is_ragged | pl.col("broken") | (pl.col("size") > MAX_RECORD_BYTES))
+        if bad.height:
+            raise self._fault(
+                data, **bad.select("lines_before", "width", "broken").row(0, named=True)
+            )
+        table = {str(place): fields["text"].gather(records["first"] + place) for place in places}
+        return pl.DataFrame(table), records["lines_before"]
+
+    def _fault(self, data: bytes, lines_before: int, width: int, broken: bool) -> Fault:
+        line = excerpt(data.split(b"\n", lines_before + 1)[lines_before].rstrip(b"\r"))
+        if broken:
+            why = (
+                f"a quoted field is not closed, or text follows its closing quote: {line!r}; "
+                "if quotes mean nothing in this file, pass quotes=False"
+            )
+        elif width != len(self.columns):
+            why = (
+                f"{count_of(width, 'field')} where the table has {len(self.columns)}: {line!r}; "
+                f"correct the row, or see delimiter= (now {self.delimiter!r}), skip_rows= and "
+                "footer_rows="
+            )
+        else:
+            why = TOO_LONG
+        return Fault(lines_before, why)
+
+
+def _as_series(data: bytes) -> pl.Series:
+    return pl.Series([data]).cast(pl.String)
+
+
+def _trimmed(text: pl.Expr) -> pl.Expr:
+    return text.str.strip_chars_end(" \r").str.strip_chars_start(" ")

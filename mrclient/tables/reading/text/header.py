@@ -1,0 +1,175 @@
+"""Finding the table in the head of a CSV file: its delimiter, its header, and its first row.
+
+Only blank rows and titles of a single cell are passed over unasked. Whatever else does not look
+like a header above data is an error that names the option to settle it.
+"""
+
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import polars as pl
+
+from mrclient.tables.reading.options import Options
+from mrclient.tables.reading.text.blocks import Fault, require_utf8
+from mrclient.tables.reading.text.delimited import Delimited
+from mrclient.tables.reading.values import dates, numbers
+from mrclient.tables.reading.values.evidence import kinds_in
+from mrclient.tables.reading.values.kinds import Kind
+
+DELIMITERS = [",", ";", "\t", "|"]
+SAMPLE_LINES = 60
+SNIFFED_CHARS = 16_000
+_EXCEL_HINT = re.compile(rb'"?sep=([ -~\t])"?[,;]*\r?\n')
+_YEAR = re.compile(r"(19|20)\d\d")
+_VALUE_KINDS = numbers.KINDS | dates.KINDS | {Kind.TRUTH}
+
+
+class Row(NamedTuple):
+    lines_before: int
+    cells: list[str | None]
+
+    @property
+    def filled(self) -> int:
+        return len(self.cells) - self.cells.count(None)
+
+
+def find_table(head: bytes, options: Options, usual_delimiter: str) -> tuple[Delimited, int]:
+    """How the rows are written, and how many lines of `head` come before the first."""
+    hint = _EXCEL_HINT.match(head)
+    sample = b"\n" + head[hint.end() :] if hint else head
+    require_utf8(sample)
+    if b"\0" in sample.partition(b"\n")[0]:
+        raise Fault(0, 'this is not UTF-8 text; if it is UTF-16, pass encoding="utf-16-le"')
+    delimiter = options.delimiter or (hint and hint[1].decode()) or _sniff(sample)
+    syntax = Delimited(delimiter or usual_delimiter, options.quotes)
+    rows, lines_after_rows = _rows(sample, syntax)
+    if not rows:
+        if sample.strip(b" \r\n" + syntax.delimiter.encode()):
+            why = "the first row does not end; if quotes mean nothing here, pass quotes=False"
+            raise Fault(lines_after_rows, why)
+        return syntax, lines_after_rows
+    if options.header is False or (options.names and options.header is None):
+        names = options.names or [_numbered(place) for place in range(len(rows[0].cells))]
+    else:
+        header, *rows = rows[_count_titles(rows) if options.skip_rows is None else 0 :]
+        names = options.names or _names(header, rows, options)
+        if options.units_rows is None:
+            _refuse_units(rows)
+        rows = rows[options.units_rows :]
+    if len(set(filter(None, names))) < len(list(filter(None, names))):
+        why = f"a column name occurs twice in {list(names)}; see skip_rows= and names="
+        raise Fault(0, why)
+    syntax = Delimited(syntax.delimiter, syntax.quotes, tuple(names))
+    return syntax, rows[0].lines_before if rows else lines_after_rows
+
+
+def _sniff(sample: bytes) -> str | None:
+    text = b"\n".join(sample.split(b"\n", SAMPLE_LINES)[:SAMPLE_LINES]).decode()[:SNIFFED_CHARS]
+    present = [each for each in DELIMITERS if each in text]
+    if len(present) < 2 and all(each in text.lstrip().partition("\n")[0] for each in present):
+        return next(iter(present), None)  # There is nothing to choose between.
+    import clevercsv  # Late, since it is slow to import and tasks never need it.
+
+    dialect = clevercsv.Detector().detect(text, delimiters=present)
+    return dialect.delimiter if dialect and dialect.delimiter in present else None
+
+
+def _rows(sample: bytes, syntax: Delimited) -> tuple[list[Row], int]:
+    """The first whole rows that are not blank, and how many lines precede whatever follows."""
+    records = (
+        syntax.fields(sample or b"\n")
+        .group_by("record", maintain_order=True)
+        .agg(pl.col("lines_before").first(), "text", pl.col("filled", "broken").any())
+        .filter("filled")
+    )
+    whole = records.filter(~pl.col("broken")).head(SAMPLE_LINES)
+    rows = [Row(*row) for row in whole.select("lines_before", "text").rows()]
+    has_more = records.height > len(rows)
+    return rows, records["lines_before"][len(rows)] if has_more else sample.count(b"\n")
+
+
+def _count_titles(rows: list[Row]) -> int:
+    titles = next((index for index, row in enumerate(rows) if row.filled > 1), 0)
+    if not titles or any(row.cells[0] is None for row in rows[:titles]):
+        return 0
+    header, body = rows[titles], rows[titles + 1 :]
+    # One column whose values hold a delimiter must not lose its header as a title.
+    is_one_column = len(rows[0].cells) == 1 and len(header.cells) == 2
+    if is_one_column and header.lines_before == rows[0].lines_before + titles:
+        return 0
+    return titles if 2 * sum(len(row.cells) > 1 for row in body) > len(body) else 0
+
+
+def _names(header: Row, body: list[Row], options: Options) -> list[str]:
+    names = [(cell or "").strip() for cell in header.cells]
+    if options.header:
+        return [name or _numbered(place) for place, name in enumerate(names)]
+    columns = _columns(body, len(names))
+    unnamed = [place for place, name in enumerate(names) if not name and any(columns[place])]
+    if unnamed == [0]:
+        names[0] = _numbered(0)  # As pandas and R write row labels.
+    elif unnamed:
+        why = (
+            f"column {unnamed[-1] + 1} has values but no name; if the header is further down, pass "
+            "skip_rows=, and if this is it, header=True"
+        )
+        raise Fault(header.lines_before, why)
+    values = [name for name in names if _are_values(name) and not _YEAR.fullmatch(name)]
+    if values and all(
+        _are_values(name) for name, cells in zip(names, columns, strict=True) if _are_values(*cells)
+    ):
+        why = (
+            f"{values[0]!r} looks like data, not like a column's name; pass header=False or names= "
+            "if there is no header, skip_rows= if it is elsewhere, or header=True if this is it"
+        )
+        raise Fault(header.lines_before, why)
+    return names
+
+
+def _refuse_units(body: list[Row]) -> None:
+    """A row of units would turn every column of numbers into text."""
+    if len(body) < 2:
+        return
+    first, columns = body[0], _columns(body[1:], len(body[0].cells))
+    if all(cell is None or _are_values(cell) for cell in first.cells):
+        return
+    above_values = [
+        cell
+        for cell, below in zip(first.cells, columns, strict=True)
+        if cell and _are_values(*below)
+    ]
+    labels = [cell for cell in above_values if Kind.TEXT in _kinds(cell) and cell[0] != "0"]
+    if labels and labels == above_values and (len(labels) > 1 or labels[0][0] in "(["):
+        why = (
+            f"{labels[0]!r} stands above numbers or dates; pass units_rows=1 to skip this row, "
+            "units_rows=0 if it is data, or skip_rows= if it is the real header"
+        )
+        raise Fault(first.lines_before, why)
+
+
+def _columns(rows: list[Row], width: int) -> list[Sequence[str | None]]:
+    regular = [row.cells for row in rows if len(row.cells) == width]
+    return [[cells[place] for cells in regular] for place in range(width)]
+
+
+def _are_values(*cells: str | None) -> bool:
+    if not all(map(_could_be_a_value, filter(None, cells))):
+        return False
+    kinds = _kinds(*cells) - {Kind.MARKER, Kind.NOT_FINITE}
+    return bool(kinds) and kinds <= _VALUE_KINDS
+
+
+def _could_be_a_value(cell: str) -> bool:
+    """Most names fail this, which spares a wide table a round of polars calls for each."""
+    return re.search(r"(?i)\d|^(true|false|#?n/?a|null|none|nan|-?inf|\\N)$", cell) is not None
+
+
+@lru_cache(maxsize=1024)
+def _kinds(*cells: str | None) -> frozenset[Kind]:
+    return frozenset(kinds_in(pl.Series(cells, dtype=pl.String)))
+
+
+def _numbered(place: int) -> str:
+    return f"column_{place + 1}"
