@@ -1,4 +1,6 @@
-"""minidfs for Python programs: `connect()` for files, `MRJob` and `MRStep` for jobs."""
+"""minidfs for Python programs: `connect()` for files, `MRJob` and `MRStep` for jobs, and
+`datastore`, `mapreduce`, `tall` and `gather` for tables.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -24,6 +26,8 @@ if TYPE_CHECKING:
         TextValueProtocol,
     )
     from mrclient.jobs.step import MRStep
+    from mrclient.tables.mapreduce import mapreduce as mapreduce
+    from mrclient.tables.reading.datastore import datastore as datastore
 
 __all__ = [
     "BytesProtocol",
@@ -61,8 +65,31 @@ _HOMES = {
     **{name: "mrclient.jobs.protocol" for name in __all__ if name.endswith("Protocol")},
 }
 
+# Not in `__all__`, since `import *` has to work without the extra that these need.
+_TABLE_HOMES = {
+    "datastore": "mrclient.tables.reading.datastore",
+    "gather": "mrclient.tables.tall.gathering",
+    "mapreduce": "mrclient.tables.mapreduce",
+    "tall": "mrclient.tables.tall.table",
+}
+_TABLE_PACKAGES = ("clevercsv", "cloudpickle", "numpy", "polars")
+
 
 def __getattr__(name: str) -> Any:
+    if name in _TABLE_HOMES:
+        return _table_function(name)
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(_HOMES[name]), name)
+
+
+def _table_function(name: str) -> Any:
+    try:
+        return getattr(import_module(_TABLE_HOMES[name]), name)
+    except ModuleNotFoundError as error:
+        if error.name not in _TABLE_PACKAGES:
+            raise
+        raise ModuleNotFoundError(
+            f"{name} needs {error.name}, from the extra `tables`: pip install 'minidfs[tables]'",
+            name=error.name,
+        ) from None

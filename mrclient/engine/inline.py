@@ -5,17 +5,20 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import chdir, contextmanager, redirect_stdout
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import BinaryIO
 
+from msgspec.structs import replace
+
 from dfswire.errors import AlreadyExists, JobError
-from dfswire.messages.jobs import STAGING_CHUNK_BYTES
+from dfswire.messages.jobs import STAGING_CHUNK_BYTES, JobProgress
 from dfswire.messages.tasks import Counters, InputFile, MapOutput, Task, TaskResult
 from mrclient.engine.attempt import MEMORY_BYTES
 from mrclient.engine.counters import add_counters
 from mrclient.engine.failures import describe_circumstances, describe_failure, failure_of
-from mrclient.engine.program import Program
+from mrclient.engine.program import BaseProgram
 from mrclient.engine.ranges.sample import splits_of
 from mrclient.engine.ranges.schedule import own_number, schedule_of
 from mrclient.engine.splits import SizedFiles
@@ -27,12 +30,13 @@ JOB_NAME = "inline"
 
 
 def run_inline(
-    program: Program,
+    program: BaseProgram,
     inputs: SizedFiles,
     open_input: Opener,
     output_folder: Path,
     memory_bytes: int = MEMORY_BYTES,
     explain: bool = False,
+    show: Callable[[JobProgress], None] = lambda progress: None,
 ) -> tuple[Counters, ...]:
     """Run the job, make `output_folder` appear whole or not at all, and give each step's counters.
 
@@ -48,7 +52,7 @@ def run_inline(
         TemporaryDirectory(prefix=".minidfs-", dir=output_folder.parent.absolute()) as staging,
         redirect_stdout(sys.stderr),
     ):
-        job = _InlineJob(program, inputs, open_input, Path(staging), memory_bytes, explain)
+        job = _InlineJob(program, inputs, open_input, Path(staging), memory_bytes, explain, show)
         for step in range(len(job.schedule)):
             job.run_step(step)
         output = job.output_of(len(job.schedule) - 1)
@@ -64,6 +68,7 @@ class _InlineContext:
     part_file: Path
     cuts_file: Path
     opener: Opener
+    show: Callable[[float], None]
 
     def open_input(self, file: InputFile) -> BinaryIO:
         return self.opener(file)
@@ -84,23 +89,27 @@ class _InlineContext:
             yield stream
 
     def report(self, fraction: float, counters: Counters) -> None:
-        """No one watches an inline task, which may sit in a debugger for as long as it likes."""
+        """Nothing times an inline task, which may sit in a debugger for as long as it likes."""
+        self.show(fraction)
 
 
 class _InlineJob:
     def __init__(
         self,
-        program: Program,
+        program: BaseProgram,
         inputs: SizedFiles,
         opener: Opener,
         staging: Path,
         memory_bytes: int,
         explain: bool,
+        show: Callable[[JobProgress], None],
     ) -> None:
         self.counters: list[Counters] = [{} for _ in program.steps]
         self.schedule = schedule_of(program.steps)
         self._program = program
         self._explain = explain
+        self._show = show
+        self._progress = JobProgress()
         self._inputs = inputs
         self._opener = opener
         self._staging = staging
@@ -118,6 +127,9 @@ class _InlineJob:
             Task(JOB_NAME, number, "map", index, step.reducers, split=split)
             for index, split in enumerate(splits_of(step, inputs))
         ]
+        self._progress = JobProgress(
+            "running", number, len(self.schedule), len(maps), step.reducers
+        )
         partitions = {_attempt_name(task): self._run(task).partitions for task in maps}
         for index in range(step.reducers):
             sources = tuple(MapOutput(name, JOB_NAME, of[index]) for name, of in partitions.items())
@@ -139,6 +151,13 @@ class _InlineJob:
         with chdir(self._callers_folder):  # The caller's paths may be relative.
             return self._opener(file)
 
+    def _show_progress(self, task: Task, fraction: float) -> None:
+        step, tasks_done = self._progress, task.index + fraction
+        if task.kind == "map":
+            self._show(replace(step, map_fraction=tasks_done / step.maps))
+        else:
+            self._show(replace(step, map_fraction=1, reduce_fraction=tasks_done / step.reducers))
+
     def _run(self, task: Task) -> TaskResult:
         context = _InlineContext(
             scratch=self._staging / "scratch",
@@ -146,6 +165,7 @@ class _InlineJob:
             part_file=self.output_of(task.step) / f"part-{task.index:05}",
             cuts_file=self.output_of(task.step - 1) / "part-00000",
             opener=self._open_input,
+            show=partial(self._show_progress, task),
         )
         folder = context.scratch / WORKING_FOLDER
         folder.mkdir(parents=True)

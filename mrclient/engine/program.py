@@ -17,6 +17,7 @@ from dfswire.errors import BadRequest, JobError
 from dfswire.messages.tasks import Step
 from mrclient.engine.attempt import Attempt
 from mrclient.engine.lines import LineBlock
+from mrclient.engine.pieces import OpenPieces, lines_of_each_piece
 from mrclient.engine.ranges.schedule import schedule_of
 from mrclient.engine.shuffle.records import Batch, Ordering
 
@@ -29,7 +30,7 @@ FILES_FOLDER = "files"
 _MANIFEST_FILE = "manifest.json"
 
 
-class Program(ABC):
+class BaseProgram(ABC):
     """The engine moves bytes. A program gives them meaning, and calls the user's code."""
 
     name: str
@@ -57,20 +58,16 @@ class Program(ABC):
         """How the step's shuffle partitions and sorts."""
 
     @abstractmethod
-    def map(self, attempt: Attempt, blocks: Iterable[LineBlock]) -> Iterator[Batch]:
-        """Turn one piece of input into records for the shuffle, combined if the step says so."""
+    def map_split(self, attempt: Attempt, pieces: OpenPieces) -> Iterator[Batch]:
+        """Turn a task's input into records for the shuffle, combined if the step says so."""
 
     @abstractmethod
-    def map_only(self, attempt: Attempt, blocks: Iterable[LineBlock]) -> Iterator[bytes]:
-        """Turn one piece of input into output, in a step that has no reducers."""
+    def map_split_only(self, attempt: Attempt, pieces: OpenPieces) -> Iterator[bytes]:
+        """Turn a task's input into output, in a step that has no reducers."""
 
     @abstractmethod
     def reduce(self, attempt: Attempt, batches: Iterable[Batch]) -> Iterator[bytes]:
         """Turn one partition's sorted records into output."""
-
-    def without_combiner(self) -> "Program | None":
-        """The same program with no combiner in any step, or None if it has none to leave out."""
-        return None
 
     def with_steps(self, steps: Iterable[Step]) -> Self:
         """The same program, with its work divided otherwise among tasks."""
@@ -79,9 +76,33 @@ class Program(ABC):
         return changed
 
 
+class Program(BaseProgram):
+    """A program whose records are lines, which the engine finds for it."""
+
+    @abstractmethod
+    def map(self, attempt: Attempt, blocks: Iterable[LineBlock]) -> Iterator[Batch]:
+        """Turn one piece of input into records for the shuffle, combined if the step says so."""
+
+    @abstractmethod
+    def map_only(self, attempt: Attempt, blocks: Iterable[LineBlock]) -> Iterator[bytes]:
+        """Turn one piece of input into output, in a step that has no reducers."""
+
+    def without_combiner(self) -> "Program | None":
+        """The same program with no combiner in any step, or None if it has none to leave out."""
+        return None
+
+    def map_split(self, attempt: Attempt, pieces: OpenPieces) -> Iterator[Batch]:
+        for blocks in lines_of_each_piece(attempt, pieces):
+            yield from self.map(attempt, blocks)
+
+    def map_split_only(self, attempt: Attempt, pieces: OpenPieces) -> Iterator[bytes]:
+        for blocks in lines_of_each_piece(attempt, pieces):
+            yield from self.map_only(attempt, blocks)
+
+
 class Manifest(msgspec.Struct, frozen=True):
     kind: str
-    """The subclass of `Program`, as `module:name`."""
+    """The subclass of `BaseProgram`, as `module:name`."""
     settings: tuple[dict[str, str], ...]
     recipe: Any
     schedule: tuple[Step, ...]
@@ -90,12 +111,12 @@ class Manifest(msgspec.Struct, frozen=True):
     def read(cls, bundle_folder: Path) -> Self:
         return msgspec.convert(json.loads((bundle_folder / _MANIFEST_FILE).read_bytes()), cls)
 
-    def restore_program(self) -> Program:
-        kind: type[Program] = pkgutil.resolve_name(self.kind)
+    def restore_program(self) -> BaseProgram:
+        kind: type[BaseProgram] = pkgutil.resolve_name(self.kind)
         return kind.restore(self.recipe)
 
 
-def pack(program: Program) -> bytes:
+def pack(program: BaseProgram) -> bytes:
     kind = f"{type(program).__module__}:{type(program).__qualname__}"
     manifest = Manifest(kind, program.settings, program.recipe(), schedule_of(program.steps))
     files = _files_to_ship(program)
@@ -108,7 +129,7 @@ def pack(program: Program) -> bytes:
     return bundle.getvalue()
 
 
-def _files_to_ship(program: Program) -> dict[str, Path]:
+def _files_to_ship(program: BaseProgram) -> dict[str, Path]:
     files = dict(program.modules())
     for name, path in program.side_files.items():
         if not files.setdefault(name, path).samefile(path):

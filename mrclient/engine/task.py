@@ -4,17 +4,16 @@ import gc
 import os
 import shutil
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, chdir, contextmanager
 from pathlib import Path
-from typing import BinaryIO, Protocol, TypeVar
+from typing import BinaryIO, Protocol
 
 from dfswire.messages.tasks import (
     Counters,
     InputFile,
     MapOutput,
     Partition,
-    Piece,
     Step,
     Task,
     TaskFailure,
@@ -23,9 +22,8 @@ from dfswire.messages.tasks import (
 from mrclient.engine import counters
 from mrclient.engine.attempt import MEMORY_BYTES, Attempt
 from mrclient.engine.failures import failure_of
-from mrclient.engine.lines import LineBlock, read_blocks
-from mrclient.engine.program import FILES_FOLDER, Manifest, Program
-from mrclient.engine.ranges import sample
+from mrclient.engine.pieces import OpenPieces
+from mrclient.engine.program import FILES_FOLDER, BaseProgram, Manifest
 from mrclient.engine.ranges.cuts import KeyRanges, choose_cuts
 from mrclient.engine.ranges.schedule import as_own_task
 from mrclient.engine.settings import as_environment, piece_settings, task_settings
@@ -40,8 +38,6 @@ FETCH_SHARE = 1 / 3
 """How much of a reduce task's progress stands for fetching."""
 ALLOCATIONS_BETWEEN_COLLECTIONS = 200_000
 """At Python's default the cyclic collector keeps walking our buffers, which hold no cycles."""
-
-Output = TypeVar("Output")
 
 
 class TaskContext(Protocol):
@@ -116,7 +112,7 @@ def task_environment(task: Task, settings: Mapping[str, str], folder: Path) -> I
         os.environ.update(environment)
 
 
-def perform(program: Program, step: Step, attempt: Attempt, context: TaskContext) -> TaskResult:
+def perform(program: BaseProgram, step: Step, attempt: Attempt, context: TaskContext) -> TaskResult:
     partitions: tuple[Partition, ...] = ()
     if attempt.task.kind == "reduce" and step.is_sampling:
         sampled, ordering = (
@@ -129,7 +125,7 @@ def perform(program: Program, step: Step, attempt: Attempt, context: TaskContext
     elif attempt.task.reducers:
         partitions = _map_and_sort(program, step, attempt, context)
     else:
-        _write_output(_map_each_piece(program.map_only, attempt, context), context)
+        _write_output(program.map_split_only(attempt, _open_pieces(attempt.task, context)), context)
     attempt.fraction_done = 1.0
     attempt.report()
     if step.is_sampling:  # The step itself will count these same lines.
@@ -145,48 +141,26 @@ def _write_output(output: Iterable[bytes], context: TaskContext) -> None:
 
 
 def _map_and_sort(
-    program: Program, step: Step, attempt: Attempt, context: TaskContext
+    program: BaseProgram, step: Step, attempt: Attempt, context: TaskContext
 ) -> tuple[Partition, ...]:
     ordering, reducers_of = program.ordering(attempt.task.step), None
     if step.total_order and step.reducers > 1:
         reducers_of = KeyRanges(context.read_cuts(), ordering).reducers_of
     sorter = Sorter(attempt, ordering, context.scratch, reducers_of)
-    for batch in _map_each_piece(program.map, attempt, context):
+    for batch in program.map_split(attempt, _open_pieces(attempt.task, context)):
         sorter.add(batch)
     return sorter.finish(context.map_output_file)
 
 
-def _map_each_piece(
-    mapper: Callable[[Attempt, Iterable[LineBlock]], Iterator[Output]],
-    attempt: Attempt,
-    context: TaskContext,
-) -> Iterator[Output]:
-    """Map each piece as if it had a task to itself, so that packing files changes no answer."""
-    split = attempt.task.split
-    if not split:
-        yield from mapper(attempt, ())
-    for index, piece in enumerate(split):
+def _open_pieces(task: Task, context: TaskContext) -> OpenPieces:
+    for piece in task.split:
         os.environ.update(as_environment(piece_settings(piece)))
         skips = piece.windows and not is_compressed(piece.file)
         with (context.open_sparse_input if skips else context.open_input)(piece.file) as stream:
-            yield from mapper(attempt, _counted_blocks(stream, piece, index, attempt))
+            yield piece, stream
 
 
-def _counted_blocks(
-    stream: BinaryIO, piece: Piece, pieces_done: int, attempt: Attempt
-) -> Iterator[LineBlock]:
-    windows = piece.windows
-    blocks = sample.read_windows(stream, piece, windows) if windows else read_blocks(stream, piece)
-    for block in blocks:
-        attempt.count(counters.MAP_INPUT_RECORDS, block.line_count)
-        attempt.count(counters.MAP_INPUT_BYTES, len(block.data))
-        yield block
-        attempt.working_on = None  # No line is to blame if the next read fails.
-        fraction_read = min((stream.tell() - piece.start) / (piece.end - piece.start), 1.0)
-        attempt.fraction_done = (pieces_done + fraction_read) / len(attempt.task.split)
-
-
-def _shuffled(program: Program, attempt: Attempt, context: TaskContext) -> Iterator[Batch]:
+def _shuffled(program: BaseProgram, attempt: Attempt, context: TaskContext) -> Iterator[Batch]:
     """A reducer's input. All of it is fetched and verified before any of it is handed on."""
     sort_key = program.ordering(attempt.task.step).sort_key
     runs = []

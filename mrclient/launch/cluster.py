@@ -15,11 +15,12 @@ from dfswire.messages.jobs import JobProgress, JobReport, JobSpec
 from dfswire.messages.tasks import InputFile
 from dfswire.text import printable
 from mrclient.engine.failures import describe_failure
-from mrclient.engine.program import Program, pack
+from mrclient.engine.program import BaseProgram, pack
 from mrclient.engine.ranges.schedule import schedule_of
 from mrclient.files.filesystem import FileSystem, require_running
 from mrclient.launch.inputs import Input, display_name, local_size
 from mrclient.launch.numbering import own_progress, own_report
+from mrclient.launch.runs import JobKilled
 from mrclient.transfer.batch import Advance, FileCopy, run_copies
 from mrclient.transfer.upload import open_local
 
@@ -29,7 +30,7 @@ WATCH_S = 0.2
 class ClusterJob:
     """Use it in a `with`: leaving early kills the job, and leaving at all frees its staging."""
 
-    def __init__(self, fs: FileSystem, program: Program, output: str | None) -> None:
+    def __init__(self, fs: FileSystem, program: BaseProgram, output: str | None) -> None:
         self._fs = fs
         self._program = program
         self._schedule = schedule_of(program.steps)
@@ -71,7 +72,7 @@ class ClusterJob:
 
     def raise_unless_succeeded(self, report: JobReport) -> None:
         if report.state == "killed":
-            raise JobError(f"{self.id} was killed")
+            raise JobKilled(f"{self.id} was killed")
         if report.state != "succeeded":
             story = f"\n{describe_failure(report.failure, self._open)}" if report.failure else ""
             raise JobError(f"{self.id} failed: {printable(report.error)}{story}")

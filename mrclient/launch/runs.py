@@ -11,12 +11,16 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import BinaryIO, NamedTuple, cast
 
-from dfswire.errors import AlreadyExists
+from dfswire.errors import AlreadyExists, JobError
 from dfswire.messages.jobs import JobProgress, JobReport
 from mrclient.engine.inline import JOB_NAME, run_inline
 from mrclient.engine.program import Program
 from mrclient.launch.inline import InlineInputs
 from mrclient.launch.inputs import LOCAL_SCHEME, Dfs, is_local_output, resolve_inputs
+
+
+class JobKilled(JobError):
+    """Someone stopped the job on purpose."""
 
 
 class Finished(NamedTuple):

@@ -1,0 +1,93 @@
+"""Running Python functions over a table, or over pairs, on the job engine."""
+
+from collections.abc import Mapping, Sequence
+
+from mrclient.tables.reading.datastore import Datastore
+from mrclient.tables.running.launching import RunOptions, run_to_result
+from mrclient.tables.running.publishing import run_to_folder
+from mrclient.tables.running.results import Result
+from mrclient.tables.running.sources import AnySource, Runner, job_input
+from mrclient.tables.running.speculation import speculating
+from mrclient.tables.running.tasks.feeds import BatchInfo
+from mrclient.tables.running.tasks.program import Functions, Mapper, Partitioner, Reducer, Writer
+
+__all__ = ["BatchInfo", "Result", "mapreduce", "speculating", "write_parts"]
+
+
+def mapreduce(
+    source: AnySource,
+    mapper: Mapper,
+    reducer: Reducer | None = None,
+    combiner: Reducer | None = None,
+    *,
+    columns: Sequence[str] | None = None,
+    reducers: int = 1,
+    maps: int | None = None,
+    partition: Partitioner | None = None,
+    runner: Runner | None = None,
+    progress: bool | None = None,
+    settings: Mapping[str, object] | None = None,
+) -> Result:
+    """Run one job now, and give the pairs that its reducer yields.
+
+    source: A datastore, for which `mapper(info, table)` gets a `BatchInfo` and a polars DataFrame
+        for each batch. Or pairs, a dict or an earlier result, for `mapper(key, value)`.
+    reducer: `reducer(key, values)` is called in the keys' natural order. `values` is an iterator,
+        in the order of the input. Without a reducer, the result is the mapper's pairs as yielded.
+    combiner: Like a reducer, but run in map tasks, any number of times, on some of a key's values.
+    columns: The only ones of the datastore's columns to read.
+    reducers, maps: How many tasks. By default there is a map task for each chunk.
+    partition: Gives a key's reducer, from 0. The result is then in the order of the reducers.
+    runner: "dfs" for the cluster, "inline" for this process. By default, where the data is.
+    progress: Whether to show it on stderr. By default, only on a terminal or in a notebook.
+    settings: The engine's, such as `mapreduce.map.memory.mb`.
+
+    A value is anything that can be pickled. A reducer holds one from each of up to 48 map tasks
+    at a time, so cut a large array or DataFrame into values of a MiB or two.
+    """
+    functions = Functions(mapper, reducer, combiner, partition)
+    options = RunOptions(reducers, progress, settings or {})
+
+    def run() -> Result:
+        with job_input(source, columns, maps, runner) as given:
+            return run_to_result(given, functions, options)
+
+    if isinstance(source, Datastore):
+        return speculating(source, run, maps=maps, runner=runner, progress=progress)
+    return run()
+
+
+def write_parts(
+    source: AnySource,
+    mapper: Mapper,
+    reducer: Reducer | None = None,
+    combiner: Reducer | None = None,
+    *,
+    write: Writer,
+    folder: str,
+    suffix: str = "",
+    columns: Sequence[str] | None = None,
+    reducers: int = 1,
+    maps: int | None = None,
+    partition: Partitioner | None = None,
+    runner: Runner | None = None,
+    progress: bool | None = None,
+    settings: Mapping[str, object] | None = None,
+) -> str:
+    """Like `mapreduce`, but make files. Gives the folder's full path.
+
+    write: Called once in each task of the last stage, with an iterator of all its pairs, of which
+        there may be none. It yields the bytes of that task's `part-00000` + `suffix`.
+    folder: A new one, which appears whole or not at all. A bare path is in the DFS if the job
+        runs on the cluster, and otherwise local. `dfs://` and `file://` say which.
+    """
+    functions = Functions(mapper, reducer, combiner, partition, write)
+    options = RunOptions(reducers, progress, settings or {})
+
+    def run() -> str:
+        with job_input(source, columns, maps, runner) as given:
+            return run_to_folder(given, functions, options, folder, suffix)
+
+    if isinstance(source, Datastore):
+        return speculating(source, run, maps=maps, runner=runner, progress=progress)
+    return run()

@@ -1,0 +1,69 @@
+"""Making a job's parts into a folder that appears whole or not at all.
+
+The parts go to a hidden draft first, because only the client learns whether a speculation held.
+"""
+
+import os
+import posixpath
+import shutil
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from dfswire.errors import AlreadyExists, DfsError
+from mrclient.launch.inputs import LOCAL_SCHEME, is_local_output
+from mrclient.tables.running.launching import Output, RunOptions, run_job
+from mrclient.tables.running.sources import JobInput
+from mrclient.tables.running.tasks.program import Functions
+
+_EXISTS = "the output folder exists; remove it, or choose another"
+
+
+def run_to_folder(
+    given: JobInput, functions: Functions, options: RunOptions, folder: str, suffix: str
+) -> str:
+    if not is_local_output(folder, by_default=not given.is_on_cluster):
+        return _run_to_dfs(given, functions, options, given.dfs.fs.resolve(folder), suffix)
+    target = Path(folder.removeprefix(LOCAL_SCHEME)).absolute()
+    if target.exists():
+        raise AlreadyExists(_EXISTS, str(target))
+    with run_job(given, functions, options) as output:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(prefix=".minidfs-", dir=target.parent) as beside:
+            _save(output, Path(beside, "output"), suffix).rename(target)
+    return str(target)
+
+
+def _run_to_dfs(
+    given: JobInput, functions: Functions, options: RunOptions, target: str, suffix: str
+) -> str:
+    from mrclient.launch.publishing import upload_output  # It needs POSIX.
+
+    fs = given.dfs.fs
+    if fs.exists(target):
+        raise AlreadyExists(_EXISTS, target)
+    if not given.is_on_cluster:
+        with run_job(given, functions, options) as output, TemporaryDirectory() as scratch:
+            upload_output(fs, _save(output, Path(scratch, "output"), suffix), target)
+        return target
+    draft = posixpath.join(posixpath.dirname(target), f".output-{os.urandom(6).hex()}")
+    try:
+        with run_job(given, functions, options, draft):
+            for name in fs.listdir(draft):
+                if suffix and name != "_SUCCESS":
+                    fs.rename(f"{draft}/{name}", f"{draft}/{name}{suffix}")
+            fs.rename(draft, target)
+    except BaseException:
+        with suppress(DfsError):  # Safe: the draft's name is random and ours alone.
+            fs.remove(draft, recursive=True, skip_trash=True)
+        raise
+    return target
+
+
+def _save(output: Output, folder: Path, suffix: str) -> Path:
+    folder.mkdir()
+    for number, open_part in enumerate(output.parts):
+        with open_part() as part, (folder / f"part-{number:05}{suffix}").open("wb") as file:
+            shutil.copyfileobj(part, file)
+    (folder / "_SUCCESS").touch()
+    return folder

@@ -1,0 +1,62 @@
+"""Pickling the user's functions for tasks, which can import only what is installed."""
+
+import pickle
+import site
+import sys
+import sysconfig
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+
+import cloudpickle
+
+from dfswire.errors import JobError
+
+_INSTALLED_EVERYWHERE = {"__main__", "chunkserver", "dfswire", "mrclient"}
+
+
+def pickled(thing: object) -> bytes:
+    """To carry the user's own modules along, call it inside `own_modules_by_value`."""
+    try:
+        return bytes(cloudpickle.dumps(thing))
+    except (pickle.PicklingError, TypeError) as error:
+        raise JobError(
+            f"the job cannot be sent to its tasks: {error}. A function takes along the variables "
+            "that it uses, so open files, locks and connections inside it."
+        ) from error
+
+
+@contextmanager
+def own_modules_by_value() -> Iterator[None]:
+    """cloudpickle copies what a script defines, but only names what it imports from beside it."""
+    registered = cloudpickle.list_registry_pickle_by_value()
+    modules = [module for module in _own_modules() if module.__name__ not in registered]
+    for module in modules:
+        cloudpickle.register_pickle_by_value(module)
+    try:
+        yield
+    finally:
+        for module in modules:
+            cloudpickle.unregister_pickle_by_value(module)
+
+
+def _own_modules() -> Iterator[ModuleType]:
+    """The top-level modules that were found outside Python's own folders."""
+    for name, module in list(sys.modules.items()):
+        if "." in name or name in _INSTALLED_EVERYWHERE or type(module) is not ModuleType:
+            continue
+        spec = module.__spec__
+        if spec and module.__name__ == name:
+            places = [spec.origin] if spec.has_location else spec.submodule_search_locations
+            if any(place and _is_own(place) for place in places or ()):
+                yield module
+
+
+@cache
+def _is_own(place: str) -> bool:
+    installed = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
+    path = Path(place)
+    is_python = path.suffix == ".py" or path.is_dir()
+    return is_python and not any(map(path.is_relative_to, installed))

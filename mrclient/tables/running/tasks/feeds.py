@@ -1,0 +1,87 @@
+"""What a mapper is called with: a table's batches, stored pairs, or the bare pieces."""
+
+import pickle
+import reprlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, BinaryIO, NamedTuple, Protocol
+
+from dfswire.errors import JobError
+from dfswire.messages.tasks import Piece
+from mrclient.tables.reading.source import Source
+from mrclient.tables.running.tasks.frames import read_frames
+
+
+@dataclass(frozen=True)
+class BatchInfo:
+    """Where a batch comes from."""
+
+    file: str
+    start: int
+    end: int
+    """The batch is among the rows that start in this range of the file's bytes: its piece."""
+    first_row: int
+    """How many of the piece's rows came before it."""
+    position: tuple[int, int, int]
+    """Its task, piece in the task and batch in the piece. Positions sort as the input does."""
+
+
+class Call(NamedTuple):
+    arguments: tuple[Any, Any]
+    records: int
+
+
+class Feed(Protocol):
+    def calls(self, piece: Piece, stream: BinaryIO, place: tuple[int, int]) -> Iterator[Call]:
+        """`place` is the number of the task, and that of the piece in it."""
+
+    def describe(self, call: Call) -> str:
+        """For the message, should the call fail."""
+
+
+@dataclass(frozen=True)
+class BatchFeed:
+    source: Source
+    columns: Sequence[str] | None
+    file_sizes: Mapping[str, int]
+
+    def calls(self, piece: Piece, stream: BinaryIO, place: tuple[int, int]) -> Iterator[Call]:
+        _require_unchanged(piece, self.file_sizes)
+        first_row = 0
+        for number, table in enumerate(self.source.batches(stream, piece, self.columns)):
+            info = BatchInfo(piece.file.name, piece.start, piece.end, first_row, (*place, number))
+            first_row += table.height
+            yield Call((info, table), table.height)
+
+    def describe(self, call: Call) -> str:
+        info: BatchInfo = call.arguments[0]
+        rows = f"rows {info.first_row + 1:,} to {info.first_row + call.records:,} of {info.file}"
+        return f"{rows}, counting from byte {info.start:,}" if info.start else rows
+
+
+@dataclass(frozen=True)
+class PieceFeed:
+    file_sizes: Mapping[str, int]
+
+    def calls(self, piece: Piece, stream: BinaryIO, place: tuple[int, int]) -> Iterator[Call]:
+        _require_unchanged(piece, self.file_sizes)
+        yield Call((stream, piece), 0)
+
+    def describe(self, call: Call) -> str:
+        piece: Piece = call.arguments[1]
+        return f"bytes {piece.start:,} to {piece.end:,} of {piece.file.name}"
+
+
+class PairFeed:
+    def calls(self, piece: Piece, stream: BinaryIO, place: tuple[int, int]) -> Iterator[Call]:
+        for _, pickled_pair in read_frames(stream, piece.start, piece.end):
+            yield Call(pickle.loads(pickled_pair), 1)
+
+    def describe(self, call: Call) -> str:
+        return f"the pair with the key {reprlib.repr(call.arguments[0])}"
+
+
+def _require_unchanged(piece: Piece, file_sizes: Mapping[str, int]) -> None:
+    """A source knows where a file's header and footer lie, and perhaps its quotes."""
+    if piece.file.size != file_sizes[piece.file.name]:
+        raise JobError("the file has changed; call datastore() again", piece.file.name)
