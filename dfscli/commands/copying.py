@@ -1,5 +1,6 @@
 """Copying files into, out of and within the DFS."""
 
+import sys
 from pathlib import Path
 
 import click
@@ -15,7 +16,8 @@ from dfscli.arguments import (
 )
 from dfscli.completion import dfs_then_either, local_then_either
 from dfscli.printing import progress_bar
-from mrclient.files.filesystem import connect
+from dfswire.text import printable
+from mrclient.files.filesystem import FileSystem, connect
 from mrclient.terminal import show_bytes
 from mrclient.transfer.batch import FileCopy, run_copies, total_bytes
 from mrclient.transfer.download import creating_whole, merge, prepare_download
@@ -23,12 +25,14 @@ from mrclient.transfer.upload import Upload, dfs_source, local_source, prepare_a
 
 chunk_size_option = click.option("--chunk-size", type=CHUNK_SIZE, help="Such as 64K or 64M.")
 replication_option = click.option("--replication", type=REPLICATION, help="Copies of each chunk.")
+verbose_option = click.option("-v", "--verbose", is_flag=True, help="Narrate the protocol.")
 
 
 @click.command()
 @force_option
 @chunk_size_option
 @replication_option
+@verbose_option
 @click.argument(
     "arguments",
     nargs=-1,
@@ -37,7 +41,11 @@ replication_option = click.option("--replication", type=REPLICATION, help="Copie
     shell_complete=local_then_either,
 )
 def put(
-    arguments: tuple[str, ...], force: bool, chunk_size: int | None, replication: int | None
+    arguments: tuple[str, ...],
+    force: bool,
+    chunk_size: int | None,
+    replication: int | None,
+    verbose: bool,
 ) -> None:
     """Copy local files and folders into the DFS.
 
@@ -45,28 +53,29 @@ def put(
     """
     *names, destination = arguments if len(arguments) > 1 else (*arguments, ".")
     sources = [local_source(local_path(name)) for name in names]
-    upload = Upload(connect(), force, chunk_size, replication)
-    _run("put", upload.prepare(sources, destination))
+    upload = Upload(_connect(verbose), force, chunk_size, replication)
+    _run("put", upload.prepare(sources, destination), verbose)
 
 
 @click.command()
 @force_option
+@verbose_option
 @click.argument(
     "arguments", nargs=-1, required=True, metavar="PATH... [LOCAL]", shell_complete=dfs_then_either
 )
-def get(arguments: tuple[str, ...], force: bool) -> None:
+def get(arguments: tuple[str, ...], force: bool, verbose: bool) -> None:
     """Copy files and folders out of the DFS.
 
     - is standard output. Without a LOCAL, the copy goes to the current folder.
     """
     *patterns, destination = arguments if len(arguments) > 1 else (*arguments, ".")
-    fs = connect()
+    fs = _connect(verbose)
     sources = all_matches(fs, patterns)
     if destination == "-":
         for source in sources:
             fs.read_through(source.path, show_bytes)
     else:
-        _run("get", prepare_download(fs, sources, local_path(destination), force))
+        _run("get", prepare_download(fs, sources, local_path(destination), force), verbose)
 
 
 @click.command()
@@ -124,6 +133,21 @@ def cp(
     _run("cp", Upload(fs, force, chunk_size, replication).prepare(sources, target))
 
 
-def _run(label: str, copies: list[FileCopy]) -> None:
+def _connect(verbose: bool) -> FileSystem:
+    fs = connect()
+    if not verbose:
+        return fs
+    from mrclient.explaining.protocol import NarratingCaller
+
+    def say(lines: list[str]) -> None:
+        sys.stderr.write("".join(f"{printable(line)}\n" for line in lines))
+
+    return FileSystem(NarratingCaller(fs.caller.home, say))
+
+
+def _run(label: str, copies: list[FileCopy], verbose: bool = False) -> None:
+    if verbose:  # A bar would draw over the narration.
+        run_copies(copies)
+        return
     with progress_bar(label, total_bytes(copies)) as advance:
         run_copies(copies, advance)

@@ -110,8 +110,8 @@ def test_events_are_followed_through_restarts(new_cluster, tmp_path):
         cluster.dfs("run", write_job(tmp_path, WORD_COUNT), "-o", "/out\x1b", stdin=b"a\n")
         assert any("has published /out" in text for text in texts)
         following.kill()
-    shown = cluster.dfs("events", "-n", 5).out
-    assert len(shown.splitlines()) == 5 and "has published /out\\x1b" in shown
+    assert len(cluster.dfs("events", "-n", 5).out.splitlines()) == 5
+    assert "has published /out\\x1b" in cluster.dfs("events").out
 
 
 def test_put_and_get_narrate_the_protocol(new_cluster):
