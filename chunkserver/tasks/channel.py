@@ -19,6 +19,7 @@ class Briefing(Message, frozen=True):
     log_file: str
     network: bytes
     """The chunkserver's network seam, pickled, so that a drill's faults reach its tasks too."""
+    may_ask_to_preload: bool = True
 
 
 class Started(Message, frozen=True, tag=True):
@@ -29,7 +30,17 @@ class Progress(Message, frozen=True, tag=True):
     fraction_done: float
 
 
-Update = Started | Progress | TaskResult | TaskFailure
+class Preload(Message, frozen=True, tag=True):
+    """The worker has done nothing. It asks to be forked anew, once its server has this module."""
+
+    module: str
+
+
+Outcome = TaskResult | TaskFailure | Preload
+Update = Started | Progress | Outcome
+
+FORK_REQUEST_BYTES = 256
+"""A request to a fork server is a module to import first, or none, padded with spaces."""
 
 BUNDLE_FOLDER = "bundle"
 SCRATCH_SUFFIX = ".scratch"

@@ -1,19 +1,26 @@
 """The fork server: a Python that has imported the engine, and forks a guard for each attempt.
 
 Forking takes a few milliseconds, where starting Python takes a hundred. The server is started
-afresh, has one thread and never runs user code, so every task begins from the same clean state.
-It ends when its chunkserver closes the socket on its standard input.
+afresh and never runs user code, so every task begins from the same clean state. It ends when its
+chunkserver closes the socket on its standard input.
+
+Other kinds of job are imported when a task first asks, so only a node that works on tables holds
+polars. That must stay an import: running polars starts a thread pool, which forking would leave
+without threads, and every task would hang on it.
 """
 
 import gc
+import importlib
 import os
 import signal
 import socket
 import traceback
+from contextlib import suppress
 from multiprocessing.connection import Connection
 
 import mrclient.files.writing
 import mrclient.jobs.generator  # noqa: F401 - imported once here, and not by each task
+from chunkserver.tasks.channel import FORK_REQUEST_BYTES
 from chunkserver.tasks.guard import guard_attempt
 
 
@@ -22,7 +29,12 @@ def main() -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # The kernel then reaps the guards.
     gc.freeze()  # Or the collector would touch, and so copy, every page in every task.
-    while descriptors := socket.recv_fds(chunkserver, 1, 1)[1]:
+    while True:
+        request, descriptors, _, _ = socket.recv_fds(chunkserver, FORK_REQUEST_BYTES, 1)
+        if not descriptors:
+            return
+        if module := request.decode().strip():
+            _preload(module)
         if os.fork() == 0:
             try:
                 chunkserver.close()
@@ -33,6 +45,13 @@ def main() -> None:
             finally:
                 os._exit(1)
         os.close(descriptors[0])
+
+
+def _preload(module: str) -> None:
+    importlib.invalidate_caches()
+    with suppress(ImportError):  # The task will try too, and its failure reaches the user.
+        importlib.import_module(module)
+    gc.freeze()
 
 
 if __name__ == "__main__":

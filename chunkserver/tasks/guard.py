@@ -16,11 +16,11 @@ from pathlib import Path
 import msgspec
 import psutil
 
-from chunkserver.tasks.channel import Briefing, Progress, Started, receive_update, send
+from chunkserver.tasks.channel import Briefing, Outcome, Progress, Started, receive_update, send
 from chunkserver.tasks.logs import TaskLog
 from chunkserver.tasks.worker import work
 from dfswire.clock import AwakeTimer, Clock
-from dfswire.messages.tasks import TaskFailure, TaskLimits, TaskResult
+from dfswire.messages.tasks import TaskFailure, TaskLimits
 from dfswire.text import format_size
 
 CHECK_EVERY_S = 0.1
@@ -70,7 +70,7 @@ class _Worker:
         self._timer = AwakeTimer(Clock(), longest_gap_s=1)
         self._checked_s = self._listed_s = self._heard_s = 0.0
 
-    def watch(self, limits: TaskLimits) -> TaskResult | TaskFailure:
+    def watch(self, limits: TaskLimits) -> Outcome:
         sources: list[Connection | int] = [self._chunkserver, self._updates, self._printed]
         while True:
             ready = wait(sources, CHECK_EVERY_S)
@@ -84,7 +84,7 @@ class _Worker:
                 except (EOFError, OSError):
                     sources.remove(self._updates)
                     continue
-                if isinstance(update, TaskResult | TaskFailure):
+                if isinstance(update, Outcome):
                     return update
                 if isinstance(update, Progress):
                     self._heard_s = self._timer.now_s()

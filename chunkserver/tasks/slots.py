@@ -12,13 +12,15 @@ from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from chunkserver.storage.folder import JOBS_FOLDER
 from chunkserver.tasks import channel
-from chunkserver.tasks.channel import Briefing, Progress, Started
+from chunkserver.tasks.channel import Briefing, Outcome, Preload, Progress, Started
 from chunkserver.tasks.logs import log_file, prune_logs
 from chunkserver.tasks.spawner import Spawner
 from dfswire.cluster.home import ClusterHome
-from dfswire.messages.tasks import TaskFailure, TaskResult
+from dfswire.messages.tasks import TaskFailure
 from dfswire.messages.workers import AttemptStatus, Launch, StepId
 from dfswire.rpc.network import Network
 
@@ -98,6 +100,9 @@ class Slots:
         )
         try:
             outcome = self._follow(attempt, briefing)
+            while isinstance(outcome, Preload):
+                briefing = replace(briefing, may_ask_to_preload=False)
+                outcome = self._follow(attempt, briefing, outcome.module)
         except (OSError, EOFError):
             outcome = TaskFailure(
                 f"the task's process could not be started with {launch.interpreter}, or was killed",
@@ -108,9 +113,9 @@ class Slots:
         attempt.status = AttemptStatus(launch.attempt, 1, outcome)
         self.changed.set()
 
-    def _follow(self, attempt: _Attempt, briefing: Briefing) -> TaskResult | TaskFailure:
+    def _follow(self, attempt: _Attempt, briefing: Briefing, preload: str = "") -> Outcome:
         process_group = 0
-        with self._spawner.spawn_guard(briefing.launch.interpreter) as guard:
+        with self._spawner.spawn_guard(briefing.launch.interpreter, preload) as guard:
             try:
                 channel.send(guard, briefing)
                 with self._lock:

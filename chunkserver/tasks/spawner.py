@@ -8,6 +8,8 @@ import time
 from dataclasses import dataclass
 from multiprocessing.connection import Connection, Pipe
 
+from chunkserver.tasks.channel import FORK_REQUEST_BYTES
+
 IDLE_S = 600
 """A fork server that has been idle for this long gives its memory back."""
 
@@ -21,6 +23,7 @@ TASK_ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
     "MKL_NUM_THREADS": "1",
+    "POLARS_MAX_THREADS": "1",
 }
 
 
@@ -41,7 +44,7 @@ class Spawner:
         self._servers: dict[str, _ForkServer] = {}
         self._lock = threading.Lock()
 
-    def spawn_guard(self, interpreter: str) -> Connection:
+    def spawn_guard(self, interpreter: str, preload: str) -> Connection:
         """The connection to a new guard process. Closing it kills the guard and all below it."""
         ours, theirs = Pipe()
         with self._lock, theirs:
@@ -49,7 +52,8 @@ class Spawner:
             if server is None or server.process.poll() is not None:
                 server = self._servers[interpreter] = _start(interpreter)
             server.used_s = time.monotonic()
-            socket.send_fds(server.socket, [b"."], [theirs.fileno()])
+            request = preload.encode().ljust(FORK_REQUEST_BYTES)
+            socket.send_fds(server.socket, [request], [theirs.fileno()])
         return ours
 
     def stop_idle_servers(self) -> None:

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import BinaryIO, NoReturn, cast
 
 from chunkserver.tasks import channel
-from chunkserver.tasks.channel import Briefing, Progress
+from chunkserver.tasks.channel import Briefing, Outcome, Preload, Progress
 from dfswire.cluster.home import ClusterHome
 from dfswire.messages.jobs import (
     STAGING_CHUNK_BYTES,
@@ -24,9 +24,9 @@ from dfswire.messages.jobs import (
     bundle_path,
     step_output_folder,
 )
-from dfswire.messages.tasks import Counters, InputFile, MapOutput, TaskFailure, TaskResult
+from dfswire.messages.tasks import Counters, InputFile, MapOutput, TaskFailure
 from dfswire.rpc.client import Caller
-from mrclient.engine.program import unpack
+from mrclient.engine.program import program_module, unpack
 from mrclient.engine.ranges import sample
 from mrclient.engine.task import run_task
 from mrclient.files.filesystem import FileSystem
@@ -50,13 +50,16 @@ def work(briefing: Briefing, guard: Connection) -> NoReturn:
         os._exit(1)
 
 
-def _run(briefing: Briefing, guard: Connection) -> TaskResult | TaskFailure:
+def _run(briefing: Briefing, guard: Connection) -> Outcome:
     try:
         context = ClusterContext(briefing, guard)
-        context.scratch.mkdir(parents=True)
+        context.scratch.mkdir(parents=True, exist_ok=True)
         bundle_folder = context.fetch_bundle()
     except OSError as error:
         return TaskFailure(f"the task could not start: {error}")
+    module = program_module(bundle_folder)
+    if briefing.may_ask_to_preload and module.startswith("mrclient.") and module not in sys.modules:
+        return Preload(module)
     return run_task(briefing.launch.task, bundle_folder, context)
 
 

@@ -116,6 +116,14 @@ class Manifest(msgspec.Struct, frozen=True):
         return kind.restore(self.recipe)
 
 
+def program_module(bundle_folder: Path) -> str:
+    """The module that restoring the bundle's program imports first."""
+    try:
+        return Manifest.read(bundle_folder).kind.partition(":")[0]
+    except (OSError, ValueError, msgspec.ValidationError):
+        return ""  # Running the task will say what is wrong.
+
+
 def pack(program: BaseProgram) -> bytes:
     kind = f"{type(program).__module__}:{type(program).__qualname__}"
     manifest = Manifest(kind, program.settings, program.recipe(), schedule_of(program.steps))

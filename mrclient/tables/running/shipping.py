@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 from types import ModuleType
 
-import cloudpickle
+import cloudpickle  # type: ignore[import-untyped]
 
 from dfswire.errors import JobError
 

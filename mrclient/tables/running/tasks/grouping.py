@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, groupby
 from typing import Any, NamedTuple
 
-import cloudpickle
+import cloudpickle  # type: ignore[import-untyped]
 
 from mrclient.engine.shuffle.records import RECORD_OVERHEAD_BYTES, Batch, Record, by_key
 from mrclient.tables.running.tasks.keys import encode_key
@@ -64,7 +64,7 @@ def _restored(value: Any) -> Any:
 
 
 def shuffled_groups(batches: Iterable[Batch]) -> Iterator[Group]:
-    """A reducer's input. Values are unpickled as they are asked for, so a key may have any number."""
+    """A reducer's input. Values are unpickled when asked for, so a key may have any number."""
     for order, records in groupby(chain.from_iterable(batches), by_key):
         unpickled = (pickle.loads(pickled) for _, pickled in records)
         key, first_values = next(unpickled)

@@ -12,7 +12,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 
-import cloudpickle
+import cloudpickle  # type: ignore[import-untyped]
 from xxhash import xxh3_64_intdigest
 
 from dfswire.errors import BadRequest
