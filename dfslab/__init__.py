@@ -1,1 +1,24 @@
 """The laboratory: a whole cluster on one machine, and ways to watch it and break it."""
+
+import os
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from dfslab.notebook.lab import Lab
+
+
+def cluster(
+    home: str | os.PathLike[str] | None = None,
+    *,
+    racks: int | None = None,
+    nodes_per_rack: int | None = None,
+    chunk_size: int | str | None = None,
+    replication: int | None = None,
+) -> "Lab":
+    """Start or reuse the cluster in `home`, by default `DFS_HOME`, for a notebook to work with.
+
+    The options are those of `dfs cluster up`. The cluster outlives the notebook's kernel.
+    """
+    from dfslab.notebook.lab import open_lab  # Tasks import this package, and need none of that.
+
+    return open_lab(home, racks, nodes_per_rack, chunk_size, replication)

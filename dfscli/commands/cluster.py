@@ -8,7 +8,7 @@ from dfscli import completion
 from dfscli.arguments import CHUNK_SIZE, REPLICATION, json_option
 from dfscli.printing import confirm, say, show, show_json, show_table
 from dfslab.local.cluster import LocalCluster
-from dfslab.local.creation import check_shape, new_settings, shape_of
+from dfslab.local.creation import shape_of
 from dfslab.local.status import NodeStatus, cluster_status
 from dfswire.cluster.home import NAMENODE, SCHEDULER, ClusterHome, default_folder
 from dfswire.errors import BadRequest
@@ -48,13 +48,11 @@ def up(
     racks: int | None, nodes_per_rack: int | None, chunk_size: int | None, replication: int | None
 ) -> None:
     """Start the cluster, making it first if there is none."""
-    wanted = new_settings(racks, nodes_per_rack, chunk_size, replication)
-    local = LocalCluster.create(default_folder(), wanted)
-    settings = local.home.settings
-    check_shape(local.home, racks, nodes_per_rack)
-    local.set_defaults(chunk_size or settings.chunk_size, replication or settings.replication)
+    local = LocalCluster.as_described(
+        default_folder(), racks, nodes_per_rack, chunk_size, replication
+    )
     local.up()
-    say(f"The cluster is up: {shape_of(settings)}, in {local.home.folder}")
+    say(f"The cluster is up: {shape_of(local.home.settings)}, in {local.home.folder}")
     if safe_mode := cluster_status(local.home).safe_mode:
         say(f"It is in safe mode, and read-only: {safe_mode}")
 

@@ -24,7 +24,7 @@ def env() -> None:
 
     For sh, bash and zsh: eval "$(dfs env)"
     """
-    from dfscli.hadoop.home import make_hadoop_home
+    from dfslab.local.hadoop_home import make_hadoop_home
     from mrclient.compat import fallback_path
 
     home = make_hadoop_home()

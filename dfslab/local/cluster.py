@@ -19,6 +19,7 @@ from dfslab.local import processes
 from dfslab.local.creation import (
     check_local_disk,
     check_node_count,
+    check_shape,
     create_cluster,
     new_settings,
     remove_cluster,
@@ -54,6 +55,22 @@ class LocalCluster:
             if not (folder / SETTINGS_FILE).exists():
                 create_cluster(folder, settings)
         return cls(folder, seams)
+
+    @classmethod
+    def as_described(
+        cls,
+        folder: Path,
+        racks: int | None,
+        nodes_per_rack: int | None,
+        chunk_size: int | None,
+        replication: int | None,
+    ) -> "LocalCluster":
+        """A new cluster like that, or the old one if it agrees. None stands for no preference."""
+        local = cls.create(folder, new_settings(racks, nodes_per_rack, chunk_size, replication))
+        check_shape(local.home, racks, nodes_per_rack)
+        settings = local.home.settings
+        local.set_defaults(chunk_size or settings.chunk_size, replication or settings.replication)
+        return local
 
     def select(self, *targets: str) -> list[str]:
         """The daemons that these names of nodes, racks, `namenode` and `scheduler` stand for."""

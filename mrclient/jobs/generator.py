@@ -2,6 +2,7 @@
 
 import copy
 import importlib
+import pickle
 from collections.abc import Iterable, Iterator, Mapping
 from operator import attrgetter
 from pathlib import Path
@@ -9,7 +10,6 @@ from typing import Any, Self
 
 import msgspec
 
-from dfswire.errors import JobError
 from dfswire.messages.tasks import Step
 from mrclient.compat import aliases
 from mrclient.engine import counters
@@ -38,11 +38,16 @@ class _Plan(msgspec.Struct, frozen=True):
     combines: bool
 
 
-class _Recipe(msgspec.Struct, frozen=True):
+class _NamedClass(msgspec.Struct, frozen=True):
     script: str
     """Relative to the working folder."""
     module: str
-    class_name: str
+    name: str
+
+
+class _Recipe(msgspec.Struct, frozen=True):
+    job_class: _NamedClass | bytes
+    """Pickled if there is no file to import it from, as when a notebook's cell defines it."""
     plan: _Plan
 
 
@@ -66,29 +71,39 @@ class GeneratorProgram(Program):
         self._plan = plan
 
     def modules(self) -> Mapping[str, Path]:
-        return local_modules(*self._script_and_root())
+        home = self._script_and_root()
+        return local_modules(*home) if home else {}
 
     def recipe(self) -> Any:
-        script, root = self._script_and_root()
-        module, class_name = self._job_class.__module__, self._job_class.__qualname__
-        recipe = _Recipe(script.relative_to(root).as_posix(), module, class_name, self._plan)
-        return msgspec.to_builtins(recipe)
+        job_class, home = self._job_class, self._script_and_root()
+        if home is None:
+            from mrclient.tables.running.shipping import own_modules_by_value, pickled
+
+            with own_modules_by_value():
+                return msgspec.to_builtins(_Recipe(pickled(job_class), self._plan))
+        script = home[0].relative_to(home[1]).as_posix()
+        named = _NamedClass(script, job_class.__module__, job_class.__qualname__)
+        return msgspec.to_builtins(_Recipe(named, self._plan))
 
     @classmethod
     def restore(cls, recipe: Any) -> Self:
         known = msgspec.convert(recipe, _Recipe)
-        if "/" in known.script:
+        where = known.job_class
+        if isinstance(where, bytes):
             aliases.install()
-            module = importlib.import_module(known.module)
+            return cls(pickle.loads(where), known.plan, {})
+        if "/" in where.script:
+            aliases.install()
+            module = importlib.import_module(where.module)
         else:
-            module = import_script(Path(known.script).absolute())
-        return cls(attrgetter(known.class_name)(module), known.plan, {})
+            module = import_script(Path(where.script).absolute())
+        return cls(attrgetter(where.name)(module), known.plan, {})
 
-    def _script_and_root(self) -> tuple[Path, Path]:
+    def _script_and_root(self) -> tuple[Path, Path] | None:
         """The file that defines the job, and the folder that its imports start from."""
         script = self._job_class._script
         if script is None or not script.is_file() or "<locals>" in self._job_class.__qualname__:
-            raise JobError(f"to run on a cluster, {self.name} must be at the top level of a file")
+            return None
         depth = self._job_class.__module__.count(".") + (script.name == "__init__.py")
         return script, script.parents[depth]
 

@@ -1,5 +1,6 @@
 import os
 import sys
+import threading
 from pathlib import Path
 
 import pytest
@@ -63,9 +64,12 @@ def test_an_exception_propagates_with_its_line_and_leaves_nothing(fake_cluster, 
 
 
 def test_a_class_that_cannot_be_shipped_still_runs_inline(tmp_path, monkeypatch):
+    lock = threading.Lock()
+
     class Local(MRJob):
         def mapper(self, _, line):
-            yield line, None
+            with lock:
+                yield line, None
 
     monkeypatch.chdir(tmp_path)
     Path("in").write_text("x")
@@ -73,5 +77,5 @@ def test_a_class_that_cannot_be_shipped_still_runs_inline(tmp_path, monkeypatch)
     inputs = [(InputFile("in", "in", 1), [1])]
     run_inline(program, inputs, open_local, Path("out"))
     assert Path("out/part-00000").read_text() == '"x"\tnull\n'
-    with pytest.raises(JobError, match="top level of a file"):
+    with pytest.raises(JobError, match="cannot be sent to its tasks"):
         pack(program)

@@ -1,0 +1,1 @@
+"""A cluster in a Jupyter notebook: `dfslab.cluster()`, and pictures that show inline."""

@@ -1,0 +1,83 @@
+"""`dfslab.cluster()`, in a real Jupyter kernel and without one."""
+
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+import dfslab
+from mrclient import MRJob
+from tests.support.clusters import wait_until
+
+TOUR = Path(__file__).parents[2] / "examples/tour.ipynb"
+
+
+@pytest.fixture
+def own_environment(monkeypatch, tmp_path):
+    """A lab changes the environment and the import hooks of its process."""
+    for name in ("PATH", "PYTHONPATH", "HADOOP_HOME"):
+        monkeypatch.setenv(name, os.environ.get(name, ""))
+    for name in ("XDG_CACHE_HOME", "IPYTHONDIR", "JUPYTER_DATA_DIR"):
+        monkeypatch.setenv(name, str(tmp_path / name))
+    monkeypatch.setattr(sys, "meta_path", list(sys.meta_path))
+
+
+def test_a_class_with_no_file_runs_and_names_stay_text(shared_cluster, folder, own_environment):
+    lab, factor = dfslab.cluster(shared_cluster.home.folder), 10
+
+    class Lengths(MRJob):
+        def mapper(self, _, line):
+            yield line, len(line) * factor
+
+    path = f"{folder}/<img src=x onerror=alert(1)>"
+    with lab.fs.open(path, "w") as file:
+        file.write("one\nthree\n")
+    run = lab.run(Lengths, path)
+    assert run.pairs == [("one", 30), ("three", 50)]
+    assert "it holds the input" in run._repr_html_()
+    picture = lab.chunk_map(path)._repr_html_()
+    assert picture.count("●") == 3 and "&lt;img" in picture and "<img" not in picture
+
+
+@pytest.mark.full
+def test_the_example_notebook_runs(new_cluster, own_environment, monkeypatch):
+    import nbclient
+    import nbformat
+
+    monkeypatch.setenv("DFS_HOME", str(new_cluster().home.folder))
+    notebook = nbclient.execute(nbformat.read(TOUR, as_version=4))
+    shown = str([cell.get("outputs") for cell in notebook.cells])
+    for expected in ("Found 1 items", "('the', 62051)", "'True'", "map beside its data", "r3n2"):
+        assert expected in shown
+
+
+@pytest.mark.full
+def test_an_interrupt_kills_the_job_and_spares_the_cluster(own_environment, tmp_path):
+    from jupyter_client.manager import start_new_kernel
+
+    from dfslab.local.cluster import LocalCluster
+
+    manager, kernel = start_new_kernel(cwd=tmp_path)
+    try:
+        kernel.execute_interactive("import dfslab, time; lab = dfslab.cluster(racks=1)")
+        kernel.execute(
+            "from mrjob.job import MRJob\n"
+            "class Endless(MRJob):\n"
+            "    def mapper_init(self):\n"
+            f"        open('{tmp_path}/started', 'w')\n"
+            "        time.sleep(600)\n"
+            "lab.fs.touch('/in'); lab.run(Endless, '/in')",
+            stop_on_error=False,
+        )
+        wait_until((tmp_path / "started").exists)
+        manager.interrupt_kernel()
+        assert kernel.get_shell_msg(timeout=60)["content"]["ename"] == "KeyboardInterrupt"
+        cluster = LocalCluster()
+        assert all(map(cluster.process, cluster.home.daemons()))
+        lab = dfslab.cluster()
+        wait_until(lambda: "killed" in repr(lab.timeline()))
+    finally:
+        kernel.stop_channels()
+        manager.shutdown_kernel(now=True)
+        LocalCluster().down()
