@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     from mrclient.jobs.step import MRStep
     from mrclient.tables.mapreduce import mapreduce as mapreduce
     from mrclient.tables.reading.datastore import datastore as datastore
+    from mrclient.tables.tall.gathering import gather as gather
+    from mrclient.tables.tall.table import tall as tall
 
 __all__ = [
     "BytesProtocol",

@@ -28,11 +28,12 @@ _PYTHON_2 = "This looks like Python 2, and jobs run on Python 3."
 _HINTS = {
     r"ModuleNotFoundError": (
         "Install the module where the tasks run. One of your own is shipped with the job if it "
-        "lies beside the script and an import statement names it, or if FILES lists it."
+        "lies beside the script and an import statement names it, or if FILES lists it. For "
+        "mapreduce(), import it outside the function."
     ),
     r"FileNotFoundError": (
         "Each task runs in a folder of its own. To give it a file, list the file in FILES or "
-        "declare its option with add_file_arg()."
+        "declare its option with add_file_arg(). For mapreduce(), read it outside the function."
     ),
     r"TypeError: (Object of type \S+ is not JSON serializable|keys must be str)": (
         "Keys and values travel as JSON. Convert this one to a str, number, list or dict, or set "

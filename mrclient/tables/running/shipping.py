@@ -1,5 +1,8 @@
 """Pickling the user's functions for tasks, which can import only what is installed."""
 
+import io
+import linecache
+import marshal
 import pickle
 import site
 import sys
@@ -8,7 +11,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, ModuleType
+from typing import Any
 
 import cloudpickle  # type: ignore[import-untyped]
 
@@ -19,13 +23,30 @@ _INSTALLED_EVERYWHERE = {"__main__", "chunkserver", "dfswire", "mrclient"}
 
 def pickled(thing: object) -> bytes:
     """To carry the user's own modules along, call it inside `own_modules_by_value`."""
+    stream = io.BytesIO()
     try:
-        return bytes(cloudpickle.dumps(thing))
+        _Pickler(stream).dump(thing)
     except (pickle.PicklingError, TypeError) as error:
         raise JobError(
             f"the job cannot be sent to its tasks: {error}. A function takes along the variables "
             "that it uses, so open files, locks and connections inside it."
         ) from error
+    return stream.getvalue()
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """Code keeps its file's name and text, or a task's traceback would show bare line numbers."""
+
+    def reducer_override(self, thing: object) -> Any:
+        if isinstance(thing, CodeType):
+            return _restore_code, (marshal.dumps(thing), linecache.getlines(thing.co_filename))
+        return super().reducer_override(thing)
+
+
+def _restore_code(marshalled: bytes, lines: list[str]) -> CodeType:
+    code: CodeType = marshal.loads(marshalled)
+    linecache.cache[code.co_filename] = (0, None, lines, code.co_filename)
+    return code
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """What a mapper is called with: a table's batches, stored pairs, or the bare pieces."""
 
+import io
 import pickle
 import reprlib
 from collections.abc import Iterator, Mapping, Sequence
@@ -46,7 +47,7 @@ class BatchFeed:
     file_sizes: Mapping[str, int]
 
     def calls(self, piece: Piece, stream: BinaryIO, place: tuple[int, int]) -> Iterator[Call]:
-        _require_unchanged(piece, self.file_sizes)
+        _require_unchanged(piece, stream, self.file_sizes)
         first_row = 0
         for number, table in enumerate(self.source.batches(stream, piece, self.columns)):
             info = BatchInfo(piece.file.name, piece.start, piece.end, first_row, (*place, number))
@@ -64,7 +65,7 @@ class PieceFeed:
     file_sizes: Mapping[str, int]
 
     def calls(self, piece: Piece, stream: BinaryIO, place: tuple[int, int]) -> Iterator[Call]:
-        _require_unchanged(piece, self.file_sizes)
+        _require_unchanged(piece, stream, self.file_sizes)
         yield Call((stream, piece), 0)
 
     def describe(self, call: Call) -> str:
@@ -81,7 +82,8 @@ class PairFeed:
         return f"the pair with the key {reprlib.repr(call.arguments[0])}"
 
 
-def _require_unchanged(piece: Piece, file_sizes: Mapping[str, int]) -> None:
+def _require_unchanged(piece: Piece, stream: BinaryIO, file_sizes: Mapping[str, int]) -> None:
     """A source knows where a file's header and footer lie, and perhaps its quotes."""
-    if piece.file.size != file_sizes[piece.file.name]:
+    if stream.seek(0, io.SEEK_END) != file_sizes[piece.file.name]:
         raise JobError("the file has changed; call datastore() again", piece.file.name)
+    stream.seek(0)
