@@ -15,7 +15,7 @@ from mrclient.launch.inline import InlineInputs
 from mrclient.launch.inputs import Dfs, Input, local_size, resolve_inputs
 from mrclient.tables.reading.formats import open_source
 from mrclient.tables.reading.options import BATCH_ROWS, Format, Options, as_dtype, as_tuple
-from mrclient.tables.reading.source import NeedsSurvey, Source
+from mrclient.tables.reading.source import NeedsSurvey, Source, TableError
 
 if TYPE_CHECKING:
     from mrclient.files.filesystem import FileSystem
@@ -52,7 +52,12 @@ class Datastore:
         return self.settle().schema
 
     def open(self, file: InputFile) -> BinaryIO:
-        return self._opener.open(file)
+        stream = self._opener.open(file)
+        if stream.seek(0, os.SEEK_END) != file.size:
+            stream.close()
+            raise TableError("has changed since the datastore was made", file.name)
+        stream.seek(0)
+        return stream
 
     def preview(self, rows: int = 8) -> pl.DataFrame:
         """The first rows. Later ones, which it does not read, may yet widen a type."""

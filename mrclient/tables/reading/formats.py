@@ -34,6 +34,13 @@ _SUFFIXES: dict[str, Format] = {
     ".log": "text",
     ".txt": "text",
 }
+_CSV_OPTIONS = ("delimiter", "decimal", "header", "names", "units_rows")
+_TEXT_OPTIONS = ("encoding", "date_format", "date_formats", "skip_rows", "footer_rows")
+_IDLE_OPTIONS = {
+    "jsonl": _CSV_OPTIONS,
+    "text": _CSV_OPTIONS,
+    "parquet": _CSV_OPTIONS + _TEXT_OPTIONS,
+}
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
@@ -46,6 +53,7 @@ def open_source(files: Sequence[InputFile], open_file: Opener, options: Options)
         if other != format and {other, format} != {"csv", "tsv"}:
             why = f"is {other}, but {filled[0].name} is {format}; narrow the path, or pass format="
             raise TableError(why, file.name)
+    _refuse_idle_options(format, options, filled[0])
     if format == "parquet":
         from mrclient.tables.reading.parquet import open_parquet  # Only this needs pyarrow.
 
@@ -82,6 +90,13 @@ def _format_of(file: InputFile, open_file: Opener, options: Options) -> Format:
     return "jsonl" if head.removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"{") else "csv"
 
 
+def _refuse_idle_options(format: Format, options: Options, file: InputFile) -> None:
+    for name in _IDLE_OPTIONS.get(format, ()):
+        if getattr(options, name) not in (None, {}):
+            name = name.replace("formats", "format")
+            raise TableError(f"is read as {format}, where {name}= means nothing", file.name)
+
+
 def _common_columns(layouts: Mapping[str, Layout], options: Options) -> Sequence[str]:
     """A file with no header at all has no rows either, as an empty part of a job's output."""
     headers = {
@@ -107,7 +122,7 @@ def _speculate(
     for file in files:
         layout = layouts[file.name]
         syntax = layout.syntax
-        # Where commas part the fields, points are the decimal marks. Elsewhere, any column may tell.
+        # Where commas part the fields, points are the decimal marks. Otherwise the columns tell.
         is_open = isinstance(syntax, Delimited) and syntax.delimiter != ","
         with open_file(file) as stream:
             found = _head_evidence(

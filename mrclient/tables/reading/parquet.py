@@ -47,7 +47,7 @@ class ParquetSource(Source):
                     row = rows_before
                     for table in self._read_group(parquet, index, columns):
                         typed = [self._column(table[name], piece.file, row) for name in columns]
-                        yield pl.DataFrame(typed, height=table.height)
+                        yield pl.DataFrame(typed or None, height=table.height)
                         row += table.height
                 rows_before += group.num_rows
 

@@ -7,18 +7,22 @@ polars is fast, but pads short rows, overlooks long ones and trips over stray qu
 block only once that is shown to be regular. Any other goes through `Delimited.fields`.
 """
 
+import codecs
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
 from dfswire.text import count_of
 from mrclient.engine.lines import excerpt
 from mrclient.tables.reading.text.blocks import MAX_RECORD_BYTES, TOO_LONG, Cells, Fault, Syntax
 
-_QUOTE, _SPACE, _LINE_FEED = b'" \n'
+_QUOTE, _SPACE, _RETURN, _LINE_FEED = b'" \r\n'
 _QUOTED = '"(?:[^"]|"")*"'
+_MISLEADING_STARTS = (codecs.BOM_UTF8, b"x^", b"x\x01", b"x\xda", b"\n", b"\r")
+"""polars would drop these, or take them for the start of a zlib stream."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +68,7 @@ class Delimited(Syntax):
             elif len(rows := cells.is_not_null().arg_true()):
                 why = f"field {place + 1} holds {cells[rows[0]]!r}, but has no name in the header"
                 raise Fault(lines_before[rows[0]], f"{why}; to number it, pass header=True")
-        return Cells(pl.DataFrame(named, height=table.height), lines_before)
+        return Cells(pl.DataFrame(named or None, height=table.height), lines_before)
 
     def fields(self, data: bytes) -> pl.DataFrame:
         """A row for each field, blank records too. A `broken` last one is all that was left."""
@@ -103,12 +107,13 @@ class Delimited(Syntax):
     def _read_regular(self, data: bytes, places: list[int]) -> pl.DataFrame | None:
         has_quotes = self.quotes and b'"' in data
         is_regular = self._is_regular_with_quotes if has_quotes else self._is_regular
-        if len(data) > MAX_RECORD_BYTES or not is_regular(data):
+        if len(data) > MAX_RECORD_BYTES or data.startswith(_MISLEADING_STARTS):
             return None
-        # A header of our own also keeps polars from taking the first bytes for a BOM or for zlib's.
-        header = self.delimiter.join(["_" if self.delimiter != "_" else "-"] * len(self.columns))
+        if not is_regular(data):
+            return None
         table = pl.read_csv(
-            header.encode() + b"\n" + data,
+            data,
+            has_header=False,
             columns=places,
             separator=self.delimiter,
             quote_char='"' if has_quotes else None,
@@ -125,11 +130,20 @@ class Delimited(Syntax):
         return table
 
     def _is_regular(self, data: bytes) -> bool:
-        """With all else deleted, the delimiters and line ends must repeat like wallpaper."""
-        delimiter = self.delimiter.encode()
-        skeleton = data.translate(None, bytes(range(256)).translate(None, delimiter + b"\r\n"))
-        row = delimiter * (len(self.columns) - 1) + (b"\r\n" if data.endswith(b"\r\n") else b"\n")
-        return skeleton == row * (len(skeleton) // len(row))
+        """Every line has the right number of delimiters, and a CR at most at its end."""
+        codes, expected = np.frombuffer(data, np.uint8), len(self.columns) - 1
+        ends = np.flatnonzero(codes == _LINE_FEED)
+        if b"\r" in data and np.count_nonzero(codes == _RETURN) != np.count_nonzero(
+            codes[ends - 1] == _RETURN
+        ):
+            return False
+        is_delimiter = codes == ord(self.delimiter)
+        if np.count_nonzero(is_delimiter) != expected * len(ends):
+            return False
+        # The narrowest sums are the fastest. One that wraps hides nothing, given that total.
+        starts, dtype = np.append(0, ends[:-1] + 1), np.min_scalar_type(expected)
+        counts = np.add.reduceat(is_delimiter.view(np.uint8), starts, dtype=dtype)
+        return bool((counts == expected).all())
 
     def _is_regular_with_quotes(self, data: bytes) -> bool:
         """Every line is a whole row, with no stray quotes and no spaces to trim."""

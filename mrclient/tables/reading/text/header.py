@@ -16,7 +16,7 @@ from mrclient.tables.reading.text.blocks import Fault, require_utf8
 from mrclient.tables.reading.text.delimited import Delimited
 from mrclient.tables.reading.values import dates, numbers
 from mrclient.tables.reading.values.evidence import kinds_in
-from mrclient.tables.reading.values.kinds import Kind
+from mrclient.tables.reading.values.kinds import MARKERS, Kind
 
 DELIMITERS = [",", ";", "\t", "|"]
 SAMPLE_LINES = 60
@@ -44,7 +44,9 @@ def find_table(head: bytes, options: Options, usual_delimiter: str) -> tuple[Del
         raise Fault(0, 'this is not UTF-8 text; if it is UTF-16, pass encoding="utf-16-le"')
     delimiter = options.delimiter or (hint and hint[1].decode()) or _sniff(sample)
     syntax = Delimited(delimiter or usual_delimiter, options.quotes)
-    rows, lines_after_rows = _rows(sample, syntax)
+    rows, lines_after_rows = _rows(_first_lines(sample, 2 * SAMPLE_LINES), syntax)
+    if len(rows) < SAMPLE_LINES:  # There are many blank lines, or rows of many lines.
+        rows, lines_after_rows = _rows(sample, syntax)
     if not rows:
         if sample.strip(b" \r\n" + syntax.delimiter.encode()):
             why = "the first row does not end; if quotes mean nothing here, pass quotes=False"
@@ -65,8 +67,12 @@ def find_table(head: bytes, options: Options, usual_delimiter: str) -> tuple[Del
     return syntax, rows[0].lines_before if rows else lines_after_rows
 
 
+def _first_lines(sample: bytes, count: int) -> bytes:
+    return b"".join(line + b"\n" for line in sample.split(b"\n", count)[:-1])
+
+
 def _sniff(sample: bytes) -> str | None:
-    text = b"\n".join(sample.split(b"\n", SAMPLE_LINES)[:SAMPLE_LINES]).decode()[:SNIFFED_CHARS]
+    text = _first_lines(sample, SAMPLE_LINES).decode()[:SNIFFED_CHARS]
     present = [each for each in DELIMITERS if each in text]
     if len(present) < 2 and all(each in text.lstrip().partition("\n")[0] for each in present):
         return next(iter(present), None)  # There is nothing to choose between.
@@ -117,8 +123,9 @@ def _names(header: Row, body: list[Row], options: Options) -> list[str]:
         )
         raise Fault(header.lines_before, why)
     values = [name for name in names if _are_values(name) and not _YEAR.fullmatch(name)]
+    above_values = [name for name, cells in zip(names, columns, strict=True) if _are_values(*cells)]
     if values and all(
-        _are_values(name) for name, cells in zip(names, columns, strict=True) if _are_values(*cells)
+        name in MARKERS or name.isdigit() or _are_values(name) for name in above_values
     ):
         why = (
             f"{values[0]!r} looks like data, not like a column's name; pass header=False or names= "
@@ -141,7 +148,10 @@ def _refuse_units(body: list[Row]) -> None:
         if cell and _are_values(*below)
     ]
     labels = [cell for cell in above_values if Kind.TEXT in _kinds(cell) and cell[0] != "0"]
-    if labels and labels == above_values and (len(labels) > 1 or labels[0][0] in "(["):
+    if not labels or any(map(_are_values, above_values)):
+        return
+    is_sparse = first.filled == len(above_values) < len(first.cells)
+    if len(labels) > 1 or labels[0][0] in "([" or is_sparse:
         why = (
             f"{labels[0]!r} stands above numbers or dates; pass units_rows=1 to skip this row, "
             "units_rows=0 if it is data, or skip_rows= if it is the real header"

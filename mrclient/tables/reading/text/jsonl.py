@@ -28,7 +28,8 @@ class JsonLines(Syntax):
             table[name] = pl.Series(list(map(_as_cell, values)), dtype=pl.String)
             is_string = pl.Series([type(value) is str for value in values], dtype=pl.Boolean)
             strings[name] = table[name].filter(is_string)
-        return Cells(pl.DataFrame(table, height=len(records)), list(records), strings, names)
+        frame = pl.DataFrame(table or None, height=len(records))
+        return Cells(frame, list(records), strings, names)
 
 
 def _decode(line: bytes, lines_before: int) -> dict[str, object]:

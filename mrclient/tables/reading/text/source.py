@@ -129,7 +129,7 @@ class TextSource(Source):
         if self.options.select is None and (new := set(cells.names) - set(self.evidence)):
             raise Fault(0, f"there is a new column, {min(new)!r}")
         typed = [self._column(cells, name) for name in columns]
-        return pl.DataFrame(typed, height=cells.table.height)
+        return pl.DataFrame(typed or None, height=cells.table.height)
 
     def _column(self, cells: Cells, name: str) -> pl.Series:
         column = surveys.present(cells.table[name], self.options)

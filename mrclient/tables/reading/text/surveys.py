@@ -75,8 +75,9 @@ def present(cells: pl.Series, options: Options) -> pl.Series:
 
 def column_kinds(cells: Cells, column: pl.Series, options: Options) -> dict[Kind, str]:
     kinds = kinds_in(column, options.date_format)
-    if len(strings := cells.strings.get(column.name, ())):
-        assert isinstance(strings, pl.Series)
+    if (strings := cells.strings.get(column.name)) is not None:
+        if Kind.NOT_FINITE in kinds:
+            kinds.setdefault(Kind.EXPONENT, kinds[Kind.NOT_FINITE])  # A bare NaN is nobody's name.
         for kind, cell in kinds_in(present(strings, options)).items():
             if kind not in _STRINGS_MAY_BE:
                 kinds.setdefault(Kind.TEXT, cell)  # JSON's "12" is no number.

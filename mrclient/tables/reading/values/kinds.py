@@ -30,6 +30,7 @@ class Kind(Enum):
     GROUPING_POINTS = auto()  # 1.234.567
     GROUPING_COMMAS = auto()  # 1,234,567
     LEDGER_NEGATIVE = auto()  # (12) or 12-
+    DRESSED_NUMBER = auto()  # $12, 12%, 12 kg, or the digits of another script
 
     DATE = auto()
     DAY_FIRST = auto()  # 31/01/2024

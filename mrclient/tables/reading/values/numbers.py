@@ -10,6 +10,8 @@ _WHOLE = "(?:0|[1-9][0-9]*)"  # A leading zero makes a code, not a number.
 _LEAD = "[1-9][0-9]{0,2}"
 _GAPS = "\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}'\N{RIGHT SINGLE QUOTATION MARK}"
 _EXPONENT = "[eE][-+]?[0-9]{1,3}"
+_AMOUNT = f"[-+]?[0-9][0-9.,{_GAPS}]*"
+_UNIT = r"\s?(?:[%\p{Sc}]|°[CF]?)|\s(?:[kcm]?[gml]|lbs?|m?s|min|h|USD|EUR|GBP|CHF)"
 _OTHER_MARK = {".": ",", ",": "."}
 
 # Eight digits or more after a plus are a telephone number.
@@ -33,6 +35,9 @@ _PATTERNS = {
     Kind.GROUPING_COMMAS: f"{_SIGN}{_LEAD}(?:,[0-9]{{3}}){{2,5}}",
     Kind.INTEGER: f"{_SIGN}{_LEAD}(?:[{_GAPS}][0-9]{{3}}){{1,5}}|{_MINUS}[1-9][0-9]{{0,17}}",
     Kind.LEDGER_NEGATIVE: r"\([0-9][0-9.,]*\)|[0-9][0-9.,]*-",
+    Kind.DRESSED_NUMBER: (
+        rf"-?\p{{Sc}}\s?{_AMOUNT}|{_AMOUNT}(?:{_UNIT})|\p{{P}}?[\d--0-9][\d\p{{P}}--0-9]*"
+    ),
 }
 KINDS = frozenset({*_PATTERNS, Kind.PAST_64_BITS, Kind.PAST_128_BITS})
 

@@ -108,6 +108,8 @@ def _numbers(
     if Kind.LEDGER_NEGATIVE in kinds and dtype is None:
         why = f"may be a negative number; if so pass types={{{column!r}: float}}"
         return in_doubt(Kind.LEDGER_NEGATIVE, why)
+    if Kind.DRESSED_NUMBER in kinds:  # Sorted as text, $9 would pass for more than $10.
+        return in_doubt(Kind.DRESSED_NUMBER, "is no plain number; save it as one, without a unit")
     if mark is None and Kind.DECIMAL_POINT in kinds:
         mark = "."
     elif mark is None and Kind.DECIMAL_COMMA in kinds and usual != ".":
@@ -164,9 +166,10 @@ def _as_text(column: str) -> str:
 def _first_failure(cells: pl.Series, values: pl.Series) -> int | None:
     if values.null_count() == cells.null_count():
         return None
-    rows = values.is_null().arg_true()
-    failed = rows.filter(~cells.gather(rows).is_in(MARKERS))
-    return int(failed[0]) if len(failed) else None
+    without_value = cells.filter(values.is_null())
+    if set(without_value.unique()) <= {None, *MARKERS}:
+        return None
+    return int((values.is_null() & ~cells.is_in(MARKERS)).arg_true()[0])
 
 
 def _decode_json(cells: pl.Series, dtype: pl.DataType) -> pl.Series:
