@@ -1,0 +1,112 @@
+"""A plan is a graph of nodes, each of them a table. There are three kinds.
+
+A *scan* has rows to give. A *step* works row by row, so it can be applied to each batch on its
+own. A *barrier* needs all of its input, so it ends a job, and its result can start another.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+
+import polars as pl
+
+from dfswire.errors import BadRequest
+from mrclient.tables.reading.datastore import Datastore
+from mrclient.tables.reading.options import require_columns
+from mrclient.tables.tall.work.sinks import Sink
+
+Columns = frozenset[str] | None
+"""None is every column, also one that only a late row of the data reveals."""
+RowsOf = Callable[["Node"], pl.DataFrame]
+"""Gives the rows of a node's `sides`."""
+Operation = Callable[[pl.DataFrame], pl.DataFrame]
+
+
+def union(*choices: Columns) -> Columns:
+    return None if None in choices else frozenset().union(*filter(None, choices))
+
+
+class Node(ABC):
+    def __init__(self, parent: "Node | None", sides: Iterable["Node"] = ()) -> None:
+        self.parent = parent
+        self.sides = tuple(dict.fromkeys(sides))
+        """Small tables, such as a mean, that must be in hand before this node can be computed."""
+        self.inputs = self.sides if parent is None else (parent, *self.sides)
+        self.stores: list[Datastore] = list(
+            dict.fromkeys(store for node in self.inputs for store in node.stores)
+        )
+        self._empty: pl.DataFrame | None = None
+        self._sources_seen: list[object] = []
+
+    def empty(self) -> pl.DataFrame:
+        """The table with no rows, typed as well as is known. Making it finds most mistakes."""
+        sources: list[object] = [store.source for store in self.stores]
+        if self._empty is None or sources != self._sources_seen:
+            try:
+                self._empty, self._sources_seen = self._make_empty(), sources
+            except pl.exceptions.PolarsError as error:
+                raise refusal(error) from None
+        return self._empty
+
+    def require(self, names: Iterable[str]) -> None:
+        require_columns(names, self.empty().columns, None)
+
+    @abstractmethod
+    def _make_empty(self) -> pl.DataFrame: ...
+
+
+def refusal(error: pl.exceptions.PolarsError) -> BadRequest:
+    return BadRequest(str(error).partition("\n")[0])
+
+
+class Scan(Node):
+    def __init__(self, store: Datastore) -> None:
+        super().__init__(None)
+        self.store = store
+        self.stores = [store]
+        self.is_in_dfs = not all(each.is_local for each in store.inputs)
+
+    def _make_empty(self) -> pl.DataFrame:
+        return pl.DataFrame(schema=self.store.source.schema)
+
+
+class Given(Node):
+    """A scan of rows that are already in memory."""
+
+    def __init__(self, frame: pl.DataFrame) -> None:
+        super().__init__(None)
+        self.frame = frame.clone()
+
+    def _make_empty(self) -> pl.DataFrame:
+        return self.frame.clear()
+
+
+class Derived(Node):
+    parent: Node
+
+    @abstractmethod
+    def reads(self, wanted: Columns) -> Columns:
+        """Which of the parent's columns it takes to give these of its own."""
+
+
+class Step(Derived):
+    @abstractmethod
+    def operation(self, wanted: Columns, rows_of: RowsOf) -> Operation:
+        """What to do to each batch. It travels to tasks, so it must not refer to the plan."""
+
+    def _make_empty(self) -> pl.DataFrame:
+        return self.operation(None, Node.empty)(self.parent.empty())
+
+
+class Barrier(Derived):
+    @abstractmethod
+    def sink(self, wanted: Columns, rows_of: RowsOf) -> Sink:
+        """What to do with the batches. It too travels to tasks."""
+
+
+def steps_to(node: Node) -> tuple[Node, list[Step]]:
+    """The nearest scan or barrier, and the steps that lead from it to this node."""
+    steps = []
+    while isinstance(node, Step):
+        steps.append(node)
+        node = node.parent
+    return node, steps[::-1]

@@ -1,0 +1,1 @@
+"""What tasks do with batches of rows, in bounded memory."""

@@ -1,0 +1,52 @@
+import polars as pl
+import pytest
+
+from mrclient import datastore, tall
+from mrclient.tables.reading.text.source import TextSource
+from mrclient.tables.tall.plan import barriers
+from mrclient.tables.tall.running import passes
+from mrclient.tables.tall.work import blocks, sorting
+
+
+@pytest.fixture
+def table_of(tmp_path):
+    """Makes a tall table of a local file, from CSV text or from a DataFrame."""
+    made = []
+
+    def make(data, **options):
+        is_frame = isinstance(data, pl.DataFrame)
+        made.append(tmp_path / f"table-{len(made)}.{'parquet' if is_frame else 'csv'}")
+        data.write_parquet(made[-1]) if is_frame else made[-1].write_text(data)
+        return tall(datastore(made[-1], **options))
+
+    return make
+
+
+@pytest.fixture
+def reads(monkeypatch):
+    """The columns and height of every batch that this process reads from text."""
+    seen, batches = [], TextSource.batches
+
+    def watched(*arguments):
+        for batch in batches(*arguments):
+            seen.append((tuple(batch.columns), batch.height))
+            yield batch
+
+    monkeypatch.setattr(TextSource, "batches", watched)
+    return seen
+
+
+@pytest.fixture
+def little_memory(monkeypatch):
+    """Call it to make a few dozen rows spill, merge in stages, and stay out of the client."""
+
+    def shrink():
+        monkeypatch.setattr(blocks, "FRAME_OVERHEAD_BYTES", 1)
+        monkeypatch.setattr(blocks, "BLOCK_BYTES", 400)
+        monkeypatch.setattr(sorting, "MEMORY_BYTES", 1200)
+        monkeypatch.setattr(sorting, "FAN_IN", 3)
+        monkeypatch.setattr(passes, "SMALL_BYTES", 300)
+        monkeypatch.setattr(passes, "PEEK_ROWS", 10)
+        monkeypatch.setattr(barriers, "range_count", lambda table: 3)
+
+    return shrink
