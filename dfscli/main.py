@@ -13,7 +13,7 @@ from mrclient.terminal import run_command
 
 # Section, then module, then the commands in it.
 SECTIONS = {
-    "Clusters": {"cluster": ["demo", "cluster"], "admin": ["admin"]},
+    "Clusters": {"cluster": ["demo", "cluster"], "web": ["web"], "admin": ["admin"]},
     "Files": {
         "copying": ["put", "get", "getmerge", "append", "cp"],
         "content": ["cat", "head", "tail", "checksum"],
@@ -23,6 +23,7 @@ SECTIONS = {
     },
     "Jobs": {"jobs": ["run", "job"], "stream": ["stream"], "sample": ["sample"]},
     "Asking why": {"explain": ["explain", "events"]},
+    "Breaking it": {"drill": ["drill"], "experiment": ["experiment"], "sim": ["sim"]},
     "Your shell": {"shell": ["env", "completion"]},
 }
 _MODULE_OF = {

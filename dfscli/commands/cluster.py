@@ -10,7 +10,7 @@ from dfscli.printing import confirm, say, show, show_json, show_table
 from dfslab.local.cluster import LocalCluster
 from dfslab.local.creation import shape_of
 from dfslab.local.status import NodeStatus, cluster_status
-from dfswire.cluster.home import NAMENODE, SCHEDULER, ClusterHome, default_folder
+from dfswire.cluster.home import NAMENODE, SCHEDULER, WEB, ClusterHome, default_folder
 from dfswire.errors import BadRequest
 from dfswire.text import format_size
 
@@ -34,7 +34,7 @@ targets_argument = click.argument(
     "targets",
     nargs=-1,
     required=True,
-    metavar="NODE|RACK|namenode|scheduler...",
+    metavar="NODE|RACK|namenode|scheduler|web...",
     shell_complete=completion.daemons_and_racks,
 )
 
@@ -53,8 +53,10 @@ def up(
     )
     local.up()
     say(f"The cluster is up: {shape_of(local.home.settings)}, in {local.home.folder}")
-    if safe_mode := cluster_status(local.home).safe_mode:
-        say(f"It is in safe mode, and read-only: {safe_mode}")
+    found = cluster_status(local.home)
+    say(f"Its dashboard is at {found.web_url}; `dfs web` logs you in.")
+    if found.safe_mode:
+        say(f"It is in safe mode, and read-only: {found.safe_mode}")
 
 
 @cluster.command()
@@ -84,7 +86,7 @@ def status(as_json: bool) -> None:
         show_json(found)
         return
     show(f"Cluster in {found.home}")
-    masters = ((NAMENODE, found.namenode), (SCHEDULER, found.scheduler))
+    masters = ((NAMENODE, found.namenode), (SCHEDULER, found.scheduler), (WEB, found.web))
     rows: list[list[object]] = [
         [name, "", d.process, "", "", "", d.pid, d.url] for name, d in masters
     ]

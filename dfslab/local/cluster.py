@@ -25,7 +25,7 @@ from dfslab.local.creation import (
     remove_cluster,
 )
 from dfswire.cluster.formats import write_json
-from dfswire.cluster.home import LOG_FILE, NAMENODE, SCHEDULER, SETTINGS_FILE, ClusterHome
+from dfswire.cluster.home import LOG_FILE, NAMENODE, SCHEDULER, SETTINGS_FILE, WEB, ClusterHome
 from dfswire.cluster.presence import sole_use_of
 from dfswire.cluster.settings import NodeSettings, Settings
 from dfswire.errors import BadRequest, Busy, DfsError, NotFound, NotRunning, TryAgain
@@ -73,11 +73,11 @@ class LocalCluster:
         return local
 
     def select(self, *targets: str) -> list[str]:
-        """The daemons that these names of nodes, racks, `namenode` and `scheduler` stand for."""
+        """The daemons that these names of daemons and racks stand for."""
         daemons: list[str] = []
         for target in targets:
             rack = [node.name for node in self.home.settings.nodes if node.rack == target]
-            if not rack and target not in self.home.daemons():
+            if not rack and target not in (*self.home.daemons(), WEB):
                 raise NotFound(
                     f"there is no node or rack called {target}; see `dfs cluster status`"
                 )
@@ -94,15 +94,15 @@ class LocalCluster:
 
     def up(self) -> None:
         """Returns when a put would succeed, or the cluster waits for an operator in safe mode."""
-        self.start(*self.home.daemons())
+        self.start(*self.home.daemons(), WEB)
 
     def down(self) -> None:
         with _one_command_at_a_time(self.home.folder):
-            processes.end(self._processes(*self.home.daemons()), signal.SIGTERM)
+            processes.end(self._processes(*self.home.daemons(), WEB), signal.SIGTERM)
 
     def destroy(self) -> None:
         with _one_command_at_a_time(self.home.folder):  # So that no `up` slips in between.
-            processes.end(self._processes(*self.home.daemons()), signal.SIGTERM)
+            processes.end(self._processes(*self.home.daemons(), WEB), signal.SIGTERM)
             remove_cluster(self.home)
 
     def start(self, *targets: str) -> None:
@@ -238,7 +238,8 @@ def temporary_cluster(
 ) -> Iterator[LocalCluster]:
     """A running cluster in a folder of its own, which is gone when the block ends."""
     with TemporaryDirectory(prefix="minidfs-") as folder:
-        cluster = LocalCluster.create(Path(folder), settings or new_settings(), seams)
+        settings = replace(settings or new_settings(), temporary=True)
+        cluster = LocalCluster.create(Path(folder), settings, seams)
         try:
             cluster.up()
             yield cluster

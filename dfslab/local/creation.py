@@ -13,7 +13,7 @@ import psutil
 
 from dfswire.cluster.durable import replace_file, sync_path
 from dfswire.cluster.formats import write_json
-from dfswire.cluster.home import NAMENODE, SCHEDULER, SETTINGS_FILE, TOKEN_FILE, ClusterHome
+from dfswire.cluster.home import NAMENODE, SCHEDULER, SETTINGS_FILE, TOKEN_FILE, WEB, ClusterHome
 from dfswire.cluster.settings import FORMAT_VERSION, NodeSettings, Settings, Timers
 from dfswire.errors import AlreadyExists, BadRequest
 from dfswire.limits import check_chunk_size, check_replication
@@ -27,7 +27,7 @@ DEFAULT_CHUNK_BYTES = 64 * MIB
 DEFAULT_REPLICATION = 3
 MAX_NODES = 200
 
-OWN_NAMES = ("nodes", SCHEDULER, NAMENODE, TOKEN_FILE, SETTINGS_FILE)
+OWN_NAMES = ("nodes", WEB, SCHEDULER, NAMENODE, TOKEN_FILE, SETTINGS_FILE)
 """All that a cluster makes in its folder."""
 
 NETWORK_FILE_SYSTEMS = {

@@ -10,21 +10,27 @@ import logging
 import os
 import pkgutil
 import sys
-from collections.abc import Callable, Coroutine
+from collections.abc import Coroutine
 from contextlib import suppress
 from typing import NoReturn
 
 import chunkserver.server
 import namenode.server
 import scheduler.server
+from dfslab.local.cluster import LocalCluster
 from dfslab.local.seams import Seams
-from dfswire.cluster.home import LOG_FILE, NAMENODE, SCHEDULER, ClusterHome
+from dfswire.cluster.home import LOG_FILE, NAMENODE, SCHEDULER, WEB, ClusterHome
 from mrclient.terminal import describe_error
 
 log = logging.getLogger(__name__)
 
 
-def serving(home: ClusterHome, daemon: str, seams: Seams) -> Coroutine[None, None, None]:
+def serving(home: ClusterHome, daemon: str, seams_name: str) -> Coroutine[None, None, None]:
+    if daemon == WEB:
+        from dfslab.web.server import serve  # Here, so that no other daemon carries it.
+
+        return serve(LocalCluster(home.folder, seams_name))
+    seams: Seams = pkgutil.resolve_name(seams_name)(home, daemon)
     if daemon == NAMENODE:
         return namenode.server.serve(home, seams.clock)
     if daemon == SCHEDULER:
@@ -33,12 +39,12 @@ def serving(home: ClusterHome, daemon: str, seams: Seams) -> Coroutine[None, Non
     return chunkserver.server.serve(home, node, seams.network, seams.disk)
 
 
-def run_daemon(home: ClusterHome, daemon: str, make_seams: Callable[..., Seams]) -> NoReturn:
+def run_daemon(home: ClusterHome, daemon: str, seams_name: str) -> NoReturn:
     """The last line that a failed daemon logs is the reason, for whoever started it to show."""
     status = 1
     try:
         logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s: %(message)s")
-        asyncio.new_event_loop().run_until_complete(serving(home, daemon, make_seams(home, daemon)))
+        asyncio.new_event_loop().run_until_complete(serving(home, daemon, seams_name))
         status = 0
     except OSError as error:
         log.critical("%s", describe_error(error))
@@ -61,13 +67,14 @@ def detach(home: ClusterHome, daemon: str) -> None:
 
 
 def main() -> None:
-    folder, seams, *daemons = sys.argv[1:]
-    home, make_seams = ClusterHome(folder), pkgutil.resolve_name(seams)
+    folder, seams_name, *daemons = sys.argv[1:]
+    home = ClusterHome(folder)
+    pkgutil.resolve_name(seams_name)  # Imported once, for all of them.
     gc.freeze()  # Or the collector would touch, and so copy, every shared page in every daemon.
     for daemon in daemons:
         if (pid := os.fork()) == 0:
             detach(home, daemon)
-            run_daemon(home, daemon, make_seams)
+            run_daemon(home, daemon, seams_name)
         print(pid, flush=True)
     os._exit(0)
 

@@ -3,7 +3,7 @@
 from contextlib import closing
 
 from dfslab.local import processes
-from dfswire.cluster.home import NAMENODE, SCHEDULER, TOKEN_FILE, ClusterHome
+from dfswire.cluster.home import NAMENODE, SCHEDULER, TOKEN_FILE, WEB, ClusterHome
 from dfswire.errors import NotRunning, TryAgain
 from dfswire.messages import Message
 from dfswire.messages.admin import ClusterReport, GetReport, NodeReport
@@ -34,16 +34,17 @@ class ClusterStatus(Message, frozen=True):
     safe_mode: str | None
     namenode: DaemonStatus
     scheduler: DaemonStatus
+    web: DaemonStatus
     nodes: list[NodeStatus]
 
 
 def cluster_status(home: ClusterHome) -> ClusterStatus:
-    namenode = _daemon_status(home, NAMENODE)
+    namenode = daemon_status(home, NAMENODE)
     report = _report(home) if namenode.process == "running" else None
     known = {node.name: node for node in report.nodes} if report else {}
     nodes = []
     for node in home.settings.nodes:
-        daemon, seen = _daemon_status(home, node.name), known.get(node.name)
+        daemon, seen = daemon_status(home, node.name), known.get(node.name)
         unseen_state = "stopped" if daemon.process == "stopped" else "unknown"
         nodes.append(
             NodeStatus(
@@ -59,8 +60,11 @@ def cluster_status(home: ClusterHome) -> ClusterStatus:
             )
         )
     safe_mode = report.safe_mode.explanation if report and report.safe_mode else None
-    token_file, scheduler = str(home.folder / TOKEN_FILE), _daemon_status(home, SCHEDULER)
-    return ClusterStatus(str(home.folder), None, token_file, safe_mode, namenode, scheduler, nodes)
+    token_file, scheduler = str(home.folder / TOKEN_FILE), daemon_status(home, SCHEDULER)
+    web = daemon_status(home, WEB)
+    return ClusterStatus(
+        str(home.folder), web.url, token_file, safe_mode, namenode, scheduler, web, nodes
+    )
 
 
 def node_state(node: NodeReport) -> str:
@@ -73,7 +77,7 @@ def node_state(node: NodeReport) -> str:
     return node.liveness
 
 
-def _daemon_status(home: ClusterHome, daemon: str) -> DaemonStatus:
+def daemon_status(home: ClusterHome, daemon: str) -> DaemonStatus:
     if presence := home.find(daemon):
         state = processes.state_of(processes.process_of(presence.pid))
         return DaemonStatus(state, presence.pid, presence.url)

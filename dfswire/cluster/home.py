@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 NAMENODE = "namenode"
 SCHEDULER = "scheduler"
+WEB = "web"
 SETTINGS_FILE = "cluster.json"
 TOKEN_FILE = "token"
 LOG_FILE = "log"
@@ -40,10 +41,12 @@ class ClusterHome:
         self.timers = self.settings.timers
 
     def daemons(self) -> list[str]:
+        """Those that store and compute. `web` only looks on, and outlives any fault in them."""
         return [NAMENODE, SCHEDULER, *(node.name for node in self.settings.nodes)]
 
     def folder_of(self, daemon: str) -> Path:
-        return self.folder / (daemon if daemon in (NAMENODE, SCHEDULER) else f"nodes/{daemon}")
+        is_node = daemon not in (NAMENODE, SCHEDULER, WEB)
+        return self.folder / (f"nodes/{daemon}" if is_node else daemon)
 
     def find(self, daemon: str) -> "Presence | None":
         from dfswire.cluster import presence  # It needs POSIX, which local jobs must not.

@@ -44,3 +44,5 @@ class Settings(Message, frozen=True, forbid_unknown_fields=True):
     timers: Timers = Timers()
     copy_bytes_per_s: Annotated[int, Meta(gt=0)] = 100 * MIB
     """The most that one node pulls for repair and balancing."""
+    temporary: bool = False
+    """Its data is about to be thrown away, so the dashboard may offer to destroy some."""

@@ -86,15 +86,25 @@ def reply_with(reply: object) -> web.Response:
     return web.Response(body=msgspec.msgpack.encode(reply), content_type="application/msgpack")
 
 
+def bind(preferred_port: int = 0) -> socket.socket:
+    """A socket on that loopback port, or on a free one if it is taken."""
+    try:
+        return socket.create_server(("127.0.0.1", preferred_port))
+    except (OSError, OverflowError):
+        return socket.create_server(("127.0.0.1", 0))
+
+
 @asynccontextmanager
-async def listening(app: web.Application, home: ClusterHome, daemon: str) -> AsyncIterator[str]:
-    """Serve `app` on a free loopback port, and give its URL."""
+async def listening(
+    app: web.Application, home: ClusterHome, daemon: str, listener: socket.socket | None = None
+) -> AsyncIterator[str]:
+    """Serve `app`, by default on a free loopback port, and give its URL."""
     logging.getLogger("aiohttp.server").addFilter(_quote_no_request)
     runner = web.AppRunner(
         app, access_log=None, shutdown_timeout=0.1, read_bufsize=MIB, auto_decompress=False
     )
     await runner.setup()
-    listener = socket.create_server(("127.0.0.1", 0))
+    listener = listener or bind()
     url = f"http://127.0.0.1:{listener.getsockname()[1]}"
     try:
         await web.SockSite(runner, listener, backlog=1024).start()

@@ -1,0 +1,47 @@
+"""The `web` process. It has no timer: it asks the cluster something only when it is asked."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import unquote, urlsplit
+
+from aiohttp import web
+from msgspec.structs import replace
+
+from dfslab.local.cluster import LocalCluster
+from dfslab.web.access.address import WebAddress, read_address, save_address
+from dfslab.web.access.door import Door, add_safe_headers
+from dfslab.web.access.logins import Logins
+from dfswire.clock import Clock
+from dfswire.cluster.home import WEB
+from dfswire.cluster.presence import sole_use_of
+from dfswire.rpc.server import bind, listening, run_until_stopped
+
+MAX_THREADS = 64
+
+
+async def serve(cluster: LocalCluster) -> None:
+    home = cluster.home
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(MAX_THREADS))
+    with sole_use_of(home.folder_of(WEB)):
+        before = read_address(home)
+        listener = bind(before.port)  # So that open pages and tunnels outlast a restart.
+        address = replace(before, port=listener.getsockname()[1])
+        if address != before:
+            save_address(home, address)
+        async with listening(make_app(cluster, address), home, WEB, listener):
+            await run_until_stopped()
+
+
+def make_app(cluster: LocalCluster, address: WebAddress) -> web.Application:
+    """The door guards every route here. An application added with `add_subapp` guards itself."""
+    door = Door(Logins(cluster.home, Clock()), address)
+    routes = [
+        web.get("/login", door.log_in, allow_head=False),
+        web.post("/codes", door.new_code),
+    ]
+    app = web.Application(middlewares=[door.guard])
+    app.on_response_prepare.append(add_safe_headers)
+    # Some proxies strip their prefix, and some pass it on.
+    for prefix in {"", unquote(urlsplit(address.proxy_url).path)}:
+        app.add_routes(web.route(r.method, prefix + r.path, r.handler, **r.kwargs) for r in routes)
+    return app
