@@ -25,7 +25,7 @@ def _operator(function: Callable[..., pl.Expr]) -> Callable[..., Any]:
 
 
 def _both_ways(function: Callable[..., pl.Expr]) -> tuple[Callable[..., Any], Callable[..., Any]]:
-    return _operator(function), lambda self, other: _apply(function, other, self)
+    return _operator(function), _operator(getattr(pl.Expr, f"__r{function.__name__.strip('_')}__"))
 
 
 class Lazy:

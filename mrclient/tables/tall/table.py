@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any, NoReturn, Unpack, overload
 
 import polars as pl
@@ -14,11 +13,11 @@ from mrclient.tables.tall.column import Lazy, TallColumn, TallValue, whole_table
 from mrclient.tables.tall.plan import formulas, lineage
 from mrclient.tables.tall.plan.barriers import Method, Rows, Summary, head_of, measures_for
 from mrclient.tables.tall.plan.formulas import Formula
-from mrclient.tables.tall.plan.nodes import Given, Node, Scan, refusal
+from mrclient.tables.tall.plan.nodes import Given, Node, Scan
 from mrclient.tables.tall.plan.steps import SMALL_ROWS, Compute, Filter, How, Join, check_small
 from mrclient.tables.tall.running import rounds
 from mrclient.tables.tall.running.passes import JobOptions
-from mrclient.tables.tall.work.files import ENCODERS, as_csv
+from mrclient.tables.tall.work.files import ENCODERS
 from mrclient.tables.tall.work.sorting import Order
 from mrclient.tables.tall.work.tallies import Measure
 
@@ -164,10 +163,7 @@ class TallTable:
         if format == "parquet":
             node = Compute(node, [_PORTABLE_INTEGERS], keeps_others=True)
         else:
-            try:
-                list(as_csv(node.empty(), [], Path()))
-            except pl.exceptions.PolarsError as error:
-                raise refusal(error) from None
+            node.type_checked(lambda: node.empty().clear(1).write_csv())
         return rounds.write(node, folder, format, options)
 
     def _formulas(self, columns: Sequence[Any], named: Mapping[str, Any]) -> Iterator[Formula]:

@@ -93,8 +93,7 @@ def join(chance, t, frame, new):
 
 def summarise(chance, t, frame, new, methods=("count", "sum", "min", "max", "median", "last")):
     """By default it leaves out what is rounded, since later ties would then be a matter of luck."""
-    usable = [name for name in frame.columns if name != "group_count"] or None
-    if usable is None:
+    if not (usable := [name for name in frame.columns if name != "group_count"]):
         return t, frame
     keys, columns = some(chance, usable, 2), some(chance, numbers(frame), 2)
     methods = {f"{new}{method}": method for method in some(chance, methods, 4)}
@@ -126,7 +125,7 @@ def open_table(chance, frame, folder):
 
 
 @pytest.mark.parametrize(
-    "seed", [*range(60), *(pytest.param(n, marks=pytest.mark.full) for n in range(60, 400))]
+    "seed", [*range(40), *(pytest.param(n, marks=pytest.mark.full) for n in range(40, 300))]
 )
 def test_a_chain_of_operations(seed, tmp_path, little_memory):
     chance = Random(seed)

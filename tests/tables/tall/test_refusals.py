@@ -68,6 +68,7 @@ def test_expressions_that_are_not_row_by_row(t, expression):
         (lambda t: t.select("key").filter(t["x"] > 1), "another version"),
         (lambda t: t["key"].cast(pl.Categorical).to_physical(), "numbers categories"),
         (lambda t: t.select(pl.duration(days=x)).write("out"), "cannot be written to CSV"),
+        (lambda t: t["key"].cast(pl.Categorical).cat.physical(), "numbers categories"),
         (lambda t: t.write("out", "xlsx"), "csv or parquet"),
     ],
 )

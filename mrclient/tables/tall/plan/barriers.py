@@ -1,8 +1,9 @@
 """The operations that need all of their input."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import pairwise
 from math import isfinite
+from operator import index
 from typing import Any
 
 import polars as pl
@@ -60,7 +61,7 @@ class Rows(Barrier):
 
 def head_of(table: Node, count: int) -> Node:
     """The head of a sort is a top-k, for which each batch sends on only its own best rows."""
-    if count < 0:
+    if index(count) < 0:
         raise BadRequest(f"cannot take {count} rows")
     if isinstance(table, Compute):
         return Compute(head_of(table.parent, count), table.formulas, table.keeps_others)
@@ -149,13 +150,15 @@ def _label(method: Method) -> str:
 class Histogram(Barrier):
     def __init__(self, parent: Node, column: str, bins: int | Sequence[float]) -> None:
         self._column = column
-        self._edges = None if isinstance(bins, int) else [float(edge) for edge in bins]
-        self._bins = bins if isinstance(bins, int) else len(bins) - 1
+        self._edges = [float(edge) for edge in bins] if isinstance(bins, Iterable) else []
+        self._bins = len(bins) - 1 if isinstance(bins, Iterable) else index(bins)
         if not 1 <= self._bins <= MAX_BINS:
             raise BadRequest(f"a histogram has from 1 to {MAX_BINS:,} bins, not {self._bins}")
-        if self._edges and not all(low < high for low, high in pairwise(self._edges)):
+        if not all(low < high for low, high in pairwise(self._edges)):
             raise BadRequest("each edge of a histogram must be above the one before")
-        check_method_suits("histogram", column, parent.empty().schema[column])
+        parent.type_checked(
+            lambda: check_method_suits("histogram", column, parent.empty().schema[column])
+        )
         super().__init__(parent, [] if self._edges else [_extremes(parent, column)])
 
     def reads(self, wanted: Columns) -> Columns:

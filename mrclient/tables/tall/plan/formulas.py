@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from dfswire.errors import BadRequest
-from mrclient.tables.tall.plan.nodes import Columns, Node, RowsOf, refusal
+from mrclient.tables.tall.plan.nodes import Columns, Node, RowsOf
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,27 +32,25 @@ class Formula:
     def outputs(self, table: Node) -> pl.Schema:
         """What it makes of a table. Refused unless batch by batch is the same as all at once."""
         table.require(self.reads() or ())
-        draft, empty = self.draft(), table.empty()
-        try:
-            outputs = empty.select(draft).schema
-            # Polars counts a constant as of length 1, unless there is a column beside it.
-            beside = pl.struct(pl.first().alias("\0"), draft).meta
-            is_separable = beside.is_row_separable(schema=empty.schema)
-            keeps_length = beside.is_length_preserving(schema=empty.schema)
-        except pl.exceptions.PolarsError as error:
-            raise refusal(error) from None
-        if not (is_separable and keeps_length):
+        outputs = table.type_checked(lambda: table.empty().select(self.draft()).schema)
+        draft, schema = self.draft(), table.empty().schema
+        # Polars counts a constant as of length 1, unless there is a column beside it.
+        beside = pl.struct(pl.first().alias("\0"), draft).meta
+        if not (
+            beside.is_row_separable(schema=schema) and beside.is_length_preserving(schema=schema)
+        ):
             raise BadRequest(
                 f"{draft} does not work row by row, so its answer would depend on how the table "
                 'is cut into batches. For a value of the whole table write t["x"].mean(), and for '
                 "one of each group use group_summary. Parsing dates needs a format"
             )
-        if "to_physical()" in str(draft) and self._reads_categories(empty.schema):
+        if "physical()" in str(draft) and self._has_categories(schema):
             raise BadRequest("each task numbers categories in its own way; cast to a pl.Enum first")
         return outputs
 
-    def _reads_categories(self, schema: pl.Schema) -> bool:
-        return any(schema[name] == pl.Categorical for name in self.reads() or schema)
+    def _has_categories(self, schema: pl.Schema) -> bool:
+        dtypes = [schema[name] for name in self.reads() or schema]
+        return pl.Categorical in dtypes or "cast(Categorical)" in str(self.draft())
 
 
 def of_expression(expression: pl.Expr) -> Formula:

@@ -6,13 +6,20 @@ own. A *barrier* needs all of its input, so it ends a job, and its result can st
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any, TypeVar
 
 import polars as pl
 
 from dfswire.errors import BadRequest
+from mrclient.tables.mapreduce import speculating
 from mrclient.tables.reading.datastore import Datastore
 from mrclient.tables.reading.options import require_columns
+from mrclient.tables.reading.source import Source
+from mrclient.tables.reading.text.source import TextSource
 from mrclient.tables.tall.work.sinks import Sink
+
+Answer = TypeVar("Answer")
 
 Columns = frozenset[str] | None
 """None is every column, also one that only a late row of the data reveals."""
@@ -35,23 +42,44 @@ class Node(ABC):
             dict.fromkeys(store for node in self.inputs for store in node.stores)
         )
         self._empty: pl.DataFrame | None = None
-        self._sources_seen: list[object] = []
+        self._sources_seen: list[Source] = []
 
     def empty(self) -> pl.DataFrame:
         """The table with no rows, typed as well as is known. Making it finds most mistakes."""
-        sources: list[object] = [store.source for store in self.stores]
-        if self._empty is None or sources != self._sources_seen:
-            try:
-                self._empty, self._sources_seen = self._make_empty(), sources
-            except pl.exceptions.PolarsError as error:
-                raise refusal(error) from None
+        if self._empty is None or self._sources() != self._sources_seen:
+            self._empty = self.type_checked(self._make_empty)
+            self._sources_seen = self._sources()
         return self._empty
+
+    def type_checked(self, check: Callable[[], Answer]) -> Answer:
+        """Try something on the empty table. If it fails, the mistake is the user's.
+
+        Unless a column has no value in the data's head: only the rest can tell its type.
+        """
+        try:
+            return verified(filter(_has_blank_column, self.stores), check)
+        except pl.exceptions.PolarsError as error:
+            raise refusal(error) from None
 
     def require(self, names: Iterable[str]) -> None:
         require_columns(names, self.empty().columns, None)
 
+    def _sources(self) -> list[Source]:
+        return [store.source for store in self.stores]
+
     @abstractmethod
     def _make_empty(self) -> pl.DataFrame: ...
+
+
+def verified(stores: Iterable[Datastore], work: Callable[[], Answer], **options: Any) -> Answer:
+    """Do the work, and do it afresh if a survey shows that it had a datastore's types wrong."""
+    for store in stores:
+        work = partial(speculating, store, work, **options)
+    return work()
+
+
+def _has_blank_column(store: Datastore) -> bool:
+    return isinstance(store.source, TextSource) and not all(store.source.evidence.values())
 
 
 def refusal(error: pl.exceptions.PolarsError) -> BadRequest:

@@ -1,6 +1,5 @@
 """One pass over a table. Each batch goes down every branch: through its steps, into its sink."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from operator import itemgetter
@@ -91,7 +90,8 @@ def run_pass(
 ) -> Sequence[Stored | list[pl.DataFrame]]:
     """Each branch's result: its blocks, unless they are too large to keep in memory."""
     if isinstance(table, pl.DataFrame):
-        return [_run_here(table, branch) for branch in branches]
+        # Rows that are in memory already are not worth a job, nor a division into ranges.
+        return [_reduce_here(each, (value for _, value in each.map(table))) for each in branches]
     tasks = _Tasks(branches, table.branch if isinstance(table, Stored) else None)
     result = mapreduce(
         table.result if isinstance(table, Stored) else table,
@@ -109,19 +109,15 @@ def run_pass(
         if sizes_bytes[number] <= SMALL_BYTES:
             small[number].append(block)
     return [
-        blocks if sizes_bytes[number] <= SMALL_BYTES else Stored(result, number)
-        for number, blocks in enumerate(small)
+        # No reducer hears of a branch without rows, yet it may have something to say.
+        Stored(result, number) if size > SMALL_BYTES else small[number] or _reduce_here(branch, [])
+        for number, (branch, size) in enumerate(zip(branches, sizes_bytes, strict=True))
     ]
 
 
-def _run_here(rows: pl.DataFrame, branch: Branch) -> list[pl.DataFrame]:
-    """Rows that are in memory already are not worth a job."""
-    by_range = defaultdict(list)
-    for number, value in branch.map(rows):
-        by_range[number].append(value)
+def _reduce_here(branch: Branch, values: Iterable[Any]) -> list[pl.DataFrame]:
     with TemporaryDirectory(prefix="minidfs-") as scratch:
-        ranges = (branch.sink.reduce(by_range[n], Path(scratch)) for n in sorted(by_range))
-        return [block for blocks in ranges for block in blocks]
+        return list(branch.sink.reduce(values, Path(scratch)))
 
 
 def peek(

@@ -9,18 +9,16 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack, suppress
-from functools import partial
 from graphlib import TopologicalSorter
-from typing import TypeVar
 
 import polars as pl
 
 from dfswire.errors import DfsError
 from mrclient.launch.inputs import Dfs
-from mrclient.tables.mapreduce import speculating
 from mrclient.tables.reading.datastore import Datastore, datastore
-from mrclient.tables.tall.plan.barriers import Rows
+from mrclient.tables.tall.plan.barriers import Histogram, Rows
 from mrclient.tables.tall.plan.nodes import (
+    Answer,
     Barrier,
     Columns,
     Derived,
@@ -31,13 +29,12 @@ from mrclient.tables.tall.plan.nodes import (
     Step,
     steps_to,
     union,
+    verified,
 )
 from mrclient.tables.tall.plan.steps import SMALL_BYTES, check_small
 from mrclient.tables.tall.running import passes
 from mrclient.tables.tall.running.passes import Branch, JobOptions, Parts, Stored, Table
 from mrclient.tables.tall.work.blocks import joined
-
-Answer = TypeVar("Answer")
 
 
 def compute(targets: Sequence[Barrier], options: JobOptions) -> dict[Node, pl.DataFrame]:
@@ -58,17 +55,12 @@ def write(table: Node, folder: str, format: str, options: JobOptions) -> str:
 def _carry_out(
     targets: Sequence[Node], work: "Callable[[_Rounds], Answer]", options: JobOptions
 ) -> Answer:
-    """If the data proves a datastore's types wrong, the passes are planned and run afresh."""
-
     def attempt() -> Answer:
         with ExitStack() as cleanup:
             return work(_Rounds(targets, options, cleanup))
 
-    run: Callable[[], Answer] = attempt
-    maps, progress = options.get("maps"), options.get("progress")
-    for store in dict.fromkeys(store for target in targets for store in target.stores):
-        run = partial(speculating, store, run, maps=maps, progress=progress)
-    return run()
+    stores = dict.fromkeys(store for target in targets for store in target.stores)
+    return verified(stores, attempt, maps=options.get("maps"), progress=options.get("progress"))
 
 
 class _Rounds:
@@ -103,7 +95,10 @@ class _Rounds:
     def write(self, node: Node, names: list[str], folder: str, format: str) -> str:
         """The rows go from tasks to files: the reducers of a last barrier do the writing."""
         start, steps = steps_to(node)
-        self.finish([*start.inputs, *(side for step in steps for side in step.sides)])
+        before = (
+            [start] if isinstance(start, Histogram) else start.inputs
+        )  # It has rows even for none.
+        self.finish([*before, *(side for step in steps for side in step.sides)])
         columns, operations = self._operations(steps, None)
         if start in self._tables:
             table, branch = self._tables[start], None
