@@ -117,3 +117,12 @@ def test_headers_that_only_seem_odd(store):
 def test_quotes_may_mean_nothing(store):
     table = store('a\tb\n"Big" Joe\t"\n', "t.tsv", quotes=False)
     assert table.read_all().rows() == [('"Big" Joe', '"')]
+
+
+def test_control_characters_do_not_upset_the_search_for_the_delimiter(store):
+    assert store("a;b\nx\0;1,5\ny\rz;2,5\n").read_all().rows() == [("x\0", 1.5), ("y\rz", 2.5)]
+
+
+def test_a_units_row_may_have_dashes(store):
+    with pytest.raises(TableError, match="units_rows=1"):
+        store("town,people,area\n-,-,km2\nUlm,128928,118.7\n")

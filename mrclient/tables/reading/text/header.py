@@ -78,6 +78,7 @@ def _sniff(sample: bytes) -> str | None:
         return next(iter(present), None)  # There is nothing to choose between.
     import clevercsv  # Late, since it is slow to import and tasks never need it.
 
+    text = re.sub("[\0\r]", "", text)  # It refuses these, and they say nothing of the delimiter.
     dialect = clevercsv.Detector().detect(text, delimiters=present)
     return dialect.delimiter if dialect and dialect.delimiter in present else None
 
@@ -151,7 +152,7 @@ def _refuse_units(body: list[Row]) -> None:
     if not labels or any(map(_are_values, above_values)):
         return
     is_sparse = first.filled == len(above_values) < len(first.cells)
-    if len(labels) > 1 or labels[0][0] in "([" or is_sparse:
+    if len(above_values) > 1 or labels[0][0] in "([" or is_sparse:
         why = (
             f"{labels[0]!r} stands above numbers or dates; pass units_rows=1 to skip this row, "
             "units_rows=0 if it is data, or skip_rows= if it is the real header"
