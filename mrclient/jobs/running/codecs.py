@@ -1,13 +1,13 @@
 """Between a job's pairs and the shuffle's records, a batch at a time.
 
-`Codec` works with any protocol. `JSONCodec` gives the same results for the default one, faster.
+`Codec` works with any protocol. Its subclasses give the same results for ours, faster.
 
-Both encode a pair the moment it is yielded, since the job may change the object afterwards, and
+All encode a pair the moment it is yielded, since the job may change the object afterwards, and
 so that a pair that cannot be encoded is blamed on the line or key that gave rise to it.
 """
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, groupby, repeat
 from operator import itemgetter
 from typing import Any
@@ -15,12 +15,21 @@ from typing import Any
 from mrclient.engine.attempt import Attempt
 from mrclient.engine.lines import LineBlock
 from mrclient.engine.shuffle.records import BATCH_BYTES, RECORD_OVERHEAD_BYTES, Batch
-from mrclient.jobs.protocol import JSONProtocol, KeyAndValue, LineProtocol, TextValueProtocol
+from mrclient.jobs.protocol import (
+    BytesProtocol,
+    JSONProtocol,
+    KeyAndValue,
+    LineProtocol,
+    TextProtocol,
+    TextValueProtocol,
+)
 from mrclient.jobs.running.json_text import SHORTCUTS, dumps, load_all
 from mrclient.jobs.step import Pair
 
 Group = tuple[bytes, Any, Iterator[Any]]
 """A key as it is encoded, the key itself, and its values."""
+
+_Loader = Callable[[Iterable[bytes]], Iterable[Any]]
 
 _first, _second = itemgetter(0), itemgetter(1)
 
@@ -114,21 +123,74 @@ class JSONCodec(Codec):
             yield batch
 
     def groups(self, batches: Iterable[Batch]) -> Iterator[Group]:
-        """Group by the keys' text, so that 1, 1.0 and true stay apart, and decode each key once."""
-        upcoming_keys: deque[Any] = deque()
+        """By the keys' text, so that 1, 1.0 and true stay apart."""
+        return _groups_by_bytes(batches, load_all, load_all)
 
-        def decoded_batches() -> Iterator[Iterable[tuple[bytes, Any]]]:
-            last_key = None
-            for batch in batches:
-                keys = list(map(_first, batch))
-                upcoming_keys.extend(load_all([key for key, _ in groupby(keys) if key != last_key]))
-                last_key = keys[-1]
-                yield zip(keys, load_all(map(_second, batch)), strict=True)
 
-        for encoded_key, group in groupby(chain.from_iterable(decoded_batches()), _first):
-            yield encoded_key, upcoming_keys.popleft(), map(_second, group)
+class BytesCodec(Codec):
+    def groups(self, batches: Iterable[Batch]) -> Iterator[Group]:
+        return _groups_by_bytes(
+            batches, list, lambda values: [v[1:] if v else None for v in values]
+        )
+
+
+class TextCodec(Codec):
+    """What it groups is what it wrote, and so is UTF-8."""
+
+    def encode(self, pairs: Iterable[Pair]) -> Iterator[Batch]:
+        write = self._protocol.write
+        batch: Batch = []
+        room = BATCH_BYTES
+        for key, value in pairs:
+            is_plain = type(key) is str and "\t" not in key
+            if is_plain and value is None:
+                encoded_key, encoded_value = key.encode(), b""
+            elif is_plain and type(value) is str:
+                encoded_key, encoded_value = key.encode(), f"\t{value}".encode()
+            else:
+                encoded_key, tab, rest = write(key, value).partition(b"\t")
+                encoded_value = tab + rest
+            batch.append((encoded_key, encoded_value))
+            room -= len(encoded_key) + len(encoded_value) + RECORD_OVERHEAD_BYTES
+            if room <= 0:
+                yield batch
+                batch, room = [], BATCH_BYTES
+        if batch:
+            yield batch
+
+    def groups(self, batches: Iterable[Batch]) -> Iterator[Group]:
+        return _groups_by_bytes(
+            batches,
+            lambda keys: map(bytes.decode, keys),
+            lambda values: [v[1:].decode() if v else None for v in values],
+        )
+
+
+def _groups_by_bytes(
+    batches: Iterable[Batch], load_keys: _Loader, load_values: _Loader
+) -> Iterator[Group]:
+    """Where equal keys have equal bytes, each key is decoded once, and values a batch at a time."""
+    upcoming_keys: deque[Any] = deque()
+
+    def decoded_batches() -> Iterator[Iterable[tuple[bytes, Any]]]:
+        last_key = None
+        for batch in batches:
+            keys = list(map(_first, batch))
+            upcoming_keys.extend(load_keys([key for key, _ in groupby(keys) if key != last_key]))
+            last_key = keys[-1]
+            yield zip(keys, load_values(map(_second, batch)), strict=True)
+
+    for encoded_key, group in groupby(chain.from_iterable(decoded_batches()), _first):
+        yield encoded_key, upcoming_keys.popleft(), map(_second, group)
+
+
+_CODECS: dict[type, type[Codec]] = {
+    JSONProtocol: JSONCodec,
+    TextProtocol: TextCodec,
+    BytesProtocol: BytesCodec,
+}
 
 
 def codec_for(protocol: LineProtocol) -> Codec:
-    """The best codec for data that the job itself writes."""
-    return JSONCodec(protocol) if type(protocol) is JSONProtocol else Codec(protocol)
+    """The best codec for data that the job itself writes. A subclass may write anything."""
+    return _CODECS.get(type(protocol), Codec)(protocol)
