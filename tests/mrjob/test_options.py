@@ -52,3 +52,16 @@ def test_the_rest_are_refused_by_name(arguments, name):
 
 def test_wrong_usage_of_a_command_exits_with_2(python):
     assert "does not support --py-files" in python(HOOKS, "--py-files", "a.zip", status=2).stderr
+
+
+def test_one_jobs_options_do_not_reach_the_next():
+    class Own(MRJob):
+        def configure_args(self):
+            self.add_passthru_arg("--reducers", default="many")
+            self.add_passthru_arg("-o", dest="order")
+            self.arg_parser.set_defaults(maps=7)
+
+    Own([]).options.jobconf.append(("a", "b"))
+    options = MRJob(["-o", "out"]).options
+    assert (options.reducers, options.maps, options.jobconf) == (None, None, [])
+    assert options.output_dir == "out"

@@ -1,5 +1,6 @@
 """The command-line options that every job has."""
 
+import copy
 from argparse import SUPPRESS, Action, ArgumentParser, ArgumentTypeError, Namespace
 from typing import Any, NoReturn
 
@@ -31,9 +32,16 @@ class JobParser(ArgumentParser):
 
     def __init__(self, prog: str | None = None) -> None:
         # A script written for mrjob may declare a `--reducers` of its own, which must win.
-        super().__init__(prog, "%(prog)s [options] [INPUT ...]", conflict_handler="resolve")
-        add_standard_options(self)
-        _add_mrjob_options(self)
+        usage = "%(prog)s [options] [INPUT ...]"
+        super().__init__(prog, usage, conflict_handler="resolve", add_help=False)
+        # Each small input file gets a job instance, and copying is quicker than declaring anew.
+        # `parents=` would share the actions, which a job's own options and defaults change.
+        for shared in _DECLARED._actions:
+            action = copy.copy(shared)
+            action.option_strings = list(shared.option_strings)
+            if isinstance(shared.default, list):
+                action.default = list(shared.default)
+            self._add_action(action)
 
     def error(self, message: str) -> NoReturn:
         raise WrongUsage(message, self)
@@ -143,6 +151,10 @@ def name_and_value(text: str) -> tuple[str, str]:
         raise ArgumentTypeError(f"{text!r} is not NAME=VALUE")
     return name, value
 
+
+_DECLARED = ArgumentParser()
+add_standard_options(_DECLARED)
+_add_mrjob_options(_DECLARED)
 
 STANDARD_OPTIONS: dict[str, Any] = vars(JobParser().parse_args([]))
 """Their names in `options`, and their defaults."""
