@@ -10,7 +10,7 @@ from argparse import ArgumentParser
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO, ClassVar, Self, TextIO
+from typing import TYPE_CHECKING, BinaryIO, ClassVar, NoReturn, Self, TextIO
 
 from dfswire.errors import JobError
 from mrclient.compat.extras import log_to_stream
@@ -78,8 +78,8 @@ class MRJob(JobArguments):
     def run(cls) -> None:
         """Run the job as the command line says."""
         if not importing_script.get():
-            job = cls._from_command_line(sys.argv[1:])
-            run_command(job.arg_parser.prog, job.execute)
+            name = cls._script.name if cls._script else cls.__name__
+            run_command(name, lambda: cls._from_command_line(sys.argv[1:]).execute())
 
     def execute(self) -> None:
         self.run_job()
@@ -130,6 +130,11 @@ class MRJob(JobArguments):
         """The job's steps. By default there is one, made of the methods with the usual names."""
         hooks = {name: getattr(self, name) for name in HOOK_NAMES if hasattr(self, name)}
         return [MRStep(**hooks)] if hooks else []
+
+    def mr(self, *hooks: object, **named_hooks: object) -> NoReturn:
+        raise JobError(
+            "minidfs does not support self.mr(), from mrjob 0.4: write MRStep(mapper=...)"
+        )
 
     def increment_counter(self, group: object, counter: object, amount: int = 1) -> None:
         """Add to a counter. The job's total counts each task once, however often it was tried."""
@@ -200,9 +205,12 @@ class MRJob(JobArguments):
     @classmethod
     def _from_command_line(cls, args: Sequence[str]) -> Self:
         try:
-            return cls(list(args))
+            job = cls(list(args))
         except WrongUsage as error:
             ArgumentParser.error(error.parser, str(error))
+        if not hasattr(job, "arg_parser"):
+            raise JobError(f"{cls.__name__}.__init__ must call super().__init__(*args, **kwargs)")
+        return job
 
     def _write_to_stderr(self, line: str) -> None:
         if self._stderr is None:

@@ -11,6 +11,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from typing import Any, Protocol
 
+from dfswire.errors import JobError
 from mrclient.engine.lines import decode_text
 from mrclient.jobs.step import Pair
 
@@ -146,9 +147,7 @@ class TextProtocol:
         return key, value if tab else None
 
     def write(self, key: str | None, value: str | None) -> bytes:
-        if key is not None and value is not None:
-            return "\t".join((key, value)).encode()
-        return "".join(part for part in (key, value) if part is not None).encode()
+        return b"\t".join([_encoded(part) for part in (key, value) if part is not None])
 
 
 class TextValueProtocol:
@@ -158,7 +157,16 @@ class TextValueProtocol:
         return None, decode_text(line)
 
     def write(self, key: Any, value: str) -> bytes:
-        return value.encode()
+        return _encoded(value)
+
+
+def _encoded(text: object) -> bytes:
+    if not isinstance(text, str):
+        raise JobError(
+            f"the Raw and Text protocols write only str, not {type(text).__name__}: "
+            "yield str(...), or use a JSON protocol"
+        )
+    return text.encode()
 
 
 RawProtocol = TextProtocol

@@ -41,6 +41,10 @@ def plan_steps(job: MRJob) -> list[tuple[Step, dict[str, str]]]:
     for name in _UNSUPPORTED_ATTRIBUTES:
         if getattr(job, name, None):
             raise JobError(f"minidfs does not support {name}, which {type(job).__name__} defines")
+    for name in ("INPUT_PROTOCOL", "INTERNAL_PROTOCOL", "OUTPUT_PROTOCOL"):
+        is_used = getattr(type(job), name.lower()) is getattr(MRJob, name.lower())
+        if is_used and not callable(getattr(job, name)):
+            raise JobError(f"{name} must be a protocol's class, with no quotes and no () after it")
     steps = job.steps()
     if not steps:
         raise JobError(f"{type(job).__name__} has no mapper, combiner, reducer or steps()")
