@@ -10,6 +10,7 @@ from dfswire.messages.admin import (
     GetReport,
     LeaveSafeMode,
     NodeReport,
+    ReserveNode,
 )
 from dfswire.messages.chunks import chunk_name
 from dfswire.messages.nodes import ReplicaStored
@@ -54,7 +55,11 @@ class Admin:
             damaged_replicas=self._locations.count_damaged(),
             open_writes=len(self._write_leases),
             pending_orders=len(self._orders),
+            exposed_chunks=len(self._monitor.exposed),
         )
+
+    def reserve_node(self, request: ReserveNode) -> str:
+        return self._members.reserve(request.rack)
 
     def enter_safe_mode(self, request: EnterSafeMode) -> None:
         self._safe_mode.set_manual(True)

@@ -49,6 +49,7 @@ from namenode.safemode import SafeModeSwitch
 ALLOWED_IN_SAFE_MODE = (
     admin.EnterSafeMode,
     admin.LeaveSafeMode,
+    admin.ReserveNode,
     jobs.ClaimScheduler,
     jobs.EndJob,
 )
@@ -189,6 +190,7 @@ class NameNodeCore:
             jobs.GetJobRecord: self._jobs.get_record,
             jobs.ListJobs: self._jobs.list_jobs,
             admin.GetReport: self._admin.report,
+            admin.ReserveNode: self._admin.reserve_node,
             admin.EnterSafeMode: self._admin.enter_safe_mode,
             admin.LeaveSafeMode: self._admin.leave_safe_mode,
             admin.SetRetiring: self._retirement.set_retiring,

@@ -38,7 +38,7 @@ class Attempts:
         speculative, now_s = bool(task.running), self._timer.now_s()
         attempt = Attempt(
             f"{spec.job}-{name}", task, worker.peer, farthest, speculative, reason,
-            self._clock.wall_s(), now_s,
+            self._clock.wall_s(), now_s, step.shuffle_bytes_by_rack(task),
         )  # fmt: skip
         task.attempts.append(attempt)
         step.running[attempt.name] = worker.attempts[attempt.name] = attempt
@@ -47,7 +47,13 @@ class Attempts:
             step.last_local_start_s = now_s
         is_last_step = step.number == len(spec.steps) - 1
         worker.unconfirmed[attempt.name] = Launch(
-            attempt.name, step.describe(task), spec.interpreter, task.limits, is_last_step, sources
+            attempt.name,
+            step.describe(task),
+            spec.interpreter,
+            spec.python,
+            task.limits,
+            is_last_step,
+            sources,
         )
         self.to_nudge[worker.name] = None
         self._events.emit(AttemptAssigned(spec.job, attempt.name, worker.name, farthest, reason))

@@ -10,7 +10,7 @@ from dfswire.cluster.settings import Settings
 from dfswire.events import JobChanged, NodeChanged, StepCommitted
 from dfswire.messages.jobs import EndJob, JobProgress, JobState, PublishStep
 from dfswire.messages.tasks import TaskFailure, TaskResult
-from dfswire.messages.workers import AttemptStatus, StepId, WorkerBeat, WorkerOrders
+from dfswire.messages.workers import AttemptStatus, SlotReport, StepId, WorkerBeat, WorkerOrders
 from dfswire.topology import Peer
 from scheduler.attempts import Attempts
 from scheduler.events import RecentEvents
@@ -64,6 +64,8 @@ class SchedulerCore:
 
     def beat(self, beat: WorkerBeat) -> tuple[WorkerOrders, list[Instruction]]:
         worker = self._workers.setdefault(beat.node.name, WorkerState(beat.node))
+        is_news = worker.boot != beat.boot or worker.liveness != "live"
+        is_news |= worker.slots != beat.slots or any(status.outcome for status in beat.attempts)
         if worker.boot != beat.boot:
             self._lose(worker, f"{worker.name} restarted")
             worker.boot, worker.last_sequence = beat.boot, -1
@@ -75,7 +77,8 @@ class SchedulerCore:
             if attempt := worker.attempts.get(status.attempt):
                 worker.unconfirmed.pop(attempt.name, None)
                 self._take_status(attempt, status)
-        instructions = self._dispatch(answering=worker.name)
+        # Most beats change nothing, and assigning walks over every node.
+        instructions = self._dispatch(answering=worker.name) if is_news else []
         unwanted = (s.attempt for s in beat.attempts if s.attempt not in worker.attempts)
         over = (step for step in beat.steps if self._is_over(step))
         orders = WorkerOrders(tuple(worker.unconfirmed.values()), tuple(unwanted), tuple(over))
@@ -101,6 +104,9 @@ class SchedulerCore:
     def progress(self, job: Job) -> JobProgress:
         anyone = any(worker.liveness == "live" for worker in self._workers.values())
         return job.progress(waiting_for="" if anyone else "a chunkserver to come alive")
+
+    def slots(self) -> dict[str, SlotReport]:
+        return {w.name: w.report() for w in self._workers.values() if w.boot is not None}
 
     # A job's life
 

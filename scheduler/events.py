@@ -22,5 +22,5 @@ class RecentEvents:
 
     def page_after(self, number: int | None) -> list[LoggedEvent]:
         wanted = PAGE_ITEMS if number is None else max(0, self._last_number - number)
-        start = max(0, len(self._entries) - wanted)
-        return list(islice(self._entries, start, start + PAGE_ITEMS))
+        newest_first = list(islice(reversed(self._entries), wanted))
+        return newest_first[::-1][:PAGE_ITEMS]

@@ -6,7 +6,7 @@ from operator import attrgetter
 
 from dfswire.messages.chunks import LocatedChunk, chunk_name
 from dfswire.messages.jobs import JobSpec
-from dfswire.messages.tasks import InputFile, Piece
+from dfswire.messages.tasks import InputFile, Piece, Step
 from mrclient.engine.ranges.sample import splits_of
 from mrclient.engine.ranges.schedule import own_number
 from mrclient.files.filesystem import FileSystem
@@ -16,7 +16,12 @@ from scheduler.instructions import LocatedSplit
 def plan_step(fs: FileSystem, spec: JobSpec, number: int) -> list[LocatedSplit]:
     step = spec.steps[number]
     files = spec.inputs if step.reads_step is None else _parts_of(fs, spec, step.reads_step)
-    chunks = {file.path: fs.chunks(file.path) for file in files}
+    return locate_splits(step, files, {file.path: fs.chunks(file.path) for file in files})
+
+
+def locate_splits(
+    step: Step, files: tuple[InputFile, ...], chunks: dict[str, list[LocatedChunk]]
+) -> list[LocatedSplit]:
     sizes = [(file, [chunk.size for chunk in chunks[file.path]]) for file in files]
     return [locate_split(pieces, chunks) for pieces in splits_of(step, sizes)]
 

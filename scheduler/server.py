@@ -28,7 +28,7 @@ from dfswire.messages.jobs import (
     SubmitJob,
     WatchJob,
 )
-from dfswire.messages.workers import Nudge, WorkerBeat
+from dfswire.messages.workers import GetSlots, Nudge, WorkerBeat
 from dfswire.rpc.client import Caller
 from dfswire.rpc.network import Network
 from dfswire.rpc.server import listening, make_app, run_until_stopped
@@ -47,18 +47,21 @@ from scheduler.instructions import (
     StepPublished,
 )
 from scheduler.planning import plan_step
+from scheduler.policy import TaskPolicy
 
 log = logging.getLogger(__name__)
 
-REQUESTS = (SubmitJob, WatchJob, GetJobReport, KillJob, WorkerBeat, ReadEvents)
+REQUESTS = (SubmitJob, WatchJob, GetJobReport, KillJob, WorkerBeat, ReadEvents, GetSlots)
 
 
-async def serve(home: ClusterHome, clock: Clock, network: Network) -> None:
+async def serve(
+    home: ClusterHome, clock: Clock, network: Network, policy: TaskPolicy | None = None
+) -> None:
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(64))
     with sole_use_of(home.folder_of(SCHEDULER)):
         shell = _Shell(Caller(home, SCHEDULER, network), clock)
         async with listening(make_app(home, SCHEDULER, REQUESTS, shell.answer), home, SCHEDULER):
-            await run_until_stopped(shell.run())
+            await run_until_stopped(shell.run(policy))
 
 
 class _Shell:
@@ -72,12 +75,12 @@ class _Shell:
         self._background = asyncio.TaskGroup()
         self._job_ended = asyncio.Condition()
 
-    async def run(self) -> None:
+    async def run(self, policy: TaskPolicy | None) -> None:
         """Take over from any earlier scheduler, resume its jobs, and keep time."""
         grant = await self._ask_namenode(ClaimScheduler())
         records = [await self._ask_namenode(GetJobRecord(job)) for job in grant.unfinished_jobs]
         self._epoch = grant.epoch
-        self._core = SchedulerCore(grant.epoch, self._caller.home.settings, self._clock)
+        self._core = SchedulerCore(grant.epoch, self._caller.home.settings, self._clock, policy)
         async with self._background:
             for record in records:
                 self._tell_core(JobRecorded(record))
@@ -105,6 +108,8 @@ class _Shell:
                 self._tell_core(KillRequested(name))
             case ReadEvents(after):
                 return self._core.events.page_after(after)
+            case GetSlots():
+                return self._core.slots()
         return None
 
     async def _submit(self, spec: JobSpec) -> None:

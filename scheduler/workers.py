@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from dfswire.messages.admin import Liveness
-from dfswire.messages.workers import Launch
+from dfswire.messages.workers import Launch, SlotReport
 from dfswire.topology import Peer
 from scheduler.jobs.tasks import Attempt
 
@@ -32,3 +32,7 @@ class WorkerState:
     @property
     def free_slots(self) -> int:
         return max(0, self.slots - len(self.attempts))
+
+    def report(self) -> SlotReport:
+        tasks = (attempt.task for attempt in self.attempts.values())
+        return SlotReport(self.slots, tuple(f"{task.kind} {task.index}" for task in tasks))

@@ -1,6 +1,6 @@
 """Where replicas go. To try your own idea, write a class with one method: `PlacementPolicy`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from random import Random
 from typing import NamedTuple, Protocol
 
@@ -52,28 +52,26 @@ class RackAwarePlacement:
         writer: str | None,
         random: Random,
     ) -> Choice:
-        for suits, reason in self._preferences(holders, writer):
-            if suitable := [node for node in candidates if suits(node)]:
+        for suitable, reason in self._preferences(candidates, holders, writer):
+            if suitable:
                 return Choice(_lighter_of_two(suitable, random), reason)
         return Choice(_lighter_of_two(candidates, random), "it has room and no copy yet")
 
     def _preferences(
-        self, holders: Sequence[Candidate], writer: str | None
-    ) -> list[tuple[Callable[[Candidate], bool], str]]:
+        self, nodes: Sequence[Candidate], holders: Sequence[Candidate], writer: str | None
+    ) -> Iterator[tuple[list[Candidate], str]]:
         racks = {node.rack for node in holders}
         if not holders:
-            return [(lambda node: node.name == writer, "it is the writer's own node")]
-        if len(racks) == 1:
+            yield [node for node in nodes if node.name == writer], "it is the writer's own node"
+        elif len(racks) == 1:
             reason = f"it is outside {holders[0].rack}, so the chunk survives the loss of a rack"
-            return [(lambda node: node.rack not in racks, reason)]
-        if len(holders) == 2:
-            first, second = holders
+            yield [node for node in nodes if node.rack not in racks], reason
+        elif len(holders) == 2:
             reason = "it shares a rack with {}, so no more bytes need cross between racks"
-            return [
-                (lambda node: node.rack == second.rack, reason.format(second.name)),
-                (lambda node: node.rack == first.rack, reason.format(first.name)),
-            ]
-        return [(lambda node: node.rack not in racks, "its rack has no copy yet")]
+            for mate in reversed(holders):
+                yield [node for node in nodes if node.rack == mate.rack], reason.format(mate.name)
+        else:
+            yield [node for node in nodes if node.rack not in racks], "its rack has no copy yet"
 
 
 def _lighter_of_two(nodes: Sequence[Candidate], random: Random) -> Candidate:

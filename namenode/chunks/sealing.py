@@ -60,10 +60,12 @@ class Sealing:
         self._monitor.recheck([chunk.id])
         self._events.emit(ChunkSealed(chunk.id, chunk.size, nodes))
 
-    def _assign(self, chunk: Chunk, choices: list[Choice], path: str) -> Pipeline:
+    def _assign(self, chunk: Chunk, choices: list[Choice], path: str, writer: str) -> Pipeline:
         nodes = [self._members[choice.node.name] for choice in choices]
         self._catalog.save(chunk._replace(pipeline=" ".join(node.name for node in nodes)))
-        for node, choice in zip(nodes, choices, strict=True):
+        sources = [writer, *(node.name for node in nodes)]
+        for node, choice, source in zip(nodes, choices, sources, strict=False):
             node.incoming_bytes += chunk.size
-            self._events.emit(ReplicaPlaced(chunk.id, chunk.stamp, path, node.name, choice.reason))
+            placed = ReplicaPlaced(chunk.id, chunk.stamp, path, node.name, choice.reason, source)
+            self._events.emit(placed)
         return Pipeline(chunk.replica, tuple(node.peer for node in nodes))

@@ -89,7 +89,7 @@ class Heartbeats:
             if kind is ReplicaStored:
                 self._reports.accept(node.name, cast(list[ReplicaStored], list(items)))
             elif kind is ReportComplete:
-                session.reported = True
+                self._members.note_report_complete(session)
                 self._reports.note_losses(node.name)
             else:
                 for done in cast(list[OrderDone], list(items)):

@@ -3,6 +3,7 @@
 import sqlite3
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from dfswire.clock import AwakeTimer
 from dfswire.cluster.settings import Timers
@@ -10,7 +11,7 @@ from dfswire.errors import NotFound
 from dfswire.events import EventLog, NodeChanged
 from dfswire.messages.admin import Liveness, Service
 from dfswire.messages.nodes import DiskState
-from dfswire.topology import Peer
+from dfswire.topology import Peer, next_node_name
 
 
 @dataclass
@@ -72,6 +73,14 @@ class Node:
         return ""
 
 
+class Roll(NamedTuple):
+    """What a walk over all nodes finds. It is asked for at every chunk, and seldom changes."""
+
+    writable: list[Node]
+    """Those that can take any replica for which they have room."""
+    hearing_reports: bool
+
+
 @dataclass
 class Membership:
     _db: sqlite3.Connection
@@ -85,6 +94,7 @@ class Membership:
             name: Node(name, rack, service, "dead" if dead else "stale")
             for name, rack, service, dead in self._db.execute("SELECT * FROM nodes ORDER BY name")
         }
+        self._roll: Roll | None = None
 
     def __iter__(self) -> Iterator[Node]:
         return iter(self._nodes.values())
@@ -97,6 +107,22 @@ class Membership:
     def get(self, name: str) -> Node | None:
         return self._nodes.get(name)
 
+    def roll(self) -> Roll:
+        """The same object, until some node's condition changes."""
+        if self._roll is None:
+            self._roll = Roll(
+                [node for node in self if node.can_take(0)],
+                any(node.liveness == "live" and not node.has_reported for node in self),
+            )
+        return self._roll
+
+    def reserve(self, rack: str) -> str:
+        """Until it registers, the node counts as dead, so that no one waits for it."""
+        node = Node(next_node_name(rack, self._nodes), rack, "active", "dead")
+        self._nodes[node.name] = node
+        self._set_liveness(node, "dead", "it has joined, and has yet to start")
+        return node.name
+
     def admit(self, peer: Peer, folder: str, session: Session) -> Node:
         node = self._nodes.setdefault(peer.name, Node(peer.name, peer.rack, "active", "live"))
         node.rack, node.url, node.folder, node.session = peer.rack, peer.url, folder, session
@@ -104,8 +130,12 @@ class Membership:
         self._set_liveness(node, "live", "it registered")
         return node
 
+    def note_report_complete(self, session: Session) -> None:
+        session.reported, self._roll = True, None
+
     def heard_from(self, node: Node, disk: DiskState) -> None:
         if disk.fault != node.disk.fault:
+            self._roll = None
             state = "failing" if disk.fault else "live"
             self._events.emit(NodeChanged(node.name, state, disk.fault or "its disk works again"))
         node.heard_s, node.disk, node.incoming_bytes = self._timer.now_s(), disk, 0
@@ -129,12 +159,12 @@ class Membership:
         return died
 
     def set_service(self, node: Node, service: Service, reason: str) -> None:
-        node.service = service
+        node.service, self._roll = service, None
         self._save(node)
         self._events.emit(NodeChanged(node.name, service, reason))
 
     def _set_liveness(self, node: Node, liveness: Liveness, reason: str) -> None:
-        node.liveness = liveness
+        node.liveness, self._roll = liveness, None
         self._save(node)
         self._events.emit(NodeChanged(node.name, liveness, reason))
 

@@ -1,7 +1,7 @@
 """Making more replicas: the chunks with the fewest copies first, and never too many at once."""
 
 from collections import OrderedDict, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from random import Random
 
@@ -50,19 +50,20 @@ class Copier:
         nodes = [self._members[n] for n in self._orders.nodes_told_to(CopyChunk, chunk.replica)]
         return [node for node in nodes if node.can_take(chunk.size)]
 
-    def candidates(self, chunk: Chunk) -> list[Node]:
+    def candidates(self, chunk: Chunk) -> Iterable[Node]:
         """The nodes that could take a copy. One whose replica is damaged can: it is replaced."""
         taken = {node.name for node in self._replicas.census(chunk).good}
         taken.update(pending.node for pending in self._orders.about(chunk.id))
-        return [n for n in self._members if n.name not in taken and n.can_take(chunk.size)]
+        writable, size = self._members.roll().writable, chunk.size
+        return (n for n in writable if n.disk.free_bytes >= size and n.name not in taken)
 
-    def useful_targets(self, chunk: Chunk, holders: list[Node]) -> list[Node]:
+    def useful_targets(self, chunk: Chunk, holders: list[Node]) -> Iterable[Node]:
         """The candidates that would give the chunk what it lacks: a copy, or a second rack."""
         if len(holders) < chunk.replication:
             return self.candidates(chunk)
         if chunk.replication == 1 or spans_racks(holders):
             return []
-        return [node for node in self.candidates(chunk) if node.rack != holders[0].rack]
+        return (node for node in self.candidates(chunk) if node.rack != holders[0].rack)
 
     def has_capacity(self, node: Node) -> bool:
         chunks, size = self._orders.copy_backlog(node.name)
@@ -81,14 +82,16 @@ class Copier:
             rejudge(chunk_id)
 
     def order_copy(self, chunk: Chunk, target: Node, reason: str) -> None:
-        self._orders.add(target.name, CopyChunk(self._replicas.locate(chunk, 0, target.name)))
+        located = self._replicas.locate(chunk, 0, target.name)
+        self._orders.add(target.name, CopyChunk(located))
         target.incoming_bytes += chunk.size
-        self._events.emit(CopyOrdered(chunk.id, target.name, reason))
+        source = located.holders[0].node.name if located.holders else ""
+        self._events.emit(CopyOrdered(chunk.id, target.name, reason, source))
 
     def _try_one_copy(self, chunk: Chunk) -> bool:
         counted = self._replicas.census(chunk).counted
         holders = counted + self.receivers(chunk)
-        candidates = self.useful_targets(chunk, holders)
+        candidates = list(self.useful_targets(chunk, holders))
         if not candidates:
             return False
         choice = self._policy.choose(candidates, holders, None, self._random)

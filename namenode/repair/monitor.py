@@ -14,7 +14,7 @@ from dfswire.limits import PAGE_ITEMS
 from dfswire.messages.nodes import DeleteReplica, Order
 from namenode.chunks.catalog import Catalog, Chunk
 from namenode.chunks.replicas import Replicas
-from namenode.nodes.membership import Membership, Node
+from namenode.nodes.membership import Membership, Node, Roll
 from namenode.nodes.orders import OrderBook
 from namenode.repair.copier import Copier
 from namenode.repair.trimmer import Trimmer, spans_racks
@@ -41,7 +41,7 @@ class Monitor:
         self._trims_waiting: set[int] = set()
         self._stuck: set[int] = set()
         """Chunks that may need something different as soon as any node's condition changes."""
-        self._conditions: list[tuple[object, ...]] = []
+        self._roll: Roll | None = None
         self._room_wanted_bytes: dict[Node, int] = {}
         """The smallest stuck chunk for which each node had no room."""
         self._failed_copies: Counter[int] = Counter()
@@ -81,7 +81,7 @@ class Monitor:
 
     def work(self) -> bool:
         """Do a bounded amount. Returns whether there is more to do at once."""
-        if any(node.liveness == "live" and not node.has_reported for node in self._members):
+        if self._members.roll().hearing_reports:
             return False  # Half a report makes chunks look worse than they are.
         self._watch_nodes()
         while self._retries and self._retries[0][0] <= self._timer.now_s():
@@ -100,12 +100,10 @@ class Monitor:
         return self.has_backlog
 
     def _watch_nodes(self) -> None:
-        conditions: list[tuple[object, ...]] = [
-            (n.liveness, n.service, n.has_reported, n.rack, n.disk.fault) for n in self._members
-        ]
+        roll = self._members.roll()
         has_room = any(n.disk.free_bytes >= size for n, size in self._room_wanted_bytes.items())
-        if has_room or conditions != self._conditions:
-            self._conditions, self._room_wanted_bytes = conditions, {}
+        if has_room or roll is not self._roll:
+            self._roll, self._room_wanted_bytes = roll, {}
             self.recheck(self._stuck)
 
     def _judge_afresh(self, chunk_id: int) -> None:
@@ -135,7 +133,7 @@ class Monitor:
         planned = counted + self._copier.receivers(chunk)
         # Damaged replicas are sources too: between them, they may have every block.
         has_source = census.good or census.damaged
-        if has_source and self._copier.useful_targets(chunk, planned):
+        if has_source and any(self._copier.useful_targets(chunk, planned)):
             self._copier.enqueue(chunk.id, len(planned))
         elif self._orders.about(chunk.id):
             pass  # It is judged again when they are done.

@@ -69,6 +69,13 @@ class StepRun:
     def map_output_nodes(self) -> tuple[Peer, ...]:
         return tuple(dict.fromkeys(source.node for source in _winners(self.maps)))
 
+    def shuffle_bytes_by_rack(self, task: TaskState) -> dict[str, int]:
+        sizes: dict[str, int] = {}
+        for source in _winners(self.maps) if task.kind == "reduce" else ():
+            rack = source.node.rack
+            sizes[rack] = sizes.get(rack, 0) + source.result.partitions[task.index].size
+        return sizes
+
     def output_attempts(self) -> list[str]:
         return [winner.name for winner in _winners(self.reduces or self.maps)]
 

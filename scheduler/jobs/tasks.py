@@ -60,6 +60,7 @@ class Attempt:
     started: float
     started_s: float
     """By the scheduler's own timer, where `started` is the time of day."""
+    shuffle_bytes_by_rack: dict[str, int]
     state: AttemptState = "running"
     fraction_done: float = 0
     ended: float | None = None
@@ -72,7 +73,7 @@ class Attempt:
         return AttemptReport(
             self.name, task.step, task.kind, task.index, self.node.name, self.state,
             self.locality, task.split.chunk, self.speculative, self.started, self.ended,
-            self.reason, self.why_here,
+            self.reason, self.why_here, self.shuffle_bytes_by_rack,
         )  # fmt: skip
 
 
