@@ -32,17 +32,19 @@ class PipelinePlanner:
         for forgiven in range(len(suspects) + 1):
             usable = [node for node in ready if node.name not in suspects[forgiven:]]
             if len(usable) >= nodes_needed and len({node.rack for node in usable}) >= racks_needed:
-                return self._choose(usable, replication, writer)
+                return choose_pipeline(self._policy, usable, replication, writer, self._random)
         raise TryAgain(_shortage(active, size, nodes_needed, racks_needed))
 
-    def _choose(self, usable: list[Node], replication: int, writer: str) -> list[Choice]:
-        candidates: list[Candidate] = list(usable)
-        chosen: list[Choice] = []
-        while candidates and len(chosen) < replication:
-            holders = [choice.node for choice in chosen]
-            chosen.append(self._policy.choose(candidates, holders, writer, self._random))
-            candidates.remove(chosen[-1].node)
-        return chosen
+
+def choose_pipeline(
+    policy: PlacementPolicy, usable: list[Node], replication: int, writer: str, random: Random
+) -> list[Choice]:
+    candidates: list[Candidate] = list(usable)
+    chosen: list[Choice] = []
+    while candidates and len(chosen) < replication:
+        chosen.append(policy.choose(candidates, [c.node for c in chosen], writer, random))
+        candidates.remove(chosen[-1].node)
+    return chosen
 
 
 def _shortage(active: list[Node], size: int, nodes_needed: int, racks_needed: int) -> str:

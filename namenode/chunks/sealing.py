@@ -30,7 +30,7 @@ class Sealing:
     def place_new(self, replication: int, request: PlaceChunk, path: str) -> Pipeline:
         choices = self._planner.plan(request.size, replication, request.writer, request.suspects)
         chunk = Chunk(self._ids.issue(), 1, request.size, request.digest, replication, None)
-        return self._assign(chunk, choices, path)
+        return self._assign(chunk, choices, path, request.writer)
 
     def place_again(self, chunk: Chunk, request: PlaceChunk, path: str) -> Pipeline:
         if chunk.sealed or (chunk.size, chunk.digest) != (request.size, request.digest):
@@ -40,7 +40,7 @@ class Sealing:
         )
         # Safe: the writer has abandoned the old stamp, which can now never be sealed.
         self._replicas.delete_everywhere(chunk, "it is left from a broken pipeline")
-        return self._assign(chunk._replace(stamp=chunk.stamp + 1), choices, path)
+        return self._assign(chunk._replace(stamp=chunk.stamp + 1), choices, path, request.writer)
 
     def seal(self, replica: ReplicaId, receipts: tuple[Receipt, ...]) -> None:
         chunk = self._catalog.get(replica.chunk)
