@@ -1,0 +1,1 @@
+"""What is done to a simulated cluster: its users' work, and the faults."""

@@ -1,0 +1,81 @@
+"""How a run went."""
+
+from collections import Counter
+from statistics import fmean
+from typing import NamedTuple
+
+from dfslab.sim.daemons.cluster import Cluster
+from dfslab.sim.scenario import REPLICATION, Scenario
+from dfslab.sim.world.trace import Entry, Fault
+from dfswire.events import CopyEnded
+from dfswire.messages import Message
+from dfswire.messages.jobs import JobReport
+
+
+class Breach(Message, frozen=True):
+    kind: str
+    text: str
+    time_s: float
+    story: list[str]
+
+
+class Figures(Message, frozen=True):
+    seed: int
+    nodes: int
+    racks: int
+    chunks: int
+    """At the start."""
+    virtual_s: float
+    steps: int
+    faults: dict[str, int]
+    message_faults: dict[str, int]
+    replicas_copied: int
+    cross_rack_bytes: int
+    jobs: dict[str, int]
+    """How many ended in each way."""
+    mean_job_s: float | None
+    node_local_share: float | None
+    """Of the map attempts that succeeded."""
+    rack_safe_share: float
+    """Of the files' chunks, those that were first placed on more than one rack."""
+    fullest_to_mean: float
+    """Of the bytes on each running node at the end."""
+
+
+class Outcome(NamedTuple):
+    figures: Figures
+    violation: Breach | None
+    trace: list[Entry]
+
+
+def figures_of(scenario: Scenario, cluster: Cluster, reports: list[JobReport]) -> Figures:
+    site, happened = cluster.site, [entry.what for entry in cluster.site.trace.entries]
+    faults = Counter[str](w.kind for w in happened if isinstance(w, Fault) and w.kind != "return")
+    times_s = [r.ended - r.started for r in reports if r.ended and r.state == "succeeded"]
+    maps = [a for r in reports for a in r.attempts if a.kind == "map" and a.state == "succeeded"]
+    used = [m.server.replicas.inventory.used_bytes for m in site.machines.values() if m.server]
+    return Figures(
+        scenario.seed,
+        *scenario.shape(),
+        chunks=scenario.chunks_at_start(),
+        virtual_s=site.timeline.now_s,
+        steps=site.timeline.steps,
+        faults=dict(faults),
+        message_faults=dict(site.network.mishaps),
+        replicas_copied=sum(isinstance(what, CopyEnded) and not what.error for what in happened),
+        cross_rack_bytes=site.network.cross_rack_bytes,
+        jobs=dict(Counter(report.state for report in reports)),
+        mean_job_s=fmean(times_s) if times_s else None,
+        node_local_share=fmean(attempt.locality == "node" for attempt in maps) if maps else None,
+        rack_safe_share=_rack_safe_share(cluster),
+        fullest_to_mean=max(used) / fmean(used) if any(used) else 1,
+    )
+
+
+def _rack_safe_share(cluster: Cluster) -> float:
+    ledger, machines = cluster.ledger, cluster.machines
+    return fmean(
+        len({machines[disk.node].rack for disk in ledger.ever_on[chunk.replica][:REPLICATION]}) > 1
+        for file in ledger.files.values()
+        for chunk in file.chunks
+    )

@@ -1,0 +1,68 @@
+"""What to simulate. A scenario decides everything about a run."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from random import Random
+from typing import Literal
+
+from dfswire.cluster.settings import FORMAT_VERSION, NodeSettings, Settings
+from dfswire.errors import BadRequest
+from dfswire.text import MIB
+from namenode.chunks.placement import PlacementPolicy
+from scheduler.policy import TaskPolicy
+
+Safeguard = Literal["rack-awareness", "fsync", "generation-stamps", "safe-mode", "atomic-commit"]
+FaultPlan = Literal["all", "rack-loss", "none"]
+
+CHUNK_BYTES = 64 * MIB
+REPLICATION = 3
+SMALL_SHAPES = ((6, 3), (6, 3), (6, 2), (8, 4), (9, 3), (4, 2), (3, 3), (5, 1))
+"""Nodes and racks. In a small cluster, faults are likeliest to meet on one chunk."""
+USUAL_RACK_NODES = 40
+MAX_CHUNKS_PER_NODE = 2000
+"""Few enough that the survivors of any loss have room for every copy."""
+
+
+@dataclass(frozen=True)
+class Scenario:
+    seed: int
+    nodes: int | None = None
+    racks: int | None = None
+    chunks: int | None = None
+    """How many the cluster holds at the start. By default, two for each node."""
+    faults: FaultPlan = "all"
+    workload: Literal["mixed", "small-jobs"] = "mixed"
+    without: Safeguard | None = None
+    placement: Callable[[], PlacementPolicy] | None = None
+    scheduling: Callable[[], TaskPolicy] | None = None
+
+    def random_for(self, purpose: str) -> Random:
+        return Random(f"{self.seed}: {purpose}")  # Unlike hash(), this is the same in any process.
+
+    def shape(self) -> tuple[int, int]:
+        """How many nodes, on how many racks."""
+        if self.nodes:
+            return self.nodes, self.racks or max(3, self.nodes // USUAL_RACK_NODES)
+        if self.racks:
+            return 3 * self.racks, self.racks
+        if self.faults == "rack-loss" or self.without == "rack-awareness":
+            return SMALL_SHAPES[0]
+        return self.random_for("shape").choice(SMALL_SHAPES)
+
+    def chunks_at_start(self) -> int:
+        return self.chunks or 2 * self.shape()[0]
+
+    def settings(self) -> Settings:
+        nodes, racks = self.shape()
+        if nodes < max(REPLICATION, racks):
+            raise BadRequest(f"simulate at least {REPLICATION} nodes, and one for each rack")
+        if self.chunks_at_start() > MAX_CHUNKS_PER_NODE * nodes:
+            raise BadRequest(f"{nodes} nodes hold at most {MAX_CHUNKS_PER_NODE * nodes:,} chunks")
+        if self.faults == "rack-loss" and racks < 2:
+            raise BadRequest("no cluster survives the loss of its only rack")
+        layout = tuple(
+            NodeSettings(f"r{rack + 1}n{number}", f"r{rack + 1}")
+            for rack in range(racks)
+            for number, _ in enumerate(range(rack, nodes, racks), start=1)
+        )
+        return Settings(FORMAT_VERSION, "simulated", CHUNK_BYTES, REPLICATION, layout)

@@ -1,0 +1,139 @@
+"""Messages that may be late, lost or doubled, and links that take time to carry a chunk."""
+
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
+from itertools import count
+from random import Random
+from typing import Any, cast
+
+from dfslab.sim.world.timeline import Promise, Timeline
+from dfswire.errors import DfsError, TryAgain, Unreachable
+from dfswire.messages import Reply, Request
+from dfswire.text import MIB
+
+LATENCY_S = 0.001
+LONGEST_DELAY_S = 4
+RETRY_PAUSE_S = 0.25
+NODE_BYTES_PER_S = 250 * MIB
+UPLINK_BYTES_PER_S_PER_NODE = 60 * MIB
+"""All that leaves a rack queues for one link, which is too thin for all its nodes at once."""
+
+Respond = Callable[[object], None]
+"""Takes the reply, or the `DfsError` that refuses the request."""
+Listener = Callable[[Request[Any], str, Respond], None]
+
+
+class Network:
+    def __init__(
+        self, timeline: Timeline, random: Random, racks: dict[str, str], stall_s: float
+    ) -> None:
+        self.listeners: dict[str, Listener] = {}
+        self.cut_off: set[str] = set()
+        self.trouble = 0.0
+        """The chance that anything goes wrong with a message, or with a hop of a pipeline."""
+        self.mishaps: Counter[str] = Counter()
+        self.cross_rack_bytes = 0
+        self._timeline = timeline
+        self._random = random
+        self._stall_s = stall_s
+        self._racks = racks
+        self._rack_sizes = Counter(racks.values())
+        self._uplink_free_s = dict.fromkeys(self._rack_sizes, 0.0)
+        self._request_ids = count()
+
+    async def call(
+        self, source: str, target: str, request: Request[Reply], request_id: str = ""
+    ) -> Reply:
+        """Ask once. `Unreachable` leaves it open whether the request took effect, or will."""
+        answer: Promise[object] = Promise()
+        respond = partial(self._send_reply, target, source, answer)
+        deliver = partial(self._deliver, target, request, request_id)
+        if not self.connects(source, target):
+            self._break(answer, target, self._stall_s)
+        elif mishap := self._mishap("delayed", "dropped", "repeated", "late"):
+            self._send_badly(mishap, deliver, respond, answer, target)
+        else:
+            self._timeline.after(self._latency_s(), partial(deliver, respond))
+        outcome = await answer
+        if isinstance(outcome, DfsError):
+            raise outcome
+        return cast(Reply, outcome)
+
+    async def ask(self, source: str, target: str, request: Request[Reply]) -> Reply:
+        """Keep asking through restarts and safe mode, under one request id."""
+        request_id = str(next(self._request_ids))
+        while True:
+            try:
+                return await self.call(source, target, request, request_id)
+            except TryAgain:
+                await self._timeline.sleep(RETRY_PAUSE_S * self._random.uniform(0.5, 1))
+
+    def connects(self, one: str, other: str) -> bool:
+        return one == other or not (one in self.cut_off or other in self.cut_off)
+
+    def breaks_a_stream(self) -> bool:
+        return bool(self._mishap("broken stream"))
+
+    def transfer_s(self, source: str, target: str, size: int) -> float:
+        """Books the bytes' passage, and returns how long it will take."""
+        if source == target:
+            return 0
+        rack = self._racks.get(source)
+        if rack is None or self._racks.get(target) in (rack, None):
+            return size / NODE_BYTES_PER_S
+        now_s, bytes_per_s = self._timeline.now_s, UPLINK_BYTES_PER_S_PER_NODE
+        start_s = max(now_s, self._uplink_free_s[rack])
+        self._uplink_free_s[rack] = start_s + size / (bytes_per_s * self._rack_sizes[rack])
+        self.cross_rack_bytes += size
+        return max(self._uplink_free_s[rack] - now_s, size / NODE_BYTES_PER_S)
+
+    def _send_badly(
+        self,
+        mishap: str,
+        deliver: Callable[[Respond], None],
+        respond: Respond,
+        answer: Promise[object],
+        target: str,
+    ) -> None:
+        """A `late` request arrives after its connection has broken, and its sender moved on."""
+        if mishap == "repeated":
+            self._timeline.after(self._latency_s(), partial(deliver, respond))
+        if mishap in ("dropped", "late"):
+            self._break(answer, target, self._latency_s())
+        if mishap != "dropped":
+            self._timeline.after(self._delay_s(), partial(deliver, respond))
+
+    def _deliver(
+        self, target: str, request: Request[Any], request_id: str, respond: Respond
+    ) -> None:
+        if listener := self.listeners.get(target):
+            listener(request, request_id, respond)
+        else:
+            respond(Unreachable(f"cannot reach {target}"))
+
+    def _send_reply(self, source: str, target: str, answer: Promise[object], reply: object) -> None:
+        if not self.connects(source, target):
+            self._break(answer, source, self._stall_s)
+        elif (mishap := self._mishap("delayed", "dropped")) == "dropped":
+            self._break(answer, source, self._latency_s())
+        else:
+            delay_s = self._delay_s() if mishap else self._latency_s()
+            self._timeline.after(delay_s, partial(answer.settle, reply))
+
+    def _break(self, answer: Promise[object], peer: str, delay_s: float) -> None:
+        self._timeline.after(delay_s, partial(answer.settle, Unreachable(f"cannot reach {peer}")))
+
+    def _mishap(self, *kinds: str) -> str:
+        if self._random.random() >= self.trouble:
+            return ""
+        kind = self._random.choice(kinds)
+        self.mishaps[kind] += 1
+        return kind
+
+    def _latency_s(self) -> float:
+        return LATENCY_S * (0.5 + self._random.random())
+
+    def _delay_s(self) -> float:
+        """Mostly short, where races are; now and then long enough to make a node look stale."""
+        return LONGEST_DELAY_S * self._random.random() ** 3

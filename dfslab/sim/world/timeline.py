@@ -1,0 +1,122 @@
+"""Virtual time, and processes that live in it.
+
+Models are coroutines, so they read like the blocking code that they stand for. Only one runs at a
+time, and the order depends on nothing but what was scheduled, and when.
+"""
+
+import heapq
+from collections.abc import Callable, Coroutine, Generator
+from functools import partial
+from itertools import count
+from math import ceil
+from typing import Any, Generic, TypeVar
+
+from dfswire.clock import Clock
+
+T = TypeVar("T")
+Activity = Coroutine[Any, Any, object]
+
+START_WALL_S = 1_700_000_000
+INSTANTS_PER_S = 2**20
+"""Sums of such times are exact, so reading a core's timer more often changes no result."""
+
+
+class Promise(Generic[T]):
+    """A value that one coroutine waits for. Only the first `settle` counts."""
+
+    __slots__ = ("_settled", "_value", "wake")
+
+    def __init__(self) -> None:
+        self._settled = False
+        self.wake: Callable[[], None] | None = None
+
+    def settle(self, value: T) -> None:
+        if not self._settled:
+            self._settled, self._value = True, value
+            if wake := self.wake:
+                self.wake = None
+                wake()
+
+    def __await__(self) -> Generator["Promise[T]", None, T]:
+        if not self._settled:
+            yield self
+        return self._value
+
+
+class Timeline(Clock):
+    def __init__(self) -> None:
+        self.now_s = 0.0
+        self.steps = 0
+        self._due: list[tuple[float, int, Callable[[], object]]] = []
+        self._arrivals = count()
+
+    def wall_s(self) -> float:
+        return START_WALL_S + self.now_s
+
+    def monotonic_s(self) -> float:
+        return self.now_s
+
+    def after(self, delay_s: float, action: Callable[[], object]) -> None:
+        due_s = self.now_s + ceil(delay_s * INSTANTS_PER_S) / INSTANTS_PER_S
+        heapq.heappush(self._due, (due_s, next(self._arrivals), action))
+
+    def sleep(self, seconds: float) -> Promise[None]:
+        alarm: Promise[None] = Promise()
+        self.after(seconds, partial(alarm.settle, None))
+        return alarm
+
+    def step(self) -> None:
+        self.now_s, _, action = heapq.heappop(self._due)
+        self.steps += 1
+        action()
+
+
+class Process:
+    """Coroutines that die together, wherever each has got to."""
+
+    def __init__(self, timeline: Timeline) -> None:
+        self.alive = True
+        self._timeline = timeline
+        self._activities: dict[Activity, None] = {}
+
+    @property
+    def is_idle(self) -> bool:
+        return not self._activities
+
+    def spawn(self, activity: Activity) -> Activity:
+        self._activities[activity] = None
+        self._timeline.after(0, partial(self._resume, activity))
+        return activity
+
+    def cancel(self, activity: Activity) -> None:
+        self._activities.pop(activity, None)
+        activity.close()
+
+    def kill(self) -> None:
+        self.alive = False
+        for activity in list(self._activities):
+            self.cancel(activity)
+
+    def _resume(self, activity: Activity) -> None:
+        if activity in self._activities:
+            try:
+                activity.send(None).wake = partial(self._resume, activity)
+            except StopIteration:
+                del self._activities[activity]
+
+
+class Doorbell:
+    """Cuts one coroutine's sleep short. A ring that no one is waiting for is lost."""
+
+    def __init__(self, timeline: Timeline) -> None:
+        self._timeline = timeline
+        self._sleeper: Promise[None] | None = None
+
+    def wait(self, at_most_s: float) -> Promise[None]:
+        self._sleeper = self._timeline.sleep(at_most_s)
+        return self._sleeper
+
+    def ring(self) -> None:
+        if self._sleeper:
+            self._timeline.after(0, partial(self._sleeper.settle, None))
+            self._sleeper = None
