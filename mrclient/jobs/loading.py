@@ -21,6 +21,8 @@ def load_script(script: Path, args: Sequence[str]) -> MRJob:
 
     Wrong usage and `--help` end in `SystemExit`, as they do under `python script.py`.
     """
+    if script.suffix not in ("", ".py") and any(arg.endswith(".py") for arg in args):
+        raise JobError("is no Python script: name the job first, and then its input", str(script))
     if not script.is_file():
         raise JobError("no such job script", str(script))
     path = script.resolve()

@@ -17,6 +17,7 @@ from mrclient.transfer.upload import STDIN
 
 _UNSUPPORTED_OPTIONS = ("inputreader", "libjars", "conf", "fs", "jt", "mapdebug", "reducedebug")
 _UNSUPPORTED_FLAGS = ("background", "lazyOutput")
+_TYPESET = re.compile("[\u2010-\u2015\u2018\u2019\u201c\u201d\u2212]")
 
 
 def parse(arguments: Sequence[str], *, bare_paths_in_dfs: bool) -> tuple[Program, Namespace]:
@@ -26,6 +27,11 @@ def parse(arguments: Sequence[str], *, bare_paths_in_dfs: bool) -> tuple[Program
     """
     parser = _parser("mapred streaming" if bare_paths_in_dfs else "dfs stream")
     options = parser.parse_args(arguments)
+    if options.args and _TYPESET.search(" ".join(options.args)):
+        parser.error(
+            f"{options.args[0]!r} belongs to no option. The command has a typeset dash or quote, "
+            'as text copied from slides does: type it again as - or "'
+        )
     if options.args:
         parser.error(
             f"{options.args[0]!r} belongs to no option. Name input with -input, and put a "

@@ -1,6 +1,11 @@
 """A slip in a script gets a line that says what to write, and no traceback through minidfs."""
 
+from pathlib import Path
+
 import pytest
+
+from mrclient import JobError, MRJob
+from mrclient.jobs.loading import load_script
 
 SCRIPT = """
 from mrclient import MRJob, RawProtocol, RawValueProtocol
@@ -26,3 +31,13 @@ def test_advice(python, tmp_path, slip, advice):
     said = python("job.py", "text.txt", status=1).stderr
     assert advice in said
     assert "Traceback" not in said
+
+
+def test_input_before_the_script():
+    with pytest.raises(JobError, match="name the job first"):
+        load_script(Path("text.txt"), ["job.py"])
+
+
+def test_a_driver_for_an_older_mrjob():
+    with MRJob([]).make_runner() as runner, pytest.raises(JobError, match="cat_output"):
+        runner.stream_output()

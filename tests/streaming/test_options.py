@@ -83,3 +83,10 @@ def test_an_unquoted_command_is_not_taken_for_input(capsys):
     with pytest.raises(SystemExit, match="2"):
         parsed("-input a -mapper python mapper.py")
     assert "in quotes" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("options", ["\u2013input a", "-mapper \u201cpython mapper.py\u201d"])
+def test_typeset_dashes_and_quotes_are_pointed_out(capsys, options):
+    with pytest.raises(SystemExit, match="2"):
+        parsed(options)
+    assert "typeset dash or quote" in capsys.readouterr().err

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Self
+from typing import NoReturn, Self
 
 from dfswire.errors import JobError
 from dfswire.messages.tasks import Counters
@@ -14,13 +14,14 @@ from mrclient.jobs.driving.streams import full_name, inputs_of, read_output
 from mrclient.jobs.generator import program_of
 from mrclient.jobs.job import MRJob
 from mrclient.launch.inputs import LOCAL_SCHEME, Dfs
-from mrclient.launch.runs import Observer, run_in_process, run_on_cluster
+from mrclient.launch.runners import choose_run
+from mrclient.launch.runs import Observer
 
 _COMMAND_ONLY_OPTIONS = ("report", "trace", "check")
 
 
 class Runner:
-    """One run of a job, inline unless its options say `-r dfs`. It prints nothing.
+    """One run of a job, inline unless its options say otherwise. It prints nothing.
 
     with job.make_runner() as runner:
         runner.run()
@@ -52,7 +53,7 @@ class Runner:
         if self._options.total_order:
             program = program.with_steps(in_total_order(program.steps))
         runner = self._options.runner or "inline"
-        run = run_in_process if runner == "inline" else run_on_cluster
+        run = choose_run(self._options, runner)
         output = full_name(self._options.output_dir or self._temporary_output(), runner, self._dfs)
         with (
             inputs_of(self._job) as inputs,
@@ -65,6 +66,12 @@ class Runner:
         if self._output is None:
             raise ValueError("there is no output before run(), nor after the runner's `with` block")
         return read_output(self._output, self._dfs)
+
+    def stream_output(self) -> NoReturn:
+        raise JobError(
+            "minidfs does not support stream_output(), which mrjob 0.7 dropped: "
+            "write `for key, value in job.parse_output(runner.cat_output())`"
+        )
 
     def counters(self) -> list[Counters]:
         """The job's own counters, step by step."""
