@@ -1,11 +1,13 @@
 """Answering with a range of a file, which the kernel copies to the socket by itself."""
 
 import asyncio
+import os
 from typing import BinaryIO
 
 from aiohttp import web
 
 from dfswire.errors import BadRequest
+from dfswire.text import MIB
 
 
 def requested_range(http: web.Request) -> tuple[int, int]:
@@ -23,11 +25,24 @@ async def send_file_range(
     try:
         await response.prepare(http)
         await response.write(preamble)
-        if length and http.transport:
-            sent = await asyncio.get_running_loop().sendfile(http.transport, file, offset, length)
-            if sent < length:
-                response.force_close()
+        if length and await _send(http, response, file, offset, length) < length:
+            response.force_close()
     except (OSError, RuntimeError):  # asyncio raises the latter if the reader has hung up.
         # It is too late for an error message. A reader knows a short body for a fault.
         response.force_close()
     return response
+
+
+async def _send(
+    http: web.Request, response: web.StreamResponse, file: BinaryIO, offset: int, length: int
+) -> int:
+    if http.transport and not http.secure:
+        return await asyncio.get_running_loop().sendfile(http.transport, file, offset, length)
+    # The kernel cannot encrypt for us, and asyncio would then send in far too small pieces.
+    sent = 0
+    while data := await asyncio.to_thread(
+        os.pread, file.fileno(), min(MIB, length - sent), offset + sent
+    ):
+        await response.write(data)
+        sent += len(data)
+    return sent

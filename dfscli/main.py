@@ -13,7 +13,12 @@ from mrclient.terminal import run_command
 
 # Section, then module, then the commands in it.
 SECTIONS = {
-    "Clusters": {"cluster": ["demo", "cluster"], "web": ["web"], "admin": ["admin"]},
+    "Clusters": {
+        "cluster": ["demo", "cluster"],
+        "web": ["web"],
+        "admin": ["admin"],
+        "machines": ["serve"],
+    },
     "Files": {
         "copying": ["put", "get", "getmerge", "append", "cp"],
         "content": ["cat", "head", "tail", "checksum"],

@@ -74,7 +74,7 @@ _TABLE_HOMES = {
     "mapreduce": "mrclient.tables.mapreduce",
     "tall": "mrclient.tables.tall.table",
 }
-_TABLE_PACKAGES = ("clevercsv", "cloudpickle", "numpy", "polars")
+_TABLE_PACKAGES = ("clevercsv", "numpy", "polars", "pyarrow")
 
 
 def __getattr__(name: str) -> Any:

@@ -167,6 +167,7 @@ class NameNodeCore:
             files.MakeFolder: self._files.make_folder,
             files.Rename: self._files.rename,
             files.Touch: self._files.touch,
+            files.SetAttributes: self._files.set_attributes,
             files.SetReplication: self._files.set_replication,
             files.Remove: self._trash.remove,
             files.ListTrash: self._trash.list_entries,

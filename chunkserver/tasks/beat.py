@@ -9,15 +9,15 @@ from dfswire.messages.workers import WorkerBeat
 from dfswire.rpc.client import Caller
 from dfswire.topology import Peer
 
-SLOTS_PER_NODE = 1
-
 
 def beat_for_ever(caller: Caller, node: Peer, boot: int, slots: Slots) -> None:
     heartbeat_s = caller.home.timers.heartbeat_s
+    # The nodes of a local cluster share one machine, so each gets one slot.
+    slot_count = caller.home.machine.slots if caller.home.machine else 1
     for sequence in count():
         slots.changed.clear()
         statuses = slots.statuses()
-        beat = WorkerBeat(node, boot, sequence, SLOTS_PER_NODE, statuses, slots.steps())
+        beat = WorkerBeat(node, boot, sequence, slot_count, statuses, slots.steps())
         try:
             orders = caller.ask(SCHEDULER, beat, retry_s=0)
         except (TryAgain, NotRunning):

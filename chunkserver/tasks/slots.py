@@ -5,6 +5,7 @@ import pickle
 import shutil
 import signal
 import socket
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -20,6 +21,7 @@ from chunkserver.tasks.channel import Briefing, Outcome, Preload, Progress, Star
 from chunkserver.tasks.logs import log_file, prune_logs
 from chunkserver.tasks.spawner import Spawner
 from dfswire.cluster.home import ClusterHome
+from dfswire.messages.jobs import PYTHON_VERSION
 from dfswire.messages.tasks import TaskFailure
 from dfswire.messages.workers import AttemptStatus, Launch, StepId
 from dfswire.rpc.network import Network
@@ -67,6 +69,12 @@ class Slots:
     def launch(self, launch: Launch) -> None:
         step = StepId(launch.task.job, launch.task.step)
         attempt = self._attempts[launch.attempt] = _Attempt(step, AttemptStatus(launch.attempt))
+        if self._home.machine:
+            if launch.python != PYTHON_VERSION:
+                attempt.status = AttemptStatus(launch.attempt, 1, self._wrong_python(launch))
+                self.changed.set()
+                return
+            launch = replace(launch, interpreter=sys.executable)
         self._steps.add(step)
         threading.Thread(target=self._run, args=(attempt, launch), daemon=True).start()
 
@@ -87,6 +95,13 @@ class Slots:
 
     def rest(self) -> None:
         self._spawner.stop_idle_servers()
+
+    def _wrong_python(self, launch: Launch) -> TaskFailure:
+        return TaskFailure(
+            f"{self._node} runs Python {PYTHON_VERSION}, and the job was submitted from Python "
+            f"{launch.python}",
+            hint="Install minidfs under the same minor version of Python on every machine.",
+        )
 
     def _run(self, attempt: _Attempt, launch: Launch) -> None:
         folder = step_folder(self._folder, launch.task.job, launch.task.step)

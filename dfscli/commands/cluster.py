@@ -6,6 +6,7 @@ import click
 
 from dfscli import completion
 from dfscli.arguments import CHUNK_SIZE, REPLICATION, json_option
+from dfscli.commands import machines
 from dfscli.printing import confirm, say, show, show_json, show_table
 from dfslab.local.cluster import LocalCluster
 from dfslab.local.creation import shape_of
@@ -52,7 +53,8 @@ def up(
         default_folder(), racks, nodes_per_rack, chunk_size, replication
     )
     local.up()
-    say(f"The cluster is up: {shape_of(local.home.settings)}, in {local.home.folder}")
+    what = "This machine's part of the cluster" if local.home.machine else "The cluster"
+    say(f"{what} is up: {shape_of(local.home.settings)}, in {local.home.folder}")
     found = cluster_status(local.home)
     say(f"Its dashboard is at {found.web_url}; `dfs web` logs you in.")
     if found.safe_mode:
@@ -145,3 +147,7 @@ def resume(targets: tuple[str, ...]) -> None:
     local.require_running(*targets)
     local.resume(*targets)
     say(f"Resumed {', '.join(local.select(*targets))}.")
+
+
+for command in (machines.init, machines.invite, machines.join):
+    cluster.add_command(command)

@@ -24,13 +24,13 @@ from dfswire.cluster.home import WEB, ClusterHome
 def web(no_browser: bool, proxy: str | None) -> None:
     """Print a login link for the dashboard, and open it."""
     local = LocalCluster()
-    if local.home.is_down() and not local.process(WEB):
+    if local.home.is_master and local.home.is_down() and not local.process(WEB):
         raise local.home.not_running(WEB)
     if proxy is not None:
         check_proxy(proxy)
         local.kill(WEB)
         save_address(local.home, replace(read_address(local.home), proxy=proxy))
-    if not local.process(WEB):
+    if not local.home.url_of(WEB):
         local.start(WEB)
     show(login_link(local.home))
     say("The link works once, within ten minutes.")

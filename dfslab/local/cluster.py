@@ -2,13 +2,11 @@
 
 import fcntl
 import os
-import re
 import signal
 import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -22,15 +20,18 @@ from dfslab.local.creation import (
     check_shape,
     create_cluster,
     new_settings,
+    rack_named,
     remove_cluster,
 )
 from dfswire.cluster.formats import write_json
-from dfswire.cluster.home import LOG_FILE, NAMENODE, SCHEDULER, SETTINGS_FILE, WEB, ClusterHome
+from dfswire.cluster.home import LOG_FILE, NAMENODE, SCHEDULER, SETTINGS_FILE, ClusterHome
 from dfswire.cluster.presence import sole_use_of
 from dfswire.cluster.settings import NodeSettings, Settings
 from dfswire.errors import BadRequest, Busy, DfsError, NotFound, NotRunning, TryAgain
-from dfswire.messages.admin import GetReport, ReadEvents
+from dfswire.messages.admin import GetReport, ReadEvents, ReserveNode
 from dfswire.rpc.client import Caller, pauses
+from dfswire.topology import next_node_name
+from mrclient.files.filesystem import connect, require_running
 from namenode.metadata.backup import restore_backup
 
 REAL_SEAMS = "dfslab.local.seams:real_seams"
@@ -72,14 +73,19 @@ class LocalCluster:
         local.set_defaults(chunk_size or settings.chunk_size, replication or settings.replication)
         return local
 
+    def reload(self) -> None:
+        """Learn of nodes that another process has added."""
+        self.home = ClusterHome(self.home.folder)
+
     def select(self, *targets: str) -> list[str]:
         """The daemons that these names of daemons and racks stand for."""
         daemons: list[str] = []
         for target in targets:
             rack = [node.name for node in self.home.settings.nodes if node.rack == target]
-            if not rack and target not in (*self.home.daemons(), WEB):
+            if not rack and target not in self.home.processes():
+                here = " on this machine" if self.home.machine else ""
                 raise NotFound(
-                    f"there is no node or rack called {target}; see `dfs cluster status`"
+                    f"there is no node or rack called {target}{here}; see `dfs cluster status`"
                 )
             daemons += rack or [target]
         return list(dict.fromkeys(daemons))
@@ -94,15 +100,15 @@ class LocalCluster:
 
     def up(self) -> None:
         """Returns when a put would succeed, or the cluster waits for an operator in safe mode."""
-        self.start(*self.home.daemons(), WEB)
+        self.start(*self.home.processes())
 
     def down(self) -> None:
         with _one_command_at_a_time(self.home.folder):
-            processes.end(self._processes(*self.home.daemons(), WEB), signal.SIGTERM)
+            processes.end(self._processes(*self.home.processes()), signal.SIGTERM)
 
     def destroy(self) -> None:
         with _one_command_at_a_time(self.home.folder):  # So that no `up` slips in between.
-            processes.end(self._processes(*self.home.daemons(), WEB), signal.SIGTERM)
+            processes.end(self._processes(*self.home.processes()), signal.SIGTERM)
             remove_cluster(self.home)
 
     def start(self, *targets: str) -> None:
@@ -132,27 +138,32 @@ class LocalCluster:
 
     def add_node(self, rack: str) -> str:
         """Add a chunkserver to a rack, old or new, and start it. Returns its name."""
-        rack = f"r{rack}" if rack.isdecimal() else rack
-        if not re.fullmatch(r"r[1-9][0-9]{0,3}", rack):
-            raise BadRequest(f"racks are called r1, r2 and so on, not {rack!r}")
+        name = self.enrol_node(rack)
+        self.start(name)
+        return name
+
+    def enrol_node(self, rack: str) -> str:
+        rack = rack_named(rack)
         with self._changing_settings() as settings:
             check_node_count(len(settings.nodes) + 1)
-            names = (f"{rack}n{number}" for number in count(1))
-            name = next(name for name in names if name not in self.home.daemons())
+            if self.home.machine:  # Only the NameNode knows the names on other machines.
+                with connect(self.home.folder) as fs:
+                    name = fs.ask(ReserveNode(rack))
+            else:
+                name = next_node_name(rack, self.home.daemons())
             self._save(replace(settings, nodes=(*settings.nodes, NodeSettings(name, rack))))
-        self.start(name)
         return name
 
     def set_defaults(self, chunk_size: int, replication: int) -> None:
         """For the files that are written from now on."""
         with self._changing_settings() as settings:
             if (chunk_size, replication) != (settings.chunk_size, settings.replication):
-                self._require_stopped(NAMENODE, "to change its defaults")
+                self._require_stopped(self.select(NAMENODE)[0], "to change its defaults")
                 self._save(replace(settings, chunk_size=chunk_size, replication=replication))
 
     def restore_metadata(self, backup: Path) -> Path:
         """Returns the folder in which the replaced metadata is kept."""
-        folder = self.home.folder_of(NAMENODE)
+        folder = self.home.folder_of(self.select(NAMENODE)[0])
         with _one_command_at_a_time(self.home.folder):
             for daemon in (NAMENODE, SCHEDULER):
                 self._require_stopped(daemon, "to restore its metadata")
@@ -167,12 +178,12 @@ class LocalCluster:
     @contextmanager
     def _changing_settings(self) -> Iterator[Settings]:
         with _one_command_at_a_time(self.home.folder):
-            self.home = ClusterHome(self.home.folder)
+            self.reload()
             yield self.home.settings
 
     def _save(self, settings: Settings) -> None:
         write_json(self.home.folder / SETTINGS_FILE, settings)
-        self.home = ClusterHome(self.home.folder)
+        self.reload()
 
     def _processes(self, *targets: str) -> list[psutil.Process]:
         return [process for name in self.select(*targets) if (process := self.process(name))]
@@ -208,6 +219,8 @@ class LocalCluster:
 
     def _await_reports(self) -> None:
         """Wait until the daemons that can talk have found one another."""
+        if not self.home.is_master:
+            require_running(self.home, NAMENODE)
         with closing(Caller(self.home)) as caller:
             for _ in pauses(START_TIMEOUT_S):
                 urls = {
@@ -216,7 +229,7 @@ class LocalCluster:
                     if (presence := self.home.find(daemon))
                     and processes.state_of(processes.process_of(presence.pid)) == "running"
                 }
-                if NAMENODE not in urls or _have_met(caller, urls):
+                if (self.home.is_master and NAMENODE not in urls) or _have_met(caller, urls):
                     return
         raise TryAgain("the daemons are running but have not found one another; see their logs")
 

@@ -1,6 +1,7 @@
 """Making a cluster's folder, and removing it again."""
 
 import os
+import re
 import secrets
 import shutil
 import stat
@@ -13,11 +14,21 @@ import psutil
 
 from dfswire.cluster.durable import replace_file, sync_path
 from dfswire.cluster.formats import write_json
-from dfswire.cluster.home import NAMENODE, SCHEDULER, SETTINGS_FILE, TOKEN_FILE, WEB, ClusterHome
+from dfswire.cluster.home import (
+    MASTERS,
+    NAMENODE,
+    SCHEDULER,
+    SETTINGS_FILE,
+    TOKEN_FILE,
+    ClusterHome,
+)
+from dfswire.cluster.machine import MACHINE_FILE
 from dfswire.cluster.settings import FORMAT_VERSION, NodeSettings, Settings, Timers
 from dfswire.errors import AlreadyExists, BadRequest
 from dfswire.limits import check_chunk_size, check_replication
+from dfswire.rpc.tls import CERTIFICATE_FILE, KEY_FILE
 from dfswire.text import MIB, count_of
+from dfswire.topology import RACK_PATTERN
 from mrclient.files.filesystem import current_user
 from namenode.metadata.database import DATABASE_FILE, create_database
 
@@ -27,7 +38,7 @@ DEFAULT_CHUNK_BYTES = 64 * MIB
 DEFAULT_REPLICATION = 3
 MAX_NODES = 200
 
-OWN_NAMES = ("nodes", WEB, SCHEDULER, NAMENODE, TOKEN_FILE, SETTINGS_FILE)
+OWN_NAMES = ("nodes", *MASTERS, KEY_FILE, CERTIFICATE_FILE, MACHINE_FILE, TOKEN_FILE, SETTINGS_FILE)
 """All that a cluster makes in its folder."""
 
 NETWORK_FILE_SYSTEMS = {
@@ -44,6 +55,13 @@ def node_layout(racks: int, nodes_per_rack: int) -> tuple[NodeSettings, ...]:
         for rack in range(1, racks + 1)
         for node in range(1, nodes_per_rack + 1)
     )
+
+
+def rack_named(text: str) -> str:
+    rack = f"r{text}" if text.isdecimal() else text
+    if not re.fullmatch(RACK_PATTERN, rack):
+        raise BadRequest(f"racks are called r1, r2 and so on, not {text!r}")
+    return rack
 
 
 def check_node_count(count: int) -> None:
@@ -103,7 +121,8 @@ def check_local_disk(folder: Path) -> None:
         )
 
 
-def create_cluster(folder: Path, settings: Settings) -> None:
+def claim_folder(folder: Path) -> None:
+    folder.mkdir(0o700, parents=True, exist_ok=True)
     if clashes := [name for name in OWN_NAMES if os.path.lexists(folder / name)]:
         raise AlreadyExists(
             f"this holds {', '.join(clashes)} but no {SETTINGS_FILE}, so it is left untouched; "
@@ -113,7 +132,12 @@ def create_cluster(folder: Path, settings: Settings) -> None:
     # A folder that others use, such as /tmp, keeps its mode. All that we make in it is private.
     if not any(folder.iterdir()) and not folder.stat().st_mode & stat.S_ISVTX:
         folder.chmod(0o700)
-    for name in ("nodes", NAMENODE, SCHEDULER):
+    (folder / "nodes").mkdir(0o700)
+
+
+def create_cluster(folder: Path, settings: Settings) -> None:
+    claim_folder(folder)
+    for name in (NAMENODE, SCHEDULER):
         (folder / name).mkdir(0o700)
     replace_file(folder / TOKEN_FILE, secrets.token_urlsafe(32).encode() + b"\n")
     database = folder / NAMENODE / DATABASE_FILE
@@ -123,7 +147,7 @@ def create_cluster(folder: Path, settings: Settings) -> None:
 
 
 def remove_cluster(home: ClusterHome) -> None:
-    """Safe: the user has confirmed, and `create_cluster` made each of these names itself.
+    """Safe: the user has confirmed, and `claim_folder` found none of these names there before.
 
     A link is removed but not followed, since we did not make what it leads to.
     """

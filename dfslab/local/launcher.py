@@ -17,7 +17,8 @@ from typing import NoReturn
 import chunkserver.server
 import namenode.server
 import scheduler.server
-from dfslab.local.cluster import LocalCluster
+from dfslab.local.cluster import REAL_SEAMS, LocalCluster
+from dfslab.local.creation import check_local_disk
 from dfslab.local.seams import Seams
 from dfswire.cluster.home import LOG_FILE, NAMENODE, SCHEDULER, WEB, ClusterHome
 from mrclient.terminal import describe_error
@@ -34,7 +35,7 @@ def serving(home: ClusterHome, daemon: str, seams_name: str) -> Coroutine[None, 
     if daemon == NAMENODE:
         return namenode.server.serve(home, seams.clock)
     if daemon == SCHEDULER:
-        return scheduler.server.serve(home, seams.clock, seams.network)
+        return scheduler.server.serve(home, seams.clock, seams.network, seams.task_policy)
     [node] = [node for node in home.settings.nodes if node.name == daemon]
     return chunkserver.server.serve(home, node, seams.network, seams.disk)
 
@@ -53,6 +54,14 @@ def run_daemon(home: ClusterHome, daemon: str, seams_name: str) -> NoReturn:
     finally:
         # Its threads never end by themselves, and whatever it promised is on disk already.
         os._exit(status)
+
+
+def run_in_foreground(home: ClusterHome, daemon: str) -> NoReturn:
+    LocalCluster(home.folder).select(daemon)  # Refuses one that belongs on another machine.
+    check_local_disk(home.folder)
+    os.umask(0o077)
+    home.folder_of(daemon).mkdir(parents=True, exist_ok=True)
+    run_daemon(home, daemon, REAL_SEAMS)
 
 
 def detach(home: ClusterHome, daemon: str) -> None:

@@ -6,12 +6,15 @@ from chunkserver.storage.disk import Disk
 from dfswire.clock import Clock
 from dfswire.cluster.home import ClusterHome
 from dfswire.rpc.network import Network
+from scheduler.policy import TaskPolicy
 
 
 class Seams(NamedTuple):
     clock: Clock
     network: Network
     disk: Disk
+    task_policy: TaskPolicy | None = None
+    """For an experiment that replaces the scheduler's own."""
 
 
 def real_seams(home: ClusterHome, daemon: str) -> Seams:

@@ -9,10 +9,12 @@ from dfswire.messages import Message
 from dfswire.messages.admin import ClusterReport, GetReport, NodeReport
 from dfswire.rpc.client import Caller
 
+ELSEWHERE = "elsewhere"
+
 
 class DaemonStatus(Message, frozen=True):
     process: str
-    """running, paused or stopped."""
+    """running, paused or stopped; or elsewhere, for one on another machine."""
     pid: int | None
     url: str | None
 
@@ -40,7 +42,7 @@ class ClusterStatus(Message, frozen=True):
 
 def cluster_status(home: ClusterHome) -> ClusterStatus:
     namenode = daemon_status(home, NAMENODE)
-    report = _report(home) if namenode.process == "running" else None
+    report = _report(home) if namenode.process in ("running", ELSEWHERE) else None
     known = {node.name: node for node in report.nodes} if report else {}
     nodes = []
     for node in home.settings.nodes:
@@ -59,6 +61,15 @@ def cluster_status(home: ClusterHome) -> ClusterStatus:
                 used_bytes=seen.disk.used_bytes if seen else 0,
             )
         )
+    here = {node.name for node in nodes}
+    nodes += [
+        NodeStatus(
+            ELSEWHERE, None, far.url, far.name, far.rack, node_state(far), far.folder,
+            far.disk.replicas, far.disk.used_bytes,
+        )
+        for far in known.values()
+        if far.name not in here
+    ]  # fmt: skip
     safe_mode = report.safe_mode.explanation if report and report.safe_mode else None
     token_file, scheduler = str(home.folder / TOKEN_FILE), daemon_status(home, SCHEDULER)
     web = daemon_status(home, WEB)
@@ -81,7 +92,8 @@ def daemon_status(home: ClusterHome, daemon: str) -> DaemonStatus:
     if presence := home.find(daemon):
         state = processes.state_of(processes.process_of(presence.pid))
         return DaemonStatus(state, presence.pid, presence.url)
-    return DaemonStatus("stopped", None, None)
+    url = None if home.is_master else home.url_of(daemon)
+    return DaemonStatus(ELSEWHERE if url else "stopped", None, url)
 
 
 def _report(home: ClusterHome) -> ClusterReport | None:

@@ -11,10 +11,16 @@ from dfslab.local.cluster import LocalCluster
 from dfslab.web.access.address import WebAddress, read_address, save_address
 from dfslab.web.access.door import Door, add_safe_headers
 from dfslab.web.access.logins import Logins
+from dfslab.web.routes import breaking, looking, metrics, page
+from dfslab.web.routes.content import Content
+from dfslab.web.routes.feed import Feed
+from dfslab.web.watching.source import LiveSource
 from dfswire.clock import Clock
 from dfswire.cluster.home import WEB
 from dfswire.cluster.presence import sole_use_of
+from dfswire.rpc.client import Caller
 from dfswire.rpc.server import bind, listening, run_until_stopped
+from mrclient.files.filesystem import FileSystem
 
 MAX_THREADS = 64
 
@@ -24,7 +30,7 @@ async def serve(cluster: LocalCluster) -> None:
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(MAX_THREADS))
     with sole_use_of(home.folder_of(WEB)):
         before = read_address(home)
-        listener = bind(before.port)  # So that open pages and tunnels outlast a restart.
+        listener = bind(home, WEB, before.port)  # So that open pages and tunnels outlast a restart.
         address = replace(before, port=listener.getsockname()[1])
         if address != before:
             save_address(home, address)
@@ -34,10 +40,18 @@ async def serve(cluster: LocalCluster) -> None:
 
 def make_app(cluster: LocalCluster, address: WebAddress) -> web.Application:
     """The door guards every route here. An application added with `add_subapp` guards itself."""
-    door = Door(Logins(cluster.home, Clock()), address)
+    door = Door(Logins(cluster.home, Clock()), address, cluster.home.machine)
+    fs = FileSystem(Caller(cluster.home))
+    source = LiveSource(fs.caller)
     routes = [
         web.get("/login", door.log_in, allow_head=False),
         web.post("/codes", door.new_code),
+        *page.routes(),
+        *Feed(source).routes(),
+        *looking.routes(source, fs),
+        *Content(fs).routes(),
+        *breaking.routes(cluster),
+        *metrics.routes(source),
     ]
     app = web.Application(middlewares=[door.guard])
     app.on_response_prepare.append(add_safe_headers)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dfswire.cluster.formats import read_json
+from dfswire.cluster.machine import MACHINE_FILE, read_machine
 from dfswire.cluster.settings import FORMAT_VERSION, Settings
 from dfswire.errors import NotRunning
 
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 NAMENODE = "namenode"
 SCHEDULER = "scheduler"
 WEB = "web"
+MASTERS = (NAMENODE, SCHEDULER, WEB)
 SETTINGS_FILE = "cluster.json"
 TOKEN_FILE = "token"
 LOG_FILE = "log"
@@ -39,14 +41,36 @@ class ClusterHome:
             ) from None
         self.token = (self.folder / TOKEN_FILE).read_text().strip()
         self.timers = self.settings.timers
+        self.machine = read_machine(self.folder / MACHINE_FILE)
+        """None for a cluster that is all on this machine."""
+        self.is_master = self.machine is None or self.machine.is_master
 
     def daemons(self) -> list[str]:
-        """Those that store and compute. `web` only looks on, and outlives any fault in them."""
-        return [NAMENODE, SCHEDULER, *(node.name for node in self.settings.nodes)]
+        """Those on this machine that store and compute. `web` only looks on."""
+        nodes = [node.name for node in self.settings.nodes]
+        return [NAMENODE, SCHEDULER, *nodes] if self.is_master else nodes
+
+    def processes(self) -> list[str]:
+        return [*self.daemons(), WEB] if self.is_master else self.daemons()
+
+    def port_of(self, daemon: str) -> int:
+        """0 on a local cluster, for any that is free."""
+        if self.machine is None:
+            return 0
+        if daemon in MASTERS:
+            return self.machine.port + MASTERS.index(daemon)
+        first = self.machine.node_port or self.machine.port + len(MASTERS)
+        return first + [node.name for node in self.settings.nodes].index(daemon)
+
+    def url_of(self, daemon: str) -> str | None:
+        """Of a master, or of a node on this machine. None if it is known to be stopped."""
+        if self.machine and not self.is_master and daemon in MASTERS:
+            return f"https://{self.machine.master}:{self.port_of(daemon)}"
+        presence = self.find(daemon)
+        return presence.url if presence else None
 
     def folder_of(self, daemon: str) -> Path:
-        is_node = daemon not in (NAMENODE, SCHEDULER, WEB)
-        return self.folder / (f"nodes/{daemon}" if is_node else daemon)
+        return self.folder / (daemon if daemon in MASTERS else f"nodes/{daemon}")
 
     def find(self, daemon: str) -> "Presence | None":
         from dfswire.cluster import presence  # It needs POSIX, which local jobs must not.

@@ -1,10 +1,13 @@
 """What an operator asks the NameNode."""
 
-from typing import Literal
+from typing import Annotated, Literal
+
+from msgspec import Meta
 
 from dfswire.events import LoggedEvent
 from dfswire.messages import Count, Message, Mutation, Name, Request
 from dfswire.messages.nodes import DiskState
+from dfswire.topology import RACK_PATTERN
 
 Liveness = Literal["live", "stale", "dead"]
 Service = Literal["active", "retiring", "retired"]
@@ -41,6 +44,8 @@ class ClusterReport(Message, frozen=True):
     damaged_replicas: Count
     open_writes: Count
     pending_orders: Count
+    exposed_chunks: Count = 0
+    """Those known to have too few copies, or all on one rack when they need not be."""
 
 
 class GetReport(Request[ClusterReport], frozen=True):
@@ -53,6 +58,12 @@ class EnterSafeMode(Mutation[None], frozen=True):
 
 class LeaveSafeMode(Mutation[int], frozen=True):
     """Unknown chunks become files in /lost+found. The reply is how many."""
+
+
+class ReserveNode(Mutation[str], frozen=True):
+    """The reply is a name for a new node on the rack, which no other machine will be given."""
+
+    rack: Annotated[str, Meta(pattern=rf"\A{RACK_PATTERN}\Z")]
 
 
 class SetRetiring(Mutation[None], frozen=True):

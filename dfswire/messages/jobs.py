@@ -1,5 +1,6 @@
 """A job: what a client submits, what the NameNode records of it, and how it went."""
 
+import sys
 from typing import Literal
 
 from dfswire.messages import Count, Message, Mutation, Name, Request
@@ -7,6 +8,8 @@ from dfswire.messages.tasks import Counters, InputFile, Step, TaskFailure, TaskK
 from dfswire.paths import staging_folder
 from dfswire.text import MIB
 from dfswire.topology import Locality
+
+PYTHON_VERSION = "{}.{}".format(*sys.version_info)
 
 STAGING_CHUNK_BYTES = 64 * MIB
 """Uploaded input and the output of inner steps are cut at this size whatever the cluster's default,
@@ -37,7 +40,9 @@ class JobSpec(Message, frozen=True):
     """The folder to publish. Without one, the submitter reads the output from staging."""
     owner: str
     interpreter: str
-    """The Python that runs the tasks."""
+    """The Python that runs the tasks on a local cluster. Other machines use their own."""
+    python: str = PYTHON_VERSION
+    """The submitter's minor version. Pickled code runs under no other."""
 
     def output_of(self, step: int) -> str:
         if self.output and step == len(self.steps) - 1:
@@ -62,6 +67,8 @@ class AttemptReport(Message, frozen=True):
     """Why it ended as it did, unless it succeeded."""
     why_here: str
     """Why it was given to its node."""
+    shuffle_bytes_by_rack: dict[str, Count] = {}  # noqa: RUF012 - msgspec copies it
+    """How much map output a reduce attempt was to fetch from each rack."""
 
 
 class JobProgress(Message, frozen=True):

@@ -13,6 +13,7 @@ class Launch(Message, frozen=True):
     attempt: Name
     task: Task
     interpreter: str
+    python: str
     limits: TaskLimits
     is_last_step: bool
     sources: tuple[Peer, ...] = ()
@@ -46,6 +47,16 @@ class WorkerBeat(Request[WorkerOrders], frozen=True):
     """Those that run, and those that have ended since the last beat that was answered."""
     steps: tuple[StepId, ...]
     """Those of which the node keeps files."""
+
+
+class SlotReport(Message, frozen=True):
+    slots: Count
+    running: tuple[str, ...]
+    """The tasks in them, as in `map 3`."""
+
+
+class GetSlots(Request[dict[str, SlotReport]], frozen=True):
+    """Asks the scheduler about each node that it has heard from."""
 
 
 class Nudge(Request[None], frozen=True):

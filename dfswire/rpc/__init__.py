@@ -1,4 +1,4 @@
-"""Calls between processes: HTTP on loopback, with MessagePack bodies.
+"""Calls between processes: HTTP, over TLS unless the cluster is local, with MessagePack bodies.
 
 A request is `POST /rpc/<its class name>`. A refusal is an HTTP error with a `Refusal` in JSON.
 Servers are aiohttp. Every caller blocks, in a thread if need be, so there is one client to read.

@@ -2,6 +2,7 @@
 
 import os
 import select
+import ssl
 import threading
 import time
 from collections import defaultdict
@@ -13,7 +14,15 @@ from typing import cast
 import msgspec
 
 from dfswire.cluster.home import ClusterHome
-from dfswire.errors import BadRequest, DfsError, NotRunning, TryAgain, Unreachable, error_named
+from dfswire.errors import (
+    BadRequest,
+    DfsError,
+    NotRunning,
+    TryAgain,
+    Unauthorized,
+    Unreachable,
+    error_named,
+)
 from dfswire.limits import MAX_MESSAGE_BYTES
 from dfswire.messages import Reply, Request, reply_type
 from dfswire.rpc import (
@@ -22,6 +31,7 @@ from dfswire.rpc import (
     PROTOCOL_VERSION,
     REQUEST_ID_HEADER,
     Refusal,
+    tls,
 )
 from dfswire.rpc.network import CLIENT, Network
 from dfswire.text import format_size
@@ -37,6 +47,11 @@ def blaming(peer: Peer) -> Iterator[None]:
         yield
     except DfsError:
         raise
+    except ssl.SSLCertVerificationError as error:
+        raise Unauthorized(
+            f"what answers for {peer.name} at {peer.url} does not have this cluster's certificate "
+            f"({error.verify_message}), so it was sent nothing"
+        ) from None
     except TimeoutError:
         raise Unreachable(f"{peer.name} does not answer") from None
     except (OSError, HTTPException) as error:
@@ -101,6 +116,7 @@ class Caller:
         self.home = home
         self.name = name
         self._network = network or Network()
+        self._tls = tls.calling_context(home.folder) if home.machine else None
         # Keyed by pid as well, since a forked child must not share its parent's connections.
         self._idle: dict[tuple[int, Peer], list[HTTPConnection]] = defaultdict(list)
         self._idle_lock = threading.Lock()
@@ -171,8 +187,8 @@ class Caller:
         raise last_error
 
     def locate(self, daemon: str) -> Peer:
-        if presence := self.home.find(daemon):
-            return Peer(daemon, presence.url)
+        if url := self.home.url_of(daemon):
+            return Peer(daemon, url)
         raise self.home.not_running(daemon)
 
     def close(self) -> None:
@@ -193,6 +209,10 @@ class Caller:
         connection = HTTPConnection(peer.name)
         connection.auto_open = False
         connection.sock = self._network.connect(self.name, peer, timeout_s)
+        if self._tls:  # Whatever the peer's URL says, so that no peer can talk us out of it.
+            connection.sock = self._tls.wrap_socket(
+                connection.sock, server_hostname=tls.SERVER_NAME
+            )
         return connection
 
 

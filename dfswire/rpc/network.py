@@ -3,13 +3,14 @@
 import re
 import socket
 
+from dfswire.cluster.machine import HOST_PATTERN
 from dfswire.errors import Unreachable
 from dfswire.topology import Peer
 
 CLIENT = "client"
 """The source of any connection that does not come from a daemon or a task."""
 
-_URL = re.compile(r"http://([\w-]{1,63}(?:\.[\w-]{1,63})*):(\d{1,5})", re.ASCII)
+_URL = re.compile(rf"https?://({HOST_PATTERN}):(\d{{1,5}})", re.ASCII)
 
 
 class Network:

@@ -17,7 +17,8 @@ from aiohttp.typedefs import Handler
 
 from dfswire.cluster import presence
 from dfswire.cluster.home import ClusterHome
-from dfswire.errors import BadRequest, DfsError, Incompatible, Unauthorized, Unreachable
+from dfswire.cluster.machine import MACHINE_FILE
+from dfswire.errors import BadRequest, Busy, DfsError, Incompatible, Unauthorized, Unreachable
 from dfswire.limits import MAX_MESSAGE_BYTES
 from dfswire.messages import Request
 from dfswire.rpc import (
@@ -26,6 +27,7 @@ from dfswire.rpc import (
     PROTOCOL_VERSION,
     REQUEST_ID_HEADER,
     Refusal,
+    tls,
 )
 from dfswire.text import MIB, format_size, printable
 
@@ -86,8 +88,18 @@ def reply_with(reply: object) -> web.Response:
     return web.Response(body=msgspec.msgpack.encode(reply), content_type="application/msgpack")
 
 
-def bind(preferred_port: int = 0) -> socket.socket:
-    """A socket on that loopback port, or on a free one if it is taken."""
+def bind(home: ClusterHome, daemon: str, preferred_port: int = 0) -> socket.socket:
+    """Where `machine.toml` says. With none, on that loopback port, or on any if it is taken."""
+    if home.machine:
+        address = home.machine.listen or home.machine.advertised_host(), home.port_of(daemon)
+        try:
+            return socket.create_server(address)
+        except OSError as error:
+            raise Busy(
+                "cannot listen on {}:{} ({}); ".format(*address, str(error.strerror).split(" (")[0])
+                + "change `listen`, `port` or `node_port`",
+                str(home.folder / MACHINE_FILE),
+            ) from None
     try:
         return socket.create_server(("127.0.0.1", preferred_port))
     except (OSError, OverflowError):
@@ -98,16 +110,18 @@ def bind(preferred_port: int = 0) -> socket.socket:
 async def listening(
     app: web.Application, home: ClusterHome, daemon: str, listener: socket.socket | None = None
 ) -> AsyncIterator[str]:
-    """Serve `app`, by default on a free loopback port, and give its URL."""
+    """Serve `app`, by default where `bind` says, and give its URL."""
     logging.getLogger("aiohttp.server").addFilter(_quote_no_request)
     runner = web.AppRunner(
         app, access_log=None, shutdown_timeout=0.1, read_bufsize=MIB, auto_decompress=False
     )
     await runner.setup()
-    listener = listener or bind()
-    url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+    listener = listener or bind(home, daemon)
+    origin = f"https://{home.machine.advertised_host()}" if home.machine else "http://127.0.0.1"
+    url = f"{origin}:{listener.getsockname()[1]}"
+    context = tls.serving_context(home.folder) if home.machine else None
     try:
-        await web.SockSite(runner, listener, backlog=1024).start()
+        await web.SockSite(runner, listener, backlog=1024, ssl_context=context).start()
         with presence.announce(home.folder_of(daemon), url):
             log.info("%s listens on %s", daemon, url)
             yield url
@@ -138,8 +152,8 @@ def _admit(http: web.Request, token: str, daemon: str) -> None:
     version = http.headers.get(PROTOCOL_HEADER, PROTOCOL_VERSION)
     if version != PROTOCOL_VERSION:
         raise Incompatible(
-            f"{daemon} speaks protocol {PROTOCOL_VERSION}, not {version!r}; after an upgrade, "
-            "run `dfs cluster down` and `dfs cluster up`"
+            f"{daemon} speaks protocol {PROTOCOL_VERSION}, not {version!r}; install the same "
+            "minidfs on every machine, and run `dfs cluster down` and `dfs cluster up`"
         )
     destination = http.headers.get(DESTINATION_HEADER, daemon)
     if destination != daemon:

@@ -67,7 +67,7 @@ def excerpt(data: bytes) -> str:
 def read_blocks(stream: BinaryIO, piece: Piece) -> Iterator[LineBlock]:
     if piece.start == piece.end:
         return
-    first_offset = _seek_first_line(stream, piece)
+    first_offset = seek_first_line(stream, piece)
     read = _read_compressed if is_compressed(piece.file) else _read_plain
     lines_before = 0
     for data in read(stream, piece):
@@ -76,7 +76,7 @@ def read_blocks(stream: BinaryIO, piece: Piece) -> Iterator[LineBlock]:
         lines_before += line_count
 
 
-def _seek_first_line(stream: BinaryIO, piece: Piece) -> int:
+def seek_first_line(stream: BinaryIO, piece: Piece) -> int:
     """Go to the first line that starts in the piece, or to the piece's end if none does."""
     if piece.start == 0:
         return stream.seek(0)
@@ -101,7 +101,7 @@ def _read_plain(stream: BinaryIO, piece: Piece) -> Iterator[bytes]:
 def _read_compressed(stream: BinaryIO, piece: Piece) -> Iterator[bytes]:
     name = piece.file.name
     try:
-        with _decompressed(stream, name) as plain:
+        with decompressed(stream, name) as plain:
             while data := plain.read(BLOCK_BYTES):
                 yield _finish_line(data, plain)
     except DfsError:
@@ -110,7 +110,7 @@ def _read_compressed(stream: BinaryIO, piece: Piece) -> Iterator[bytes]:
         raise JobError(f"cannot be decompressed: {error}", name) from None
 
 
-def _decompressed(stream: BinaryIO, name: str) -> BufferedIOBase:
+def decompressed(stream: BinaryIO, name: str) -> BufferedIOBase:
     if name.endswith(".gz"):
         return gzip.GzipFile(fileobj=stream, mode="rb")
     return bz2.BZ2File(stream) if name.endswith(".bz2") else lzma.LZMAFile(stream)

@@ -1,16 +1,19 @@
 """The file system as a Python program sees it."""
 
+import copy
 import getpass
 import io
 import os
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from typing import IO, TYPE_CHECKING, Any, Self
 
 from dfswire import paths
 from dfswire.cluster.home import NAMENODE, ClusterHome
-from dfswire.errors import BadRequest, NotAFolder, NotFound
-from dfswire.limits import PAGE_ITEMS, check_chunk_size, check_replication
+from dfswire.errors import BadRequest, NotAFolder, NotFound, NotRunning, Unreachable
+from dfswire.limits import PAGE_ITEMS, check_attributes, check_chunk_size, check_replication
 from dfswire.messages import Reply, Request, files
+from dfswire.messages.admin import ReadEvents
 from dfswire.messages.chunks import LocatedChunk
 from dfswire.messages.files import FileStatus, TrashEntry, WriteMode
 from dfswire.replicas.reader import ReplicaReader
@@ -28,7 +31,7 @@ if TYPE_CHECKING:
 PathLike = str | os.PathLike[str]
 
 READ_AHEAD_BYTES = MIB
-_WRITE_MODES: dict[str, WriteMode] = {"w": "overwrite", "x": "create", "a": "append"}
+WRITE_MODES: dict[str, WriteMode] = {"w": "overwrite", "x": "create", "a": "append"}
 
 
 def connect(home: PathLike | None = None, *, network: Network | None = None) -> "FileSystem":
@@ -40,6 +43,17 @@ def connect(home: PathLike | None = None, *, network: Network | None = None) -> 
 
 def require_running(cluster: ClusterHome, daemon: str) -> None:
     """Fail now, not after retries. While other daemons run, this one may just be restarting."""
+    if not cluster.is_master:
+        patience_s = cluster.timers.stale_s
+        with closing(Caller(cluster)) as caller:
+            try:
+                caller.ask(daemon, ReadEvents(2**62), retry_s=patience_s, timeout_s=patience_s)
+            except Unreachable as error:
+                where = cluster.url_of(daemon)
+                raise NotRunning(
+                    f"{error} at {where}; is the master up, and its port open?"
+                ) from None
+        return
     for _ in pauses(cluster.timers.stale_s):
         if cluster.find(daemon):
             return
@@ -80,6 +94,13 @@ class FileSystem:
     def close(self) -> None:
         self.caller.close()
 
+    def as_user(self, user: str) -> Self:
+        """The same connections, with another owner for new files and another home folder."""
+        check_attributes(owner=user)
+        other = copy.copy(self)
+        other.user = user
+        return other
+
     def resolve(self, path: PathLike) -> str:
         return paths.resolve(os.fspath(path), f"/user/{self.user}")
 
@@ -108,11 +129,11 @@ class FileSystem:
         if action == "r":
             stream = io.BufferedReader(self.open_unbuffered(path), READ_AHEAD_BYTES)
             return stream if "b" in mode else io.TextIOWrapper(stream, encoding, errors, newline)
-        if action not in _WRITE_MODES:
+        if action not in WRITE_MODES:
             raise BadRequest(f"the mode must be r, w, x or a, with or without b, not {mode!r}")
         from mrclient.files.writing import TextWriter
 
-        writer: Any = self.create(path, _WRITE_MODES[action], chunk_size, replication)
+        writer: Any = self.create(path, WRITE_MODES[action], chunk_size, replication)
         return writer if "b" in mode else TextWriter(writer, encoding, errors, newline)
 
     def open_unbuffered(self, path: PathLike) -> FileReader:
@@ -224,6 +245,18 @@ class FileSystem:
     def set_replication(self, path: PathLike, replication: int) -> None:
         check_replication(replication)
         self.ask(files.SetReplication(self.resolve(path), replication))
+
+    def set_attributes(
+        self,
+        path: PathLike,
+        *,
+        owner: str | None = None,
+        mode: int | None = None,
+        modified: float | None = None,
+    ) -> None:
+        """Owner and mode are recorded and shown. They keep no one out."""
+        check_attributes(owner, mode, modified)
+        self.ask(files.SetAttributes(self.resolve(path), owner, mode, modified))
 
     def trash(self) -> Iterator[TrashEntry]:
         after = 0

@@ -77,7 +77,7 @@ class GeneratorProgram(Program):
     def recipe(self) -> Any:
         job_class, home = self._job_class, self._script_and_root()
         if home is None:
-            from mrclient.tables.running.shipping import own_modules_by_value, pickled
+            from mrclient.engine.shipping import own_modules_by_value, pickled
 
             with own_modules_by_value():
                 return msgspec.to_builtins(_Recipe(pickled(job_class), self._plan))

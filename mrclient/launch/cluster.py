@@ -11,7 +11,7 @@ from dfswire.cluster.home import NAMENODE, SCHEDULER
 from dfswire.errors import AlreadyExists, DfsError, JobError, NotFound
 from dfswire.limits import PAGE_ITEMS
 from dfswire.messages import Reply, Request, jobs
-from dfswire.messages.jobs import JobProgress, JobReport, JobSpec
+from dfswire.messages.jobs import PYTHON_VERSION, JobProgress, JobReport, JobSpec
 from dfswire.messages.tasks import InputFile
 from dfswire.text import printable
 from mrclient.engine.failures import describe_failure
@@ -61,7 +61,9 @@ class ClusterJob:
         with self._fs.create(jobs.bundle_path(self.id), chunk_size=jobs.STAGING_CHUNK_BYTES) as out:
             out.write(self._bundle)
         name, steps, owner = self._program.name, self._schedule, self._fs.user
-        self._spec = JobSpec(self.id, name, files, steps, self._output, owner, sys.executable)
+        self._spec = JobSpec(
+            self.id, name, files, steps, self._output, owner, sys.executable, PYTHON_VERSION
+        )
         self._ask_scheduler(jobs.SubmitJob(self._spec))
 
     def wait(self, show: Callable[[JobProgress], None] = lambda progress: None) -> JobReport:

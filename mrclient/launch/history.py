@@ -33,7 +33,7 @@ def find_job(fs: FileSystem, name: str) -> JobSummary:
 def report_of(fs: FileSystem, name: str) -> JobReport:
     job = find_job(fs, name)
     record = fs.ask(GetJobRecord(job.job))
-    if job.state == "running" and fs.caller.home.find(SCHEDULER):
+    if job.state == "running" and fs.caller.home.url_of(SCHEDULER):
         record = JobRecord(record.spec, fs.caller.ask(SCHEDULER, GetJobReport(job.job)))
     return own_report(record)
 

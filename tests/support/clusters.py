@@ -33,13 +33,16 @@ def wait_until(condition, timeout_s=60):
 class Command:
     """Runs `dfs` in a folder of its own, against one DFS_HOME."""
 
+    prefix = ()
+    """What to run it under."""
+
     def __init__(self, home, cwd):
         self.cwd = cwd
         self.env = {**os.environ, "DFS_HOME": str(home), "USER": "student", "LOGNAME": "student"}
 
     def start(self, *arguments, **popen_options):
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-        command = [sys.executable, "-P", "-m", "dfscli", *map(str, arguments)]
+        command = [*self.prefix, sys.executable, "-P", "-m", "dfscli", *map(str, arguments)]
         return subprocess.Popen(command, cwd=self.cwd, env=self.env, **pipes | popen_options)
 
     def __call__(self, *arguments, stdin=b"", status=0):

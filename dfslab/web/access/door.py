@@ -13,6 +13,7 @@ from aiohttp.typedefs import Handler
 
 from dfslab.web.access.address import WebAddress
 from dfslab.web.access.logins import COOKIE_LIFE_S, Logins
+from dfswire.cluster.machine import Machine
 from dfswire.errors import DfsError
 from dfswire.text import printable
 
@@ -31,8 +32,9 @@ SAFE_HEADERS = {
 
 
 class Door:
-    def __init__(self, logins: Logins, address: WebAddress) -> None:
+    def __init__(self, logins: Logins, address: WebAddress, machine: Machine | None) -> None:
         self._logins = logins
+        self._own_name = machine.advertised_host().lower() if machine else None
         self._proxy_origin = address.proxy_origin
         self._proxy_host = urlsplit(address.proxy_origin).netloc
 
@@ -61,7 +63,7 @@ class Door:
     async def log_in(self, http: web.Request) -> web.Response:
         response = web.Response(status=303, headers={"Location": "./"})
         if cookie := self._logins.redeem(http.query.get("code", "")):
-            is_https = self._proxy_origin == f"https://{http.host.lower()}"
+            is_https = http.secure or self._proxy_origin == f"https://{http.host.lower()}"
             # With no path, the browser keeps it to the link's folder, whatever a proxy calls that.
             response.set_cookie(
                 self._logins.cookie_name, cookie, path="", max_age=COOKIE_LIFE_S,
@@ -75,7 +77,8 @@ class Door:
         if self._has_token(http):
             return  # No browser adds that by itself, so it shows intent as well as identity.
         host, origin = http.headers.get("Host", "").lower(), http.headers.get("Origin")
-        if not (_LOOPBACK.fullmatch(host) or (host and host == self._proxy_host)):
+        is_own = _LOOPBACK.fullmatch(host) or host.partition(":")[0] == self._own_name
+        if not (is_own or (host and host == self._proxy_host)):
             raise web.HTTPForbidden(text="Unknown host name. Behind a proxy, see `dfs web --help`.")
         is_ours = bool(origin) and origin in (f"{http.scheme}://{host}", self._proxy_origin)
         if not is_ours and (origin is not None or http.method not in ("GET", "HEAD")):

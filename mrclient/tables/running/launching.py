@@ -15,11 +15,11 @@ from dfswire.messages.tasks import Counters, Step
 from mrclient.engine import counters
 from mrclient.engine.inline import run_inline
 from mrclient.engine.settings import current_name, task_limits
+from mrclient.engine.shipping import own_modules_by_value, pickled
 from mrclient.engine.shuffle.records import Record, by_key
 from mrclient.tables.reading.source import NeedsSurvey
 from mrclient.tables.running.progress import Show, progress_display
 from mrclient.tables.running.results import Result
-from mrclient.tables.running.shipping import own_modules_by_value, pickled
 from mrclient.tables.running.sources import JobInput
 from mrclient.tables.running.tasks.frames import read_frames
 from mrclient.tables.running.tasks.program import (

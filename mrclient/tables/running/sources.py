@@ -10,13 +10,13 @@ from typing import Any, Literal, get_args
 
 from dfswire.errors import BadRequest
 from mrclient.engine.inline import Opener
+from mrclient.engine.shipping import own_modules_by_value, pickled
 from mrclient.engine.splits import SizedFiles
 from mrclient.launch.inline import InlineInputs
 from mrclient.launch.inputs import Dfs, Input
 from mrclient.tables.reading.datastore import Datastore
 from mrclient.tables.reading.options import as_tuple, require_columns
 from mrclient.tables.running.results import Result
-from mrclient.tables.running.shipping import own_modules_by_value, pickled
 from mrclient.tables.running.tasks.feeds import BatchFeed, Feed, PairFeed
 from mrclient.tables.running.tasks.grouping import Pair
 

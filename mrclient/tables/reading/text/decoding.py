@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, BinaryIO, cast
 
 from dfswire.errors import DfsError
 from dfswire.messages.tasks import InputFile
-from mrclient.engine.lines import _decompressed
+from mrclient.engine.lines import decompressed
 from mrclient.engine.splits import is_compressed
 from mrclient.tables.reading.source import TableError
 
@@ -49,7 +49,7 @@ class Storage:
             yield stream
             return
         stream.seek(0)
-        plain = cast(BinaryIO, _decompressed(stream, name)) if self.is_compressed else stream
+        plain = cast(BinaryIO, decompressed(stream, name)) if self.is_compressed else stream
         # Undecodable bytes become invalid UTF-8, to be refused where their line is known.
         newline = None if self.ends_lines_with_cr else ""
         text = io.TextIOWrapper(plain, self.encoding, "surrogateescape", newline)

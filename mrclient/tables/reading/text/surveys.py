@@ -13,7 +13,7 @@ from typing import BinaryIO, NamedTuple
 import polars as pl
 
 from dfswire.messages.tasks import Piece
-from mrclient.engine.lines import _seek_first_line
+from mrclient.engine.lines import seek_first_line
 from mrclient.tables.reading.options import Options
 from mrclient.tables.reading.source import TableError
 from mrclient.tables.reading.text.blocks import (
@@ -65,7 +65,7 @@ def bounds(layout: Layout, piece: Piece) -> tuple[int, int]:
 def go_to_first_line(text: BinaryIO, layout: Layout, piece: Piece) -> int:
     if not layout.storage.can_be_cut:
         return len(text.read(layout.start))
-    return text.seek(layout.start) if piece.start <= layout.start else _seek_first_line(text, piece)
+    return text.seek(layout.start) if piece.start <= layout.start else seek_first_line(text, piece)
 
 
 def present(cells: pl.Series, options: Options) -> pl.Series:

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple, TypedDict
 import polars as pl
 
 from dfswire.messages.tasks import Piece
+from mrclient.engine.shipping import pickled
 from mrclient.launch.inputs import Dfs
 from mrclient.tables.mapreduce import Result, mapreduce, write_parts
 from mrclient.tables.reading.datastore import Datastore
-from mrclient.tables.running.shipping import pickled
 from mrclient.tables.tall.plan.nodes import Columns, Operation
 from mrclient.tables.tall.plan.steps import SMALL_BYTES
 from mrclient.tables.tall.work.blocks import blocks_of, size_bytes

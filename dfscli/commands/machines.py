@@ -1,0 +1,95 @@
+"""One cluster on several machines. `dfs cluster` takes in `init`, `invite` and `join` from here."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import click
+
+from dfscli.arguments import force_option
+from dfscli.printing import say, show
+from dfswire.cluster.home import MASTERS, ClusterHome, default_folder
+from dfswire.cluster.machine import DEFAULT_PORT, MACHINE_FILE
+from dfswire.errors import BadRequest
+
+LOCAL_FILE = click.Path(path_type=Path, readable=False)
+PORT = click.IntRange(1, 65_000)
+listen_option = click.option("--listen", metavar="HOST", help="[default: the advertised address]")
+
+
+@click.command()
+@click.option("--advertise", required=True, metavar="HOST", help="How others reach this machine.")
+@listen_option
+@click.option("--port", type=PORT, default=DEFAULT_PORT, show_default=True, help="The first one.")
+def init(advertise: str, listen: str | None, port: int) -> None:
+    """Make this machine the master of a cluster that others can join.
+
+    If DFS_HOME holds a stopped local cluster, it keeps its nodes and its data.
+    """
+    from dfslab.machines.joining import describe_machine, open_to_network
+
+    machine = describe_machine(master=advertise, listen=listen, port=port, is_master=True)
+    open_to_network(default_folder(), machine)
+    say(f"Wrote {default_folder() / MACHINE_FILE}. Next: `dfs cluster up`, `dfs cluster invite`.")
+
+
+@click.command()
+@force_option
+@click.argument("file", type=LOCAL_FILE, default="minidfs.join")
+def invite(file: Path, force: bool) -> None:
+    """Write a file with which other machines join. Keep it secret."""
+    from dfslab.machines.joining import write_invitation
+
+    write_invitation(ClusterHome(), file, force)
+    say(f"Wrote {file}. Whoever has it can read all data and run code on every node.")
+    say(f"On another machine: `dfs cluster join {file.name} --rack r1`, with no rack for a client.")
+
+
+@click.command()
+@click.option("--rack", metavar="RACK", help="Add a chunkserver to this rack, such as r2.")
+@click.option("--advertise", metavar="HOST", help="How others reach this machine.")
+@listen_option
+@click.option("--port", "node_port", type=PORT, help="[default: 3 above the master's]")
+@click.option("--slots", type=click.IntRange(1, 1024), help="Tasks at once.  [default: the cores]")
+@click.option("--no-start", is_flag=True, help="Leave starting it to `dfs serve chunkserver`.")
+@click.argument("file", type=LOCAL_FILE)
+def join(file: Path, rack: str | None, slots: int | None, no_start: bool, **where: Any) -> None:
+    """Join a cluster as a client, or with --rack as a node too."""
+    from dfslab.local.cluster import LocalCluster
+    from dfslab.machines import joining
+
+    node = joining.join(default_folder(), file, rack, slots=slots or os.cpu_count(), **where)
+    if node is None:
+        say("This machine is a client now. Try `dfs ls /`.")
+        return
+    if not no_start:
+        LocalCluster().start(node)
+    show(node)
+
+
+@click.command()
+@click.option("--config", type=LOCAL_FILE, help=f"[default: {MACHINE_FILE} in DFS_HOME]")
+@click.argument("daemon", type=click.Choice([*MASTERS, "chunkserver"]))
+@click.argument("node", required=False)
+def serve(daemon: str, node: str | None, config: Path | None) -> None:
+    """Run one daemon in the foreground, for systemd or a container.
+
+    It logs to stderr, and stops on SIGTERM. Its data lies beside the config file. NODE is needed
+    only on a machine that has several.
+    """
+    from dfslab.local.launcher import run_in_foreground
+
+    if config and not (config.name == MACHINE_FILE and config.is_file()):
+        raise BadRequest(
+            f"give the {MACHINE_FILE} that `dfs cluster init` or `dfs cluster join` wrote",
+            str(config),
+        )
+    home = ClusterHome(config.parent if config else None)
+    if daemon == "chunkserver":
+        nodes = [settings.name for settings in home.settings.nodes]
+        if node not in nodes and (node or len(nodes) != 1):
+            raise BadRequest(
+                f"name one of this machine's nodes: {', '.join(nodes) or 'it has none'}"
+            )
+        daemon = node or nodes[0]
+    run_in_foreground(home, daemon)

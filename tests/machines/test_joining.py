@@ -1,0 +1,157 @@
+"""`cluster init`, `invite`, `join` and `dfs serve`, and whom such a cluster refuses."""
+
+import http.client
+import json
+import random
+import shutil
+import signal
+import ssl
+from contextlib import ExitStack
+
+import pytest
+
+from dfslab.machines.certificate import make_certificate
+from dfswire.errors import Incompatible, JobError
+from mrclient import MRJob, connect
+from mrclient.jobs.generator import program_of
+from mrclient.launch.inputs import Dfs
+from mrclient.launch.runs import Observer, run_on_cluster
+from tests.support.clusters import wait_until
+from tests.support.jobs import WORD_COUNT, pairs, write_job
+
+
+@pytest.fixture
+def cluster(new_host):
+    """A master, one node and a client."""
+    master, node, client = new_host(), new_host(), new_host()
+    invitation = master.become_master()
+    master("cluster", "up")
+    node("cluster", "join", invitation, "--rack", "r1", "--advertise", node.address)
+    client("cluster", "join", invitation)
+    return master, node, client
+
+
+def test_machines_that_join_at_once_get_their_own_names_and_store_and_compute(cluster, new_host):
+    master, _, client = cluster
+    invitation = master.cwd / "minidfs.join"
+    joins = [
+        host.start("cluster", "join", invitation, "--rack", "r2", "--advertise", host.address)
+        for host in (new_host(), new_host())
+    ]
+    assert sorted(join.communicate()[0] for join in joins) == [b"r2n1\n", b"r2n2\n"]
+    data = random.Random(1).randbytes(3_000_000)
+    client("put", "-", "/data", stdin=data)
+    assert master("cat", "/data").data == data
+    assert pairs(client("run", write_job(client.cwd, WORD_COUNT), stdin=b"a a").out) == [("a", 2)]
+    assert client.states() == {"r1n1": "live", "r2n1": "live", "r2n2": "live"}
+    assert client("web", "--no-browser").out.startswith(f"https://{master.address}:9822/login")
+    assert invitation.stat().st_mode & 0o777 == 0o600 and not (client.home / "key.pem").exists()
+    assert "on this machine" in client.refuses("cluster", "kill", "namenode")
+
+
+def test_strangers_and_other_versions_get_nothing(cluster, new_host, monkeypatch):
+    master, node, client = cluster
+    client("put", "-", "/secret", stdin=b"secret")
+    for host, port in ((master, 9820), (master, 9821), (master, 9822), (node, 9823)):
+        plain = http.client.HTTPConnection(host.address, port)
+        with pytest.raises((OSError, http.client.HTTPException)):
+            plain.request("GET", "/")
+            plain.getresponse()
+    trusting = ssl.create_default_context(cafile=client.home / "certificate.pem")
+    tokenless = http.client.HTTPSConnection(master.address, 9820, context=trusting)
+    tokenless.request("GET", "/backup")
+    assert tokenless.getresponse().status == 401
+
+    invitation, stranger = json.loads((master.cwd / "minidfs.join").read_text()), new_host()
+    other_certificate = make_certificate("other", master.address)[0].decode()
+    for field, wrong, complaint in (
+        ("token", "guess", "token is missing or wrong"),
+        ("certificate", other_certificate, "does not have this cluster's certificate"),
+    ):
+        (stranger.cwd / "forged").write_text(json.dumps(invitation | {field: wrong}))
+        assert complaint in stranger.refuses("cluster", "join", "forged")
+        assert not stranger.home.exists()
+
+    class Job(MRJob):
+        def mapper(self, _, line):
+            yield line, 1
+
+    monkeypatch.setattr("mrclient.launch.cluster.PYTHON_VERSION", "3.99")
+    running = run_on_cluster(
+        program_of(Job([])), ["/secret"], None, Observer(), Dfs(connect(client.home))
+    )
+    with (
+        pytest.raises(JobError, match=r"r1n1 runs Python 3\.\d+, and .* from Python 3\.99"),
+        running,
+    ):
+        pass
+    monkeypatch.setattr("dfswire.rpc.client.PROTOCOL_VERSION", "0")
+    with pytest.raises(Incompatible, match="namenode speaks protocol 1, not '0'"):
+        connect(client.home)
+
+    (client.home / "certificate.pem").unlink()
+    assert "nothing is sent without TLS" in client.refuses("cat", "/secret")
+
+
+def test_a_module_that_a_worker_lacks_is_named_with_the_worker(cluster, tmp_path):
+    *_, client = cluster
+    (tmp_path / "only_here.py").touch()
+    client.env["PYTHONPATH"] = str(tmp_path)
+    job = write_job(client.cwd, "import only_here\ndef mapper(self, _, line): yield line, 1")
+    errors = client("run", job, stdin=b"x", status=1).err
+    assert "No module named 'only_here'" in errors and "on r1n1" in errors
+
+
+def test_daemons_serve_in_the_foreground_and_a_node_may_move(new_host):
+    master, node = new_host(), new_host()
+    invitation = master.become_master()
+    with ExitStack() as stack:
+
+        def serve(host, daemon):
+            config = host.home / "machine.toml"
+            process = stack.enter_context(host.start("serve", daemon, "--config", config))
+            stack.callback(process.kill)
+            assert b"listens on https://" in process.stderr.readline()
+            return process
+
+        daemons = [serve(master, daemon) for daemon in ("namenode", "scheduler", "web")]
+        joining = "cluster", "join", invitation, "--rack", "r1", "--no-start"
+        assert node(*joining, "--advertise", node.address).out == node(*joining).out == "r1n1\n"
+        chunkserver = serve(node, "chunkserver")
+        assert "another daemon" in node("serve", "chunkserver", status=1).err
+        wait_until(lambda: master.states() == {"r1n1": "live"})
+        master("put", "-", "/f", stdin=b"kept")
+
+        chunkserver.send_signal(signal.SIGTERM)
+        assert chunkserver.wait() == 0
+        moved = new_host()
+        shutil.move(node.home, moved.home)
+        config = moved.home / "machine.toml"
+        config.write_text(config.read_text().replace(f'"{node.address}"', f'"{moved.address}"'))
+        daemons.append(serve(moved, "chunkserver"))
+        assert master("cat", "/f").data == b"kept"
+        for daemon in daemons:
+            daemon.send_signal(signal.SIGTERM)
+        assert [daemon.wait() for daemon in daemons] == [0] * 4
+    assert "is the master up" in moved.refuses("ls", "/")
+
+
+def test_a_local_cluster_keeps_its_data_when_it_is_opened(new_host):
+    host = new_host()
+    host("cluster", "up", "--racks", 2, "--nodes-per-rack", 1)
+    host("put", "-", "/f", stdin=b"old")
+    assert "dfs cluster init" in host.refuses("cluster", "invite")
+    assert "dfs cluster down" in host.refuses("cluster", "init", "--advertise", host.address)
+    host("cluster", "down")
+    assert "no port" in host.refuses("cluster", "init", "--advertise", "host:1")
+    host.become_master()
+    host("cluster", "up")
+    assert host("cat", "/f").data == b"old"
+    assert host("cluster", "add", "--rack", "r2").out == "r2n2\n"
+    (host.home / "machine.toml").write_text(
+        (host.home / "machine.toml").read_text() + "tls = false"
+    )
+    assert "unknown field `tls`" in host.refuses("ls")
+    (host.home / "machine.toml").write_text((host.home / "machine.toml").read_text()[:-11])
+    host("cluster", "destroy", "--yes")
+    assert not host.home.exists()
