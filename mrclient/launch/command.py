@@ -19,7 +19,7 @@ from mrclient.engine.ranges.schedule import in_total_order
 from mrclient.launch.display import ProgressDisplay, summarize
 from mrclient.launch.inline import InlineInputs
 from mrclient.launch.inputs import Dfs, resolve_inputs
-from mrclient.launch.runs import run_in_process, run_on_cluster
+from mrclient.launch.runners import choose_run
 from mrclient.terminal import show_bytes
 
 
@@ -31,7 +31,7 @@ def run_program(program: Program, options: Namespace, default_runner: str) -> No
     if options.trace or options.check:
         _rehearse(program, options)
         return
-    run = run_in_process if (options.runner or default_runner) == "inline" else run_on_cluster
+    run = choose_run(options, default_runner)
     with (
         _Reporting(options.report) as display,
         run(program, options.args, options.output_dir, display, Dfs()) as finished,

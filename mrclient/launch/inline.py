@@ -11,6 +11,12 @@ from mrclient.engine.inline import staged_chunk_sizes
 from mrclient.launch.inputs import STDIN, Dfs, Input, display_name, local_size
 
 
+def open_input(file: InputFile, dfs: Dfs) -> BinaryIO:
+    if file.path.startswith("dfs://"):
+        return cast(BinaryIO, dfs.fs.open(file.path, "rb"))
+    return open(file.path, "rb")
+
+
 class InlineInputs:
     def __init__(
         self, inputs: list[Input], dfs: Dfs, scratch: Path, max_pipe_bytes: int = sys.maxsize
@@ -22,9 +28,7 @@ class InlineInputs:
         self.files = [described[source] for source in inputs]
 
     def open(self, file: InputFile) -> BinaryIO:
-        if file.path.startswith("dfs://"):
-            return cast(BinaryIO, self._dfs.fs.open(file.path, "rb"))
-        return open(file.path, "rb")
+        return open_input(file, self._dfs)
 
     def _describe(self, source: Input) -> tuple[InputFile, list[int]]:
         if not source.is_local:

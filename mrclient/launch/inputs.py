@@ -3,6 +3,7 @@
 import glob
 import os
 import posixpath
+import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
 STDIN = "-"
 LOCAL_SCHEME = "file://"
 MAX_INPUT_FILES = 50_000
+
+_HADOOP_URL = re.compile(r"(?!dfs://|file://|hdfs:///)[A-Za-z][A-Za-z0-9+.-]*://")
 
 
 class Input(NamedTuple):
@@ -63,7 +66,18 @@ def resolve_inputs(arguments: Sequence[str], dfs: Dfs) -> list[Input]:
     return inputs
 
 
+def is_hadoop_url(argument: str) -> bool:
+    """Whether a job on Spark leaves this to Hadoop. `hdfs://` is a real HDFS if it names a host."""
+    return _HADOOP_URL.match(argument) is not None
+
+
+def _refuse_foreign(argument: str) -> None:
+    if is_hadoop_url(argument) and not paths.has_scheme(argument):
+        raise BadRequest("not a DFS path nor a local one; only -r spark can reach it", argument)
+
+
 def is_local_output(argument: str, by_default: bool) -> bool:
+    _refuse_foreign(argument)
     return argument.startswith(LOCAL_SCHEME) or (by_default and not paths.has_scheme(argument))
 
 
@@ -79,6 +93,7 @@ def display_name(path: str) -> str:
 def _files_for(argument: str, dfs: Dfs) -> Iterator[Input]:
     if argument == STDIN:
         return iter([Input(STDIN, is_local=True)])
+    _refuse_foreign(argument)
     local = (
         [] if paths.has_scheme(argument) else _local_matches(argument.removeprefix(LOCAL_SCHEME))
     )
@@ -101,7 +116,7 @@ def _files_for(argument: str, dfs: Dfs) -> Iterator[Input]:
             Input(file.path, False)
             for match in remote
             for file in fs.files_at(match)
-            if not any(map(_is_hidden, file.path[len(match.path) :].split("/")))
+            if not any(map(is_hidden, file.path[len(match.path) :].split("/")))
         )
     raise NotFound(f"no such input {_where_we_looked(argument, fs)}", argument)
 
@@ -135,10 +150,10 @@ def _local_files(path: str) -> Iterator[str]:
         yield path
         return
     for child in sorted(Path(path).iterdir()):
-        if not _is_hidden(child.name):
+        if not is_hidden(child.name):
             yield from _local_files(posixpath.join(path, child.name))
 
 
-def _is_hidden(name: str) -> bool:
+def is_hidden(name: str) -> bool:
     """As in Hadoop, so that one job's output, `_SUCCESS` and all, can be the next one's input."""
     return name.startswith(("_", "."))

@@ -72,21 +72,35 @@ def run_in_process(
     program: Program, arguments: Sequence[str], output: str | None, observer: Observer, dfs: Dfs
 ) -> Iterator[Finished]:
     started = time.time()
-    local_output = _local_folder(output, by_default=True)
-    if output and not local_output and dfs.fs.exists(output):
-        raise AlreadyExists("the output folder exists; remove it, or choose another", output)
     with TemporaryDirectory(prefix="minidfs-") as scratch:
+        local = LocalOutput(output, dfs, Path(scratch))
         inputs = InlineInputs(resolve_inputs(arguments, dfs), dfs, Path(scratch))
-        folder = local_output or Path(scratch, "output")
-        step_counters = run_inline(program, inputs.files, inputs.open, folder)
-        if output and not local_output:
-            from mrclient.launch.publishing import upload_output
-
-            upload_output(dfs.fs, folder, output)
+        step_counters = run_inline(program, inputs.files, inputs.open, local.folder)
+        local.publish()
         report = JobReport(JOB_NAME, program.name, "succeeded", started, time.time(), step_counters)
         observer.ended(report)
-        parts = sorted(folder.glob("part-*"))
-        yield Finished(report, output, [partial(_open_bytes, part) for part in parts])
+        yield Finished(report, output, local.parts())
+
+
+class LocalOutput:
+    """The folder for output that is made on this machine, wherever it is meant to end up."""
+
+    def __init__(self, output: str | None, dfs: Dfs, scratch: Path) -> None:
+        named = _local_folder(output, by_default=True)
+        self.folder = named or scratch / "output"
+        self._dfs = dfs
+        self._dfs_target = None if named else output
+        if self._dfs_target and dfs.fs.exists(self._dfs_target):
+            raise AlreadyExists("the output folder exists; remove it, or choose another", output)
+
+    def publish(self) -> None:
+        if self._dfs_target:
+            from mrclient.launch.publishing import upload_output
+
+            upload_output(self._dfs.fs, self.folder, self._dfs_target)
+
+    def parts(self) -> list[Callable[[], BinaryIO]]:
+        return [partial(_open_bytes, part) for part in sorted(self.folder.glob("part-*"))]
 
 
 def _open_bytes(path: Path) -> BinaryIO:

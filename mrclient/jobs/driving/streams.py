@@ -7,9 +7,17 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import BinaryIO, cast
 
+from dfswire.errors import JobError
 from dfswire.text import MIB
 from mrclient.jobs.job import MRJob
-from mrclient.launch.inputs import LOCAL_SCHEME, STDIN, Dfs, is_local_output, resolve_inputs
+from mrclient.launch.inputs import (
+    LOCAL_SCHEME,
+    STDIN,
+    Dfs,
+    is_hadoop_url,
+    is_local_output,
+    resolve_inputs,
+)
 
 
 @contextmanager
@@ -28,13 +36,19 @@ def inputs_of(job: MRJob) -> Iterator[list[str]]:
 
 def full_name(output: str, runner: str, dfs: Dfs) -> str:
     """An output folder with its scheme, so that it means the same as any other job's input."""
-    if is_local_output(output, by_default=runner == "inline"):
+    if runner == "spark" and is_hadoop_url(output):
+        return output
+    if is_local_output(output, by_default=runner != "dfs"):
         return LOCAL_SCHEME + os.path.abspath(output.removeprefix(LOCAL_SCHEME))
     return f"dfs://{dfs.fs.resolve(output)}"
 
 
 def read_output(folder: str, dfs: Dfs) -> Iterator[bytes]:
     """The parts in an output folder, end to end."""
+    if is_hadoop_url(folder):
+        raise JobError(
+            "the output is there, but --cat-output and cat_output() cannot read it", folder
+        )
     for path, is_local in resolve_inputs([folder], dfs):
         with open(path, "rb") if is_local else cast(BinaryIO, dfs.fs.open(path, "rb")) as part:
             while data := part.read(MIB):

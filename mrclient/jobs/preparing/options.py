@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 MAX_MAPS = 100_000
 MAX_REDUCERS = 10_000
 
-_RUNNERS = {"inline": "inline", "local": "inline", "dfs": "dfs", "hadoop": "dfs"}
+_RUNNERS = {"inline": "inline", "local": "inline", "dfs": "dfs", "hadoop": "dfs", "spark": "spark"}
 _IDLE_OPTIONS = (
     *("--hadoop-bin", "--hadoop-streaming-jar", "--hadoop-tmp-dir", "--hadoop-log-dirs"),
     *("--python-bin", "--task-python-bin", "--local-tmp-dir", "--num-cores", "--label", "--owner"),
@@ -53,7 +53,8 @@ def add_standard_options(parser: ArgumentParser) -> None:
     add("-o", "--output-dir", metavar="DIR", help="a new folder for the results (default: stdout)")
     add("--maps", type=map_count, metavar="N", help="map tasks (default: one for each chunk)")
     add("--reducers", type=reducer_count, metavar="N", help="reduce tasks (default: 1)")
-    add("-r", "--runner", type=_runner, help="inline (in this process) or dfs (on the cluster)")
+    add("-r", "--runner", type=_runner, help="inline (in this process), dfs (the cluster) or spark")
+    add("--master", metavar="URL", help="with -r spark, where Spark runs (default: local[*])")
     add("--report", metavar="FILE", help="write the job's counters and attempts here, as JSON")
     add("--total-order", action="store_true", help="make the parts sorted from first to last")
     add("--trace", action="store_true", help="show a small input at each stage of the job")
@@ -134,7 +135,9 @@ def _whole_number(text: str, least: int, most: int) -> int:
 
 def _runner(text: str) -> str:
     if text not in _RUNNERS:
-        raise ArgumentTypeError(f"minidfs does not support the runner {text}; use inline or dfs")
+        raise ArgumentTypeError(
+            f"minidfs does not support the runner {text}; use inline, dfs or spark"
+        )
     return _RUNNERS[text]
 
 

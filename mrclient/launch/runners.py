@@ -1,0 +1,28 @@
+"""Which runner a job's options ask for."""
+
+from argparse import Namespace
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from functools import partial
+
+from dfswire.errors import BadRequest
+from mrclient.engine.program import Program
+from mrclient.launch.inputs import Dfs
+from mrclient.launch.runs import Finished, Observer, run_in_process, run_on_cluster
+
+Run = Callable[
+    [Program, Sequence[str], str | None, Observer, Dfs], AbstractContextManager[Finished]
+]
+
+
+def choose_run(options: Namespace, default_runner: str) -> Run:
+    runner = options.runner or default_runner
+    if runner == "spark":
+        # Imported late, so that the other runners do not pay for it.
+        from mrclient.launch.spark import run_on_spark
+        from mrclient.spark.session import DEFAULT_MASTER
+
+        return partial(run_on_spark, options.master or DEFAULT_MASTER)
+    if options.master:
+        raise BadRequest("--master is for Spark; add -r spark")
+    return run_in_process if runner == "inline" else run_on_cluster

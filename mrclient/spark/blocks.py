@@ -1,0 +1,85 @@
+"""Files that Spark holds: as an RDD of blocks, in any order, each of which knows its place."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import accumulate
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple, TypeAlias
+
+from dfswire.messages.tasks import InputFile
+from dfswire.text import KIB, MIB
+from mrclient.engine.splits import Split
+
+RDD: TypeAlias = Any
+
+BLOCK_BYTES = 256 * KIB
+"""PySpark's shuffle looks at its memory only once in a thousand items."""
+DOWNLOAD_BYTES = 16 * MIB
+"""The driver takes a partition at a time, all of it in memory."""
+HELD = "spark:"
+"""Begins the path of an `InputFile` that Spark holds."""
+
+
+class Block(NamedTuple):
+    path: str
+    offset: int
+    data: bytes
+    """Whole lines if the file is text, so a piece needs only the blocks that it touches."""
+
+
+def is_held(file: InputFile) -> bool:
+    return file.path.startswith(HELD)
+
+
+def blocks_of_lines(stream: BinaryIO, path: str) -> Iterator[Block]:
+    offset = 0
+    while data := stream.read(BLOCK_BYTES) + stream.readline():
+        yield Block(path, offset, data)
+        offset += len(data)
+
+
+def write_block(block: Block, file: Path) -> None:
+    """Where no block is written, the file has a hole, which takes no room on disk."""
+    file.touch()
+    with file.open("r+b") as stream:
+        stream.seek(block.offset)
+        stream.write(block.data)
+
+
+def deliver(addressed: RDD, partitions: int) -> RDD:
+    """Spark's shuffle: each pair `(n, item)` puts the item in partition `n`."""
+    return addressed.partitionBy(partitions, int).values()
+
+
+def readers_of(splits: Sequence[Split]) -> Callable[[Block], Iterable[tuple[int, Block]]]:
+    """A function that addresses a block to each split that needs it."""
+    wanted: dict[str, list[tuple[int, int, int]]] = defaultdict(list)
+    for index, split in enumerate(splits):
+        for piece in split:
+            # The byte before a piece tells whether a line starts on its first byte.
+            wanted[piece.file.path].append((index, piece.start - 1, piece.end))
+
+    def address(block: Block) -> Iterable[tuple[int, Block]]:
+        low, high = block.offset, block.offset + len(block.data)
+        readers = {index for index, start, end in wanted[block.path] if start < high and low < end}
+        return [(index, block) for index in readers]
+
+    return address
+
+
+def download(blocks: RDD, files: Sequence[InputFile], targets: Sequence[Path]) -> None:
+    """Copy held files to this machine."""
+    paths = [file.path for file in files]
+    *starts, total_bytes = accumulate((file.size for file in files), initial=0)
+    start_of = dict(zip(paths, starts, strict=True))
+    target_of = dict(zip(paths, targets, strict=True))
+    for target in targets:
+        target.touch()
+    addressed = blocks.keyBy(lambda block: (start_of[block.path] + block.offset) // DOWNLOAD_BYTES)
+    for block in deliver(addressed, total_bytes // DOWNLOAD_BYTES + 1).toLocalIterator():
+        write_block(block, target_of[block.path])
+
+
+def count_lines_before(blocks: RDD, path: str, offset: int) -> int:
+    before = blocks.filter(lambda block: block.path == path and block.offset < offset)
+    return int(before.map(lambda block: block.data.count(b"\n", 0, offset - block.offset)).sum())
