@@ -11,6 +11,10 @@ MAX_CHUNKS_PER_FILE = 100_000
 MIN_CHUNK_BYTES = KIB
 MAX_CHUNK_BYTES = GIB
 MAX_REPLICATION = 32
+MAX_OWNER_BYTES = 100
+MAX_MODE = 0o1777
+MAX_TIME_S = 32_503_680_000
+"""The year 3000, which every listing can still print."""
 
 PAGE_ITEMS = 1000
 """Listings and reports travel in pages of this many items, so that none stalls a daemon."""
@@ -25,6 +29,19 @@ def check_chunk_size(size: int) -> None:
 def check_replication(copies: int) -> None:
     if not 1 <= copies <= MAX_REPLICATION:
         raise BadRequest(f"replication must be from 1 to {MAX_REPLICATION}, not {copies}")
+
+
+def check_attributes(
+    owner: str | None = None, mode: int | None = None, modified: float | None = None
+) -> None:
+    if owner is not None and not (
+        owner.isprintable() and 0 < len(owner.encode()) <= MAX_OWNER_BYTES
+    ):
+        raise BadRequest(f"an owner's name is 1 to {MAX_OWNER_BYTES} bytes of printable text")
+    if mode is not None and not 0 <= mode <= MAX_MODE:
+        raise BadRequest(f"a mode must be from 0 to {MAX_MODE:o} in octal, not {mode:o}")
+    if modified is not None and not 0 <= modified <= MAX_TIME_S:
+        raise BadRequest("a time must lie between the years 1970 and 3000")
 
 
 def check_chunk_count(file_size: int, chunk_size: int, path: str) -> None:

@@ -64,6 +64,15 @@ class Touch(Mutation[None], frozen=True):
     path: str
 
 
+class SetAttributes(Mutation[None], frozen=True):
+    """What is None stays as it is. Owner and mode are recorded and shown, and never enforced."""
+
+    path: str
+    owner: str | None = None
+    mode: Count | None = None
+    modified: float | None = None
+
+
 class TrashEntry(Message, frozen=True):
     number: Count
     status: FileStatus

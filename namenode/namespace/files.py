@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from dfswire import paths
 from dfswire.errors import AlreadyExists, BadRequest, IsAFolder, NotAFolder, NotFound
-from dfswire.limits import PAGE_ITEMS, check_replication
+from dfswire.limits import PAGE_ITEMS, check_attributes, check_replication
 from dfswire.messages.chunks import LocatedChunk
 from dfswire.messages.files import (
     FileStatus,
@@ -15,6 +15,7 @@ from dfswire.messages.files import (
     OpenedFile,
     OpenFile,
     Rename,
+    SetAttributes,
     SetReplication,
     Stat,
     Touch,
@@ -85,6 +86,11 @@ class Files:
 
     def touch(self, request: Touch) -> None:
         self._tree.touch(self._tree.require(request.path).id)
+
+    def set_attributes(self, request: SetAttributes) -> None:
+        attributes = request.owner, request.mode, request.modified
+        check_attributes(*attributes)
+        self._tree.set_attributes(self._tree.require(request.path).id, *attributes)
 
     def set_replication(self, request: SetReplication) -> None:
         check_replication(request.replication)

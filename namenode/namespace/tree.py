@@ -122,6 +122,13 @@ class Tree:
     def set_replication(self, inode: int, replication: int) -> None:
         self._db.execute("UPDATE inodes SET replication = ? WHERE id = ?", (replication, inode))
 
+    def set_attributes(
+        self, inode: int, owner: str | None, mode: int | None, modified: float | None
+    ) -> None:
+        query = """UPDATE inodes SET owner = coalesce(?, owner), mode = coalesce(?, mode),
+                   modified = coalesce(?, modified) WHERE id = ?"""
+        self._db.execute(query, (owner, mode, modified, inode))
+
     def check_fits_at(self, inode: Inode, path: str) -> None:
         """Refuse a move after which something in a folder would be past the limits of a path."""
         too_far = self._db.execute(
