@@ -31,6 +31,8 @@ class ReplicaPlaced(_Event, frozen=True):
     path: str
     node: str
     reason: str
+    source: str = ""
+    """Who passes the bytes to `node`: the writer, or the node before it in the pipeline."""
 
 
 class ChunkSealed(_Event, frozen=True):
@@ -56,6 +58,8 @@ class CopyOrdered(_Event, frozen=True):
     chunk: Count
     node: str
     reason: str
+    source: str = ""
+    """The holder that `node` is told to try first."""
 
 
 class CopyEnded(_Event, frozen=True):
