@@ -1,0 +1,91 @@
+"""`/metrics`, read afresh at each scrape. What cannot be known just then is left out, never 0."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from functools import partial
+from typing import get_args
+
+from aiohttp import web
+from prometheus_client import CollectorRegistry, generate_latest
+from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from dfslab.web.watching.source import Source
+from dfswire.cluster.home import NAMENODE, SCHEDULER
+from dfswire.errors import NotRunning, TryAgain
+from dfswire.messages.admin import ClusterReport, GetReport, Liveness
+from dfswire.messages.jobs import JobState, ListJobs
+from dfswire.messages.workers import GetSlots
+
+CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+
+_OF_CLUSTER = {
+    "chunks": "Chunks in the metadata",
+    "missing_chunks": "Chunks with no good replica on a node that is not dead",
+    "exposed_chunks": "Chunks with too few replicas, or all on one rack",
+    "chunks_to_repair": "Chunks that wait for a copy, a trim or a verdict",
+    "damaged_replicas": "Replicas that fail their checksums",
+    "open_writes": "Files being written",
+    "pending_orders": "Copies, checks and deletions that are not yet done",
+}
+_OF_DISK = {
+    "replicas": "Replicas on the node",
+    "used_bytes": "What the node's replicas take",
+    "free_bytes": "What more replicas may take; nodes can share a disk",
+}
+
+
+def routes(source: Source) -> list[web.RouteDef]:
+    registry = CollectorRegistry()
+    registry.register(_ClusterCollector(source))
+    return [web.get("/metrics", partial(_answer, registry))]
+
+
+async def _answer(registry: CollectorRegistry, http: web.Request) -> web.Response:
+    body = await asyncio.to_thread(generate_latest, registry)
+    return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE})
+
+
+class _ClusterCollector(Collector):
+    def __init__(self, source: Source) -> None:
+        self._source = source
+
+    def collect(self) -> Iterator[Metric]:
+        up = {NAMENODE: 0, SCHEDULER: 0}
+        with suppress(TryAgain, NotRunning):
+            yield from _of_report(self._source.ask(NAMENODE, GetReport()))
+            up[NAMENODE] = 1
+            states = Counter(job.state for job in self._source.ask(NAMENODE, ListJobs()))
+            jobs = {state: states[state] for state in get_args(JobState)}
+            yield _gauges("jobs", "Jobs that are remembered", "state", jobs)
+        with suppress(TryAgain, NotRunning):
+            nodes = self._source.ask(SCHEDULER, GetSlots()).items()
+            up[SCHEDULER] = 1
+            yield _gauges("node_slots", "Task slots", "node", {n: r.slots for n, r in nodes})
+            running = {name: len(report.running) for name, report in nodes}
+            yield _gauges("node_running_tasks", "Attempts in the slots", "node", running)
+        yield _gauges("up", "Whether the daemon answers", "daemon", up)
+
+
+def _of_report(report: ClusterReport) -> Iterator[Metric]:
+    for field, meaning in _OF_CLUSTER.items():
+        yield GaugeMetricFamily(f"minidfs_{field}", meaning, getattr(report, field))
+    is_read_only = int(report.safe_mode is not None)
+    yield GaugeMetricFamily("minidfs_safe_mode", "Whether the cluster is read-only", is_read_only)
+    states = Counter(node.liveness for node in report.nodes)
+    yield _gauges("nodes", "Chunkservers", "state", {s: states[s] for s in get_args(Liveness)})
+    for field, meaning in _OF_DISK.items():
+        family = GaugeMetricFamily(f"minidfs_node_{field}", meaning, labels=["node", "rack"])
+        for node in report.nodes:
+            if node.liveness != "dead":
+                family.add_metric([node.name, node.rack], getattr(node.disk, field))
+        yield family
+
+
+def _gauges(name: str, meaning: str, label: str, values: Mapping[str, int]) -> Metric:
+    family = GaugeMetricFamily(f"minidfs_{name}", meaning, labels=[label])
+    for key, value in values.items():
+        family.add_metric([key], value)
+    return family

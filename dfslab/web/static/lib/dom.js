@@ -1,0 +1,64 @@
+// Views describe the page with `h`, and `patch` changes only what differs, so focus and scrolling
+// survive each update. A string is always a text node: nothing here can parse HTML.
+
+const SVG_TAGS = new Set(["svg", "g", "path"]);
+
+/** `h("td.size", {title}, "4 KiB")`. Children that are null or false are left out. */
+export function h(selector, props, ...children) {
+  const [tag, ...classes] = selector.split(".");
+  const names = [...classes, props?.class].filter(Boolean).join(" ");
+  const kept = children.flat(Infinity).filter((child) => child != null && child !== false);
+  return { tag: tag || "div", props: { ...props, class: names || null }, children: kept };
+}
+
+export function patch(parent, children) {
+  const keyed = new Map();
+  for (const node of parent.childNodes) {
+    if (node.described?.props.key != null) keyed.set(node.described.props.key, node);
+  }
+  const wanted = new Set(children.map((child) => child.props?.key));
+  for (const [key, node] of keyed) if (!wanted.has(key)) node.remove();
+  let next = parent.firstChild;
+  for (const child of children) {
+    const key = child.props?.key;
+    const old = key != null ? keyed.get(key) : next?.described?.props.key == null ? next : null;
+    const node = child.tag ? updateElement(old, child) : updateText(old, String(child));
+    if (node === next) next = next.nextSibling;
+    else if (old && old === next) {
+      next = next.nextSibling;
+      old.replaceWith(node);
+    } else parent.insertBefore(node, next);
+  }
+  while (parent.childNodes.length > children.length) parent.lastChild.remove();
+}
+
+function updateText(old, text) {
+  if (old?.nodeType !== Node.TEXT_NODE) return document.createTextNode(text);
+  if (old.data !== text) old.data = text;
+  return old;
+}
+
+function updateElement(old, described) {
+  const { tag, props, children } = described;
+  const element = old?.described?.tag === tag ? old : create(tag);
+  const before = element.described?.props ?? {};
+  for (const name of Object.keys({ ...before, ...props })) {
+    if (name !== "key" && props[name] !== before[name]) setProperty(element, name, props[name]);
+  }
+  element.described = described;
+  if (!props["data-drawn-later"]) patch(element, children);
+  return element;
+}
+
+function create(tag) {
+  if (SVG_TAGS.has(tag)) return document.createElementNS("http://www.w3.org/2000/svg", tag);
+  return document.createElement(tag);
+}
+
+function setProperty(element, name, value) {
+  if (name.startsWith("on")) element[name] = value ?? null;
+  else if (name === "value") element.value = value ?? "";
+  else if (name === "style") element.style.cssText = value ?? ""; // The policy bars the attribute.
+  else if (value == null || value === false) element.removeAttribute(name);
+  else element.setAttribute(name, value);
+}

@@ -1,0 +1,58 @@
+// Pieces that several views share. Each colour comes with a word or a sign.
+
+import { h } from "./dom.js";
+import { linkTo } from "./route.js";
+import { byName } from "./text.js";
+
+export const SIGNS = { good: "✓", plain: "·", warn: "!", bad: "✕" };
+
+const TONES = {
+  good: ["live", "running", "succeeded"],
+  warn: ["stale", "paused", "retiring", "full", "killed", "lost"],
+  bad: ["dead", "stopped", "failing", "failed"],
+};
+
+export const toneOf = (state) => Object.keys(TONES).find((t) => TONES[t].includes(state)) ?? "plain";
+
+export function badge(state, words = state) {
+  const sign = state === "running" ? "▸" : SIGNS[toneOf(state)];
+  return h("span.badge", { class: toneOf(state) }, h("span", { "aria-hidden": "true" }, sign), words);
+}
+
+export const link = (changes, ...children) => h("a", { href: linkTo(changes) }, children);
+
+export const note = (text) => h("p.note", null, text);
+
+export function panel(title, extras, ...children) {
+  return h("section.panel", null, h("header", null, h("h2", null, title), extras), children);
+}
+
+/** Draws the answer to one of a view's questions, once it has come. */
+export function answered(answer, draw) {
+  if (!answer) return note("Loading…");
+  return answer.error ? h("p.note.problem", null, answer.error) : draw(answer.value);
+}
+
+export function meter(fraction, label) {
+  const fill = h("span", { style: `width: ${100 * Math.min(1, fraction)}%` });
+  return h("span.meter", { role: "img", "aria-label": label, title: label }, fill);
+}
+
+export function table(headings, rows) {
+  const heading = (text) => h("th", { class: text[0] === ">" && "amount" }, text.replace(">", ""));
+  const head = h("thead", null, h("tr", null, headings.map(heading)));
+  return h("table.plain", null, head, h("tbody", null, rows));
+}
+
+/** `[[rack, nodes], ...]`, in the order that people count them. */
+export function racksOf(frame) {
+  const nodes = frame.nodes.toSorted((a, b) => byName(a.rack, b.rack) || byName(a.name, b.name));
+  return [...Map.groupBy(nodes, (node) => node.rack)];
+}
+
+/** One replica of the chunk that has this place in its file, counted from 0. */
+export function chip(place, state = "good") {
+  const sign = { good: "", stale: "?", damaged: "✕", dead: "" }[state];
+  const props = { class: state, style: `--hue: ${(place * 137.5 + 215) % 360}` };
+  return h("span.chip", { ...props, title: `chunk ${place + 1}: ${state}` }, place + 1, sign);
+}

@@ -1,0 +1,147 @@
+// The page: a source of frames, the chosen view, and the answers to that view's questions.
+//
+// A view has `questions(route, isLive, answers)`, which names what it needs besides the frame, and
+// `draw(page)`. It keeps no state, so a live cluster and a replay are drawn alike.
+
+import { h, patch } from "./lib/dom.js";
+import { SIGNS } from "./lib/parts.js";
+import { currentRoute, linkTo } from "./lib/route.js";
+import { LiveSource } from "./sources/live.js";
+import { ReplaySource } from "./sources/replay.js";
+import * as cluster from "./views/cluster.js";
+import * as events from "./views/events.js";
+import * as files from "./views/files.js";
+import * as jobs from "./views/jobs.js";
+
+const VIEWS = { cluster, files, jobs, events };
+const ASKED_ONCE = new Set(["preview"]);
+
+const recording = document.getElementById("recording");
+const source = recording ? new ReplaySource(JSON.parse(recording.textContent)) : new LiveSource();
+const known = new Map(); // By question: its latest answer, and whether another is on its way.
+let notice = null;
+let isDrawDue = false;
+
+const viewOf = (route) => (Object.hasOwn(VIEWS, route.view) ? VIEWS[route.view] : cluster);
+
+const answersSoFar = () => Object.fromEntries([...known.values()].map((e) => [e.name, e.answer]));
+
+function questions() {
+  const route = currentRoute();
+  const all = Object.entries(viewOf(route).questions(route, source.isLive, answersSoFar()));
+  const asked = all.filter(([, parameters]) => parameters);
+  return new Map(asked.map((question) => [JSON.stringify(question), question]));
+}
+
+/** Asks the view's questions afresh, or with `onlyNew` just those that an answer has raised. */
+function refresh({ onlyNew } = {}) {
+  const wanted = questions();
+  for (const key of known.keys()) if (!wanted.has(key)) known.delete(key);
+  for (const [key, [name, parameters]] of wanted) {
+    if (!known.has(key)) known.set(key, { name });
+    const entry = known.get(key);
+    const isSettled = onlyNew ? entry.answer : ASKED_ONCE.has(name) && entry.answer?.value;
+    if (!entry.isPending && !isSettled) ask(entry, parameters);
+  }
+  drawSoon();
+}
+
+async function ask(entry, parameters) {
+  entry.isPending = true;
+  entry.answer = await source.ask(entry.name, parameters).then(
+    (value) => ({ value }),
+    (error) => ({ error: error.message }),
+  );
+  entry.isPending = false;
+  refresh({ onlyNew: true });
+}
+
+/** Says `words` while `work` goes on, and afterwards why it failed, if it did. */
+async function perform(words, work) {
+  const mine = (notice = { tone: "plain", words });
+  drawSoon();
+  try {
+    await work();
+    if (notice === mine) notice = null;
+  } catch (error) {
+    notice = { tone: "bad", words: error.message };
+  }
+  refresh();
+}
+
+function drawSoon() {
+  if (!isDrawDue) requestAnimationFrame(draw);
+  isDrawDue = true;
+}
+
+function draw() {
+  isDrawDue = false;
+  const route = currentRoute();
+  const view = viewOf(route);
+  const answers = answersSoFar();
+  const page = { source, route, answers, perform, frame: source.frame, lines: source.lines };
+  const content = source.frame && view.draw(page);
+  const parts = [
+    masthead(view),
+    banner(source.trouble ?? source.frame?.verdict),
+    h("main", { key: route.view, class: source.trouble && "old" }, content),
+    notice && toast(),
+    source.controls?.(),
+  ];
+  patch(document.getElementById("app"), parts.filter(Boolean));
+  if (source.frame) view.afterDraw?.(page);
+}
+
+function masthead(chosen) {
+  const tabs = Object.entries(VIEWS).map(([view, module], index) =>
+    h("a", { href: linkTo({ view }), "aria-current": module === chosen && "page" },
+      h("kbd", { "aria-hidden": "true" }, index + 1), module.title));
+  const kind = source.isTemporary ? "Temporary cluster" : "";
+  return h("header.masthead", null,
+    h("h1", null, "mini", h("b", null, "dfs")),
+    h("nav", { "aria-label": "Views" }, tabs),
+    h("span.subject", null, source.isLive ? kind : `Replay: ${source.title}`),
+    h("button", { onclick: switchTheme }, isDark() ? "Light theme" : "Dark theme"));
+}
+
+function banner(verdict) {
+  const { tone, headline, detail } = verdict ?? { tone: "plain", headline: "Connecting…" };
+  return h(".banner", { class: tone },
+    h("span.sign", { "aria-hidden": "true" }, SIGNS[tone]),
+    h("strong", { role: "status" }, headline),
+    h("span", null, detail));
+}
+
+function toast() {
+  const dismiss = () => {
+    notice = null;
+    drawSoon();
+  };
+  return h(".toast", { key: "toast", class: notice.tone, role: "alert" },
+    notice.words, h("button", { onclick: dismiss }, "Dismiss"));
+}
+
+function isDark() {
+  const chosen = document.documentElement.dataset.theme;
+  return chosen ? chosen === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+}
+
+function switchTheme() {
+  const theme = isDark() ? "light" : "dark";
+  document.documentElement.dataset.theme = theme;
+  drawSoon();
+  localStorage.setItem("minidfs-theme", theme);
+}
+
+function switchViewByKey(event) {
+  const view = Object.keys(VIEWS)[Number(event.key) - 1];
+  const isTyping = event.target.matches("input[type=search], select");
+  const isShortcut = event.ctrlKey || event.metaKey || event.altKey;
+  if (view && !isTyping && !isShortcut) location.hash = linkTo({ view });
+}
+
+addEventListener("hashchange", refresh);
+addEventListener("resize", drawSoon);
+addEventListener("keydown", switchViewByKey);
+source.start(refresh);
+document.documentElement.dataset.theme = localStorage.getItem("minidfs-theme") ?? "";

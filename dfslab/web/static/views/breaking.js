@@ -1,0 +1,32 @@
+// The buttons that break things. A replay has none.
+
+import { h } from "../lib/dom.js";
+
+const LABELS = {
+  kill: "Kill",
+  pause: "Pause",
+  start: "Start",
+  resume: "Resume",
+  restart: "Restart",
+  wipe: "Wipe the disk",
+  corrupt: "Flip a bit on",
+};
+
+/** What can be done to a daemon or a rack whose processes are in these states. */
+export function switches(page, target, states, more = []) {
+  if (!page.source.isLive || !states.some(Boolean)) return null;
+  const actions = [
+    states.some((state) => state !== "stopped") && "kill",
+    states.includes("stopped") && "start",
+    states.includes("paused") ? "resume" : states.includes("running") && "pause",
+  ];
+  const buttons = [...actions.filter(Boolean), ...more].map((action) =>
+    actButton(page, { action, target }, LABELS[action]));
+  return h(".switches", null, buttons);
+}
+
+export function actButton(page, act, text = `${LABELS[act.action]} ${act.target}`) {
+  const name = `${LABELS[act.action]} ${act.target}`;
+  const onclick = () => page.perform(`${name}…`, () => page.source.act(act));
+  return h("button", { class: act.action, "aria-label": name, onclick }, text);
+}

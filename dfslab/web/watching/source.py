@@ -1,0 +1,46 @@
+"""All that the dashboard needs of a cluster, and the live cluster that provides it."""
+
+import time
+from typing import Protocol
+
+from dfslab.local.status import daemon_status
+from dfswire.cluster.home import ClusterHome
+from dfswire.cluster.settings import Settings
+from dfswire.errors import NotRunning
+from dfswire.messages import Reply, Request
+from dfswire.rpc.client import Caller
+
+PATIENCE_S = 2
+
+
+class Source(Protocol):
+    def ask(self, daemon: str, request: Request[Reply]) -> Reply:
+        """Asks once. Raises `NotRunning` or `TryAgain` if the daemon is away."""
+
+    def process(self, daemon: str) -> str:
+        """running, paused or stopped."""
+
+    def settings(self) -> Settings: ...
+
+    def now(self) -> float:
+        """By the clock that the events' times are read from."""
+
+
+class LiveSource:
+    def __init__(self, caller: Caller) -> None:
+        self._caller = caller
+
+    def ask(self, daemon: str, request: Request[Reply]) -> Reply:
+        # A paused daemon would keep every frame waiting.
+        if (state := self.process(daemon)) != "running":
+            raise NotRunning(f"{daemon} is {state}")
+        return self._caller.ask(daemon, request, retry_s=0, timeout_s=PATIENCE_S)
+
+    def process(self, daemon: str) -> str:
+        return daemon_status(self._caller.home, daemon).process
+
+    def settings(self) -> Settings:
+        return ClusterHome(self._caller.home.folder).settings  # Afresh, since nodes can be added.
+
+    def now(self) -> float:
+        return time.time()

@@ -1,0 +1,67 @@
+"""The banner: the NameNode's own counts, as a sentence on whether the data is safe."""
+
+from typing import Literal
+
+from dfswire.messages import Message
+from dfswire.messages.admin import ClusterReport
+from dfswire.text import count_of
+
+Tone = Literal["good", "plain", "warn", "bad"]
+MAX_NAMES = 4
+
+
+class Verdict(Message, frozen=True):
+    tone: Tone
+    headline: str
+    detail: str
+
+
+def lost_namenode(process: str) -> Verdict:
+    why = "It does not answer" if process == "running" else f"It is {process}"
+    return Verdict("bad", "The NameNode is lost", f"{why}. No file can be opened until it is back.")
+
+
+def verdict_on(report: ClusterReport, halted: list[str]) -> Verdict:
+    """`halted` are the nodes whose processes have stopped, which the NameNode learns only later."""
+    mode = report.safe_mode
+    if mode and mode.kind == "starting":
+        return Verdict("warn", "The NameNode is starting", f"Safe mode: {mode.explanation}.")
+    verdict = _on_chunks(report, halted)
+    if mode is None:
+        return verdict
+    tone: Tone = "bad" if verdict.tone == "bad" else "warn"
+    headline = f"{verdict.headline}, and the cluster is read-only"
+    return Verdict(tone, headline, f"Safe mode: {mode.explanation}.")
+
+
+def _on_chunks(report: ClusterReport, halted: list[str]) -> Verdict:
+    chunks = count_of(report.chunks, "chunk")
+    dead = [n.name for n in report.nodes if n.liveness == "dead" and n.service != "retired"]
+    silent = [
+        node.name
+        for node in report.nodes
+        if node.liveness == "stale" or (node.liveness == "live" and node.name in halted)
+    ]
+    losses = f" Dead: {_some(dead)}." if dead else ""
+    if report.missing_chunks:
+        detail = f"No good copy is in reach for {report.missing_chunks:,} of {chunks}.{losses}"
+        return Verdict("bad", "Some data cannot be read", detail)
+    if report.exposed_chunks:
+        detail = f"Too few copies or racks for {report.exposed_chunks:,} of {chunks}.{losses}"
+        headline = "Healing the data" if report.pending_orders else "The data is at risk"
+        return Verdict("warn", headline, detail)
+    if silent:
+        detail = f"Silent: {_some(silent)}. The NameNode waits before it gives a node up."
+        return Verdict("warn", "The data may be at risk", detail)
+    if dead and report.chunks_to_repair:
+        detail = f"{report.chunks_to_repair:,} of {chunks} to go.{losses}"
+        return Verdict("warn", "Checking the data", detail)
+    if not report.chunks:
+        return Verdict("good", "Ready for data", f"No chunk is stored yet.{losses}")
+    detail = f"{chunks}, each with all the copies that its file asks for.{losses}"
+    return Verdict("good", "The data is safe", detail)
+
+
+def _some(names: list[str]) -> str:
+    rest = f" and {len(names) - MAX_NAMES} more" if len(names) > MAX_NAMES else ""
+    return ", ".join(names[:MAX_NAMES]) + rest
