@@ -169,13 +169,14 @@ class FileSystem:
         )
         return FileWriter(self.caller, self.leases, self._sender, self._replicas, begin)
 
-    def chunks(self, path: PathLike) -> list[LocatedChunk]:
-        """A file's chunks in order, with the nodes that hold each."""
+    def chunks(self, path: PathLike, start: int = 0, end: int | None = None) -> list[LocatedChunk]:
+        """The chunks of a file, or of a range of its bytes, with the nodes that hold each."""
         opened = self.ask(files.OpenFile(self.resolve(path), self.caller.name))
-        chunks = opened.chunks
-        while chunks and (end := chunks[-1].offset + chunks[-1].size) < opened.status.size:
-            chunks += self.ask(files.LocateChunks(opened.status.id, end, self.caller.name))
-        return chunks
+        chunks, file = opened.chunks, opened.status
+        end = file.size if end is None else min(end, file.size)
+        while chunks and (known := chunks[-1].offset + chunks[-1].size) < end:
+            chunks += self.ask(files.LocateChunks(file.id, max(known, start), self.caller.name))
+        return [c for c in chunks if max(start, c.offset) < min(end, c.offset + c.size)]
 
     # Looking
 

@@ -59,7 +59,11 @@ class FileReader(io.RawIOBase):
         return position
 
     def readall(self) -> bytes:
-        content = bytearray(max(0, self.status.size - self._position))
+        return self.read_range(self._position, self.status.size)
+
+    def read_range(self, start: int, end: int) -> bytes:
+        self.seek(start)
+        content = bytearray(max(0, min(end, self.status.size) - start))
         rest = memoryview(content)
         while rest:
             rest = rest[self.readinto(rest) :]

@@ -98,18 +98,24 @@ class FileWriter(io.BufferedIOBase):
                 self._filled += size
                 progress(size)
 
+    def seal(self) -> None:
+        """End the current chunk, wait until all are on the nodes, and free their memory."""
+        with self._all_or_nothing():
+            if self._filled:
+                last_chunk = self._buffer[: self._filled]
+                self._sender.send(self._lease, self.path, self._buffer_offset, last_chunk)
+            while self._in_flight:
+                self._in_flight.popleft()[0].result()
+            self._buffer_offset, self._filled, self._buffer = self.tell(), 0, self._new_buffer()
+
     def close(self) -> None:
         if self.closed:
             return
         if self.tell() == self._size_before:
             self.abort()  # Nothing was appended, so the old tail need not be rewritten.
             return
+        self.seal()
         with self._all_or_nothing():
-            if self._filled:
-                last_chunk = self._buffer[: self._filled]
-                self._sender.send(self._lease, self.path, self._buffer_offset, last_chunk)
-            for sending, _ in self._in_flight:
-                sending.result()
             self._caller.ask(NAMENODE, FinishWrite(self._lease, self.tell()))
         self._release()
 

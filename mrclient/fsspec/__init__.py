@@ -1,0 +1,1 @@
+"""`dfs://` URLs for pandas, Dask and all else that opens files through fsspec."""

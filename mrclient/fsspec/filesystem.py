@@ -1,0 +1,227 @@
+"""fsspec's file system interface, on top of ours."""
+
+import os
+import posixpath
+import weakref
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from glob import has_magic
+from typing import Any
+
+from fsspec import AbstractFileSystem
+from fsspec.core import get_compression
+
+from dfswire import paths
+from dfswire.errors import AlreadyExists, BadRequest, NotAFolder, NotFound
+from dfswire.messages.files import FileStatus
+from mrclient.files.filesystem import WRITE_MODES, PathLike, connect, current_user
+from mrclient.files.targets import targets_for
+from mrclient.fsspec.files import RangeReader, WholeTextWriter, WholeWriter
+
+_READ_OPTIONS = ("block_size", "cache_type", "cache_options")
+_TEXT_OPTIONS = ("encoding", "errors", "newline")
+
+
+class DfsFileSystem(AbstractFileSystem):  # type: ignore[misc]
+    """The cluster in the folder `home`, which by default is `DFS_HOME`.
+
+    `chunk_size` and `replication` apply to new files, and default to the cluster's.
+    """
+
+    protocol = "dfs"
+    root_marker = "/"
+    cachable = False  # Between two calls, DFS_HOME may change or its cluster be made anew.
+
+    def __init__(
+        self,
+        home: PathLike | None = None,
+        chunk_size: int | None = None,
+        replication: int | None = None,
+        **options: Any,
+    ) -> None:
+        super().__init__(**options)
+        self._fs = connect(home)
+        self._layout = {"chunk_size": chunk_size, "replication": replication}
+        weakref.finalize(self, self._fs.close)
+
+    @classmethod
+    def _strip_protocol(cls, path: PathLike | list[PathLike]) -> Any:
+        if isinstance(path, list):
+            return [cls._strip_protocol(each) for each in path]
+        return paths.resolve(os.fspath(path) or "/", f"/user/{current_user()}")
+
+    @property
+    def fsid(self) -> str:
+        return f"dfs_{self._fs.caller.home.settings.cluster_id}"
+
+    # Looking. fsspec's own versions take any error for "not there", even a stopped cluster.
+
+    def info(self, path: PathLike, **options: Any) -> dict[str, Any]:
+        return _details(self._require(path))
+
+    def exists(self, path: PathLike, **options: Any) -> bool:
+        return self._find(path) is not None
+
+    def isdir(self, path: PathLike) -> bool:
+        status = self._find(path)
+        return status is not None and status.is_folder
+
+    def isfile(self, path: PathLike) -> bool:
+        status = self._find(path)
+        return status is not None and not status.is_folder
+
+    def ls(self, path: PathLike, detail: bool = True, **options: Any) -> list[Any]:
+        try:
+            entries = list(self._fs.scandir(self._strip_protocol(path)))
+        except NotAFolder:
+            entries = [self._require(path)]
+        return [_details(entry) if detail else entry.path for entry in entries]
+
+    def walk(self, path: PathLike, *arguments: Any, **options: Any) -> Iterator[Any]:
+        options.setdefault("on_error", _raise_unless_missing)
+        yield from super().walk(path, *arguments, **options)
+
+    def modified(self, path: PathLike) -> datetime:
+        return datetime.fromtimestamp(self._require(path).modified, UTC)
+
+    # Content
+
+    def open(
+        self,
+        path: PathLike,
+        mode: str = "rb",
+        block_size: int | None = None,
+        cache_options: object = None,
+        compression: str | None = None,
+        **options: Any,
+    ) -> Any:
+        if "r" in mode:
+            return super().open(path, mode, block_size, cache_options, compression, **options)
+        # fsspec would wrap the writer in layers that never close it, or close it when dropped.
+        text_options = {name: options.pop(name) for name in _TEXT_OPTIONS if name in options}
+        codec = get_compression(os.fspath(path), compression)
+        binary_mode = mode.replace("t", "").replace("b", "") + "b"
+        file = super().open(path, binary_mode, codec=codec, **options)
+        return file if "b" in mode else WholeTextWriter(file, **text_options)
+
+    def _open(self, path: str, mode: str = "rb", autocommit: bool = True, **options: Any) -> Any:
+        if mode == "rb":
+            chosen = {name: options[name] for name in _READ_OPTIONS if options.get(name)}
+            return RangeReader(self, self._fs.open_unbuffered(path), **chosen)
+        if (write_mode := WRITE_MODES.get(mode.removesuffix("b"))) is None:
+            raise BadRequest(f"the mode must be r, w, x or a, with or without b, not {mode!r}")
+        layout = {name: options.get(name, default) for name, default in self._layout.items()}
+        writer = self._fs.create(path, write_mode, **layout)
+        return WholeWriter(self, writer, autocommit, options.get("codec"))
+
+    def cat_file(
+        self, path: PathLike, start: int | None = None, end: int | None = None, **options: Any
+    ) -> bytes:
+        with self._fs.open_unbuffered(self._strip_protocol(path)) as file:
+            start, end, _ = slice(start, end).indices(file.status.size)
+            return file.read_range(start, end)
+
+    def pipe_file(
+        self, path: PathLike, value: bytes, mode: str = "overwrite", **options: Any
+    ) -> None:
+        with self.open(path, "xb" if mode == "create" else "wb", **options) as file:
+            file.write(value)
+
+    def cp_file(self, path1: PathLike, path2: PathLike, **options: Any) -> None:
+        source = self._require(path1)
+        if source.is_folder:
+            self.makedirs(path2, exist_ok=True)
+            return
+        with self.open(path2, "wb", **options) as target:
+            self._fs.read_through(source.path, target.write)
+
+    def touch(self, path: PathLike, truncate: bool = True, **options: Any) -> None:
+        if truncate:
+            self.pipe_file(path, b"", **options)
+        else:
+            self._fs.touch(self._strip_protocol(path))
+
+    # Changing
+
+    def mkdir(self, path: PathLike, create_parents: bool = True, **options: Any) -> None:
+        if create_parents:
+            self.makedirs(path)
+        else:
+            self._fs.mkdir(self._strip_protocol(path))
+
+    def makedirs(self, path: PathLike, exist_ok: bool = False) -> None:
+        if not exist_ok and (existing := self._find(path)):
+            raise AlreadyExists("this already exists", existing.path)
+        self._fs.mkdir(self._strip_protocol(path), parents=True)
+
+    def mv(
+        self, path1: Any, path2: Any, recursive: bool = False, maxdepth: int | None = None, **_: Any
+    ) -> None:
+        """By renaming, where fsspec's own would copy and then remove."""
+        if maxdepth is not None:
+            raise BadRequest("a folder moves whole, so there is no maxdepth")
+        if isinstance(path2, list):
+            sources, targets = self._strip_protocol(path1), self._strip_protocol(path2)
+        elif self._strip_protocol(path1) == self._strip_protocol(path2):
+            return
+        else:
+            sources = self._named_or_matching(path1)
+            targets = targets_for(self._fs, [*map(posixpath.basename, sources)], os.fspath(path2))
+        for source, target in list(zip(sources, targets, strict=True)):
+            if self._require(source).path != target:
+                self._fs.mkdir(posixpath.dirname(target), parents=True)
+                self._fs.rename(source, target, overwrite=True)
+
+    def rm(self, path: Any, recursive: bool = False, maxdepth: int | None = None) -> None:
+        """A folder goes to the trash in one piece, so that it can come back in one."""
+        if maxdepth is not None:
+            super().rm(path, recursive, maxdepth)
+            return
+        for each in sorted(self._named_or_matching(path), reverse=True):
+            self._fs.remove(each, recursive=recursive)
+
+    def rm_file(self, path: PathLike) -> None:
+        self._fs.remove(self._strip_protocol(path))
+
+    def rmdir(self, path: PathLike) -> None:
+        status = self._require(path)
+        if not status.is_folder:
+            raise NotAFolder("this is a file, not a folder", status.path)
+        self._fs.remove(status.path)
+
+    def chmod(self, path: PathLike, mode: int) -> None:
+        self._fs.set_attributes(self._strip_protocol(path), mode=mode)
+
+    def _find(self, path: PathLike) -> FileStatus | None:
+        return self._fs.find(self._strip_protocol(path))
+
+    def _require(self, path: PathLike) -> FileStatus:
+        if status := self._find(path):
+            return status
+        raise NotFound("no such file or folder", self._strip_protocol(path))
+
+    def _named_or_matching(self, patterns: Any) -> list[str]:
+        """As with `dfs rm`, a name that exists as it is written matches only itself."""
+        found: list[str] = []
+        for path in self._strip_protocol(patterns if isinstance(patterns, list) else [patterns]):
+            found += self.expand_path(path) if has_magic(path) and not self.exists(path) else [path]
+        return list(dict.fromkeys(found))
+
+
+def _details(status: FileStatus) -> dict[str, Any]:
+    return {
+        "name": status.path,
+        "type": "directory" if status.is_folder else "file",
+        "size": status.size,
+        "mtime": status.modified,
+        "owner": status.owner,
+        "mode": status.mode,
+        "replication": status.replication,
+        "chunk_size": status.chunk_size,
+        "id": status.id,
+    }
+
+
+def _raise_unless_missing(error: OSError) -> None:
+    if not isinstance(error, NotFound):
+        raise error
