@@ -34,7 +34,8 @@ def test_each_usual_glob_finds_one_jar(sh):
 
 
 def test_installing_shadows_no_hadoop():
-    assert [script.name for script in distribution("minidfs").entry_points] == ["dfs"]
+    scripts = distribution("minidfs").entry_points.select(group="console_scripts")
+    assert scripts.names == {"dfs"}
 
 
 @pytest.mark.parametrize(
@@ -42,7 +43,7 @@ def test_installing_shadows_no_hadoop():
     [
         ("hadoop jar wordcount.jar WordCount in out", 255, "does not support wordcount.jar"),
         ("hdfs namenode -format", 1, "`hdfs namenode`; use `dfs cluster up`"),
-        ("hdfs dfs -chmod 777 /", 255, "-chmod: minidfs does not support this"),
+        ("hdfs dfs -chgrp staff /", 255, "-chgrp: minidfs does not support this"),
         ("hdfs fsck / -delete", 255, "does not support -delete"),
         ("hdfs dfsadmin -refreshNodes", 255, "does not support -refreshNodes"),
         ("hadoop fs -frob", 255, "-frob: Unknown command"),

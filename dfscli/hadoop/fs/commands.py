@@ -42,6 +42,14 @@ COMMANDS = {
     ),
     "cat": Command("content:cat", "[-ignoreCrc] <src> ...", "Print files."),
     "checksum": Command("content:checksum", "<src> ...", "Print the SHA-256 of files."),
+    "chmod": Command(
+        "attributes:chmod",
+        "[-R] <mode> <path> ...",
+        "Record a mode, such as 750 or g+w,o-rx. It is shown, and keeps no one out.",
+    ),
+    "chown": Command(
+        "attributes:chown", "[-R] <owner> <path> ...", "Record an owner. There are no groups."
+    ),
     "copyFromLocal": _PUT,
     "copyToLocal": _GET,
     "count": Command(
@@ -119,8 +127,8 @@ OLD_SPELLINGS = {"dus": ["-du", "-s"], "lsr": ["-ls", "-R"], "rmr": ["-rm", "-r"
 
 UNSUPPORTED = {
     **dict.fromkeys(
-        ["chgrp", "chmod", "chown", "getfacl", "setfacl"],
-        "it has no permissions, so whoever holds the cluster's token may do anything",
+        ["chgrp", "getfacl", "setfacl"],
+        "it has no groups or access lists; whoever holds the cluster's token may do anything",
     ),
     **dict.fromkeys(
         ["createSnapshot", "deleteSnapshot", "renameSnapshot"], "it has no snapshots; use -cp"
