@@ -29,7 +29,7 @@ SECTIONS = {
     "Jobs": {"jobs": ["run", "job"], "stream": ["stream"], "sample": ["sample"]},
     "Asking why": {"explain": ["explain", "events"]},
     "Breaking it": {"drill": ["drill"], "experiment": ["experiment"], "sim": ["sim"]},
-    "Your shell": {"shell": ["env", "completion"]},
+    "Your shell": {"shell": ["env", "token", "completion"]},
 }
 _MODULE_OF = {
     command: module

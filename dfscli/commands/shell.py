@@ -1,9 +1,12 @@
 """Setting up the user's shell."""
 
 import shlex
+from contextlib import suppress
 
 import click
 from click.shell_completion import get_completion_class
+
+from dfswire.cluster.home import WEB, ClusterHome
 
 
 @click.command()
@@ -23,6 +26,8 @@ def env() -> None:
     """Print shell commands that provide hadoop, hdfs, mapred and mrjob.
 
     For sh, bash and zsh: eval "$(dfs env)"
+
+    While the cluster runs, they also set HADOOP_TOKEN, for Hadoop's and Spark's WebHDFS client.
     """
     from dfslab.local.hadoop_home import make_hadoop_home
     from mrclient.compat import fallback_path
@@ -35,3 +40,24 @@ def env() -> None:
         f'case ":${{PYTHONPATH-}}:" in *:{modules}:*) ;; '
         f'*) export PYTHONPATH="${{PYTHONPATH:+$PYTHONPATH:}}"{modules} ;; esac'
     )
+    with suppress(OSError):  # It may be in ~/.bashrc, and so must work with no cluster.
+        print(f"export HADOOP_TOKEN={_credential()}")
+
+
+@click.command()
+def token() -> None:
+    """Print the credential that WebHDFS clients pass.
+
+    Whoever has it can read, change and remove every file in the cluster.
+    """
+    print(_credential())
+
+
+def _credential() -> str:
+    from mrclient.files.filesystem import current_user
+    from mrclient.webhdfs.credentials import make_credential
+
+    home = ClusterHome()
+    if (web_url := home.url_of(WEB)) is None:
+        raise home.not_running(WEB)
+    return make_credential(home.token, current_user(), web_url)

@@ -21,6 +21,8 @@ from dfswire.cluster.presence import sole_use_of
 from dfswire.rpc.client import Caller
 from dfswire.rpc.server import bind, listening, run_until_stopped
 from mrclient.files.filesystem import FileSystem
+from mrclient.webhdfs import PREFIX
+from mrclient.webhdfs.gateway import make_gateway
 
 MAX_THREADS = 64
 
@@ -55,6 +57,7 @@ def make_app(cluster: LocalCluster, address: WebAddress) -> web.Application:
     ]
     app = web.Application(middlewares=[door.guard])
     app.on_response_prepare.append(add_safe_headers)
+    app.add_subapp(PREFIX, make_gateway(fs))
     # Some proxies strip their prefix, and some pass it on.
     for prefix in {"", unquote(urlsplit(address.proxy_url).path)}:
         app.add_routes(web.route(r.method, prefix + r.path, r.handler, **r.kwargs) for r in routes)

@@ -1,0 +1,66 @@
+"""One request as the operations see it, and the kinds of reply that they give."""
+
+import re
+from collections.abc import Callable, Generator
+from dataclasses import dataclass
+
+from dfswire.errors import BadRequest
+from dfswire.limits import check_attributes
+from mrclient.files.filesystem import FileSystem
+from mrclient.files.writing import FileWriter
+
+JSON_TYPE = "application/json"
+BYTES_TYPE = "application/octet-stream"
+
+Json = dict[str, object]
+
+
+@dataclass
+class Call:
+    fs: FileSystem
+    """It acts as the caller, who therefore owns what it makes."""
+    path: str
+    parameters: dict[str, str]
+    """By lower-case name. None is empty."""
+
+    def flag(self, name: str) -> bool:
+        return self._checked(name, "(?i)true|false", "true or false").lower() == "true"
+
+    def number(self, name: str) -> int | None:
+        text = self._checked(name, "[0-9]{1,18}", "a whole number, 0 or more")
+        return int(text) if text else None
+
+    def mode(self) -> int | None:
+        text = self._checked("permission", "[0-7]{1,5}", "an octal number")
+        mode = int(text, 8) if text else None
+        check_attributes(mode=mode)
+        return mode
+
+    def _checked(self, name: str, pattern: str, meaning: str) -> str:
+        text = self.parameters.get(name, "")
+        if text and not re.fullmatch(pattern, text):
+            raise invalid(name, f"{text!r} is not {meaning}")
+        return text
+
+
+@dataclass
+class Download:
+    """A reply that may be too long to hold in memory."""
+
+    pieces: Generator[bytes, None, None]
+    content_type: str
+    size: int | None = None
+
+
+@dataclass
+class Upload:
+    """Asks for the request's body. `finish` is called only if all of it has arrived."""
+
+    writer: FileWriter
+    finish: Callable[[], None]
+    creates: bool
+
+
+def invalid(parameter: str, reason: str) -> BadRequest:
+    """Java's client looks for these words, to fall back on an older operation."""
+    return BadRequest(f'Invalid value for webhdfs parameter "{parameter}": {reason}')
