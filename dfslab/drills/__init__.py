@@ -1,0 +1,1 @@
+"""Drills: short scripts that break a temporary cluster, narrate it, and check what follows."""

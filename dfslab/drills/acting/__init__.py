@@ -1,0 +1,1 @@
+"""Carrying out a drill's steps on a running cluster."""

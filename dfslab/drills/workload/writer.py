@@ -1,0 +1,81 @@
+"""A writer that halts in its last chunk: `python -m dfslab.drills.workload.writer HOME PATH SIZE`.
+
+It halts twice, each time printing a line and waiting for one. First it has a pipeline and has sent
+nothing, which can last for ever. Then it has sent all but the last piece, and the nodes wait.
+"""
+
+import os
+import sys
+import threading
+from pathlib import Path
+from typing import Any
+
+from dfslab.drills.workload.text import text_for
+from dfslab.faults.network import FaultyNetwork
+from dfslab.faults.switchboard import Link, Switchboard
+from dfswire.cluster.home import ClusterHome
+from dfswire.messages import Reply, Request
+from dfswire.messages.files import Pipeline, SealChunk
+from dfswire.rpc.client import Caller, Exchange
+from dfswire.topology import Peer
+from mrclient.files.filesystem import FileSystem
+from mrclient.terminal import run_command
+
+
+def _halt(*words: object) -> None:
+    print(*words, flush=True)
+    if not sys.stdin.readline():
+        os._exit(1)  # The drill is gone.
+
+
+def _is_for_last_chunk() -> bool:
+    """`close` sends the last chunk itself, and leaves the others to a pool of threads."""
+    return threading.current_thread() is threading.main_thread()
+
+
+class _HaltingNetwork(FaultyNetwork):
+    bytes_to_go = 0
+
+    def cross(self, link: Link, size: int, timeout_s: float) -> bool:
+        if self.bytes_to_go and _is_for_last_chunk():
+            self.bytes_to_go -= size
+            if not self.bytes_to_go:
+                _halt("half-way")
+        return super().cross(link, size, timeout_s)
+
+
+class _HaltingCaller(Caller):
+    def __init__(self, home: ClusterHome, earlier_chunks: int) -> None:
+        self._halting = _HaltingNetwork(Switchboard(home.folder))
+        super().__init__(home, network=self._halting)
+        self._earlier_chunks = earlier_chunks
+        self._seals = threading.Semaphore(0)
+        self._has_halted = self._is_to_halt_again = False
+
+    def ask(self, daemon: str, request: Request[Reply], **options: Any) -> Reply:
+        reply = super().ask(daemon, request, **options)
+        if isinstance(request, SealChunk):
+            self._seals.release()
+        elif isinstance(reply, Pipeline) and _is_for_last_chunk() and not self._has_halted:
+            for _ in range(self._earlier_chunks):
+                self._seals.acquire(timeout=self.home.timers.retry_s)
+            _halt(reply.replica.chunk, *(node.name for node in reply.nodes))
+            self._has_halted = self._is_to_halt_again = True
+        return reply
+
+    def open(self, peer: Peer, method: str, *args: Any, **options: Any) -> Exchange:
+        exchange = super().open(peer, method, *args, **options)
+        if method == "PUT" and self._is_to_halt_again:
+            self._halting.bytes_to_go, self._is_to_halt_again = options["more_bytes"], False
+        return exchange
+
+
+def main() -> None:
+    home, path, size = ClusterHome(Path(sys.argv[1])), sys.argv[2], int(sys.argv[3])
+    caller = _HaltingCaller(home, earlier_chunks=(size - 1) // home.settings.chunk_size)
+    with FileSystem(caller).create(path) as file:
+        file.write(text_for(path, size))
+
+
+if __name__ == "__main__":
+    run_command("the writer", main)
