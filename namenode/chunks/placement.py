@@ -62,7 +62,8 @@ class RackAwarePlacement:
     ) -> Iterator[tuple[list[Candidate], str]]:
         racks = {node.rack for node in holders}
         if not holders:
-            yield [node for node in nodes if node.name == writer], "it is the writer's own node"
+            own = [node for node in nodes if node.name == writer] if writer else []
+            yield own, "it is the writer's own node"
         elif len(racks) == 1:
             reason = f"it is outside {holders[0].rack}, so the chunk survives the loss of a rack"
             yield [node for node in nodes if node.rack not in racks], reason

@@ -4,6 +4,7 @@ from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from random import Random
+from typing import Literal
 
 from dfswire.events import CopyOrdered, EventLog
 from dfswire.messages.nodes import CopyChunk
@@ -77,9 +78,14 @@ class Copier:
             if fewest is None:
                 return
             chunk_id, _ = self._queues[fewest].popitem(last=False)
-            if (chunk := self._catalog.get(chunk_id)) and not self._try_one_copy(chunk):
+            chunk = self._catalog.get(chunk_id)
+            outcome = self._try_one_copy(chunk) if chunk else "no target"
+            if chunk and outcome != "ordered":
                 busy_targets += 1
-            rejudge(chunk_id)
+            if outcome == "busy":
+                self.enqueue(chunk_id, fewest)  # Nothing has changed, so the verdict stands.
+            else:
+                rejudge(chunk_id)
 
     def order_copy(self, chunk: Chunk, target: Node, reason: str) -> None:
         located = self._replicas.locate(chunk, 0, target.name)
@@ -88,19 +94,19 @@ class Copier:
         source = located.holders[0].node.name if located.holders else ""
         self._events.emit(CopyOrdered(chunk.id, target.name, reason, source))
 
-    def _try_one_copy(self, chunk: Chunk) -> bool:
+    def _try_one_copy(self, chunk: Chunk) -> Literal["ordered", "busy", "no target"]:
         counted = self._replicas.census(chunk).counted
         holders = counted + self.receivers(chunk)
         candidates = list(self.useful_targets(chunk, holders))
         if not candidates:
-            return False
+            return "no target"
         choice = self._policy.choose(candidates, holders, None, self._random)
         target = self._members[choice.node.name]
         if not self.has_capacity(target):
-            return False
+            return "busy"
         if len(holders) < chunk.replication:
             need = f"it has {len(counted)} of {chunk.replication} replicas"
         else:
             need = "all of its replicas are on one rack"
         self.order_copy(chunk, target, f"{need}; {target.name} was chosen because {choice.reason}")
-        return True
+        return "ordered"
