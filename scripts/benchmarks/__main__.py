@@ -4,16 +4,21 @@ import argparse
 import os
 import platform
 import sys
+from importlib.metadata import version
 
-from scripts.benchmarks import jobs, storage
+from scripts.benchmarks import against_engines, against_hdfs, big_jobs, storage
 from scripts.benchmarks.measuring import bench_on_new_cluster
+from scripts.benchmarks.peers import hdfs
+from scripts.benchmarks.peers.installing import python_peer_versions
 
 BENCHMARKS = {
-    "put": storage.put,
-    "round-trip": storage.round_trip,
-    "healing": storage.healing,
-    "sort": jobs.sort,
-    "one-key": jobs.one_key,
+    benchmark.__name__.replace("_", "-"): benchmark
+    for benchmark in (
+        *(storage.put, storage.round_trip, storage.healing, big_jobs.big_sort, big_jobs.one_key),
+        *(against_hdfs.start, against_hdfs.idle, against_hdfs.copying, against_hdfs.webhdfs),
+        *(against_engines.six_lines, against_engines.word_count, against_engines.sort),
+        against_engines.grouped_mean,
+    )
 }
 
 
@@ -21,7 +26,8 @@ def main() -> None:
     listing = "\n".join(f"  {name:<14}{run.__doc__}" for name, run in BENCHMARKS.items())
     parser = argparse.ArgumentParser(
         "scripts/bench",
-        epilog=f"benchmarks:\n{listing}\n\nThey need 15 GB free in TMPDIR, on a real disk.",
+        epilog=f"benchmarks:\n{listing}\n\nThey need 25 GB free in TMPDIR, on a real disk. Spark "
+        "needs Java, and HDFS also Debian's apt-get.",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("names", nargs="*", metavar="NAME")
@@ -29,13 +35,18 @@ def main() -> None:
     if unknown := set(names) - set(BENCHMARKS):
         parser.error(f"no such benchmark: {', '.join(sorted(unknown))}")
     print(f"{platform.platform()}, {os.cpu_count()} cores, Python {platform.python_version()}")
+    modules = {sys.modules[BENCHMARKS[name].__module__] for name in names}
+    if against_hdfs in modules:
+        print(f"HDFS {hdfs.VERSION}")
+    if against_engines in modules:
+        print(f"{python_peer_versions()}, polars {version('polars')}")
     all_met = True
     for name in names:
         with bench_on_new_cluster() as bench:
             for result in BENCHMARKS[name](bench):
                 verdict = "ok" if result.met else "MISSED"
                 print(
-                    f"{result.what:<56}{result.measured:<36}{result.target:<18}{verdict}",
+                    f"{result.what:<60}{result.measured:<36}{result.target:<18}{verdict}",
                     flush=True,
                 )
                 all_met &= result.met

@@ -19,6 +19,9 @@ from dfslab.local.processes import with_descendants
 from dfswire.text import MIB
 
 RUNS = 3
+RUN_ONCE_PAST_S = 30
+"""A contestant that takes longer than this is timed only once."""
+DFS = Path(sys.executable).with_name("dfs")
 
 
 class Result(NamedTuple):
@@ -28,6 +31,28 @@ class Result(NamedTuple):
     met: bool
 
 
+def times_as_fast(what: str, ours_s: float, theirs_s: float, target: float) -> Result:
+    ratio = theirs_s / ours_s
+    measured = f"{ratio:.2f} ({ours_s:.3g} s against {theirs_s:.3g} s)"
+    return Result(what, measured, f">= {target}", ratio >= target)
+
+
+def times_as_long(what: str, ours_s: float, theirs_s: float, target: float) -> Result:
+    ratio = ours_s / theirs_s
+    measured = f"{ratio:.2f} ({ours_s:.3g} s against {theirs_s:.3g} s)"
+    return Result(what, measured, f"<= {target}", ratio <= target)
+
+
+def at_most(what: str, amount: float, unit: str, target: float) -> Result:
+    return Result(what, f"{amount:.3g} {unit}", f"<= {target:.3g} {unit}", amount <= target)
+
+
+def require(holds: bool, what: str) -> None:
+    """A speed means nothing if the answer is wrong."""
+    if not holds:
+        raise SystemExit(f"WRONG: it is not so that {what}")
+
+
 @dataclass
 class Bench:
     """A cluster with default settings, and a scratch folder on the same disk."""
@@ -35,13 +60,21 @@ class Bench:
     cluster: LocalCluster
     scratch: Path
 
-    def dfs(self, *arguments: object) -> bytes:
-        command = [str(Path(sys.executable).with_name("dfs")), *map(str, arguments)]
-        environment = os.environ | {"DFS_HOME": str(self.cluster.home.folder)}
-        done = subprocess.run(command, env=environment, cwd=self.scratch, capture_output=True)
+    def run(self, *command: object, **environment: str) -> bytes:
+        words = list(map(str, command))
+        variables = os.environ | {"DFS_HOME": str(self.cluster.home.folder)} | environment
+        done = subprocess.run(words, env=variables, cwd=self.scratch, capture_output=True)
         if done.returncode:
-            raise SystemExit(f"{' '.join(command)} failed:\n{done.stderr.decode()}")
+            raise SystemExit(f"{' '.join(words)} failed:\n{done.stderr.decode()}")
         return done.stdout
+
+    def dfs(self, *arguments: object) -> bytes:
+        return self.run(DFS, *arguments)
+
+    def processes(self) -> list[psutil.Process]:
+        """The daemons, and whatever runs below them."""
+        daemons = map(self.cluster.process, self.cluster.home.processes())
+        return with_descendants([daemon for daemon in daemons if daemon])
 
 
 @contextmanager
@@ -52,24 +85,28 @@ def bench_on_new_cluster() -> Iterator[Bench]:
         yield Bench(cluster, scratch)
 
 
-def seconds(work: Callable[[], object]) -> float:
+def seconds(work: Callable[..., object], *arguments: object, **options: object) -> float:
     started = time.perf_counter()
-    work()
+    work(*arguments, **options)
     return time.perf_counter() - started
 
 
-def medians_in_turn(*contestants: Callable[[], float]) -> list[float]:
+def medians_in_turn(*contestants: Callable[[], float], runs: int = RUNS) -> list[float]:
     """Taking turns spreads any drift of the machine over all of them."""
-    rounds = [[timed() for timed in contestants] for _ in range(RUNS)]
-    return [median(times) for times in zip(*rounds, strict=True)]
+    times: list[list[float]] = [[] for _ in contestants]
+    for _ in range(runs):
+        for timed, so_far in zip(contestants, times, strict=True):
+            if not so_far or so_far[0] <= RUN_ONCE_PAST_S:
+                so_far.append(timed())
+    return [median(of_one) for of_one in times]
 
 
 class PeakMemory:
     """The most resident memory of any one daemon, task or command, polled while the block runs."""
 
-    def __init__(self, cluster: LocalCluster) -> None:
+    def __init__(self, bench: Bench) -> None:
         self.mib = 0.0
-        self._cluster = cluster
+        self._bench = bench
         self._done = threading.Event()
         self._thread = threading.Thread(target=self._poll)
 
@@ -83,7 +120,6 @@ class PeakMemory:
 
     def _poll(self) -> None:
         while not self._done.wait(0.05):
-            daemons = filter(None, map(self._cluster.process, self._cluster.home.daemons()))
-            for process in with_descendants(list(daemons)) + psutil.Process().children():
+            for process in self._bench.processes() + psutil.Process().children():
                 with suppress(psutil.Error):
                     self.mib = max(self.mib, process.memory_info().rss / MIB)

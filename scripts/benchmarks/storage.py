@@ -1,69 +1,60 @@
-"""Gigabyte checks of the file system."""
+"""Gigabyte checks of the file system. They need no peer."""
 
 import filecmp
 import json
 import os
-import subprocess
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from random import Random
 
 from dfswire.messages.admin import GetReport
 from dfswire.text import GIB, MIB
 from mrclient import connect
-from scripts.benchmarks.measuring import Bench, PeakMemory, Result, medians_in_turn, seconds
+from scripts.benchmarks import inputs
+from scripts.benchmarks.measuring import (
+    Bench,
+    PeakMemory,
+    Result,
+    at_most,
+    medians_in_turn,
+    require,
+    seconds,
+    times_as_fast,
+)
 
 
 def put(bench: Bench) -> Iterator[Result]:
     """A durable put of 1 GiB, against three synced copies."""
-    source = _gibibyte(bench)
-    copies = [bench.scratch / f"copy-{number}" for number in range(3)]
+    source = gibibyte(bench)
 
     def three_copies() -> float:
-        script = 'cp --reflink=never "$0" "$1" && sync "$1"'
-        commands = [["sh", "-c", script, source, copy] for copy in copies]
-        elapsed_s = seconds(lambda: [subprocess.run(c, check=True) for c in commands])
-        for copy in copies:
-            copy.unlink()
-        os.sync()
+        script = 'for n in 1 2 3; do cp --reflink=never "$0" copy$n && sync copy$n; done'
+        elapsed_s = seconds(bench.run, "sh", "-ec", script, source)
+        bench.run("sh", "-c", "rm copy? && sync")
         return elapsed_s
 
-    def ours() -> float:
-        elapsed_s = seconds(lambda: bench.dfs("put", source, "/big"))
-        _remove(bench, "/big")
-        return elapsed_s
-
-    cp_s, put_s = medians_in_turn(three_copies, ours)
-    measured = f"{cp_s / put_s:.2f} ({put_s:.2f} s against {cp_s:.2f} s)"
-    yield Result("Put 1 GiB, speed of three synced cp", measured, ">= 0.6", cp_s / put_s >= 0.6)
+    cp_s, put_s = medians_in_turn(three_copies, lambda: timed_put(bench, source))
+    yield times_as_fast("Put 1 GiB: speed of three synced cp", put_s, cp_s, 0.8)
 
 
 def round_trip(bench: Bench) -> Iterator[Result]:
     """1 GiB in and out, also with a rack killed."""
-    source, back = _gibibyte(bench), bench.scratch / "back"
-    with PeakMemory(bench.cluster) as peak:
-        for path, situation in (("/whole", "all racks up"), ("/maimed", "a rack killed")):
+    source, back = gibibyte(bench), bench.scratch / "back"
+    with PeakMemory(bench) as peak:
+        for path in ("/before-the-kill", "/after-the-kill"):
             bench.dfs("put", source, path)
-            chunks = json.loads(bench.dfs("fsck", path, "--json"))["files"][0]["chunks"]
-            spread = sum(
-                len(chunk["replicas"]) == 3 and len({r["rack"] for r in chunk["replicas"]}) == 2
-                for chunk in chunks
-            )
-            what = f"Chunks on three nodes and two racks, {situation}"
-            yield Result(what, f"{spread} of {len(chunks)}", "all", spread == len(chunks))
+            for chunk in json.loads(bench.dfs("fsck", path, "--json"))["files"][0]["chunks"]:
+                racks = [replica["rack"] for replica in chunk["replicas"]]
+                require((len(racks), len(set(racks))) == (3, 2), "chunks have 3 nodes and 2 racks")
             bench.cluster.kill("r2")
             bench.dfs("get", "-f", path, back)
-            same = filecmp.cmp(source, back, shallow=False)
-            yield Result(
-                f"Put with {situation}, get with a rack killed", _verdict(same), "same", same
-            )
-    yield Result("Most memory of any process", f"{peak.mib:.0f} MiB", "<= 200", peak.mib <= 200)
+            require(filecmp.cmp(source, back, shallow=False), "the file comes back the same")
+    yield at_most("1 GiB in and out, a rack killed: largest process", peak.mib, "MiB", 200)
 
 
 def healing(bench: Bench) -> Iterator[Result]:
     """From the death of a node until its chunks have three replicas again."""
-    bench.dfs("put", _gibibyte(bench), "/big")
+    bench.dfs("put", gibibyte(bench), "/big")
     with connect(bench.cluster.home.folder) as fs:
 
         def holders() -> list[list[str]]:
@@ -78,28 +69,19 @@ def healing(bench: Bench) -> Iterator[Result]:
             time.sleep(0.05)
         healed_s = time.perf_counter() - killed_at
     copying_s = lost_bytes / bench.cluster.home.settings.copy_bytes_per_s
-    measured = f"{healed_s:.1f} s for {lost_bytes // MIB} MiB"
-    target = f"<= 15 s + {copying_s:.1f} s"
-    yield Result("Heal a dead node", measured, target, healed_s <= 15 + copying_s)
+    yield at_most(f"Heal a dead node of {lost_bytes // MIB} MiB", healed_s, "s", 15 + copying_s)
 
 
-def _gibibyte(bench: Bench) -> Path:
-    path, random = bench.scratch / "source", Random(1)
-    with path.open("wb") as file:
-        for _ in range(GIB // MIB):
-            file.write(random.randbytes(MIB))
-    os.sync()
-    return path
+def gibibyte(bench: Bench) -> Path:
+    return inputs.save(bench.scratch / "source", inputs.noise(GIB))
 
 
-def _remove(bench: Bench, path: str) -> None:
-    """Wait until the replicas are gone, or deleting them would slow the next measurement."""
+def timed_put(bench: Bench, source: Path) -> float:
+    """Afterwards it waits until the replicas are gone, or that would slow the next measurement."""
+    elapsed_s = seconds(bench.dfs, "put", source, "/timed")
     with connect(bench.cluster.home.folder) as fs:
-        fs.remove(path, skip_trash=True)
-        while (report := fs.ask(GetReport())).chunks or any(n.disk.replicas for n in report.nodes):
+        fs.remove("/timed", recursive=True, skip_trash=True)
+        while (report := fs.ask(GetReport())).chunks or report.pending_orders:
             time.sleep(0.1)
     os.sync()
-
-
-def _verdict(same: bool) -> str:
-    return "same bytes" if same else "DIFFERENT bytes"
+    return elapsed_s

@@ -1,0 +1,144 @@
+"""The file system against a real HDFS, with three replicas and syncs on both sides."""
+
+import asyncio
+import filecmp
+import os
+import time
+from collections.abc import Iterator
+from itertools import count
+from pathlib import Path
+
+import aiohttp
+import psutil
+
+from dfswire.text import MIB
+from scripts.benchmarks import inputs
+from scripts.benchmarks.measuring import (
+    DFS,
+    Bench,
+    Result,
+    at_most,
+    medians_in_turn,
+    require,
+    seconds,
+    times_as_fast,
+)
+from scripts.benchmarks.peers import hdfs
+from scripts.benchmarks.peers.hdfs import running_hdfs
+from scripts.benchmarks.storage import gibibyte, timed_put
+
+IDLE_S = 20
+CONNECTIONS = 16
+REQUESTS = 8000
+
+
+def start(bench: Bench) -> Iterator[Result]:
+    """From an empty folder to the first put."""
+    hdfs.install()
+    bench.cluster.down()
+    file = inputs.save(bench.scratch / "file", [b"first"])
+
+    def ours() -> float:
+        home = str(bench.scratch / "home")
+        try:
+            script = '"$0" cluster up && "$0" put "$1" /file'
+            return seconds(bench.run, "sh", "-c", script, DFS, file, DFS_HOME=home)
+        finally:
+            bench.run(DFS, "cluster", "destroy", "--yes", DFS_HOME=home)
+
+    def theirs() -> float:
+        started = time.perf_counter()
+        with running_hdfs(bench.scratch / "hdfs") as peer:
+            peer.shell("-put", file, "/file")
+            return time.perf_counter() - started
+
+    yield times_as_fast(
+        "Empty folder to first put: speed of HDFS", *medians_in_turn(ours, theirs), 5
+    )
+
+
+def idle(bench: Bench) -> Iterator[Result]:
+    """Memory and processor of an idle cluster, and `ls`."""
+    with running_hdfs(bench.scratch / "hdfs") as peer:
+        file = inputs.save(bench.scratch / "file", [b"first"])
+        bench.dfs("put", file, "/file")
+        peer.shell("-put", file, "/file")
+        ours, theirs = bench.processes(), [psutil.Process(d.pid) for d in peer.daemons]
+        busy_before_s = sum(sum(process.cpu_times()[:2]) for process in ours)
+        time.sleep(IDLE_S)
+        busy_s = sum(sum(process.cpu_times()[:2]) for process in ours) - busy_before_s
+        our_mib, their_mib = (
+            sum(p.memory_full_info().pss for p in side) / MIB for side in (ours, theirs)
+        )
+        measured = f"{our_mib / their_mib:.2f} ({our_mib:.0f} MiB against {their_mib:.0f} MiB)"
+        yield Result("Idle: share of HDFS's memory", measured, "<= 0.33", 3 * our_mib <= their_mib)
+        yield at_most("Idle: share of a core", 100 * busy_s / IDLE_S, "%", 2)
+        times = medians_in_turn(
+            lambda: seconds(bench.dfs, "ls", "/"), lambda: seconds(peer.shell, "-ls", "/"), runs=9
+        )
+        yield times_as_fast("ls: speed of HDFS", *times, 8)
+
+
+def copying(bench: Bench) -> Iterator[Result]:
+    """Put and get 1 GiB, and put 2,000 files of 4 KiB."""
+    big, small = gibibyte(bench), inputs.small_files(bench.scratch / "small", 2000)
+    back, numbers = bench.scratch / "back", count()
+    with running_hdfs(bench.scratch / "hdfs") as peer:
+
+        def put_times(source: Path) -> list[float]:
+            # HDFS deletes lazily, which would slow whatever came next, so its files stay.
+            def theirs() -> float:
+                elapsed_s = seconds(peer.shell, "-put", source, f"/{next(numbers)}")
+                os.sync()
+                return elapsed_s
+
+            return medians_in_turn(lambda: timed_put(bench, source), theirs)
+
+        def checked(elapsed_s: float) -> float:
+            require(filecmp.cmp(big, back, shallow=False), "the file comes back the same")
+            back.unlink()
+            return elapsed_s
+
+        yield times_as_fast("Put 1 GiB: speed of HDFS", *put_times(big), 3)
+        yield times_as_fast("Put 2,000 small files: speed of HDFS", *put_times(small), 10)
+        bench.dfs("put", big, "/0")
+        times = medians_in_turn(
+            lambda: checked(seconds(bench.dfs, "get", "/0", back)),
+            lambda: checked(seconds(peer.shell, "-get", "/0", back)),
+        )
+        yield times_as_fast("Get 1 GiB: speed of HDFS", *times, 3)
+
+
+def webhdfs(bench: Bench) -> Iterator[Result]:
+    """mkdir and status over WebHDFS, on 16 connections."""
+    credential, rounds = bench.dfs("token").decode().strip(), count()
+    with running_hdfs(bench.scratch / "hdfs") as peer:
+        sides = [
+            (f"{bench.cluster.home.url_of('web')}/webhdfs/v1", f"delegation={credential}"),
+            (f"http://{peer.web}/webhdfs/v1", f"user.name={psutil.Process().username()}"),
+        ]
+        for what, method, operation in (
+            ("mkdir", "PUT", "MKDIRS"),
+            ("status", "GET", "GETFILESTATUS"),
+        ):
+
+            def timed(side: int, method: str = method, operation: str = operation) -> float:
+                root, query = sides[side]
+                folder = next(rounds) if method == "PUT" else side
+                urls = (f"{root}/{folder}/{n}?op={operation}&{query}" for n in range(REQUESTS))
+                return seconds(asyncio.run, _request_all(method, urls))
+
+            for _ in range(2):  # For the JVM's compiler.
+                timed(0), timed(1)
+            times = medians_in_turn(lambda: timed(0), lambda: timed(1))
+            yield times_as_fast(f"WebHDFS {what}, {REQUESTS:,} times: speed of HDFS", *times, 1.5)
+
+
+async def _request_all(method: str, urls: Iterator[str]) -> None:
+    async def work(session: aiohttp.ClientSession) -> None:
+        for url in urls:
+            async with session.request(method, url) as response:
+                await response.read()
+
+    async with aiohttp.ClientSession(raise_for_status=True) as session:
+        await asyncio.gather(*(work(session) for _ in range(CONNECTIONS)))

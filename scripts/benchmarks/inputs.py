@@ -1,0 +1,69 @@
+"""Seeded input files. Each is synced, so that writing it slows no measurement."""
+
+import base64
+import os
+from collections.abc import Iterable, Iterator
+from itertools import accumulate, islice
+from pathlib import Path
+from random import Random
+
+from dfslab.samples import sample
+from dfswire.text import KIB, MIB
+
+VOCABULARY = 200_000
+
+
+def save(path: Path, pieces: Iterable[bytes]) -> Path:
+    with path.open("wb") as file:
+        file.writelines(pieces)
+    os.sync()
+    return path
+
+
+def noise(size: int) -> Iterator[bytes]:
+    random = Random(1)
+    return (random.randbytes(MIB) for _ in range(size // MIB))
+
+
+def small_files(folder: Path, count: int) -> Path:
+    random = Random(1)
+    folder.mkdir()
+    for number in range(count):
+        (folder / f"file-{number}").write_bytes(random.randbytes(4 * KIB))
+    os.sync()
+    return folder
+
+
+def text(size: int) -> Iterator[bytes]:
+    """Twelve words a line. They follow Zipf's law, and the commoner ones are shorter."""
+    random, words = Random(1), {}
+    while len(words) < VOCABULARY:
+        length = len(str(len(words))) + random.randint(1, 4)
+        words[bytes(random.choices(b"abcdefghijklmnopqrstuvwxyz", k=length))] = None
+    vocabulary, weights = list(words), list(accumulate(1 / r for r in range(1, VOCABULARY + 1)))
+    while size > 0:
+        drawn = [iter(random.choices(vocabulary, cum_weights=weights, k=120_000))] * 12
+        piece = b"\n".join(map(b" ".join, zip(*drawn, strict=True))) + b"\n"
+        size -= len(piece)
+        yield piece
+
+
+def records(size: int) -> Iterator[bytes]:
+    """Lines of 100 bytes: a key of 10, a tab, and a value of 88."""
+    random = Random(1)
+    for _ in range(size // 1_000_000):
+        chars = base64.b64encode(random.randbytes(750_000))
+        starts = range(0, len(chars), 100)
+        yield b"".join([b"%s\t%s\n" % (chars[s : s + 10], chars[s + 12 : s + 100]) for s in starts])
+
+
+def wide_flights(size: int) -> Iterator[bytes]:
+    """The flights over and over, padded to the 19 columns and 90 bytes a row of the original."""
+    header, *rows = b"".join(sample("flights")).splitlines()
+    yield header + b"".join(b",extra%d" % number for number in range(12)) + b"\n"
+    random = Random(1)
+    padding = b",2013,%d,%d,%d,%d,%d,N%dUA,EWR,IAH,%d,%d,2013-01-01T10:00:00Z\n"
+    draws = iter(lambda: random.randrange(2400), None)
+    year = b"".join(row + padding % tuple(islice(draws, 8)) for row in rows)
+    for _ in range(round(size / len(year))):
+        yield year
