@@ -145,15 +145,19 @@ class SchedulerCore:
             case TaskResult() as result:
                 self._attempts.succeeded(step, attempt, result)
                 if step.is_done:
-                    self._attempts.kill_all(step, "the step finished without it")
-                    job.publishing = report = job.report()
-                    winners = step.output_attempts()
-                    self._instructions.append(
-                        PublishStep(self._epoch, step.number, winners, report)
-                    )
+                    self._publish(job, step)
             case TaskFailure() as failure:
                 if why := self._attempts.failed(job.spec, step, attempt, failure):
                     self._conclude(job, "failed", why, failure)
+
+    def _publish(self, job: Job, step: StepRun) -> None:
+        self._attempts.kill_all(step, "the step finished without it")
+        if trouble := job.counter_trouble():
+            self._conclude(job, "failed", trouble)
+            return
+        job.publishing = report = job.report()
+        winners = step.output_attempts()
+        self._instructions.append(PublishStep(self._epoch, step.number, winners, report))
 
     def _conclude(
         self, job: Job, state: JobState, error: str = "", failure: TaskFailure | None = None

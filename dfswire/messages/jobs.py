@@ -137,12 +137,15 @@ class ReleaseJob(Mutation[None], frozen=True):
     """The submitter needs the staging folder no more. It goes once the job has ended too."""
 
     job: Name
+    kill: bool = False
+    """The job is to publish nothing more, even if no scheduler could be told so."""
 
 
 class JobRecord(Message, frozen=True):
     spec: JobSpec
     report: JobReport
     """As of the last step that was published."""
+    kill_requested: bool = False
 
 
 class SchedulerGrant(Message, frozen=True):

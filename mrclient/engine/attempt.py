@@ -6,14 +6,12 @@ from dataclasses import dataclass
 from operator import length_hint
 from typing import TypeVar
 
-from dfswire.errors import JobError
 from dfswire.messages.tasks import Counters, RecordPlace, Task
 from mrclient.engine import counters
 from mrclient.engine.lines import LineBlock, excerpt
 
 MEMORY_BYTES = 100 << 20
 """How much the shuffle buffers before it spills. A combiner's buffer may hold as much again."""
-MAX_COUNTERS = 10_000
 REPORT_INTERVAL_S = 0.1
 MAX_CALLS_BETWEEN_REPORTS = 256
 
@@ -54,11 +52,9 @@ class Attempt:
         amounts = self.counters.setdefault(group, {})
         if name not in amounts:
             self._counter_count += 1
-            if self._counter_count > MAX_COUNTERS:
-                raise JobError(f"a task may keep {MAX_COUNTERS:,} counters; yield pairs instead")
+            counters.check_new(group, name, self._counter_count)
         total = amounts.get(name, 0) + amount
-        if total.bit_length() > 63:
-            raise JobError(f"the counter {name!r} does not fit in 64 bits")
+        counters.check_amount(name, total)
         amounts[name] = total
         self.report()
 

@@ -1,6 +1,11 @@
 """The counters that every job keeps, beside any of its own."""
 
+from dfswire.errors import JobError
 from dfswire.messages.tasks import Counters
+
+# Counters travel in heartbeats and reports, which must stay small.
+MAX_COUNTERS = 10_000
+MAX_NAME_BYTES = 200
 
 GROUP = "minidfs"
 
@@ -27,3 +32,25 @@ def add_counters(*parts: Counters) -> Counters:
             for name, amount in amounts.items():
                 sums[name] = sums.get(name, 0) + amount
     return total
+
+
+def check_new(group: str, name: str, counters_with_it: int) -> None:
+    if counters_with_it > MAX_COUNTERS:
+        raise JobError(f"a job may keep {MAX_COUNTERS:,} counters; yield pairs instead")
+    if len(f"{group}{name}".encode(errors="replace")) > MAX_NAME_BYTES:
+        raise JobError(
+            f"a counter's group and name may take {MAX_NAME_BYTES} bytes: {name[:40]!r}..."
+        )
+
+
+def check_amount(name: str, amount: int) -> None:
+    if amount.bit_length() > 63:
+        raise JobError(f"the counter {name!r} does not fit in 64 bits")
+
+
+def check_totals(*steps: Counters) -> None:
+    """Tasks that each keep within the limits can still pass them together."""
+    every = ((g, n, amount) for step in steps for g in step for n, amount in step[g].items())
+    for number, (group, name, amount) in enumerate(every, 1):
+        check_new(group, name, number)
+        check_amount(name, amount)

@@ -35,6 +35,9 @@ _HINTS = {
         "Each task runs in a folder of its own. To give it a file, list the file in FILES or "
         "declare its option with add_file_arg(). For mapreduce(), read it outside the function."
     ),
+    r"TypeError: Object of type (map|chain|generator) is not JSON serializable": (
+        "An iterator, such as a key's values, cannot be yielded. Try list(values)."
+    ),
     r"TypeError: (Object of type \S+ is not JSON serializable|keys must be str)": (
         "Keys and values travel as JSON. Convert this one to a str, number, list or dict, or set "
         "INTERNAL_PROTOCOL and OUTPUT_PROTOCOL to PickleProtocol."

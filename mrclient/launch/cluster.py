@@ -50,11 +50,12 @@ class ClusterJob:
         self._fs.leases.drop(self.id)
         caller = self._fs.caller
         patience_s = caller.home.timers.stale_s
-        if self._spec and not self._has_ended:
+        is_unfinished = self._spec is not None and not self._has_ended
+        if is_unfinished:
             with suppress(DfsError):
                 caller.ask(SCHEDULER, jobs.KillJob(self.id), retry_s=patience_s)
-        with suppress(DfsError):  # Failing that, the lease runs out, with the same effect.
-            caller.ask(NAMENODE, jobs.ReleaseJob(self.id), retry_s=patience_s)
+        with suppress(DfsError):  # Failing that, the lease runs out, and frees the staging.
+            caller.ask(NAMENODE, jobs.ReleaseJob(self.id, kill=is_unfinished), retry_s=patience_s)
 
     def submit(self, inputs: Sequence[Input]) -> None:
         files = self._stage(inputs)

@@ -78,6 +78,7 @@ CREATE TABLE jobs (                     -- those that were started
     started    REAL NOT NULL,
     ended      REAL,
     released   INTEGER NOT NULL DEFAULT 0,
+    unwanted   INTEGER NOT NULL DEFAULT 0, -- its submitter has called it off
     steps_done INTEGER NOT NULL DEFAULT 0,
     spec       BLOB NOT NULL,
     report     BLOB NOT NULL

@@ -75,7 +75,8 @@ class JobLedger:
         return pinned
 
     def release(self, request: ReleaseJob) -> None:
-        self._db.execute("UPDATE jobs SET released = 1 WHERE id = ?", (request.job,))
+        query = "UPDATE jobs SET released = 1, unwanted = max(unwanted, ?) WHERE id = ?"
+        self._db.execute(query, (request.kill, request.job))
         self._leases.end(request.job)
         self._remove_staging_if_unused(request.job)
 
@@ -111,12 +112,14 @@ class JobLedger:
     def publish_step(self, request: PublishStep) -> None:
         self._check_epoch(request.epoch)
         job = request.report.job
-        query = "SELECT spec, steps_done FROM jobs WHERE id = ? AND state = 'running'"
+        query = "SELECT spec, steps_done, unwanted FROM jobs WHERE id = ? AND state = 'running'"
         row = self._db.execute(query, (job,)).fetchone()
         if row and row[1] > request.step:
             return  # Published already; the scheduler missed the reply.
         if row is None or row[1] != request.step:
             raise BadRequest(f"{job} is not running step {request.step}")
+        if row[2]:
+            raise BadRequest("its submitter has called it off")
         spec = msgspec.msgpack.decode(row[0], type=JobSpec)
         output = spec.output_of(request.step)
         self._require_absent(output)
@@ -142,12 +145,12 @@ class JobLedger:
         self._remove_staging_if_unused(report.job)
 
     def get_record(self, request: GetJobRecord) -> JobRecord:
-        query = "SELECT spec, report FROM jobs WHERE id = ?"
+        query = "SELECT spec, report, unwanted FROM jobs WHERE id = ?"
         row = self._db.execute(query, (request.job,)).fetchone()
         if row is None:
             raise NotFound(f"there is no job called {request.job}; see `dfs job list`")
         decode = msgspec.msgpack.decode
-        return JobRecord(decode(row[0], type=JobSpec), decode(row[1], type=JobReport))
+        return JobRecord(decode(row[0], type=JobSpec), decode(row[1], type=JobReport), bool(row[2]))
 
     def list_jobs(self, request: ListJobs) -> list[JobSummary]:
         query = "SELECT id, name, state, started, ended FROM jobs ORDER BY number"

@@ -4,11 +4,13 @@ from statistics import fmean
 
 from msgspec.structs import replace
 
+from dfswire.errors import JobError
 from dfswire.messages.jobs import JobProgress, JobRecord, JobReport, JobState
 from dfswire.messages.tasks import TaskFailure
+from mrclient.engine.counters import check_totals
 from scheduler.jobs.step import StepRun
 
-MAX_REPORTED_ATTEMPTS = 50_000
+MAX_REPORTED_ATTEMPTS = 20_000
 """A report keeps the latest of them, so that it fits in one message."""
 
 
@@ -21,7 +23,7 @@ class Job:
         self.step: StepRun | None = None
         """None while the next step is being planned."""
         self.publishing: JobReport | None = None
-        self.kill_requested = False
+        self.kill_requested = record.kill_requested
         self.final_report: JobReport | None = None
 
     @property
@@ -37,11 +39,20 @@ class Job:
         if self.final_report or self.step is None:
             return self.final_report or self.published
         attempts = (attempt.report() for attempt in self.step.attempts())
+        counters = {} if self.counter_trouble() else self.step.counters()
         return replace(
             self.published,
-            step_counters=(*self.published.step_counters, self.step.counters()),
+            step_counters=(*self.published.step_counters, counters),
             attempts=(*self.published.attempts, *attempts)[-MAX_REPORTED_ATTEMPTS:],
         )
+
+    def counter_trouble(self) -> str:
+        """Why the counters cannot go into a report, if they cannot."""
+        try:
+            check_totals(*self.published.step_counters, self.step.counters() if self.step else {})
+        except JobError as error:
+            return str(error)
+        return ""
 
     def conclude(
         self, state: JobState, now: float, error: str, failure: TaskFailure | None

@@ -270,3 +270,28 @@ def test_a_failed_attempt_is_retried_elsewhere_and_prints_go_to_the_logs(dfs, tm
     assert len({attempt["node"] for attempt in report["attempts"]}) == 4
     assert report["counters"]["mine"] == {"lines": 1}
     assert dfs("job", "logs", report["job"]).out.count("hello from a task\\x1b[2J\n") == 4
+
+
+def test_a_job_interrupted_while_the_scheduler_is_down_does_not_resume(cluster, gates):
+    gates.open("first")
+    with cluster.dfs.start("run", gates.job(TWO_STEPS), "/in", "-o", "/out") as run:
+        gates.reached("second")
+        cluster.kill("scheduler")
+        run.send_signal(signal.SIGINT)
+    gates.open("second")
+    cluster.start("scheduler")
+    wait_until(lambda: cluster.dfs.json("job", "list")[0]["state"] != "running")
+    assert cluster.dfs.json("job", "list")[0]["state"] == "killed" and not cluster.fs.exists("/out")
+
+
+@pytest.mark.parametrize(
+    ("statement", "message"),
+    [
+        ("self.increment_counter('a', 'b', 2**62)", "does not fit in 64 bits"),
+        ("[self.increment_counter(line, n) for n in range(4000)]", "may keep 10,000 counters"),
+        ("self.increment_counter('a', 'b' * 4000)", "may take 200 bytes"),
+    ],
+)
+def test_counters_past_their_limits_fail_only_their_job(dfs, tmp_path, statement, message):
+    job = write_job(tmp_path, f"def mapper(self, _, line):\n    {statement}")
+    assert message in dfs("run", job, "--maps", 4, stdin=b"1\n2\n3\n4\n", status=1).err
