@@ -14,6 +14,8 @@ from scheduler.jobs.tasks import Attempt, TaskState
 from scheduler.workers import WorkerState
 
 MAX_FAILED_FETCHES = 10
+MAX_TRACEBACKS_PER_STEP = 50
+MAX_TRACEBACK_CHARACTERS = 4000
 
 
 @dataclass
@@ -101,6 +103,9 @@ class Attempts:
                 return ""
             return f"{what} could not fetch its input in {MAX_FAILED_FETCHES} tries"
         task.failures += 1
+        step.failures += 1
+        if step.failures <= MAX_TRACEBACKS_PER_STEP:
+            attempt.traceback = failure.traceback[-MAX_TRACEBACK_CHARACTERS:]
         self.end(step, attempt, "failed", failure.summary)
         if task.failures < task.limits.attempts:
             return ""

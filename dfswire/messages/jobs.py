@@ -69,6 +69,8 @@ class AttemptReport(Message, frozen=True):
     """Why it was given to its node."""
     shuffle_bytes_by_rack: dict[str, Count] = {}  # noqa: RUF012 - msgspec copies it
     """How much map output a reduce attempt was to fetch from each rack."""
+    traceback: str = ""
+    """Kept for the first failures of each step, so that a report stays small."""
 
 
 class JobProgress(Message, frozen=True):

@@ -24,6 +24,7 @@ class StepRun:
         ]
         self.running: dict[str, Attempt] = {}
         self.last_local_start_s = now_s
+        self.failures = 0
         self._waiting: dict[TaskKind, TaskQueue] = {"map": TaskQueue(), "reduce": TaskQueue()}
         self._unfinished: dict[TaskKind, set[int]] = {"map": set(), "reduce": set()}
         for task in (*self.maps, *self.reduces):

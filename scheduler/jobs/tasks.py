@@ -66,6 +66,7 @@ class Attempt:
     ended: float | None = None
     duration_s: float = 0
     reason: str = ""
+    traceback: str = ""
     result: TaskResult = field(default_factory=lambda: TaskResult({}))
 
     def report(self) -> AttemptReport:
@@ -73,7 +74,7 @@ class Attempt:
         return AttemptReport(
             self.name, task.step, task.kind, task.index, self.node.name, self.state,
             self.locality, task.split.chunk, self.speculative, self.started, self.ended,
-            self.reason, self.why_here, self.shuffle_bytes_by_rack,
+            self.reason, self.why_here, self.shuffle_bytes_by_rack, self.traceback,
         )  # fmt: skip
 
 
