@@ -1,5 +1,6 @@
 """Starting and stopping Spark, and putting its faults in a line."""
 
+import logging
 import os
 import re
 import shutil
@@ -66,12 +67,19 @@ def spark_context(master: str, name: str, attempts: int) -> Iterator[Any]:
     java = SparkContext._gateway or _start_java(master)
     with _keeping_sigint():
         spark = SparkContext(master, conf=SparkConf().setAll(settings.items()), gateway=java)
+    logging.root.addFilter(_is_not_from_py4j)
     try:
         spark.environment.update(environment)
         spark.pythonExec = os.environ.get("PYSPARK_PYTHON", sys.executable)
         yield spark
     finally:
         spark.stop()
+        logging.root.removeFilter(_is_not_from_py4j)
+
+
+def _is_not_from_py4j(record: logging.LogRecord) -> bool:
+    """It logs a traceback for Ctrl-C, and for other faults that it then raises too."""
+    return f"{os.sep}py4j{os.sep}" not in record.pathname
 
 
 def _start_java(master: str) -> Any:

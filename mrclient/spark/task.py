@@ -53,8 +53,8 @@ def work(bundle: bytes, cuts: bytes, delivered: Iterable[Task | Block]) -> Itera
     """Run the one task among `delivered`, on the blocks that came with it."""
     from pyspark import SparkFiles
 
-    # Spark removes this folder when it stops, so a task that it kills leaves nothing behind.
-    with TemporaryDirectory(dir=SparkFiles.getRootDirectory()) as folder:
+    # Inside a folder of Spark's, which clears up even after a task that it killed.
+    with TemporaryDirectory(dir=os.path.abspath(SparkFiles.getRootDirectory())) as folder:
         context = _ExecutorContext(Path(folder), cuts)
         for item in delivered:
             if isinstance(item, Task):
