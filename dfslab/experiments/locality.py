@@ -1,0 +1,83 @@
+"""What it is worth to run each map task beside its data, as the link between racks gets thinner."""
+
+from collections.abc import Callable
+
+from dfslab.drills.interrupts import breakable_cluster, interrupts_deferred
+from dfslab.drills.workload.job import as_script
+from dfslab.drills.workload.text import text_for
+from dfslab.experiments.blind import BLIND_SEAMS
+from dfslab.experiments.grep import WORD, Grep
+from dfslab.experiments.jobs import INPUT, duration_s, run_checked
+from dfslab.experiments.result import Measure, Result, Trial, longer_or_shorter
+from dfslab.faults import FAULTY_SEAMS
+from dfslab.faults.switchboard import Switchboard
+from dfslab.faults.uplink import Uplink
+from dfslab.local.cluster import LocalCluster
+from dfslab.local.creation import new_settings, shape_of
+from dfswire.cluster.home import SCHEDULER
+from dfswire.text import KIB, MIB, format_size
+from mrclient.files.filesystem import FileSystem, connect
+
+TIME = Measure("job time (s)", 1)
+CROSSED = Measure("between racks (MiB)", 1)
+LOCAL = Measure("node-local maps (%)", 0, is_plotted=False)
+
+FILES = 16
+"""Of one chunk each, so that no map reads on into a neighbouring chunk to finish its last line."""
+SEAMS = {"on": FAULTY_SEAMS, "off": BLIND_SEAMS}
+NO_BACKUPS = ["-D", "mapreduce.map.speculative=false"]
+"""A backup of a map that waits for the link would run beside its data, and blur the comparison."""
+
+
+def run(runs: int, small: bool, say: Callable[[str], None]) -> Result:
+    chunk_size, rates = (256 * KIB, [2 * MIB]) if small else (2 * MIB, [64 * MIB, 8 * MIB, 2 * MIB])
+    settings, trials = new_settings(chunk_size=chunk_size), []
+    with breakable_cluster(settings) as cluster, connect(cluster.home.folder) as fs:
+        switchboard = Switchboard(cluster.home.folder)
+        answer = _put_input(fs, chunk_size)
+        for variant, seams in SEAMS.items():
+            switchboard.heal()
+            cluster.kill(SCHEDULER)
+            with interrupts_deferred():
+                LocalCluster(cluster.home.folder, seams).start(SCHEDULER)
+            _measure(fs, answer)  # Not counted: the nodes find the scheduler, and warm up.
+            for rate in rates * runs:
+                switchboard.limit_uplink(settings.nodes, rate)
+                trials.append(Trial(f"{format_size(rate)}/s", variant, _measure(fs, answer)))
+                seconds = trials[-1].values[TIME.name]
+                say(f"locality {variant}, link of {trials[-1].condition}: {seconds:.1f} s")
+    result = Result(
+        "Moving the computation to the data",
+        f"A grep of {FILES} files of {format_size(chunk_size)}, on {shape_of(settings)}, as real "
+        "processes. All traffic between racks shares one link.",
+        "link between racks",
+        "locality",
+        (TIME, CROSSED, LOCAL),
+        trials,
+    )
+    thinnest = result.conditions[-1]
+    change = longer_or_shorter(*(result.median(thinnest, v, TIME) for v in ("off", "on")))
+    return result._replace(finding=f"At {thinnest}, the job took {change} without locality.")
+
+
+def _put_input(fs: FileSystem, file_bytes: int) -> list[bytes]:
+    """Returns the right answer."""
+    matches = 0
+    for path in (f"{INPUT}/{number}" for number in range(FILES)):
+        text = text_for(path, file_bytes)
+        matches += sum(WORD.encode() in line for line in text.split(b"\n"))
+        with fs.create(path) as file:
+            file.write(text)
+    return [f'"{WORD}"\t{matches}\n'.encode()]
+
+
+def _measure(fs: FileSystem, answer: list[bytes]) -> dict[str, float]:
+    uplink = Uplink(fs.caller.home.folder)
+    before = uplink.carried_bytes()
+    report = run_checked(fs, as_script(Grep, NO_BACKUPS), answer)
+    maps = [a for a in report.attempts if a.kind == "map" and a.state == "succeeded"]
+    return {
+        TIME.name: duration_s(report),
+        CROSSED.name: (uplink.carried_bytes() - before) / MIB,
+        LOCAL.name: 100 * sum(attempt.locality == "node" for attempt in maps) / len(maps),
+    }

@@ -1,0 +1,65 @@
+"""What an experiment measured. The table and the plot are both made from it."""
+
+from collections.abc import Iterator
+from statistics import median
+from typing import NamedTuple
+
+from dfswire.messages import Message
+
+
+class Measure(NamedTuple):
+    name: str
+    """With its unit."""
+    decimals: int
+    is_plotted: bool = True
+
+
+class Trial(Message, frozen=True):
+    """One run."""
+
+    condition: str
+    variant: str
+    values: dict[str, float]
+    """By the name of the measure."""
+
+
+class Result(NamedTuple):
+    title: str
+    setup: str
+    condition_name: str
+    variant_name: str
+    """Empty if there is only one variant."""
+    measures: tuple[Measure, ...]
+    trials: list[Trial]
+    finding: str = ""
+
+    @property
+    def conditions(self) -> list[str]:
+        return list(dict.fromkeys(trial.condition for trial in self.trials))
+
+    @property
+    def variants(self) -> list[str]:
+        return list(dict.fromkeys(trial.variant for trial in self.trials))
+
+    def values(self, condition: str, variant: str, measure: Measure) -> list[float]:
+        trials = (t for t in self.trials if (t.condition, t.variant) == (condition, variant))
+        return [trial.values[measure.name] for trial in trials]
+
+    def median(self, condition: str, variant: str, measure: Measure) -> float:
+        return median(self.values(condition, variant, measure))
+
+    def rows(self) -> Iterator[list[str]]:
+        """The median of each measure, with the least and the most if they differ."""
+        for condition in self.conditions:
+            for variant in self.variants:
+                cells = [_cell(self.values(condition, variant, m), m) for m in self.measures]
+                yield [condition, *[variant] * bool(self.variant_name), *cells]
+
+
+def _cell(values: list[float], measure: Measure) -> str:
+    least, middle, most = (f"{f(values):.{measure.decimals}f}" for f in (min, median, max))
+    return middle if least == most else f"{middle} ({least}-{most})"
+
+
+def longer_or_shorter(time_s: float, than_s: float) -> str:
+    return f"{abs(time_s / than_s - 1):.0%} {'longer' if time_s >= than_s else 'less time'}"
