@@ -22,7 +22,7 @@ from dfswire.rpc.client import Caller
 from dfswire.rpc.server import bind, listening, run_until_stopped
 from mrclient.files.filesystem import FileSystem
 from mrclient.webhdfs import PREFIX
-from mrclient.webhdfs.gateway import make_gateway
+from mrclient.webhdfs.gateway import accept_unescaped_urls, make_gateway
 
 MAX_THREADS = 64
 
@@ -30,6 +30,7 @@ MAX_THREADS = 64
 async def serve(cluster: LocalCluster) -> None:
     home = cluster.home
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(MAX_THREADS))
+    accept_unescaped_urls()
     with sole_use_of(home.folder_of(WEB)):
         before = read_address(home)
         listener = bind(home, WEB, before.port)  # So that open pages and tunnels outlast a restart.
@@ -49,7 +50,7 @@ def make_app(cluster: LocalCluster, address: WebAddress) -> web.Application:
         web.get("/login", door.log_in, allow_head=False),
         web.post("/codes", door.new_code),
         *page.routes(),
-        *Feed(source).routes(),
+        *Feed(source, is_local=cluster.home.machine is None).routes(),
         *looking.routes(source, fs),
         *Content(fs).routes(),
         *breaking.routes(cluster),

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 
 from dfswire.errors import BadRequest
 from dfswire.limits import check_attributes
+from dfswire.text import MIB
 from mrclient.files.filesystem import FileSystem
 from mrclient.files.writing import FileWriter
 
+PIECE_BYTES = 2 * MIB
 JSON_TYPE = "application/json"
 BYTES_TYPE = "application/octet-stream"
 

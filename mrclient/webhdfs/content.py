@@ -6,15 +6,14 @@ do not look at the status of the second.
 """
 
 from collections.abc import Generator
+from contextlib import suppress
 
-from dfswire.errors import AlreadyExists, DataUnavailable, DfsError, IsAFolder
+from dfswire.errors import AlreadyExists, DataUnavailable, DfsError, IsAFolder, NotFound
 from dfswire.limits import check_chunk_size, check_replication
-from dfswire.text import MIB
 from mrclient.inspection.digests import sha256_of
-from mrclient.webhdfs.call import BYTES_TYPE, Call, Download, Json, Upload
+from mrclient.webhdfs.call import BYTES_TYPE, PIECE_BYTES, Call, Download, Json, Upload
 from mrclient.webhdfs.looking import chunks_in_range, require_file
 
-PIECE_BYTES = 2 * MIB
 FILE_MODE = 0o644
 
 
@@ -44,9 +43,10 @@ def check_create(call: Call) -> None:
         check_chunk_size(chunk_size)
     if (copies := call.number("replication")) is not None:
         check_replication(copies)
-    overwrite, existing = call.flag("overwrite"), call.fs.find(call.path)
-    if existing and (existing.is_folder or not overwrite):
-        raise AlreadyExists("this already exists", call.path)
+    overwrite = call.flag("overwrite")
+    with suppress(NotFound):
+        if call.fs.stat(call.path).is_folder or not overwrite:
+            raise AlreadyExists("this already exists", call.path)
 
 
 def create(call: Call) -> Upload:

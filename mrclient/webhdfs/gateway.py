@@ -10,7 +10,7 @@ from functools import partial
 from urllib.parse import quote, unquote, urlencode
 
 import msgspec
-from aiohttp import web
+from aiohttp import http_parser, web, web_protocol
 
 from dfswire.errors import BadRequest, DfsError, TryAgain
 from mrclient.files.filesystem import FileSystem
@@ -50,6 +50,14 @@ def make_gateway(fs: FileSystem) -> web.Application:
     return app
 
 
+def accept_unescaped_urls() -> None:
+    """Java's client sends a name like `é` as it is, which aiohttp's C parser refuses.
+
+    Its Python parser accepts that. The choice can only be made for a whole process.
+    """
+    vars(web_protocol)["HttpRequestParser"] = http_parser.HttpRequestParserPy
+
+
 class _Gateway:
     def __init__(self, fs: FileSystem) -> None:
         self._fs = fs
@@ -85,6 +93,7 @@ class _Gateway:
     async def _perform(
         self, http: web.Request, call: Call, operation: Operation, is_second: bool
     ) -> web.StreamResponse:
+        in_thread: streaming.InThread
         in_thread = partial(asyncio.get_running_loop().run_in_executor, self._threads)
         if operation.check is None:
             return await _reply(http, await in_thread(operation.run, call), in_thread)
@@ -93,13 +102,11 @@ class _Gateway:
             return _redirect(http, call)
         if http.method != "GET":
             return await self._upload(http, call, operation)
-        async with _own_thread() as thread:
-            in_thread = partial(asyncio.get_running_loop().run_in_executor, thread)
+        async with _own_thread() as in_thread:
             return await _reply(http, await in_thread(operation.run, call), in_thread)
 
     async def _upload(self, http: web.Request, call: Call, operation: Operation) -> web.Response:
-        async with self._upload_slot(), _own_thread() as thread:
-            in_thread = partial(asyncio.get_running_loop().run_in_executor, thread)
+        async with self._upload_slot(), _own_thread() as in_thread:
             upload = await in_thread(operation.run, call)
             assert isinstance(upload, Upload)
             try:
@@ -126,11 +133,11 @@ class _Gateway:
 
 
 @asynccontextmanager
-async def _own_thread() -> AsyncIterator[ThreadPoolExecutor]:
+async def _own_thread() -> AsyncIterator[streaming.InThread]:
     """For a transfer. It keeps its steps in order, and a stalled one holds up no other request."""
     thread = ThreadPoolExecutor(1, "transfer")
     try:
-        yield thread
+        yield partial(asyncio.get_running_loop().run_in_executor, thread)
     finally:
         thread.shutdown(wait=False)
 

@@ -9,10 +9,8 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
 from dfswire.errors import DfsError
-from dfswire.text import MIB
-from mrclient.webhdfs.call import Download, Upload
+from mrclient.webhdfs.call import PIECE_BYTES, Download, Upload
 
-PIECE_BYTES = 2 * MIB
 MAX_SILENCE_S = 3600
 """Spark opens its output first, and may compute for long before it writes any."""
 
