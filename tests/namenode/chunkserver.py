@@ -1,31 +1,11 @@
-"""A model chunkserver. It speaks the real heartbeat messages, and its replicas hold no bytes."""
+"""The simulator's chunkserver, driven by hand: a test says when it talks and does its chores."""
 
-from dataclasses import dataclass
-
+from dfslab.sim.daemons.replicas import ReplicaKeeper
+from dfslab.sim.world.disk import Disk, ReplicaFile
 from dfswire.errors import Superseded
-from dfswire.limits import PAGE_ITEMS
-from dfswire.messages.chunks import Receipt
-from dfswire.messages.nodes import (
-    CopyChunk,
-    DeleteReplica,
-    DiskState,
-    Heartbeat,
-    OrderDone,
-    RegisterNode,
-    ReplicaStored,
-    ReportComplete,
-    VerifyReplica,
-)
+from dfswire.messages.nodes import CopyChunk, DeleteReplica, RegisterNode, VerifyReplica
 from dfswire.text import GIB
 from dfswire.topology import Peer
-
-
-@dataclass
-class ReplicaFile:
-    size: int
-    rotten: bool = False
-    damage: str = ""
-    """What the node found when it last read the file."""
 
 
 class ModelNode:
@@ -33,8 +13,8 @@ class ModelNode:
         self.cluster = cluster
         self.name, self.rack = name, name.partition("n")[0]
         self.cluster_id = cluster.settings.cluster_id
-        self.disk = {}
-        self.capacity_bytes, self.fault = GIB, ""
+        self.disk = Disk(name, cluster.clock)
+        self.disk.capacity_bytes = GIB
         self.silent = False
         self.stalled = ()
         """The kinds of order that it accepts but does not get round to."""
@@ -46,56 +26,33 @@ class ModelNode:
 
     def restart(self):
         self.boot += 1
-        self.inventory = set(self.disk)
-        self.session, self.news, self.chores = None, [], []
+        peer = Peer(self.name, f"model:{self.name}", self.rack)
+        self.keeper = ReplicaKeeper(peer, self.cluster_id, self.boot, self.disk)
+        self.inventory = self.keeper.inventory
+        self.registered, self.chores = False, []
 
     def wipe(self):
-        self.disk.clear()
+        self.disk.wipe()
         self.restart()
 
-    def rot(self, replica):
-        self.disk[replica].rotten = True
-
     def store(self, replica, size):
-        self.disk[replica] = ReplicaFile(size)
-        self.inventory.add(replica)
-        self.news.append(self._stored(replica))
-        return Receipt(self.name, self.boot)
-
-    def verify(self, replica):
-        if replica not in self.inventory:
-            return "the node does not hold it"
-        file = self.disk[replica]
-        if file.rotten != bool(file.damage):
-            file.damage = "block 0 fails its checksum" if file.rotten else ""
-            self.news.append(self._stored(replica))
-        return file.damage
+        return self.keeper.store(replica, ReplicaFile(size))
 
     def scrub(self):
-        for replica in list(self.disk):
-            self.verify(replica)
+        for replica in list(self.disk.files):
+            self.keeper.verify(replica)
 
     def has_sound(self, replica):
-        return replica in self.inventory and not self.disk[replica].rotten
+        return self.inventory.get(replica) is not None and self.disk.has_sound(replica)
 
     @property
-    def used_bytes(self):
-        return sum(file.size for file in self.disk.values())
+    def has_news(self):
+        return bool(self.inventory.unheard_news()[1])
 
     # The conversation, in halves, so that a test can come between them.
 
     def next_message(self):
-        if self.session is None:
-            peer = Peer(self.name, f"model:{self.name}", self.rack)
-            return RegisterNode(peer, self.cluster_id, self.boot, "")
-        self.sequence += 1
-        used = self.used_bytes
-        free = max(0, self.capacity_bytes - used)
-        disk = DiskState(self.capacity_bytes, free, used, len(self.inventory), self.fault)
-        return Heartbeat(
-            self.name, self.session, self.sequence, disk,
-            self.first_news, self.news[:PAGE_ITEMS], self.last_order,
-        )  # fmt: skip
+        return self.keeper.next_beat() if self.registered else self.keeper.registration
 
     def send(self, message):
         try:
@@ -105,20 +62,16 @@ class ModelNode:
 
     def take_reply(self, message, reply):
         if isinstance(reply, Superseded):
-            self.session = None
+            self.registered = False
         elif isinstance(message, RegisterNode):
-            self.session, self.sequence, self.first_news, self.last_order = reply, 0, 0, 0
-            held = [self._stored(replica) for replica in self.disk if replica in self.inventory]
-            self.news = [*held, ReportComplete()]
+            self.registered = True
+            self.keeper.begin_session(reply)
         else:
-            del self.news[: len(message.news)]
-            self.first_news += len(message.news)
-            for self.last_order, order in sorted(reply.items()):
-                self.received.append(order)
-                self.chores.append((self.session, self.last_order, order))
-                if isinstance(order, DeleteReplica):
-                    self.cluster.check_deletion(self, order.replica)
-                    self.inventory.discard(order.replica)
+            for chore in self.keeper.take_orders(message, reply):
+                self.received.append(chore.order)
+                self.chores.append(chore)
+                if isinstance(chore.order, DeleteReplica):
+                    self.cluster.check_deletion(self, chore.order.replica)
 
     def exchange(self):
         message = self.next_message()
@@ -127,28 +80,26 @@ class ModelNode:
 
     def beat(self):
         """Get one heartbeat through, registering first if need be."""
-        while isinstance(self.exchange(), RegisterNode) or self.session is None:
+        while isinstance(self.exchange(), RegisterNode) or not self.registered:
             pass
 
     # Orders.
 
     def do_chores(self):
-        for chore in [chore for chore in self.chores if not isinstance(chore[2], self.stalled)]:
+        for chore in [chore for chore in self.chores if not isinstance(chore.order, self.stalled)]:
             self.do_chore(chore)
 
     def do_chore(self, chore):
         self.chores.remove(chore)
-        session, number, order = chore
         error = ""
-        match order:
+        match chore.order:
             case CopyChunk(chunk):
                 error = self._copy(chunk)
             case VerifyReplica(replica):
-                error = self.verify(replica)
-            case DeleteReplica(replica) if replica not in self.inventory:
-                self.disk.pop(replica, None)
-        if session == self.session:
-            self.news.append(OrderDone(number, error))
+                error = self.keeper.verify(replica)
+            case DeleteReplica(replica):
+                self.keeper.erase(replica)
+        self.inventory.order_done(chore.session, chore.number, error)
 
     def _copy(self, chunk):
         sources = [self.cluster.nodes[holder.node.name] for holder in chunk.holders]
@@ -156,6 +107,3 @@ class ModelNode:
             return "no holder could supply it"
         self.store(chunk.replica, chunk.size)
         return ""
-
-    def _stored(self, replica):
-        return ReplicaStored(replica, self.disk[replica].size, self.disk[replica].damage)

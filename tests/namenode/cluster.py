@@ -85,7 +85,7 @@ class ModelCluster:
         """Run until no one has anything left to say or do."""
         for _ in range(200):
             self.run(1)
-            busy = [n for n in self.nodes.values() if not n.silent and (n.news or n.chores)]
+            busy = [n for n in self.nodes.values() if not n.silent and (n.has_news or n.chores)]
             if not busy and not self.report().pending_orders:
                 return
         raise AssertionError(f"the cluster does not settle: {self.report()}")
@@ -161,13 +161,13 @@ class ModelCluster:
     # The truth, which the NameNode knows only by hearsay.
 
     def on_disk(self, replica):
-        return sorted(name for name, node in self.nodes.items() if replica in node.disk)
+        return sorted(name for name, node in self.nodes.items() if replica in node.disk.files)
 
     def racks(self, replica):
         return {self[name].rack for name in self.on_disk(replica)}
 
     def all_replicas(self):
-        return {replica for node in self.nodes.values() for replica in node.disk}
+        return {replica for node in self.nodes.values() for replica in node.disk.files}
 
     def orders(self, kind):
         """Every order of the kind that has reached a node, as (node, replica)."""

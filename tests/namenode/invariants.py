@@ -39,9 +39,9 @@ def check_healed(cluster):
     nodes = [node for node in cluster.nodes.values() if not node.silent]
     wanted = cluster.wanted_copies()
     for node in nodes:
-        assert not node.disk.keys() - wanted.keys(), f"{node.name} has leaked replicas"
+        assert not node.disk.files.keys() - wanted.keys(), f"{node.name} has leaked replicas"
     for replica, copies in wanted.items():
-        holders = [node for node in nodes if replica in node.disk]
+        holders = [node for node in nodes if replica in node.disk.files]
         assert len(holders) == min(copies, len(nodes)), (replica, [n.name for n in holders])
         assert all(node.has_sound(replica) for node in holders), replica
         racks_wanted = min(2, copies, len({node.rack for node in nodes}))

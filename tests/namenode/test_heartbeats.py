@@ -47,11 +47,11 @@ def test_an_order_whose_reply_was_lost_comes_again(cluster):
 
 def test_news_that_is_repeated_is_applied_once(cluster):
     replica, node = cluster.put_on("/f", "r1n1"), cluster["r1n1"]
-    node.rot(replica)
+    node.disk.rot(replica)
     node.scrub()
     for _ in range(2):
         node.send(node.next_message())
-    node.disk[replica].rotten = False
+    node.disk.files[replica].rotten = False
     node.scrub()
     node.beat()
     assert cluster.holders("/f") == {"r1n1": "good"}
@@ -107,7 +107,8 @@ def test_classic_11_an_old_stamp_reported_after_the_new_one_harms_nothing(make_c
     write.send(100)
     write.finish()
     cluster.restart()
-    node.disk = dict(reversed(node.disk.items()))
+    node.disk.files = dict(reversed(node.disk.files.items()))
+    node.restart()
     cluster.run(1)
     with pytest.raises(Superseded):
         cluster.ask(delayed)

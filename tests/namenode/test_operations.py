@@ -16,7 +16,7 @@ def test_a_node_is_retired_only_when_nothing_needs_it(cluster):
     with pytest.raises(TryAgain):
         cluster.ask(CheckRetirement("r1n1"))
     cluster.tick()
-    assert cluster.ask(CheckRetirement("r1n1")) == len(cluster["r1n1"].disk)
+    assert cluster.ask(CheckRetirement("r1n1")) == len(cluster["r1n1"].disk.files)
     assert cluster.holders("/only-here") == {"r1n1": "good"}
     cluster.restart()
     cluster.settle()
@@ -87,8 +87,8 @@ def test_balancing_fills_new_nodes_and_keeps_the_rack_rule(make_cluster):
     for _ in range(5):
         cluster.settle()
         moves += cluster.ask(Balance(0.1))
-    assert all(27 <= len(node.disk) <= 33 for node in cluster.nodes.values())
-    assert len(moves) == len(cluster["r1n2"].disk) + len(cluster["r2n2"].disk)
+    assert all(27 <= len(node.disk.files) <= 33 for node in cluster.nodes.values())
+    assert len(moves) == len(cluster["r1n2"].disk.files) + len(cluster["r2n2"].disk.files)
     assert all("to balance" in event.reason for event in cluster.events(CopyOrdered))
     check_healed(cluster)
 

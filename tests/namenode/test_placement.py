@@ -30,8 +30,8 @@ def test_replicas_spread_evenly(cluster):
 
 def test_stale_full_failing_and_retiring_nodes_are_avoided(cluster):
     cluster.silence("r1n1")
-    cluster["r1n2"].capacity_bytes = 99
-    cluster["r2n1"].fault = "I/O error"
+    cluster["r1n2"].disk.capacity_bytes = 99
+    cluster["r2n1"].disk.fault = "I/O error"
     cluster.ask(SetRetiring("r3n1", True))
     cluster.run(TIMERS.stale_s + 1)
     assert sorted(place(cluster, writer="r1n1")) == ["r2n2", "r3n2"]
@@ -55,7 +55,7 @@ def test_a_write_waits_for_a_silent_rack_until_it_is_dead(make_cluster):
 
 def test_one_copy_is_not_enough_where_there_are_two_members(make_cluster):
     cluster = make_cluster("r1n1 r1n2 r1n3")
-    cluster["r1n3"].capacity_bytes = 0
+    cluster["r1n3"].disk.capacity_bytes = 0
     cluster.kill("r1n2")
     with pytest.raises(DataUnavailable, match="needs 2 nodes, but r1n2 is dead, r1n3 is full"):
         place(cluster)

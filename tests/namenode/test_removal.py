@@ -97,7 +97,7 @@ def test_a_copy_that_lands_during_the_deletion_is_not_leaked(make_cluster):
     """A damaged replica is being replaced when its file is removed."""
     cluster = make_cluster("r1n1 r2n1")
     replica, node = cluster.put_on("/f", "r1n1 r2n1"), cluster["r1n1"]
-    node.rot(replica)
+    node.disk.rot(replica)
     node.scrub()
     node.beat()
     assert cluster.orders(CopyChunk) == [("r1n1", replica)]

@@ -18,7 +18,7 @@ def test_a_dead_nodes_chunks_are_copied_once_each_and_not_before_it_is_dead(clus
     assert cluster.orders(CopyChunk) == []
     cluster.run(4)
     check_healed(cluster)
-    assert len(cluster.orders(CopyChunk)) == len(cluster["r1n1"].disk)
+    assert len(cluster.orders(CopyChunk)) == len(cluster["r1n1"].disk.files)
     assert all("has 2 of 3 replicas" in event.reason for event in cluster.events(CopyOrdered))
 
 
@@ -49,7 +49,9 @@ def test_a_repair_does_not_wait_behind_a_mass_of_trimming(make_cluster):
     cluster.put("/excess", (PAGE_ITEMS + 10) * CHUNK)
     urgent = cluster.put_on("/urgent", "r2n1")
     cluster.settle()
-    cluster["r2n1"].capacity_bytes //= 2  # So that r1n1 keeps its copies, and must read them all.
+    cluster[
+        "r2n1"
+    ].disk.capacity_bytes //= 2  # So that r1n1 keeps its copies, and must read them all.
     cluster["r1n1"].stalled = VerifyReplica
     cluster.run(1)
     cluster.ask(SetReplication("/excess", 1))
@@ -70,12 +72,12 @@ def test_a_copy_goes_elsewhere_when_its_target_dies(cluster):
 def test_a_chunk_is_copied_as_soon_as_there_is_just_room_for_it(make_cluster):
     cluster = make_cluster("r1n1 r2n1")
     replica = cluster.put_on("/f", "r1n1", size=1000)
-    cluster["r2n1"].capacity_bytes = 999
+    cluster["r2n1"].disk.capacity_bytes = 999
     cluster.run(1)
     cluster.ask(SetReplication("/f", 2))
     cluster.settle()
     assert cluster.report().chunks_to_repair == 1
-    cluster["r2n1"].capacity_bytes = 1000
+    cluster["r2n1"].disk.capacity_bytes = 1000
     cluster.settle()
     assert cluster.on_disk(replica) == ["r1n1", "r2n1"]
 
@@ -95,11 +97,11 @@ def test_no_copy_is_wasted_on_the_one_rack_while_the_other_is_busy(make_cluster)
     write, other_rack = cluster.begin("/f"), cluster["r2n1"]
     other_rack.stalled = DeleteReplica
     write.store(write.place(suspects=("r1n3", "r1n4")))
-    other_rack.fault = "I/O error"
+    other_rack.disk.fault = "I/O error"
     cluster.run(1)
     write.send(100)
     write.finish()
-    other_rack.fault = ""
+    other_rack.disk.fault = ""
     cluster.run(3)
     other_rack.stalled = ()
     cluster.settle()
@@ -110,8 +112,8 @@ def test_a_damaged_replica_is_replaced_before_it_is_removed(cluster):
     replica = cluster.put_on("/f", "r1n1 r2n1 r2n2")
     for node in cluster.nodes.values():
         node.stalled = CopyChunk
-    cluster["r1n1"].fault = "I/O error"
-    cluster["r1n1"].rot(replica)
+    cluster["r1n1"].disk.fault = "I/O error"
+    cluster["r1n1"].disk.rot(replica)
     cluster["r1n1"].scrub()
     cluster.run(5)
     assert cluster.holders("/f")["r1n1"] == "damaged" and cluster.orders(DeleteReplica) == []
@@ -127,23 +129,26 @@ def test_a_damaged_replica_is_replaced_before_it_is_removed(cluster):
 
 def test_a_replica_of_the_wrong_size_is_damaged(cluster):
     replica = cluster.put_on("/f", "r1n1 r2n1")
-    cluster["r1n1"].disk[replica].size = 99
+    cluster["r1n1"].disk.files[replica].size = 99
     cluster["r1n1"].restart()
     cluster.settle()
     assert [event.reason for event in cluster.events(ReplicaDamaged)] == [
         "it has 99 bytes, not 100"
     ]
-    assert [cluster[name].disk[replica].size for name in cluster.on_disk(replica)] == [100, 100]
+    assert [cluster[name].disk.files[replica].size for name in cluster.on_disk(replica)] == [
+        100,
+        100,
+    ]
 
 
 def test_a_damaged_last_copy_is_kept_and_tried_ever_less_often(cluster):
     replica, node = cluster.put_on("/f", "r1n1"), cluster["r1n1"]
-    node.rot(replica)
+    node.disk.rot(replica)
     node.scrub()
     cluster.run(200)
     assert cluster.report().missing_chunks == 1 and cluster.on_disk(replica) == ["r1n1"]
     assert 2 < len([event for event in cluster.events(CopyEnded) if event.error]) < 15
-    node.disk[replica].rotten = False
+    node.disk.files[replica].rotten = False
     node.scrub()
     cluster.settle()
     check_healed(cluster)
@@ -157,7 +162,7 @@ def test_classic_07_bad_replicas_that_report_first_cost_no_good_one(cluster):
     write.seal(write.place(suspects=("r1n2", "r3n1", "r3n2")))
     write.finish()
     [current] = write.replicas
-    cluster["r1n1"].rot(current)
+    cluster["r1n1"].disk.rot(current)
     cluster["r1n1"].scrub()
     cluster.restart()
     cluster.silence("r2n1", "r2n2")
@@ -175,7 +180,7 @@ def test_classic_12_nothing_is_deleted_when_every_replica_is_called_corrupt(clus
     holders = [cluster[name] for name in cluster.on_disk(replica)]
     for rotten in (True, False):
         for node in holders:
-            node.disk[replica].rotten = rotten
+            node.disk.files[replica].rotten = rotten
             node.scrub()
         cluster.run(20)
         if rotten:

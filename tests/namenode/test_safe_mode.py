@@ -28,7 +28,7 @@ def test_after_a_restart_changes_wait_for_the_last_report(cluster):
 
 def test_a_reader_waits_if_only_a_damaged_replica_has_been_reported(cluster):
     replica = cluster.put_on("/f", "r1n1 r2n1")
-    cluster["r1n1"].rot(replica)
+    cluster["r1n1"].disk.rot(replica)
     cluster["r1n1"].scrub()
     cluster.restart()
     cluster["r1n1"].beat()

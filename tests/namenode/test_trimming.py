@@ -40,7 +40,7 @@ def test_trimming_keeps_two_racks_even_if_the_lone_node_is_the_fullest(cluster):
 @pytest.mark.parametrize("rotten", ["r1n1", "r2n1"])
 def test_rot_that_no_one_has_noticed_does_not_cost_the_good_copy(cluster, rotten):
     replica = cluster.put_on("/f", "r1n1 r2n1")
-    cluster[rotten].rot(replica)
+    cluster[rotten].disk.rot(replica)
     cluster.ask(SetReplication("/f", 1))
     cluster.settle()
     check_healed(cluster)

@@ -54,7 +54,7 @@ class Walk:
     def heal(self):
         cluster = self.cluster
         for node in cluster.nodes.values():
-            node.silent, node.fault = False, ""
+            node.silent, node.disk.fault = False, ""
             node.scrub()
         cluster.run(2)
         cluster.ask(LeaveSafeMode())
@@ -140,10 +140,12 @@ class Walk:
                 boots = {node.name: node.boot for node in self.cluster.report().nodes}
                 for chunk, holder in [(c, h) for c in chunks for h in c.holders]:
                     node = self.cluster[holder.node.name]
-                    up_to_date = node.session and not node.news and boots[node.name] == node.boot
+                    up_to_date = (
+                        node.registered and not node.has_news and boots[node.name] == node.boot
+                    )
                     if holder.state == "good" and up_to_date:
-                        assert chunk.replica in node.inventory, (node.name, chunk.replica)
-                        assert not node.disk[chunk.replica].damage, (node.name, chunk.replica)
+                        assert node.inventory.get(chunk.replica), (node.name, chunk.replica)
+                        assert not node.disk.files[chunk.replica].damage, (node.name, chunk.replica)
 
     def rearrange(self):
         path, other = self.random.sample(PATHS, 2)
@@ -179,25 +181,25 @@ class Walk:
                 node.silent = True
                 self.cluster.run(self.random.choice([0, 4, 11]))
             case 3:
-                node.fault = "" if node.fault else "I/O error"
+                node.disk.fault = "" if node.disk.fault else "I/O error"
             case 4:
                 node.scrub()
             case _:
-                node.silent, node.fault = False, ""
+                node.silent, node.disk.fault = False, ""
 
     def ruin(self):
         """Destroy copies, but only those that the cluster could fairly be asked to do without."""
         node = self.any_node()
-        spare = [replica for replica in node.disk if self.can_spare(node, replica)]
-        if len(spare) == len(node.disk) and self.random.random() < 0.5:
+        spare = [replica for replica in node.disk.files if self.can_spare(node, replica)]
+        if len(spare) == len(node.disk.files) and self.random.random() < 0.5:
             node.wipe()
         elif spare:
-            node.rot(self.random.choice(spare))
+            node.disk.rot(self.random.choice(spare))
 
     def can_spare(self, victim, replica):
         """A copy that was confirmed as a keeper is relied on, and no design survives its loss."""
         wanted = self.cluster.wanted_copies().get(replica, 0)
-        holders = [node for node in self.cluster.nodes.values() if replica in node.disk]
+        holders = [node for node in self.cluster.nodes.values() if replica in node.disk.files]
         sound = [node for node in holders if node is not victim and node.has_sound(replica)]
         return not wanted or (wanted >= 2 and len(sound) >= 2 and len(holders) <= wanted)
 
