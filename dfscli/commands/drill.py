@@ -4,17 +4,23 @@ import shutil
 import signal
 import sys
 import textwrap
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from dfscli.arguments import json_option
+from dfscli.commands.web import html_option, show_dashboard
 from dfscli.printing import say, show, show_json, show_table
 from dfswire.text import format_size, printable
 
 if TYPE_CHECKING:
     from dfslab.drills.narrator import Line
-    from dfslab.drills.runner import Verdict
+    from dfslab.drills.runner import DrillObserver, Verdict
+    from dfslab.local.cluster import LocalCluster
 
 WIDEST = 100
 LABELS = {"fault": "FAULT", "held": "ok", "failed": "FAILED", "prediction": "you", "action": "do"}
@@ -64,8 +70,10 @@ def show_drill(name: str) -> None:
 @drill.command()
 @drill_argument
 @click.option("--step", is_flag=True, help="Stop before each fault, and ask for a prediction.")
+@click.option("--web", is_flag=True, help="Watch it on the dashboard.")
+@html_option
 @click.pass_context
-def run(context: click.Context, name: str, step: bool) -> None:
+def run(context: click.Context, name: str, step: bool, web: bool, html: Path | None) -> None:
     """Run a drill on a cluster of its own. Exits 1 if an expectation fails."""
     from dfslab.drills.runner import run_drill
     from dfslab.drills.script.parsing import load_drill
@@ -74,7 +82,8 @@ def run(context: click.Context, name: str, step: bool) -> None:
     script = load_drill(find_drill(name))
     clean_up_on_hangup()
     _show_wrapped("", script.title, bold=True)
-    verdict = run_drill(script, _show_line, _predict if step else None)
+    observe = partial(_watching, script.title, web, html)
+    verdict = run_drill(script, _show_line, _predict if step else None, observe)
     _show_verdict(verdict)
     context.meta["failed"] = bool(verdict.failure)
 
@@ -83,6 +92,26 @@ def clean_up_on_hangup() -> None:
     """Closing the terminal then removes the temporary cluster, as Ctrl-C does."""
     if signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:
         signal.signal(signal.SIGHUP, signal.default_int_handler)
+
+
+@contextmanager
+def _watching(
+    title: str, web: bool, html: Path | None, cluster: "LocalCluster"
+) -> Iterator["DrillObserver"]:
+    from dfslab.drills.runner import DrillObserver
+    from dfslab.web.replay.drill import recording_drill
+
+    if web:
+        show_dashboard(cluster.home, in_browser=sys.stdin.isatty())
+        say("Press Enter to begin.")
+        sys.stdin.readline()
+    with (
+        recording_drill(cluster, title, html) if html else nullcontext(DrillObserver()) as observer
+    ):
+        yield observer
+    if web:
+        say("The drill is over. Its cluster stays until you press Enter.")
+        sys.stdin.readline()
 
 
 def _predict(question: str) -> str:

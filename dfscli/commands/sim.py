@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from dfscli.commands.web import html_option
 from dfscli.printing import say, show, show_json, show_table
 from dfswire.text import count_of, format_size
 
@@ -50,6 +51,7 @@ def _parse_seeds(context: click.Context, option: click.Parameter, text: str | No
 @click.option("--scheduling", type=_POLICY_FILE, help="Score this scheduling policy.")
 @click.option("--processes", type=_POSITIVE, metavar="N", help="For --seeds.  [default: all cores]")
 @click.option("--trace", is_flag=True, help="Print every event and fault of one seed.")
+@html_option
 @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 def sim(
     seed: int | None,
@@ -58,6 +60,7 @@ def sim(
     scheduling: Path | None,
     processes: int | None,
     trace: bool,
+    html: Path | None,
     as_json: bool,
     **shape: Any,
 ) -> None:
@@ -70,8 +73,9 @@ def sim(
 
     if seeds and seed is not None:
         raise click.UsageError("give --seed or --seeds, not both")
-    if trace and (seeds or placement or scheduling):
-        raise click.UsageError("--trace is for one seed, with the default policies")
+    if (trace or html) and (seeds or placement or scheduling):
+        option = "--trace" if trace else "--html"
+        raise click.UsageError(f"{option} is for one seed, with the default policies")
     scenario = Scenario(1 if seed is None else seed, **shape)
     try:
         scenario.settings()
@@ -83,17 +87,18 @@ def sim(
     elif seeds:
         is_sound = _sweep(scenario, seeds, processes or os.cpu_count() or 1, as_json)
     else:
-        is_sound = _run_one(scenario, trace, as_json)
+        is_sound = _run_one(scenario, trace, html, as_json)
     click.get_current_context().meta["failed"] = not is_sound
 
 
-def _run_one(scenario: "Scenario", with_trace: bool, as_json: bool) -> bool:
+def _run_one(scenario: "Scenario", with_trace: bool, html: Path | None, as_json: bool) -> bool:
     import msgspec
 
     from dfslab.sim.run import simulate
     from dfslab.sim.world.trace import digest_of
+    from dfslab.web.replay.simulation import simulate_onto
 
-    figures, violation, trace = simulate(scenario)
+    figures, violation, trace = simulate_onto(html, scenario) if html else simulate(scenario)
     if as_json:
         verdict = {"ok": not violation, "violation": violation, "trace_digest": digest_of(trace)}
         show_json(

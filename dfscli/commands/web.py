@@ -1,6 +1,9 @@
 """Opening the dashboard."""
 
+import os
+import sys
 import webbrowser
+from pathlib import Path
 
 import click
 from msgspec.structs import replace
@@ -10,6 +13,25 @@ from dfslab.local.cluster import LocalCluster
 from dfslab.web.access.address import check_proxy, read_address, save_address
 from dfslab.web.access.link import login_link
 from dfswire.cluster.home import WEB, ClusterHome
+
+SIGNS_OF_A_BROWSER = ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")
+
+
+def _writable_place(
+    context: click.Context, option: click.Parameter, file: Path | None
+) -> Path | None:
+    """Found out now, and not after the run."""
+    if file and not os.access(file.parent, os.W_OK):
+        raise click.BadParameter(f"cannot write into {file.parent}")
+    return file
+
+
+html_option = click.option(
+    "--html",
+    type=click.Path(dir_okay=False, writable=True, path_type=Path),
+    callback=_writable_place,
+    help="Save a replay: one page with a time slider.",
+)
 
 
 @click.command()
@@ -32,12 +54,14 @@ def web(no_browser: bool, proxy: str | None) -> None:
         save_address(local.home, replace(read_address(local.home), proxy=proxy))
     if not local.home.url_of(WEB):
         local.start(WEB)
-    show(login_link(local.home))
+    show_dashboard(local.home, in_browser=not no_browser)
+
+
+def show_dashboard(home: ClusterHome, in_browser: bool) -> None:
+    show(login_link(home))
+    sys.stdout.flush()
     say("The link works once, within ten minutes.")
-    if not no_browser:
-        open_dashboard(local.home)
-
-
-def open_dashboard(home: ClusterHome) -> None:
-    """With a link of its own, so that one that was printed still works."""
-    webbrowser.open(login_link(home))
+    # With no display, Python would fall back on a text browser, which cannot show the page.
+    has_screen = sys.platform == "darwin" or any(map(os.environ.get, SIGNS_OF_A_BROWSER))
+    if in_browser and has_screen:
+        webbrowser.open(login_link(home))  # A link of its own, so that the printed one still works.

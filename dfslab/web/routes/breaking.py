@@ -32,6 +32,8 @@ async def _answer(cluster: LocalCluster, http: web.Request) -> web.Response:
 
 def _perform(cluster: LocalCluster, act: Act) -> None:
     cluster.reload()
+    if cluster.home.machine:
+        raise BadRequest("only a local cluster can be broken from the dashboard")
     if act.target == WEB:
         raise BadRequest("the dashboard cannot act on itself; use `dfs cluster`")
     if act.action in ("wipe", "corrupt"):

@@ -31,14 +31,17 @@ class Update(Message, frozen=True):
     frame: Frame
     lines: list[Line]
     cursor: Cursor
+    is_local: bool
+    """Whether it is all on this machine, and so can be broken from the page."""
     is_temporary: bool
 
 
 class Feed:
     _frame: Frame
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, is_local: bool) -> None:
         self._source = source
+        self._is_local = is_local
         self._is_temporary = source.settings().temporary
         self._narrator = Narrator(source)
         self._name = os.urandom(8).hex()
@@ -61,7 +64,7 @@ class Feed:
             unseen = self._lines_ever - (cursor.lines if cursor.feed == self._name else 0)
             lines = list(self._lines)[-unseen:] if unseen > 0 else []
             onward = Cursor(self._name, self._lines_ever)
-            return Update(self._frame, lines, onward, self._is_temporary)
+            return Update(self._frame, lines, onward, self._is_local, self._is_temporary)
 
     def _refresh(self) -> None:
         fresh = self._narrator.poll()

@@ -14,10 +14,11 @@ import * as files from "./views/files.js";
 import * as jobs from "./views/jobs.js";
 
 const VIEWS = { cluster, files, jobs, events };
-const ASKED_ONCE = new Set(["preview"]);
+const REST_FACTOR = 4; // A costly question is asked less often, so as not to slow the cluster.
+const MAX_REST_MS = 5000;
 
 const recording = document.getElementById("recording");
-const source = recording ? new ReplaySource(JSON.parse(recording.textContent)) : new LiveSource();
+const source = recording ? await ReplaySource.unpack(recording.textContent) : new LiveSource();
 const known = new Map(); // By question: its latest answer, and whether another is on its way.
 let notice = null;
 let isDrawDue = false;
@@ -40,19 +41,26 @@ function refresh({ onlyNew } = {}) {
   for (const [key, [name, parameters]] of wanted) {
     if (!known.has(key)) known.set(key, { name });
     const entry = known.get(key);
-    const isSettled = onlyNew ? entry.answer : ASKED_ONCE.has(name) && entry.answer?.value;
+    const isSettled = onlyNew ? entry.answer : source.isLive && canWait(entry);
     if (!entry.isPending && !isSettled) ask(entry, parameters);
   }
   drawSoon();
 }
 
+function canWait({ name, answer, restsUntilMs }) {
+  const hasEnded = name === "job" && answer?.value?.report.ended;
+  return hasEnded || (name === "preview" && answer?.value) || performance.now() < restsUntilMs;
+}
+
 async function ask(entry, parameters) {
+  const beganMs = performance.now();
   entry.isPending = true;
   entry.answer = await source.ask(entry.name, parameters).then(
     (value) => ({ value }),
     (error) => ({ error: error.message }),
   );
   entry.isPending = false;
+  entry.restsUntilMs = beganMs + Math.min(MAX_REST_MS, REST_FACTOR * (performance.now() - beganMs));
   refresh({ onlyNew: true });
 }
 

@@ -9,6 +9,7 @@ from dfslab.web.watching.source import Source
 from dfswire.cluster.home import NAMENODE, SCHEDULER
 from dfswire.errors import NotRunning, TryAgain
 from dfswire.messages import Message, files, jobs
+from dfswire.messages.admin import GetReport
 from dfswire.messages.chunks import HolderState, LocatedChunk, chunk_name
 from dfswire.messages.files import FileStatus
 from dfswire.messages.jobs import JobProgress, JobReport, JobSummary
@@ -87,12 +88,12 @@ def job_page(source: Source, job: str) -> JobPage:
 
 
 def _shuffle_of(source: Source, report: JobReport) -> list[tuple[str, str, int]]:
-    rack_of = {node.name: node.rack for node in source.settings().nodes}
+    rack_of = {node.name: node.rack for node in source.ask(NAMENODE, GetReport()).nodes}
     sizes: Counter[tuple[str, str]] = Counter()
     for attempt in report.attempts:
         if attempt.state == "succeeded":
             for rack, size in attempt.shuffle_bytes_by_rack.items():
-                sizes[rack, rack_of.get(attempt.node, attempt.node)] += size
+                sizes[rack, rack_of.get(attempt.node, "?")] += size
     return [(*racks, size) for racks, size in sorted(sizes.items())]
 
 

@@ -2,6 +2,8 @@
 
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from dfslab.local.status import node_state
 from dfslab.web.watching.source import Source
 from dfslab.web.watching.verdict import Verdict, lost_namenode, verdict_on
@@ -17,7 +19,7 @@ class NodeFrame(Message, frozen=True):
     name: str
     rack: str
     process: str
-    """Empty for a node that is not one of this machine's."""
+    """Empty unless it is a process on this machine."""
     state: str
     """The NameNode's opinion, or `unknown`."""
     silent_s: int
@@ -56,11 +58,12 @@ def _nodes(
     local = {node.name: node.rack for node in source.settings().nodes}
     known = {node.name: node for node in report.nodes} if report else {}
     nodes = []
-    for name, rack in (local | {name: node.rack for name, node in known.items()}).items():
+    for name, rack in ({name: node.rack for name, node in known.items()} | local).items():
         process = source.process(name) if name in local else ""
         state, silent_s, disk = "unknown", 0, None
         if node := known.get(name):
-            state, disk = node_state(node), node.disk
+            state = node_state(node)
+            disk = replace(node.disk, device="")  # It names the host, and replays get passed on.
             silent_s = int(node.silent_s) if node.liveness == "stale" else 0
         nodes.append(NodeFrame(name, rack, process, state, silent_s, disk, slots.get(name)))
     return nodes

@@ -2,6 +2,8 @@
 
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from dfslab.web.watching.source import Source
 from dfslab.web.watching.verdict import Tone
 from dfswire import events
@@ -65,6 +67,13 @@ def _tone_of(event: events.Event) -> Tone:
     return _TONE_OF_STATE.get(getattr(event, "state", ""), "plain")
 
 
+def _told_by(daemon: str, entry: LoggedEvent) -> Line:
+    line = line_of(entry)
+    if daemon == SCHEDULER and isinstance(entry.event, events.NodeChanged):
+        return replace(line, text=f"to the scheduler, {line.text}")  # It has its own heartbeats.
+    return line
+
+
 class Narrator:
     """Keeps up with the present. When it is more than two pages behind, it skips, and says so."""
 
@@ -82,13 +91,13 @@ class Narrator:
     def _fresh_lines(self, daemon: str) -> list[Line]:
         after = self._after[daemon]
         page = self._source.ask(daemon, ReadEvents(after))
-        lines = list(map(line_of, page))
+        lines = [_told_by(daemon, entry) for entry in page]
         if after is not None and len(page) == PAGE_ITEMS:
             seen = page[-1].number
             page = self._source.ask(daemon, ReadEvents(None))
             if (skipped := page[0].number - seen - 1) > 0:
                 text = f"{count_of(skipped, 'event')} left out here; `dfs explain` has them"
                 lines.append(Line(lines[-1].time, "Gap", "plain", text))
-            lines += (line_of(entry) for entry in page if entry.number > seen)
+            lines += (_told_by(daemon, entry) for entry in page if entry.number > seen)
         self._after[daemon] = page[-1].number if page else after or 0
         return lines

@@ -18,7 +18,7 @@ class Source(Protocol):
         """Asks once. Raises `NotRunning` or `TryAgain` if the daemon is away."""
 
     def process(self, daemon: str) -> str:
-        """running, paused or stopped."""
+        """running, paused or stopped, or empty if it cannot be known."""
 
     def settings(self) -> Settings: ...
 

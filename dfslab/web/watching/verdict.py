@@ -1,5 +1,6 @@
 """The banner: the NameNode's own counts, as a sentence on whether the data is safe."""
 
+from collections import defaultdict
 from typing import Literal
 
 from dfswire.messages import Message
@@ -42,7 +43,7 @@ def _on_chunks(report: ClusterReport, halted: list[str]) -> Verdict:
         for node in report.nodes
         if node.liveness == "stale" or (node.liveness == "live" and node.name in halted)
     ]
-    losses = f" Dead: {_some(dead)}." if dead else ""
+    losses = f" Dead: {_some(dead, report)}." if dead else ""
     if report.missing_chunks:
         detail = f"No good copy is in reach for {report.missing_chunks:,} of {chunks}.{losses}"
         return Verdict("bad", "Some data cannot be read", detail)
@@ -51,7 +52,7 @@ def _on_chunks(report: ClusterReport, halted: list[str]) -> Verdict:
         headline = "Healing the data" if report.pending_orders else "The data is at risk"
         return Verdict("warn", headline, detail)
     if silent:
-        detail = f"Silent: {_some(silent)}. The NameNode waits before it gives a node up."
+        detail = f"Silent: {_some(silent, report)}. The NameNode waits before it gives a node up."
         return Verdict("warn", "The data may be at risk", detail)
     if dead and report.chunks_to_repair:
         detail = f"{report.chunks_to_repair:,} of {chunks} to go.{losses}"
@@ -62,6 +63,13 @@ def _on_chunks(report: ClusterReport, halted: list[str]) -> Verdict:
     return Verdict("good", "The data is safe", detail)
 
 
-def _some(names: list[str]) -> str:
+def _some(nodes: list[str], report: ClusterReport) -> str:
+    """A rack stands for its nodes if it has several, and all are meant."""
+    racks: dict[str, set[str]] = defaultdict(set)
+    for node in report.nodes:
+        racks[node.rack].add(node.name)
+    whole = {rack: held for rack, held in racks.items() if len(held) > 1 and held <= set(nodes)}
+    names = [f"rack {rack}" for rack in sorted(whole)]
+    names += sorted(set(nodes).difference(*whole.values()))
     rest = f" and {len(names) - MAX_NAMES} more" if len(names) > MAX_NAMES else ""
     return ", ".join(names[:MAX_NAMES]) + rest

@@ -51,6 +51,7 @@ export class LiveSource {
       const kept = update.cursor.feed === this.#cursor.feed ? this.lines : [];
       this.lines = kept.concat(update.lines).slice(-MAX_LINES);
       this.frame = update.frame;
+      this.isLocal = update.is_local;
       this.isTemporary = update.is_temporary;
       this.#cursor = update.cursor;
       this.trouble = null;

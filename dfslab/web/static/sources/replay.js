@@ -17,14 +17,21 @@ export class ReplaySource {
   #elapsedS = 0;
   #timer = null;
 
+  /** From JSON that is gzipped, and then in base 64. */
+  static async unpack(text) {
+    const packed = new Blob([Uint8Array.from(atob(text), (character) => character.charCodeAt(0))]);
+    const json = packed.stream().pipeThrough(new DecompressionStream("gzip"));
+    return new ReplaySource(await new Response(json).json());
+  }
+
   constructor(recording) {
     const { frames, lines } = (this.#recording = recording);
     this.title = recording.title;
     this.began = frames[0].time;
-    this.lengthS = frames.at(-1).time - this.began;
+    this.lengthS = Math.max(frames.at(-1).time, lines.at(-1)?.time ?? 0) - this.began;
     this.speed = Math.max(1, Math.round(this.lengthS / LONGEST_PLAY_S));
     this.afterglowS = Math.max(2 * this.speed, (1.5 * this.lengthS) / frames.length);
-    const isNotable = (line) => line.tone === "bad" || line.kind === "Remark";
+    const isNotable = (line) => line.kind === "Remark" && line.tone !== "plain";
     this.#marks = lines.filter(isNotable).slice(0, MAX_MARKS);
   }
 
@@ -54,7 +61,10 @@ export class ReplaySource {
       oninput: (event) => this.#seek((event.target.value / 1000) * this.lengthS),
     });
     const label = this.#timer ? "Pause" : `Play${this.speed > 1 ? ` ×${this.speed}` : ""}`;
+    const remark = this.lines.findLast((line) => line.kind === "Remark");
     return h("footer.replay", { key: "replay" },
+      h("p.caption", { class: remark?.tone, title: remark?.text },
+        remark && [h("time", null, this.timeOf(remark.time)), remark.text]),
       h("button.primary", { onclick: () => this.#toggle() }, label),
       h(".track", null, this.#marks.map((line) => this.#mark(line)), slider),
       h("span.elapsed", null, `${duration(this.#elapsedS)} of ${duration(this.lengthS)}`));
@@ -62,8 +72,7 @@ export class ReplaySource {
 
   #mark(line) {
     const style = `left: ${(100 * Math.max(0, line.time - this.began)) / (this.lengthS || 1)}%`;
-    const sign = line.kind === "Remark" ? "▾" : SIGNS[line.tone];
-    return h("span.mark", { class: line.tone, style, title: line.text }, sign);
+    return h("span.mark", { class: line.tone, style, title: line.text }, SIGNS[line.tone]);
   }
 
   #toggle() {
@@ -86,7 +95,7 @@ export class ReplaySource {
     this.#elapsedS = Math.min(elapsedS, this.lengthS);
     if (elapsedS >= this.lengthS) this.#stop();
     this.frame = frames.findLast((frame) => frame.time - this.began <= this.#elapsedS);
-    this.lines = lines.filter((line) => line.time <= this.frame.time);
+    this.lines = lines.filter((line) => line.time - this.began <= this.#elapsedS);
     this.#onChange();
   }
 }

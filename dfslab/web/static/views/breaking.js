@@ -1,4 +1,4 @@
-// The buttons that break things. A replay has none.
+// The buttons that break things. Only a live cluster that is all on one machine has them.
 
 import { h } from "../lib/dom.js";
 
@@ -14,7 +14,7 @@ const LABELS = {
 
 /** What can be done to a daemon or a rack whose processes are in these states. */
 export function switches(page, target, states, more = []) {
-  if (!page.source.isLive || !states.some(Boolean)) return null;
+  if (!page.source.isLocal) return null;
   const actions = [
     states.some((state) => state !== "stopped") && "kill",
     states.includes("stopped") && "start",

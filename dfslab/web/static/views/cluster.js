@@ -7,12 +7,13 @@ import { baseName, countOf, printable, size } from "../lib/text.js";
 import { switches } from "./breaking.js";
 import { narration } from "./events.js";
 import { chunkQuestion, folderQuestion, firstPlace, listing } from "./folder.js";
-import { drawTraffic, trafficKey } from "./traffic.js";
+import { arrivals, drawTraffic, trafficKey } from "./traffic.js";
 
 export const title = "Cluster";
 export const afterDraw = drawTraffic;
 
 const MAX_ROOMY_NODES = 16;
+const MAX_DRAWN_SLOTS = 3;
 const MAX_LINES = 30;
 
 export function questions(route) {
@@ -26,6 +27,7 @@ export function draw(page) {
     ...page,
     isDense,
     chips: chipsByNode(page),
+    arrivals: arrivals(page),
     mostBytes: Math.max(1, ...page.frame.nodes.map((node) => node.disk?.used_bytes ?? 0)),
   };
   return h(".beside.cluster", null,
@@ -66,37 +68,38 @@ function nodeCard(room, node) {
   const used = node.disk && meter(node.disk.used_bytes / room.mostBytes, "Used, against the fullest");
   if (room.isDense) {
     const state = isHalted && node.state === "live" ? node.process : node.state;
-    const holds = chips ? h("b.held", null, `▪${chips.length}`) : null;
-    const busy = node.slots?.running.length ? h("span", { title: "running a task" }, "▸") : null;
+    const holds = chips && h("b.held", { title: "chunks of the chosen file" }, chips.length);
+    const busy = node.slots?.running.length > 0 && h("span", { title: "running a task" }, "▸");
     return h(".node", { ...props, title: `${node.name}: ${state}` },
-      h(".top", null, name, busy, holds, badge(state, state === "live" ? "" : state)), used);
+      h(".top", null, name, busy, state === "live" ? holds : badge(state, "")), used);
   }
   const silence = node.silent_s ? `, ${node.silent_s} s` : "";
   return h(".node", props,
-    h(".top", null, name, isHalted && badge(node.process), badge(node.state, node.state + silence)),
+    h(".top", null, name, isHalted && h("span.process", null, node.process), badge(node.state, node.state + silence)),
     h(".holdings", null, node.disk ? holdings(node.disk) : h("span", null, "no report")),
-    used ?? meter(0, "Not known"),
+    h(".space", null, used, node.disk && h("span", null, size(node.disk.used_bytes))),
     h(".chips", null, chips),
+    h(".arrivals", null, room.arrivals.has(node.name) && `↓ ${room.arrivals.get(node.name)}`),
     h(".bottom", null, slots(node), switches(room, node.name, [node.process])));
 }
 
 function holdings(disk) {
   return [
     h("b", null, countOf(disk.replicas, "replica")),
-    h("span", null, size(disk.used_bytes)),
     h("span.free", null, `${size(disk.free_bytes)} free`),
   ];
 }
 
-function slots({ slots: report }) {
+function slots({ slots: report, state, process }) {
+  const isAway = state === "dead" || process === "stopped";
   const slot = (_, index) => {
     const task = report.running[index];
     return h("span.slot", { class: task && "busy" }, task ? `▸ ${task}` : "free slot");
   };
-  if (report?.slots > 3) {
-    return h(".slots", null, h("span.slot", null, `${report.running.length} of ${report.slots} busy`));
-  }
-  return h(".slots", null, report && Array.from({ length: report.slots }, slot));
+  const drawn = () => report.slots > MAX_DRAWN_SLOTS
+    ? h("span.slot", null, `${report.running.length} of ${report.slots} slots busy`)
+    : Array.from({ length: report.slots }, slot);
+  return h(".slots", null, report && !isAway && drawn());
 }
 
 function chipsByNode({ answers, route }) {
@@ -114,7 +117,7 @@ function inspector(page) {
   if (!node) return null;
   const more = ["restart", page.source.isTemporary && "wipe"].filter(Boolean);
   const section = panel(node.name, [badge(node.state), link({ node: "" }, "Close")],
-    node.disk && h(".holdings", null, holdings(node.disk)),
+    node.disk && h(".holdings", null, holdings(node.disk), `${size(node.disk.used_bytes)} used`),
     node.disk?.fault ? h("p.note.problem", null, node.disk.fault) : null,
     slots(node),
     switches(page, node.name, [node.process], more));

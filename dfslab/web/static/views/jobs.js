@@ -66,13 +66,15 @@ function phases({ step, steps, maps, reducers, map_fraction, reduce_fraction, wa
 }
 
 function attemptDetail({ answers, source }, attempt) {
-  const { node, speculative, locality, why_here, reason } = attempt;
+  const { node, speculative, locality, why_here, reason, traceback } = attempt;
   const role = speculative ? "A backup, on" : "On";
-  const log = (text) => (text ? h("pre.log", { tabindex: 0 }, text) : note("It printed nothing."));
+  const log = (text) =>
+    text ? [note("Its log:"), h("pre.log", { tabindex: 0 }, text)] : note("It printed nothing.");
   return panel(`Step ${attempt.step + 1}, ${taskName(attempt)}`,
     [badge(attempt.state), link({ attempt: "", on: "" }, "Close")],
     h("p", null, `${role} ${node} (${LOCALITIES[locality]}), because ${why_here}.`),
     reason ? h("p.note.problem", null, reason) : null,
+    traceback ? h("pre.traceback", { tabindex: 0 }, traceback) : null,
     source.isLive && answered(answers.log, log));
 }
 

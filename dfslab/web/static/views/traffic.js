@@ -1,7 +1,7 @@
 // Replicas on the move, as the NameNode ordered them in the last few seconds.
 //
 // Within a rack they go down its right side as round dots. Between racks they go up the left side
-// and over the spine as dashes, which is the costly way.
+// and over the spine as squares, which is the costly way.
 
 import { h, patch } from "../lib/dom.js";
 import { countOf } from "../lib/text.js";
@@ -26,16 +26,26 @@ function flowsOf({ frame, lines, source }) {
   return [...flows.values()];
 }
 
+/** What is arriving at each node, in words. */
+export function arrivals(page) {
+  const byNode = Map.groupBy(flowsOf(page), (flow) => flow.to);
+  return new Map([...byNode].map(([node, flows]) => [node, tally(flows)]));
+}
+
+function tally(flows) {
+  const total = (what) => flows.reduce((sum, flow) => sum + flow[what], 0);
+  const counts = [[total("writes"), "write"], [total("repairs"), "repair"]];
+  return counts.filter(([amount]) => amount).map((count) => countOf(...count)).join(", ");
+}
+
 export function trafficKey(page) {
   const flows = flowsOf(page);
   const entry = ([kind, label]) => {
-    const total = (what) => flows.reduce((sum, f) => sum + (f.kind === kind ? f[what] : 0), 0);
-    const counts = [[total("writes"), "write"], [total("repairs"), "repair"]];
-    const words = counts.filter(([amount]) => amount).map((count) => countOf(...count));
-    const sample = h("path.flow", { class: kind, d: "M4 8H56" });
+    const d = "M0 8H52";
+    const sample = [h("path.wire", { d }), h("path.flow", { class: kind, d })];
     return h("li", { class: kind },
-      h("svg", { viewBox: "0 0 60 16", "aria-hidden": "true" }, sample),
-      label, h("b", null, words.join(", ")));
+      h("svg", { viewBox: "0 0 52 16", "aria-hidden": "true" }, sample),
+      label, h("b", null, tally(flows.filter((flow) => flow.kind === kind))));
   };
   return h("ul.key", { "aria-label": "Replicas on the move" }, Object.entries(LABELS).map(entry));
 }
@@ -52,7 +62,7 @@ export function drawTraffic(page) {
   const ends = new Map();
   for (const element of document.querySelectorAll("[data-node]")) {
     const rack = element.closest(".rack");
-    ends.set(element.dataset.node, { ...box(element), rack: rack && box(rack), place: ends.size });
+    ends.set(element.dataset.node, { ...box(element), rack: rack && box(rack) });
   }
   const flows = flowsOf(page).slice(-MAX_FLOWS);
   const drawn = flows.map((flow) => arrow(flow, ends.get(flow.from), ends.get(flow.to), spine));
@@ -60,18 +70,20 @@ export function drawTraffic(page) {
 }
 
 function arrow({ key, kind }, from, to, spine) {
-  const lane = (from.place % LANES) + 1;
+  const isEastward = to.x > from.x;
+  const lane = kind === "inbound" ? 1 : isEastward ? 2 : 3; // No two directions share a wire.
   const gutter = Math.min(to.x - to.rack.x, 48);
   const leaves = from.y + from.height * 0.3;
   const arrives = to.y + to.height * 0.6;
   let points;
   if (kind === "within") {
     const right = (end) => end.x + end.width;
-    const x = (right(to.rack) + Math.max(right(to), right(from))) / 2 + 2;
+    const margin = Math.min(right(to.rack) - right(to), 32);
+    const x = Math.max(right(to), right(from)) + margin * (to.y > from.y ? 0.8 : 0.45);
     points = [[right(from), leaves], [x, leaves], [x, arrives], [right(to), arrives]];
   } else {
     const y = spine.y + (spine.height * lane) / (LANES + 1);
-    const [down, up] = [to.rack.x + gutter * 0.3, from.rack?.x + gutter * 0.65];
+    const [down, up] = [to.rack.x + gutter * 0.32, from.rack?.x + gutter * 0.72];
     const middle = from.x + from.width / 2;
     const start = from.rack
       ? [[from.x, leaves], [up, leaves], [up, y]]

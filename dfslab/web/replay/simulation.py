@@ -1,0 +1,83 @@
+"""Recording a simulation: the dashboard's questions go straight to the two cores."""
+
+from pathlib import Path
+from typing import Any, cast
+
+from dfslab.sim.outcome import Outcome
+from dfslab.sim.run import Glimpse, Observer, simulate
+from dfslab.sim.scenario import Scenario
+from dfslab.sim.world.timeline import START_WALL_S
+from dfslab.sim.world.trace import Fault
+from dfslab.web.replay.page import save_replay
+from dfslab.web.replay.recorder import EVERY_S, Recorder
+from dfswire.cluster.home import NAMENODE, SCHEDULER
+from dfswire.cluster.settings import Settings
+from dfswire.errors import NotRunning
+from dfswire.messages import Reply, Request
+from dfswire.messages.admin import ReadEvents
+from dfswire.messages.jobs import GetJobReport, WatchJob
+from dfswire.messages.workers import GetSlots
+from scheduler.core import SchedulerCore
+
+
+def simulate_onto(page: Path, scenario: Scenario) -> Outcome:
+    """Like `simulate`, and with the same outcome, but it also writes a replay."""
+    source = _Cores(scenario.settings())
+    recorder = Recorder(source)
+
+    def see(glimpse: Glimpse) -> None:
+        # Each period has one glimpse, except that the end of the run gets one more.
+        is_last = glimpse.time_s // EVERY_S == source.glimpse.time_s // EVERY_S
+        source.glimpse = glimpse
+        for entry in glimpse.entries:
+            if isinstance(fault := entry.what, Fault):
+                time = START_WALL_S + entry.time_s
+                is_harm = fault.kind != "return"
+                recorder.remark(time, "bad" if is_harm else "good", fault.text, fault.targets)
+        recorder.look(is_last)
+
+    outcome = simulate(scenario, Observer(see, EVERY_S))
+    if breach := outcome.violation:
+        recorder.remark(source.now(), "bad", f"{breach.kind.upper()}: {breach.text}")
+    without = f", without {scenario.without}" if scenario.without else ""
+    save_replay(recorder.recording(f"seed {scenario.seed}{without}"), page)
+    return outcome
+
+
+class _Cores:
+    def __init__(self, settings: Settings) -> None:
+        self.glimpse = Glimpse(-EVERY_S, None, None, [])
+        self._settings = settings
+
+    def ask(self, daemon: str, request: Request[Reply]) -> Reply:
+        namenode, scheduler = self.glimpse.namenode, self.glimpse.scheduler
+        if daemon == NAMENODE and namenode:
+            return cast(Reply, namenode.handle(request, ""))
+        if daemon == SCHEDULER and scheduler:
+            return cast(Reply, _answer_of(scheduler, request))
+        raise NotRunning(f"{daemon} is down")
+
+    def process(self, daemon: str) -> str:
+        cores = {NAMENODE: self.glimpse.namenode, SCHEDULER: self.glimpse.scheduler}
+        if daemon not in cores:
+            return ""  # A modelled node has no process. What befalls it is told in remarks.
+        return "running" if cores[daemon] else "stopped"
+
+    def settings(self) -> Settings:
+        return self._settings
+
+    def now(self) -> float:
+        return START_WALL_S + self.glimpse.time_s
+
+
+def _answer_of(core: SchedulerCore, request: Request[Any]) -> object:
+    match request:
+        case GetSlots():
+            return core.slots()
+        case ReadEvents(after):
+            return core.events.page_after(after)
+        case GetJobReport(job) if job in core.jobs:
+            return core.jobs[job].report()
+        case WatchJob(job) if job in core.jobs:
+            return core.progress(core.jobs[job])
+    raise NotRunning("the scheduler is not running this job")

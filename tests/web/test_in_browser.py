@@ -1,0 +1,193 @@
+"""The dashboard in headless Chromium, used as a class would use it."""
+
+import re
+from contextlib import ExitStack
+
+import pytest
+
+from dfslab.web.access.link import login_link
+from tests.support.jobs import write_job
+
+expect = pytest.importorskip("playwright.sync_api").expect
+pytestmark = pytest.mark.full
+
+SCRIPT_NAME = "<script>alert(1)<\\script><img src=x onerror=alert(2)>.html"
+SCRIPT = "<script>alert(3)</script>"
+
+DRILL = """
+title = "One node dies"
+
+[cluster]
+racks = 2
+nodes_per_rack = 2
+
+[[step]]
+put = "/data"
+
+[[step]]
+kill = "r1n1"
+
+[[step]]
+expect.dead = "r1n1"
+"""
+
+
+def headline(page):
+    return page.locator(".banner strong")
+
+
+def open_view(page, name):
+    page.get_by_role("navigation", name="Views").get_by_role("link", name=name).click()
+
+
+def upload(page, name, data):
+    open_view(page, "Files")
+    page.get_by_label("Upload").set_input_files({"name": name, "mimeType": "", "buffer": data})
+    page.locator(".entries a", has_text=name).click()
+
+
+def test_put_a_file_kill_a_rack_and_see_it_heal(page, new_cluster):
+    cluster = new_cluster(chunk_size=1024)
+    page.goto(login_link(cluster.home))
+    expect(headline(page)).to_have_text("Ready for data")
+    upload(page, "notes.txt", b"one line of text\n" * 240)
+    expect(page.locator(".grid .chip")).to_have_count(4 * 3)
+    expect(page.locator(".preview")).to_contain_text("one line of text")
+
+    page.get_by_role("link", name="Show on the cluster").click()
+    expect(page.locator(".node .chip.good")).to_have_count(4 * 3)
+    rack = cluster.fs.chunks("/notes.txt")[0].holders[0].node.rack
+    # Moves show only briefly, so the page itself keeps watch for one.
+    page.evaluate("""() => new MutationObserver(() => {
+        window.sawRepair ||= /repair/.test(document.querySelector(".room .key")?.textContent)
+            && document.querySelector(".traffic .flow") !== null;
+    }).observe(document.body, {subtree: true, childList: true, characterData: true})""")
+    page.get_by_label(f"Kill {rack}", exact=True).press("Enter")
+    expect(page.locator(f"[data-rack={rack}] .node.bad")).to_have_count(2)
+    expect(page.locator(f".rack:not([data-rack={rack}]) .chip.good")).to_have_count(4 * 3)
+    expect(headline(page)).to_have_text("The data is safe")
+    expect(page.locator(".banner")).to_contain_text(f"Dead: rack {rack}.")
+    page.wait_for_function("() => window.sawRepair")
+    expect(page.get_by_label(f"Start {rack}", exact=True)).to_be_focused()
+
+    page.keyboard.press("2")
+    expect(page.locator(".narration")).to_contain_text("it was copied to")
+    page.keyboard.press("4")
+    expect(page.locator(".events .narration")).to_contain_text("was copied to")
+    expect(page.locator(".events .narration")).not_to_contain_text("is dead")
+    page.get_by_role("link", name="Show all").click()
+    page.get_by_label("Node", exact=True).select_option(f"{rack}n1")
+    expect(page.locator(".events .narration")).not_to_contain_text(f"{rack}n2 is dead")
+    expect(page.locator(".events .narration")).to_contain_text(f"{rack}n1 is dead")
+
+
+def test_follow_a_job_and_then_one_that_fails(page, new_cluster, tmp_path):
+    cluster, gate = new_cluster(racks=2, nodes_per_rack=1, replication=2), tmp_path / "gate"
+    cluster.dfs("put", "-", "/in", stdin=b"a b\n")
+    page.goto(login_link(cluster.home))
+    open_view(page, "Jobs")
+    expect(page.locator(".empty")).to_contain_text("No job has run yet")
+    waits = f"""
+        def mapper(self, _, line):
+            while not os.path.exists({str(gate)!r}):
+                time.sleep(0.02)
+            self.increment_counter("mine", "lines")
+            yield line, 1
+
+        def reducer(self, line, counts):
+            yield line, sum(counts)
+    """
+    with ExitStack() as stack:
+        job = stack.enter_context(cluster.dfs.start("run", write_job(tmp_path, waits), "/in"))
+        stack.callback(gate.touch)
+        expect(page.locator("a.attempt.map.running").first).to_be_visible()
+        gate.touch()
+        assert job.wait() == 0
+    expect(page.locator("a.attempt.reduce.succeeded")).to_have_count(1)
+    expect(page.get_by_role("row", name="mine: lines")).to_contain_text("1")
+    expect(page.locator(".shuffle")).to_contain_text("from r")
+
+    fails = f"def mapper(self, _, line):\n    print({SCRIPT!r}, file=sys.stderr)\n    yield 1 / 0"
+    cluster.dfs("run", write_job(tmp_path, fails), "/in", status=1)
+    expect(page.locator(".traceback")).to_contain_text("ZeroDivisionError")
+    page.locator("a.attempt.failed").first.press("Enter")
+    expect(page.locator(".log")).to_contain_text(SCRIPT)
+
+
+def test_a_name_and_a_file_like_a_script_stay_text(page, new_cluster):
+    """By way of a prefix, as under a proxy."""
+    cluster = new_cluster(racks=1, nodes_per_rack=1, replication=1)
+    prefixed = f"{cluster.home.find('web').url}/user/ada"
+    page.goto(cluster.dfs("web", "--no-browser", "--proxy", prefixed).out.strip())
+    assert [cookie["path"] for cookie in page.context.cookies()] == ["/user/ada"]
+    upload(page, SCRIPT_NAME, SCRIPT.encode())
+    expect(page.get_by_role("heading", name=SCRIPT_NAME)).to_be_visible()
+    expect(page.locator(".preview")).to_have_text(SCRIPT)
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Download").evaluate("link => location = link.href")
+    assert download.value.path().read_text() == SCRIPT
+    for view in ("Cluster", "Events"):
+        open_view(page, view)
+        expect(page.locator(".narration")).to_contain_text(f"/{SCRIPT_NAME} is written")
+        expect(page.locator("#app script, #app img")).to_have_count(0)
+
+
+def test_lose_and_regain_the_namenode_and_then_everything(page, new_cluster):
+    cluster = new_cluster(racks=1, nodes_per_rack=1, replication=1)
+    cluster.dfs("put", "-", "/file", stdin=b"text")
+    page.goto(login_link(cluster.home))
+    page.get_by_label("Kill namenode").click()
+    expect(headline(page)).to_have_text("The NameNode is lost")
+    page.get_by_label("Start namenode").click()
+    expect(headline(page)).to_have_text("The data is safe")
+    cluster.down()
+    expect(headline(page)).to_have_text("The dashboard has lost the cluster")
+    cluster.up()
+    expect(headline(page)).to_have_text("The data is safe")
+    expect(page.locator(".entries")).to_contain_text("file")
+
+
+def open_replay(page, file):
+    requested = []
+    page.on("request", lambda request: requested.append(request.url))
+    page.goto(file.as_uri())
+    expect(page.get_by_label("Time")).to_be_visible()
+    assert [url for url in requested if not url.startswith("data:")] == [file.as_uri()]
+
+
+def test_a_replay_of_a_simulation(page, dfs, tmp_path):
+    dfs("sim", "--faults", "rack-loss", "--html", "replay.html")
+    open_replay(page, tmp_path / "replay.html")
+    expect(page.locator(".node")).to_have_count(6)
+    expect(page.locator(".node.bad, .switches")).to_have_count(0)
+    page.get_by_role("button", name="Play").click()
+    expect(page.locator(".elapsed")).not_to_have_text(re.compile("^0 s"))
+    page.get_by_label("Time").press("End")
+    expect(page.locator(".node.bad")).to_have_count(2)
+    expect(headline(page)).to_have_text("The data is safe")
+    open_view(page, "Jobs")
+    expect(page.locator("a.attempt").first).to_be_visible()
+    page.get_by_label("Time").press("Home")
+    expect(page.locator("a.attempt")).to_have_count(0)
+
+
+def test_a_drill_is_watched_live_and_then_replayed(page, dfs, tmp_path):
+    (tmp_path / "drill.toml").write_text(DRILL)
+    with dfs.start("drill", "run", "drill.toml", "--web", "--html", "replay.html") as drill:
+        try:
+            link = next(line for line in drill.stdout if b"/login?code=" in line)
+            page.goto(link.decode().strip())
+            expect(headline(page)).to_have_text("Ready for data")
+            drill.stdin.write(b"\n")
+            drill.stdin.flush()
+            expect(page.locator("[data-node=r1n1]")).to_contain_text("dead")
+        finally:
+            _, errors = drill.communicate()
+    assert drill.returncode == 0, errors
+    page.goto("about:blank")
+    open_replay(page, tmp_path / "replay.html")
+    page.get_by_label("Time").press("End")
+    expect(page.locator("[data-node=r1n1]")).to_contain_text("dead")
+    page.locator(".entries a").first.click()
+    expect(page.locator(".node .chip").first).to_be_visible()
+    expect(page.locator(".mark.bad")).to_have_count(1)

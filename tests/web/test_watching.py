@@ -1,0 +1,88 @@
+"""The banner, the narration and the recorder, with no process running."""
+
+import gzip
+import json
+import re
+from base64 import b64decode
+
+import pytest
+
+from dfslab.sim.run import simulate
+from dfslab.sim.scenario import Scenario
+from dfslab.web.replay import recorder
+from dfslab.web.replay.simulation import simulate_onto
+from dfslab.web.watching.lines import Narrator
+from dfslab.web.watching.verdict import verdict_on
+from dfswire.clock import Clock
+from dfswire.errors import NotRunning
+from dfswire.events import WriteEnded
+from dfswire.limits import PAGE_ITEMS
+from dfswire.messages.admin import ClusterReport, NodeReport, SafeMode
+from dfswire.messages.nodes import DiskState
+from scheduler.events import RecentEvents
+
+
+def report(liveness="live", safe_mode=None, missing=0, exposed=0, unjudged=0, orders=0):
+    node = NodeReport("r1n1", "r1", "", "", 1, liveness, "active", True, 0, DiskState())
+    return ClusterReport([node], safe_mode, 5, missing, exposed + unjudged, 0, 0, orders, exposed)
+
+
+@pytest.mark.parametrize(
+    ("found", "halted", "tone", "headline"),
+    [
+        (report(), [], "good", "The data is safe"),
+        (report(), ["r1n1"], "warn", "The data may be at risk"),
+        (report("stale"), [], "warn", "The data may be at risk"),
+        (report("dead", unjudged=5), [], "warn", "Checking the data"),
+        (report("dead", exposed=1), [], "warn", "The data is at risk"),
+        (report("dead", exposed=1, orders=1), [], "warn", "Healing the data"),
+        (report("dead", missing=1, exposed=1), [], "bad", "Some data cannot be read"),
+        (report("dead"), ["r1n1"], "good", "The data is safe"),
+        (report(safe_mode=SafeMode("starting", "")), [], "warn", "The NameNode is starting"),
+        (
+            report(safe_mode=SafeMode("manual", ""), missing=1),
+            [],
+            "bad",
+            "Some data cannot be read, and the cluster is read-only",
+        ),
+    ],
+)
+def test_the_banner(found, halted, tone, headline):
+    verdict = verdict_on(found, halted)
+    assert (verdict.tone, verdict.headline) == (tone, headline)
+
+
+class OnlyALog(RecentEvents):
+    def ask(self, daemon, request):
+        if daemon != "namenode":
+            raise NotRunning(daemon)
+        return self.page_after(request.after)
+
+
+@pytest.mark.parametrize("count", [3, PAGE_ITEMS, PAGE_ITEMS + 7, 2 * PAGE_ITEMS + 7])
+def test_narration_repeats_nothing_and_owns_up_to_what_it_skips(count):
+    narrator = Narrator(log := OnlyALog(Clock(), 0))
+    assert narrator.poll() == []
+    for number in range(count):
+        log.emit(WriteEnded(f"/{number}", True, ""))
+    lines = narrator.poll()
+    paths = [line.path for line in lines if line.path]
+    assert len(paths) == len(set(paths)) == min(count, 2 * PAGE_ITEMS)
+    gaps = [line.text.split()[0] for line in lines if line.kind == "Gap"]
+    assert gaps == ["7"] * (count > 2 * PAGE_ITEMS)
+    assert narrator.poll() == []
+
+
+def test_a_recording_is_bounded_complete_and_leaves_the_run_as_it_was(tmp_path, monkeypatch):
+    monkeypatch.setattr(recorder, "MAX_FRAMES", 20)
+    scenario, file = Scenario(1, faults="rack-loss"), tmp_path / "replay.html"
+    assert simulate_onto(file, scenario) == simulate(scenario)
+    packed = re.search(r'id="recording">(.*?)<', file.read_text("utf-8"))[1]
+    recording = json.loads(gzip.decompress(b64decode(packed)))
+    assert 10 <= len(recording["frames"]) <= 20
+    last = recording["frames"][-1]
+    assert last["verdict"]["headline"] == "The data is safe"
+    assert [node["state"] for node in last["nodes"]].count("dead") == 2
+    assert last["time"] >= recording["lines"][-1]["time"]
+    assert {"Remark", "CopyOrdered"} < {line["kind"] for line in recording["lines"]}
+    assert {question.split()[0] for question in recording["answers"]} >= {"folder", "file", "jobs"}
