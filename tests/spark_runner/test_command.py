@@ -62,6 +62,25 @@ def test_from_the_dfs_to_the_dfs_on_loopback(pyspark, dfs, fs, folder, shared_cl
     assert {path.name for path in tmp_path.iterdir()} == {"job.py", "report.json"}
 
 
+@pytest.mark.full
+def test_on_an_executor_with_a_jvm_and_a_folder_of_its_own(pyspark, offline, tmp_path):
+    (tmp_path / "spark-defaults.conf").write_text(
+        "spark.driver.host 127.0.0.1\nspark.ui.enabled false\nspark.executor.memory 512m\n"
+    )
+    (tmp_path / "spark").mkdir()  # Its worker writes into SPARK_HOME.
+    for name in "bin", "jars", "python":
+        (tmp_path / "spark" / name).symlink_to(pyspark / "pyspark" / name)
+    offline.env |= {
+        "PYTHONPATH": str(pyspark),
+        "SPARK_CONF_DIR": str(tmp_path),
+        "SPARK_HOME": str(tmp_path / "spark"),
+        "SPARK_LOCAL_IP": "127.0.0.1",
+        "SPARK_SCALA_VERSION": "2.13",
+    }
+    done = offline("run", "job.py", "in.txt", "-r", "spark", "--master", "local-cluster[1,1,512]")
+    assert pairs(done.out) == [("a", 1), ("b", 1)]
+
+
 def test_a_missing_extra_is_named(offline, tmp_path):
     (tmp_path / "sitecustomize.py").write_text("import sys\nsys.modules['pyspark'] = None\n")
     offline.env["PYTHONPATH"] = str(tmp_path)
