@@ -75,9 +75,7 @@ class NoSafeMode(NameNodeCore):
             super().__init__(db, settings, clock, random, placement)
 
 
-class MovePart(Mutation[str], frozen=True):
-    """The reply is the part's new path."""
-
+class MovePart(Mutation[None], frozen=True):
     step: PublishStep
     index: int
 
@@ -98,14 +96,13 @@ class TakesPartsSingly(NameNodeCore):
         self.handlers[MovePart] = self._move_part
         self.handlers[PublishStep] = self._mark_as_done
 
-    def _move_part(self, request: MovePart) -> str:
+    def _move_part(self, request: MovePart) -> None:
         step, tree, job = request.step, self._tree, request.step.report.job
         path = f"{self._output_of(step)}/part-{request.index:05}"
         if earlier := tree.find(path):
             tree.discard(earlier)
         part = tree.require_file(attempt_output_path(job, step.winners[request.index]))
         tree.move(part, *tree.place_for(path, part.owner))
-        return path
 
     def _mark_as_done(self, step: PublishStep) -> None:
         self._tree.add_file(self._tree.require(self._output_of(step)).id, "_SUCCESS", "", 1, 0)
@@ -120,10 +117,10 @@ class TakesPartsSingly(NameNodeCore):
 
 class PublishesPartsSingly(SchedulerHost):
     async def publish(self, request: PublishStep) -> None:
-        for index in range(len(request.winners)):
-            path = await self._client.ask(MovePart(request, index))
-            text = f"the scheduler has moved {path} into place, of {len(request.winners)} parts"
+        for index in range(parts := len(request.winners)):
+            text = f"the scheduler sets about moving part {index + 1} of {parts} into place"
             self._site.trace.add(Remark(text, job=request.report.job))
+            await self._client.ask(MovePart(request, index))
         await super().publish(request)
 
 

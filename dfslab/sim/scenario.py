@@ -16,7 +16,7 @@ FaultPlan = Literal["all", "rack-loss", "none"]
 
 CHUNK_BYTES = 64 * MIB
 REPLICATION = 3
-SMALL_SHAPES = ((6, 3), (6, 3), (6, 2), (8, 4), (9, 3), (4, 2), (3, 3), (5, 1))
+SMALL_SHAPES = ((6, 3), (6, 2), (8, 2), (8, 4), (9, 3), (4, 2), (3, 3), (5, 1))
 """Nodes and racks. In a small cluster, faults are likeliest to meet on one chunk."""
 USUAL_RACK_NODES = 40
 MAX_CHUNKS_PER_NODE = 2000
@@ -29,7 +29,7 @@ class Scenario:
     nodes: int | None = None
     racks: int | None = None
     chunks: int | None = None
-    """How many the cluster holds at the start. By default, two for each node."""
+    """How many the cluster holds at the start. By default, three for each node."""
     faults: FaultPlan = "all"
     workload: Literal["mixed", "small-jobs"] = "mixed"
     without: Safeguard | None = None
@@ -45,12 +45,12 @@ class Scenario:
             return self.nodes, self.racks or max(3, self.nodes // USUAL_RACK_NODES)
         if self.racks:
             return 3 * self.racks, self.racks
-        if self.faults == "rack-loss" or self.without == "rack-awareness":
+        if self.faults == "rack-loss":
             return SMALL_SHAPES[0]
         return self.random_for("shape").choice(SMALL_SHAPES)
 
     def chunks_at_start(self) -> int:
-        return self.chunks or 2 * self.shape()[0]
+        return self.chunks or 3 * self.shape()[0]
 
     def settings(self) -> Settings:
         nodes, racks = self.shape()

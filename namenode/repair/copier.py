@@ -20,6 +20,8 @@ from namenode.repair.trimmer import spans_racks
 MAX_BACKLOG_CHUNKS = 64
 MAX_BACKLOG_BYTES = 128 * MIB
 MAX_BUSY_TARGETS_PER_ROUND = 8
+MAX_NODES_WALKED_IN_VAIN = 1500
+"""Each choice walks over every node. A large cluster can stop sooner, as it has many more beats."""
 
 
 @dataclass
@@ -72,8 +74,11 @@ class Copier:
 
     def order_copies(self, rejudge: Callable[[int], None]) -> None:
         """Work through the queues until the chosen nodes are busy."""
-        busy_targets = 0
-        while busy_targets < MAX_BUSY_TARGETS_PER_ROUND:
+        busy_targets, nodes = 0, len(self._members.roll().writable)
+        while (
+            busy_targets < MAX_BUSY_TARGETS_PER_ROUND
+            and busy_targets * nodes < MAX_NODES_WALKED_IN_VAIN
+        ):
             fewest = min((copies for copies, queue in self._queues.items() if queue), default=None)
             if fewest is None:
                 return

@@ -22,6 +22,8 @@ from dfslab.sim.world.trace import Fault, FaultKind, Remark
 from dfswire.cluster.home import NAMENODE, SCHEDULER
 from dfswire.messages.chunks import chunk_name
 
+Master = NameNodeHost | SchedulerHost
+
 SHORT_OUTAGE_S = 7
 LONG_OUTAGE_S = 16
 TITLES = {NAMENODE: "the NameNode", SCHEDULER: "the scheduler"}
@@ -35,6 +37,10 @@ class Faults:
         self._sleep = cluster.site.timeline.sleep
         self._machines = list(cluster.machines.values())
         self._racks = len({machine.rack for machine in self._machines})
+        self._masters: dict[str, Master] = {
+            NAMENODE: cluster.namenode,
+            SCHEDULER: cluster.scheduler,
+        }
         self._away: set[str] = set()
         self._doomed: list[Machine] = []
         self._harmed_chunks: set[int] = set()
@@ -53,9 +59,9 @@ class Faults:
                 self._later(self._lose_doomed)
             kinds = (
                 *(self._stop_nodes, self._stop_nodes, self._partition, self._rot, self._rot),
-                *(self._crash_namenode, self._crash_scheduler, self._cut_all_power),
+                *(self._crash_a_master, self._crash_a_master, self._cut_all_power),
             )
-            for fault in random.choices(kinds, k=random.randint(3, 9)):
+            for fault in random.choices(kinds, k=random.randint(4, 12)):
                 self._later(fault)
 
     def _later(self, fault: Callable[[], Activity], at_most_s: float = BUSY_S) -> None:
@@ -98,13 +104,8 @@ class Faults:
             self._away.difference_update(names)
             self._note("return", names, f"the network reaches {_title(machines)} again")
 
-    async def _crash_namenode(self) -> None:
-        await self._crash(NAMENODE, self._cluster.namenode)
-
-    async def _crash_scheduler(self) -> None:
-        await self._crash(SCHEDULER, self._cluster.scheduler)
-
-    async def _crash(self, name: str, host: NameNodeHost | SchedulerHost) -> None:
+    async def _crash_a_master(self) -> None:
+        name, host = self._random.choice(list(self._masters.items()))
         if self._random.random() < 0.6:
             await host.at_worst_moment.wait(at_most_s=5)
             await self._sleep(self._random.uniform(0, 0.003 if name == NAMENODE else 0.01))
@@ -115,12 +116,11 @@ class Faults:
 
     async def _cut_all_power(self) -> None:
         machines = [machine for machine in self._machines if machine.name not in self._away]
-        hosts = {NAMENODE: self._cluster.namenode, SCHEDULER: self._cluster.scheduler}
         names = [machine.name for machine in machines]
-        self._note("power-cut", [*hosts, *names], "the power fails everywhere")
+        self._note("power-cut", [*self._masters, *names], "the power fails everywhere")
         self._away.update(names)
         self._stop(machines, loses_power=True)
-        for name, host in hosts.items():
+        for name, host in self._masters.items():
             if host.is_up:
                 host.crash()
                 self._process.spawn(self._restart_daemon(name, host))
@@ -188,7 +188,7 @@ class Faults:
             self._away.remove(machine.name)
             self._cluster.start_node(machine)
 
-    async def _restart_daemon(self, name: str, host: NameNodeHost | SchedulerHost) -> None:
+    async def _restart_daemon(self, name: str, host: Master) -> None:
         await self._sleep(self._random.uniform(0.1, 3))
         self._note("return", [name], f"{TITLES[name]} starts")
         host.start()

@@ -100,24 +100,23 @@ class Submitter:
             parts = await self._client.parts_in(self._output)
         except NotFound:
             return False
-        read = {part.path: await self._read(part.path) for part in parts}
-        total = sum(written.content for written in read.values()) % CONTENTS
+        if len(parts) != self._parts:
+            got = f"got {len(parts)} of its {self._parts} parts"
+            raise self._wrong(f"a reader of {self._output} {got}, and took them for the answer")
+        total = sum([await self._read(part.path) for part in parts]) % CONTENTS
         if total != sum(written.content for written in self._input) % CONTENTS:
-            found = f"found {len(parts)} of its {self._parts} parts"
-            raise self._wrong(f"a reader of {self._output} {found}, and got a wrong total")
-        for path, written in read.items():
-            self._ledger.promise(path, [written])
+            raise self._wrong(f"the parts of {self._output} do not add up to the job's input")
         self._ledger.promise(f"{self._output}/_SUCCESS", [])
         return True
 
-    async def _read(self, path: str) -> Written:
+    async def _read(self, path: str) -> int:
         while True:
             opened = await self._client.open(path)
             [chunk] = opened.chunks
-            self._ledger.promise(path, [Written(chunk.replica, chunk.size, 0)])
+            written = Written(chunk.replica, chunk.size, int.from_bytes(chunk.digest))
+            self._ledger.promise(path, [written])
             try:
-                content = await self._client.read(opened.status, chunk)
-                return Written(chunk.replica, chunk.size, content)
+                return await self._client.read(opened.status, chunk)
             except DataUnavailable:
                 await self._site.timeline.sleep(WATCH_S)
 

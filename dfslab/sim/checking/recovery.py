@@ -34,7 +34,8 @@ class Audit:
         self._core = core
         self._ledger = cluster.ledger
         self._running = {name: m for name, m in cluster.machines.items() if m.server}
-        self._racks = len({machine.rack for machine in self._running.values()})
+        # As the NameNode was told them: it cannot be asked to heal what it cannot see.
+        self._racks = len({machine.peer.rack for machine in self._running.values()})
 
     def findings(self) -> Iterator[Violation]:
         yield from self._namespace()
@@ -76,7 +77,7 @@ class Audit:
             return f"is sound on {', '.join(sound)}, but the NameNode names {', '.join(named)}"
         if len(sound) != wanted:
             return f"has {count_of(len(sound), 'sound copy', 'sound copies')}, not {wanted}"
-        if len({self._running[node].rack for node in sound}) < min(2, self._racks):
+        if len({self._running[node].peer.rack for node in sound}) < min(2, self._racks):
             return f"has all its copies on one rack: {', '.join(sound)}"
         return ""
 

@@ -28,7 +28,7 @@ def story_of(violation: Violation, entries: list[Entry], ledger: Ledger) -> list
     told = [
         entry
         for entry in entries
-        if _is_about(entry, chunk, job) or (entry.time_s >= since_s and _befalls(entry, cast))
+        if _is_about(entry, chunk, job) or _bears_on(entry, cast, since_s)
     ]
     return _lines(opening + told)
 
@@ -39,8 +39,12 @@ def _is_about(entry: Entry, chunk: int | None, job: str | None) -> bool:
     return getattr(entry.what, "job", None) == job
 
 
-def _befalls(entry: Entry, cast: Collection[str]) -> bool:
+def _bears_on(entry: Entry, cast: Collection[str], since_s: float) -> bool:
     match entry.what:
+        case Fault(targets=()):
+            return True
+        case _ if entry.time_s < since_s:
+            return False
         case Fault(targets=targets, chunk=None):
             return any(target in cast for target in targets)
         case events.NodeChanged(node, "dead"):

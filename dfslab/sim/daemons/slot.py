@@ -7,13 +7,16 @@ shares. So output that is lost, doubled, or mixed from two attempts changes the 
 from functools import cached_property
 from itertools import count
 from random import Random
+from typing import Any
 
 from dfslab.sim.daemons.client import Client
 from dfslab.sim.world.disk import CONTENTS, digest_of
+from dfslab.sim.world.network import Respond
 from dfslab.sim.world.site import Machine, Site
 from dfslab.sim.world.timeline import Activity, Doorbell, Process
 from dfswire.cluster.home import SCHEDULER
 from dfswire.errors import DfsError, TryAgain
+from dfswire.messages import Request
 from dfswire.messages.files import FinishWrite
 from dfswire.messages.jobs import attempt_output_path
 from dfswire.messages.tasks import Partition, Piece, Task, TaskFailure, TaskResult
@@ -41,7 +44,7 @@ class Slot:
         self._steps: dict[str, StepId] = {}
         self._changed = False
         self._bell = Doorbell(site.timeline)
-        site.network.listeners[machine.name] = lambda _, __, respond: respond(self._note_change())
+        site.network.listeners[machine.name] = self._nudged
         process.spawn(self._beat_for_ever())
 
     @cached_property
@@ -75,10 +78,15 @@ class Slot:
             self._steps[launch.attempt] = step = StepId(launch.task.job, launch.task.step)
             self.map_outputs.setdefault(step, {})
             self.statuses[launch.attempt] = AttemptStatus(launch.attempt)
-            self._running[launch.attempt] = self._process.spawn(self._run(launch))
+            self._running[launch.attempt] = self._run(launch)
+            self._process.spawn(self._running[launch.attempt])
         for step in orders.clean:
             if step not in self._steps.values():
                 self.map_outputs.pop(step, None)
+
+    def _nudged(self, nudge: Request[Any], request_id: str, respond: Respond) -> None:
+        self._note_change()
+        respond(None)
 
     def _note_change(self) -> None:
         self._changed = True

@@ -83,10 +83,9 @@ class Process:
     def is_idle(self) -> bool:
         return not self._activities
 
-    def spawn(self, activity: Activity) -> Activity:
+    def spawn(self, activity: Activity) -> None:
         self._activities[activity] = None
         self._timeline.after(0, partial(self._resume, activity))
-        return activity
 
     def cancel(self, activity: Activity) -> None:
         self._activities.pop(activity, None)
