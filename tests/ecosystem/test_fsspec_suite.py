@@ -3,14 +3,15 @@
 import os
 import posixpath
 
+import fsspec
 import pytest
 from fsspec.tests import abstract
 
 
 class Fixtures(abstract.AbstractFixtures):
     @pytest.fixture
-    def fs(self, spec):
-        return spec
+    def fs(self):
+        return fsspec.filesystem("dfs", replication=1)  # It writes many tiny files.
 
     @pytest.fixture
     def fs_join(self):
