@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import BinaryIO
@@ -27,23 +28,22 @@ class ReplicaEndpoints:
     _caller: Caller
     _receipt: Receipt
 
+    def __post_init__(self) -> None:
+        # No write may wait for a thread. Two nodes whose threads were all busy sending to each
+        # other would wait for ever.
+        self._threads = ThreadPoolExecutor(sys.maxsize, "write")
+
     async def receive(self, http: web.Request) -> web.Response:
         header = await self._read_header(http)
-        loop = asyncio.get_running_loop()
-        # Each write has a thread of its own. With a shared pool, two nodes whose threads were all
-        # busy sending to each other would wait for ever.
-        thread = ThreadPoolExecutor(1)
-        relay = await loop.run_in_executor(
-            thread, Relay, header, self._store, self._caller, self._receipt
-        )
+        relay = Relay(header, self._store, self._caller, self._receipt)
         try:
             for offset in range(0, header.size, PIECE_BYTES):
                 piece = await self._read(http, min(PIECE_BYTES, header.size - offset))
-                await loop.run_in_executor(thread, relay.take, piece)
-            return reply_with(await loop.run_in_executor(thread, relay.finish))
-        finally:
-            thread.submit(relay.close)
-            thread.shutdown(wait=False)
+                await asyncio.get_running_loop().run_in_executor(self._threads, relay.take, piece)
+        except BaseException:
+            self._threads.submit(relay.abandon)
+            raise
+        return reply_with(relay.outcome)
 
     async def send(self, http: web.Request) -> web.StreamResponse:
         """The bytes go out unchecked, straight from the page cache. The reader verifies them."""
