@@ -1,6 +1,7 @@
 """What the endpoints say of a real cluster, and what they do to it."""
 
 import os
+from http.client import IncompleteRead
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
@@ -151,6 +152,17 @@ def test_breaking_a_temporary_cluster(new_cluster, visit):
     visitor.act("resume", "namenode")
     visitor.act("start", "r1")
     visitor.await_headline("The data is safe")
+
+
+def test_a_download_that_meets_damage_is_cut_short(new_cluster, visit):
+    cluster = new_cluster(racks=1, nodes_per_rack=1, replication=1, chunk_size=1024)
+    visitor = visit(cluster).log_in()
+    put(cluster.fs, "/file", bytes(2048))
+    _, second = visitor.json("file", path="/file")["chunks"]
+    visitor.act("corrupt", "r1n1", replica=second["replica"])
+    with pytest.raises(IncompleteRead):
+        visitor.get("/api/content", path="/file")
+    visitor.await_headline("Some data cannot be read")
 
 
 def test_data_on_a_lasting_cluster_cannot_be_destroyed(tmp_path, visit):

@@ -20,9 +20,11 @@ title = "One node dies"
 [cluster]
 racks = 2
 nodes_per_rack = 2
+timers = {heartbeat_s = 0.2, stale_s = 1, dead_s = 2}
 
 [[step]]
 put = "/data"
+size = "64K"
 
 [[step]]
 kill = "r1n1"

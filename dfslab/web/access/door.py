@@ -39,12 +39,12 @@ class Door:
         self._proxy_host = urlsplit(address.proxy_origin).netloc
 
     @web.middleware
-    async def guard(self, http: web.Request, handler: Handler) -> web.StreamResponse:
-        if len(http.match_info.apps) > 1:
-            return await handler(http)  # A mounted application admits its own callers.
+    async def guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        if len(request.match_info.apps) > 1:
+            return await handler(request)  # A mounted application admits its own callers.
         try:
-            self._admit(http)
-            return await handler(http)
+            self._admit(request)
+            return await handler(request)
         except DfsError as error:
             return web.Response(status=error.http_status, text=printable(str(error)))
         except web.HTTPException:
@@ -52,7 +52,7 @@ class Door:
         except ConnectionError:
             return web.Response(status=400, text="the connection broke")
         except Exception:
-            log.exception("failed to answer %s", printable(http.path))  # Never the query.
+            log.exception("failed to answer %s", printable(request.path))  # Never the query.
             return web.Response(status=500, text="the web process failed; see its log")
 
     async def new_code(self, http: web.Request) -> web.Response:

@@ -52,7 +52,7 @@ class _Cores:
     def ask(self, daemon: str, request: Request[Reply]) -> Reply:
         namenode, scheduler = self.glimpse.namenode, self.glimpse.scheduler
         if daemon == NAMENODE and namenode:
-            return cast(Reply, namenode.handle(request, ""))
+            return namenode.handle(request, "")
         if daemon == SCHEDULER and scheduler:
             return cast(Reply, _answer_of(scheduler, request))
         raise NotRunning(f"{daemon} is down")

@@ -102,22 +102,33 @@ function draw() {
 
 function masthead(chosen) {
   const tabs = Object.entries(VIEWS).map(([view, module], index) =>
-    h("a", { href: linkTo({ view }), "aria-current": module === chosen && "page" },
-      h("kbd", { "aria-hidden": "true" }, index + 1), module.title));
+    h(
+      "a",
+      { href: linkTo({ view }), "aria-current": module === chosen && "page" },
+      h("kbd", { "aria-hidden": "true" }, index + 1),
+      module.title,
+    ),
+  );
   const kind = source.isTemporary ? "Temporary cluster" : "";
-  return h("header.masthead", null,
+  return h(
+    "header.masthead",
+    null,
     h("h1", null, "mini", h("b", null, "dfs")),
     h("nav", { "aria-label": "Views" }, tabs),
     h("span.subject", null, source.isLive ? kind : `Replay: ${source.title}`),
-    h("button", { onclick: switchTheme }, isDark() ? "Light theme" : "Dark theme"));
+    h("button", { onclick: switchTheme }, isDark() ? "Light theme" : "Dark theme"),
+  );
 }
 
 function banner(verdict) {
   const { tone, headline, detail } = verdict ?? { tone: "plain", headline: "Connecting…" };
-  return h(".banner", { class: tone },
+  return h(
+    ".banner",
+    { class: tone },
     h("span.sign", { "aria-hidden": "true" }, SIGNS[tone]),
     h("strong", { role: "status" }, headline),
-    h("span", null, detail));
+    h("span", null, detail),
+  );
 }
 
 function toast() {
@@ -125,8 +136,12 @@ function toast() {
     notice = null;
     drawSoon();
   };
-  return h(".toast", { key: "toast", class: notice.tone, role: "alert" },
-    notice.words, h("button", { onclick: dismiss }, "Dismiss"));
+  return h(
+    ".toast",
+    { key: "toast", class: notice.tone, role: "alert" },
+    notice.words,
+    h("button", { onclick: dismiss }, "Dismiss"),
+  );
 }
 
 function isDark() {

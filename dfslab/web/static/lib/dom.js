@@ -58,7 +58,8 @@ function create(tag) {
 function setProperty(element, name, value) {
   if (name.startsWith("on")) element[name] = value ?? null;
   else if (name === "value") element.value = value ?? "";
-  else if (name === "style") element.style.cssText = value ?? ""; // The policy bars the attribute.
+  else if (name === "style")
+    element.style.cssText = value ?? ""; // The policy bars the attribute.
   else if (value == null || value === false) element.removeAttribute(name);
   else element.setAttribute(name, value);
 }

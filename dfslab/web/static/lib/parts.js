@@ -12,11 +12,17 @@ const TONES = {
   bad: ["dead", "stopped", "failing", "failed"],
 };
 
-export const toneOf = (state) => Object.keys(TONES).find((t) => TONES[t].includes(state)) ?? "plain";
+export const toneOf = (state) =>
+  Object.keys(TONES).find((t) => TONES[t].includes(state)) ?? "plain";
 
 export function badge(state, words = state) {
   const sign = state === "running" ? "▸" : SIGNS[toneOf(state)];
-  return h("span.badge", { class: toneOf(state) }, h("span", { "aria-hidden": "true" }, sign), words);
+  return h(
+    "span.badge",
+    { class: toneOf(state) },
+    h("span", { "aria-hidden": "true" }, sign),
+    words,
+  );
 }
 
 export const link = (changes, ...children) => h("a", { href: linkTo(changes) }, children);

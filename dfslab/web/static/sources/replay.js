@@ -62,12 +62,23 @@ export class ReplaySource {
     });
     const label = this.#timer ? "Pause" : `Play${this.speed > 1 ? ` ×${this.speed}` : ""}`;
     const remark = this.lines.findLast((line) => line.kind === "Remark");
-    return h("footer.replay", { key: "replay" },
-      h("p.caption", { class: remark?.tone, title: remark?.text },
-        remark && [h("time", null, this.timeOf(remark.time)), remark.text]),
+    return h(
+      "footer.replay",
+      { key: "replay" },
+      h(
+        "p.caption",
+        { class: remark?.tone, title: remark?.text },
+        remark && [h("time", null, this.timeOf(remark.time)), remark.text],
+      ),
       h("button.primary", { onclick: () => this.#toggle() }, label),
-      h(".track", null, this.#marks.map((line) => this.#mark(line)), slider),
-      h("span.elapsed", null, `${duration(this.#elapsedS)} of ${duration(this.lengthS)}`));
+      h(
+        ".track",
+        null,
+        this.#marks.map((line) => this.#mark(line)),
+        slider,
+      ),
+      h("span.elapsed", null, `${duration(this.#elapsedS)} of ${duration(this.lengthS)}`),
+    );
   }
 
   #mark(line) {

@@ -21,7 +21,8 @@ export function switches(page, target, states, more = []) {
     states.includes("paused") ? "resume" : states.includes("running") && "pause",
   ];
   const buttons = [...actions.filter(Boolean), ...more].map((action) =>
-    actButton(page, { action, target }, LABELS[action]));
+    actButton(page, { action, target }, LABELS[action]),
+  );
   return h(".switches", null, buttons);
 }
 

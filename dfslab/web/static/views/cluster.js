@@ -30,57 +30,103 @@ export function draw(page) {
     arrivals: arrivals(page),
     mostBytes: Math.max(1, ...page.frame.nodes.map((node) => node.disk?.used_bytes ?? 0)),
   };
-  return h(".beside.cluster", null,
-    h("section.room", { class: isDense && "dense", "aria-label": "Racks and nodes" },
-      h(".masters", null,
+  return h(
+    ".beside.cluster",
+    null,
+    h(
+      "section.room",
+      { class: isDense && "dense", "aria-label": "Racks and nodes" },
+      h(
+        ".masters",
+        null,
         h(".master.client", { "data-node": "client" }, h("strong", null, "Clients")),
         master(page, "namenode", "NameNode"),
-        master(page, "scheduler", "Scheduler")),
+        master(page, "scheduler", "Scheduler"),
+      ),
       h(".spine", null, h("span", null, "between racks")),
-      h(".racks", null, racks.map(([name, nodes]) => rack(room, name, nodes))),
+      h(
+        ".racks",
+        null,
+        racks.map(([name, nodes]) => rack(room, name, nodes)),
+      ),
       trafficKey(page),
-      h("svg.traffic", { "aria-hidden": "true", "data-drawn-later": true })),
-    h("aside", null, inspector(page), picker(page), recent(page)));
+      h("svg.traffic", { "aria-hidden": "true", "data-drawn-later": true }),
+    ),
+    h("aside", null, inspector(page), picker(page), recent(page)),
+  );
 }
 
 function master(page, daemon, label) {
   const state = page.frame[daemon];
-  return h(".master", { class: toneOf(state), "data-node": daemon },
-    h("strong", null, label), badge(state), switches(page, daemon, [state]));
+  return h(
+    ".master",
+    { class: toneOf(state), "data-node": daemon },
+    h("strong", null, label),
+    badge(state),
+    switches(page, daemon, [state]),
+  );
 }
 
 function rack(room, name, nodes) {
   const processes = nodes.map((node) => node.process);
-  return h("section.rack", { key: name, "data-rack": name },
-    h("header", null,
+  return h(
+    "section.rack",
+    { key: name, "data-rack": name },
+    h(
+      "header",
+      null,
       h("h2", null, room.isDense ? name : `Rack ${name}`),
-      switches(room, name, processes, room.isDense ? [] : ["restart"])),
-    h(".nodes", null, nodes.map((node) => nodeCard(room, node))));
+      switches(room, name, processes, room.isDense ? [] : ["restart"]),
+    ),
+    h(
+      ".nodes",
+      null,
+      nodes.map((node) => nodeCard(room, node)),
+    ),
+  );
 }
 
 function nodeCard(room, node) {
   const chips = room.chips.get(node.name);
   const isHalted = ["stopped", "paused"].includes(node.process);
   const classes = [toneOf(node.state), isHalted && "halted", chips && "lit"];
-  const props = { key: node.name, class: classes.filter(Boolean).join(" "), "data-node": node.name };
+  const props = {
+    key: node.name,
+    class: classes.filter(Boolean).join(" "),
+    "data-node": node.name,
+  };
   const chosen = room.route.node === node.name;
   const name = h("a.name", { href: linkTo({ node: chosen ? "" : node.name }) }, node.name);
-  const used = node.disk && meter(node.disk.used_bytes / room.mostBytes, "Used, against the fullest");
+  const used =
+    node.disk && meter(node.disk.used_bytes / room.mostBytes, "Used, against the fullest");
   if (room.isDense) {
     const state = isHalted && node.state === "live" ? node.process : node.state;
     const holds = chips && h("b.held", { title: "chunks of the chosen file" }, chips.length);
     const busy = node.slots?.running.length > 0 && h("span", { title: "running a task" }, "▸");
-    return h(".node", { ...props, title: `${node.name}: ${state}` },
-      h(".top", null, name, busy, state === "live" ? holds : badge(state, "")), used);
+    return h(
+      ".node",
+      { ...props, title: `${node.name}: ${state}` },
+      h(".top", null, name, busy, state === "live" ? holds : badge(state, "")),
+      used,
+    );
   }
   const silence = node.silent_s ? `, ${node.silent_s} s` : "";
-  return h(".node", props,
-    h(".top", null, name, isHalted && h("span.process", null, node.process), badge(node.state, node.state + silence)),
+  return h(
+    ".node",
+    props,
+    h(
+      ".top",
+      null,
+      name,
+      isHalted && h("span.process", null, node.process),
+      badge(node.state, node.state + silence),
+    ),
     h(".holdings", null, node.disk ? holdings(node.disk) : h("span", null, "no report")),
     h(".space", null, used, node.disk && h("span", null, size(node.disk.used_bytes))),
     h(".chips", null, chips),
     h(".arrivals", null, room.arrivals.has(node.name) && `↓ ${room.arrivals.get(node.name)}`),
-    h(".bottom", null, slots(node), switches(room, node.name, [node.process])));
+    h(".bottom", null, slots(node), switches(room, node.name, [node.process])),
+  );
 }
 
 function holdings(disk) {
@@ -96,9 +142,10 @@ function slots({ slots: report, state, process }) {
     const task = report.running[index];
     return h("span.slot", { class: task && "busy" }, task ? `▸ ${task}` : "free slot");
   };
-  const drawn = () => report.slots > MAX_DRAWN_SLOTS
-    ? h("span.slot", null, `${report.running.length} of ${report.slots} slots busy`)
-    : Array.from({ length: report.slots }, slot);
+  const drawn = () =>
+    report.slots > MAX_DRAWN_SLOTS
+      ? h("span.slot", null, `${report.running.length} of ${report.slots} slots busy`)
+      : Array.from({ length: report.slots }, slot);
   return h(".slots", null, report && !isAway && drawn());
 }
 
@@ -116,11 +163,14 @@ function inspector(page) {
   const node = page.frame.nodes.find(({ name }) => name === page.route.node);
   if (!node) return null;
   const more = ["restart", page.source.isTemporary && "wipe"].filter(Boolean);
-  const section = panel(node.name, [badge(node.state), link({ node: "" }, "Close")],
+  const section = panel(
+    node.name,
+    [badge(node.state), link({ node: "" }, "Close")],
     node.disk && h(".holdings", null, holdings(node.disk), `${size(node.disk.used_bytes)} used`),
     node.disk?.fault ? h("p.note.problem", null, node.disk.fault) : null,
     slots(node),
-    switches(page, node.name, [node.process], more));
+    switches(page, node.name, [node.process], more),
+  );
   return h(".inspector", { key: "inspector" }, section);
 }
 
@@ -129,19 +179,40 @@ function picker(page) {
   const chosen = ({ status, chunks }) => {
     const first = firstPlace(route);
     const isWhole = !first && chunks.reduce((sum, chunk) => sum + chunk.size, 0) === status.size;
-    const shown = isWhole ? countOf(chunks.length, "chunk") : `chunks ${first + 1} to ${first + chunks.length}`;
-    return h("p.note", null,
-      h("b", null, printable(baseName(status.path))), `: ${shown} lit. `, link({ file: "" }, "Clear"));
+    const shown = isWhole
+      ? countOf(chunks.length, "chunk")
+      : `chunks ${first + 1} to ${first + chunks.length}`;
+    return h(
+      "p.note",
+      null,
+      h("b", null, printable(baseName(status.path))),
+      `: ${shown} lit. `,
+      link({ file: "" }, "Clear"),
+    );
   };
-  const total = frame.chunks == null ? null : h("span.note", null, `${countOf(frame.chunks, "chunk")} in all`);
-  return h(".picker", { key: "picker" },
-    panel("Light up a file", total, listing(page), route.file && answered(answers.file, chosen)));
+  const total =
+    frame.chunks == null ? null : h("span.note", null, `${countOf(frame.chunks, "chunk")} in all`);
+  return h(
+    ".picker",
+    { key: "picker" },
+    panel(
+      "Light up a file",
+      total,
+      listing(page),
+      route.file && !answers.folder?.error && answered(answers.file, chosen),
+    ),
+  );
 }
 
 function recent(page) {
   const { node } = page.route;
   const lines = node ? page.lines.filter((line) => line.nodes?.includes(node)) : page.lines;
-  const content = lines.length ? narration(page, lines.slice(-MAX_LINES).reverse()) : note("Nothing yet.");
-  return h(".recent", { key: "recent" },
-    panel(node ? `Latest on ${node}` : "Latest", link({ view: "events" }, "All events"), content));
+  const content = lines.length
+    ? narration(page, lines.slice(-MAX_LINES).reverse())
+    : note("Nothing yet.");
+  return h(
+    ".recent",
+    { key: "recent" },
+    panel(node ? `Latest on ${node}` : "Latest", link({ view: "events" }, "All events"), content),
+  );
 }

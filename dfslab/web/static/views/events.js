@@ -17,7 +17,11 @@ export function questions({ file }) {
 export function draw(page) {
   const { lines, frame, route } = page;
   const matching = lines.filter(filterOf(page));
-  const named = (field) => lines.map((line) => line[field]).filter(Boolean).reverse();
+  const named = (field) =>
+    lines
+      .map((line) => line[field])
+      .filter(Boolean)
+      .reverse();
   const filters = [
     choice(route, "file", "File", named("path")),
     choice(route, "node", "Node", frame.nodes.map((node) => node.name).sort(byName)),
@@ -25,18 +29,27 @@ export function draw(page) {
     (route.file || route.node || route.job) && link({ file: "", node: "", job: "" }, "Show all"),
   ];
   const shown = matching.slice(-MAX_LINES).reverse();
-  return h(".events", null,
-    panel("Events", h(".filters", null, filters),
+  return h(
+    ".events",
+    null,
+    panel(
+      "Events",
+      h(".filters", null, filters),
       note(`The latest ${countOf(shown.length, "event")}, newest first.`),
-      narration(page, shown)));
+      narration(page, shown),
+    ),
+  );
 }
 
 export function narration({ source }, lines) {
   const row = (line) =>
-    h("li", { class: `${line.tone} ${line.kind === "Remark" ? "remark" : ""}` },
+    h(
+      "li",
+      { class: `${line.tone} ${line.kind === "Remark" ? "remark" : ""}` },
       h("time", null, source.timeOf(line.time)),
       h("span.sign", { "aria-hidden": "true" }, SIGNS[line.tone]),
-      h("span", null, line.text));
+      h("span", null, line.text),
+    );
   return h("ol.narration", null, lines.map(row));
 }
 
@@ -58,5 +71,10 @@ function choice(route, name, label, values) {
   const option = (value) =>
     h("option", { key: value, value, selected: value === chosen }, printable(value) || "any");
   const onchange = ({ target }) => (location.hash = linkTo({ [name]: target.value }));
-  return h("label", null, label, h("select", { onchange, "aria-label": label }, [...offered].map(option)));
+  return h(
+    "label",
+    null,
+    label,
+    h("select", { onchange, "aria-label": label }, [...offered].map(option)),
+  );
 }

@@ -25,9 +25,16 @@ export function draw(page) {
   const detail = route.file
     ? answered(answers.file, (file) => fileDetail(page, file))
     : h("p.empty", null, "Choose a file to see where its chunks are, and why.");
-  return h(".beside.files", null,
-    h("aside", null, panel("Browse", source.isLive && uploader(page), listing(page), source.isLive && skipper())),
-    h(".stack", null, detail));
+  return h(
+    ".beside.files",
+    null,
+    h(
+      "aside",
+      null,
+      panel("Browse", source.isLive && uploader(page), listing(page), source.isLive && skipper()),
+    ),
+    h(".stack", null, detail),
+  );
 }
 
 function uploader({ route, source, perform }) {
@@ -44,7 +51,13 @@ function uploader({ route, source, perform }) {
 function skipper() {
   const onchange = ({ target }) => (location.hash = linkTo({ after: target.value }));
   const words = "Skip to names after…";
-  return h("input", { key: "skip", type: "search", placeholder: words, "aria-label": words, onchange });
+  return h("input", {
+    key: "skip",
+    type: "search",
+    placeholder: words,
+    "aria-label": words,
+    onchange,
+  });
 }
 
 function fileDetail(page, { status, chunks }) {
@@ -57,15 +70,24 @@ function fileDetail(page, { status, chunks }) {
   ];
   const actions = [
     link({ view: "cluster" }, "Show on the cluster"),
-    source.isLive && h("a.button", { href: source.downloadUrl(status.path), download: "" }, "Download"),
+    source.isLive &&
+      h("a.button", { href: source.downloadUrl(status.path), download: "" }, "Download"),
   ];
-  const index = Math.max(0, chunks.findIndex((chunk) => String(chunk.offset) === route.chunk));
+  const index = Math.max(
+    0,
+    chunks.findIndex((chunk) => String(chunk.offset) === route.chunk),
+  );
   return [
-    panel(printable(status.path), actions,
+    panel(
+      printable(status.path),
+      actions,
       note(facts.filter(Boolean).join(" · ")),
-      chunks.length > 0 && [grid(page, chunks, index), paging(page, status, chunks)]),
+      chunks.length > 0 && [grid(page, chunks, index), paging(page, status, chunks)],
+    ),
     chunks.length > 0 && story(page, chunks[index], firstPlace(route) + index),
-    source.isLive && status.size > 0 && panel("Preview", null, answered(answers.preview, preview(status))),
+    source.isLive &&
+      status.size > 0 &&
+      panel("Preview", null, answered(answers.preview, preview(status))),
   ];
 }
 
@@ -73,35 +95,75 @@ function fileDetail(page, { status, chunks }) {
 function grid({ frame, route }, chunks, chosenIndex) {
   const first = firstPlace(route);
   const heading = (chunk, index) =>
-    h("th", { scope: "col", class: index === chosenIndex && "chosen" },
-      h("a", { href: linkTo({ chunk: String(chunk.offset) }), "aria-label": `Chunk ${first + index + 1}` },
-        first + index + 1));
+    h(
+      "th",
+      { scope: "col", class: index === chosenIndex && "chosen" },
+      h(
+        "a",
+        {
+          href: linkTo({ chunk: String(chunk.offset) }),
+          "aria-label": `Chunk ${first + index + 1}`,
+        },
+        first + index + 1,
+      ),
+    );
   const cell = (node) => (chunk, index) =>
-    h("td", { class: index === chosenIndex && "chosen" },
-      chunk.holders[node.name] && chip(first + index, chunk.holders[node.name]));
+    h(
+      "td",
+      { class: index === chosenIndex && "chosen" },
+      chunk.holders[node.name] && chip(first + index, chunk.holders[node.name]),
+    );
   const row = (node, index) =>
-    h("tr", { class: !index && "opens-rack" },
+    h(
+      "tr",
+      { class: !index && "opens-rack" },
       h("th", { scope: "row" }, node.name, node.state !== "live" && h("small", null, node.state)),
-      chunks.map(cell(node)));
+      chunks.map(cell(node)),
+    );
   const holds = (node) => chunks.some((chunk) => chunk.holders[node.name]);
   const shown = (nodes) => (frame.nodes.length > 16 ? nodes.filter(holds) : nodes);
   const copies = (chunk) => Object.values(chunk.holders).filter((state) => state === "good").length;
-  return h(".scroller", { tabindex: 0 },
-    h("table.grid", null,
+  return h(
+    ".scroller",
+    { tabindex: 0 },
+    h(
+      "table.grid",
+      null,
       h("thead", null, h("tr", null, h("th", null, "chunk"), chunks.map(heading))),
-      h("tbody", null, racksOf(frame).map(([, nodes]) => shown(nodes).map(row))),
-      h("tfoot", null,
-        h("tr.opens-rack", null,
-          h("th", null, "good copies"), chunks.map((chunk) => h("td", null, copies(chunk)))))));
+      h(
+        "tbody",
+        null,
+        racksOf(frame).map(([, nodes]) => shown(nodes).map(row)),
+      ),
+      h(
+        "tfoot",
+        null,
+        h(
+          "tr.opens-rack",
+          null,
+          h("th", null, "good copies"),
+          chunks.map((chunk) => h("td", null, copies(chunk))),
+        ),
+      ),
+    ),
+  );
 }
 
 function paging({ route, source }, status, chunks) {
   const end = chunks.at(-1).offset + chunks.at(-1).size;
   const onward = { offset: end, first: firstPlace(route) + chunks.length, chunk: "" };
-  return h(".paging", null,
-    h("span.note", null, "Choose a chunk's number for its story. ? stale, ✕ damaged, struck out: dead."),
+  return h(
+    ".paging",
+    null,
+    h(
+      "span.note",
+      null,
+      "Choose a chunk's number for its story. ? stale, ✕ damaged, struck out: dead.",
+    ),
     route.offset && link(NO_CHUNKS_CHOSEN, "First chunks"),
-    end < status.size && (source.isLive ? link(onward, "Next chunks") : note("No more were recorded.")));
+    end < status.size &&
+      (source.isLive ? link(onward, "Next chunks") : note("No more were recorded.")),
+  );
 }
 
 function story(page, chunk, place) {
@@ -111,16 +173,23 @@ function story(page, chunk, place) {
     narration(page, lines),
   ];
   const good = Object.keys(chunk.holders).filter((node) => chunk.holders[node] === "good");
-  const corrupt = (target) => actButton(page, { action: "corrupt", target, replica: chunk.replica });
-  return panel(`The story of chunk ${place + 1}`,
+  const corrupt = (target) =>
+    actButton(page, { action: "corrupt", target, replica: chunk.replica });
+  return panel(
+    `The story of chunk ${place + 1}`,
     h("span.note", null, `${chunk.name} · ${size(chunk.size)}`),
     source.isLive
       ? answered(answers.story, told)
-      : narration(page, page.lines.filter((line) => line.chunk === chunk.name)),
-    source.isTemporary && h(".switches", null, good.map(corrupt)));
+      : narration(
+          page,
+          page.lines.filter((line) => line.chunk === chunk.name),
+        ),
+    source.isTemporary && h(".switches", null, good.map(corrupt)),
+  );
 }
 
 const preview = (status) => (shown) => [
   h("pre.preview", { tabindex: 0 }, shown.text),
-  shown.size < status.size && note(`The first ${size(shown.size)}${shown.is_binary ? ", in hex" : ""}.`),
+  shown.size < status.size &&
+    note(`The first ${size(shown.size)}${shown.is_binary ? ", in hex" : ""}.`),
 ];

@@ -35,15 +35,29 @@ function crumbs(folder) {
 function entries({ route }, { entries: found, has_more }) {
   const entry = ({ path, is_folder, size: bytes }) => {
     const choice = is_folder ? { folder: path, after: "" } : { file: path, ...NO_CHUNKS_CHOSEN };
-    return h("li", { key: path },
-      h("a", { href: linkTo(choice), "aria-current": path === route.file && "true" },
-        h("span.name", { class: is_folder && "folder" }, printable(baseName(path)), is_folder && "/"),
-        !is_folder && h("span.amount", null, size(bytes))));
+    return h(
+      "li",
+      { key: path },
+      h(
+        "a",
+        { href: linkTo(choice), "aria-current": path === route.file && "true" },
+        h(
+          "span.name",
+          { class: is_folder && "folder" },
+          printable(baseName(path)),
+          is_folder && "/",
+        ),
+        !is_folder && h("span.amount", null, size(bytes)),
+      ),
+    );
   };
   return [
     found.length ? h("ul.entries", null, found.map(entry)) : note("There is nothing here."),
-    h(".paging", null,
+    h(
+      ".paging",
+      null,
       route.after && link({ after: "" }, "First page"),
-      has_more && link({ after: baseName(found.at(-1).path) }, "Next page")),
+      has_more && link({ after: baseName(found.at(-1).path) }, "Next page"),
+    ),
   ];
 }

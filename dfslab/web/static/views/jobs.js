@@ -24,17 +24,35 @@ export function draw(page) {
     ? h("p.empty", null, "No job has run yet. Start one with “dfs run”, and it appears here.")
     : answered(answers.job ?? (answers.jobs?.error && answers.jobs), (job) => jobDetail(page, job));
   const follow = route.job && link({ job: "", attempt: "", on: "" }, "Follow the newest");
-  return h(".beside.jobs", null,
-    h("aside", null, panel("Jobs", follow, answered(answers.jobs, (jobs) => jobList(page, jobs)))),
-    h(".stack", null, detail));
+  return h(
+    ".beside.jobs",
+    null,
+    h(
+      "aside",
+      null,
+      panel(
+        "Jobs",
+        follow,
+        answered(answers.jobs, (jobs) => jobList(page, jobs)),
+      ),
+    ),
+    h(".stack", null, detail),
+  );
 }
 
 function jobList({ answers }, jobs) {
   const shown = answers.job?.value?.report.job;
   const entry = ({ job, name, state }) =>
-    h("li", { key: job },
-      h("a", { href: linkTo({ job, attempt: "", on: "" }), "aria-current": job === shown && "true" },
-        h("span.name", null, printable(name), h("small", null, job)), badge(state)));
+    h(
+      "li",
+      { key: job },
+      h(
+        "a",
+        { href: linkTo({ job, attempt: "", on: "" }), "aria-current": job === shown && "true" },
+        h("span.name", null, printable(name), h("small", null, job)),
+        badge(state),
+      ),
+    );
   return h("ul.entries", null, jobs.map(entry));
 }
 
@@ -42,11 +60,14 @@ function jobDetail(page, { report, progress, shuffle, attempts_left_out }) {
   const tookS = Math.max(0, (report.ended ?? page.frame.time) - report.started);
   const chosen = report.attempts.find(({ attempt }) => attempt === page.route.attempt);
   return [
-    panel(printable(report.name), [h("span.note", null, duration(tookS)), badge(report.state)],
+    panel(
+      printable(report.name),
+      [h("span.note", null, duration(tookS)), badge(report.state)],
       progress && phases(progress),
       report.error ? h("p.note.problem", null, report.error) : null,
       timeline(page, report),
-      attempts_left_out > 0 && note(`${number(attempts_left_out)} earlier attempts are left out.`)),
+      attempts_left_out > 0 && note(`${number(attempts_left_out)} earlier attempts are left out.`),
+    ),
     chosen && attemptDetail(page, chosen),
     report.failure && failure(report.failure),
     h(".pair", { key: "pair" }, shuffleTable(page, shuffle), counters(report.step_counters)),
@@ -58,11 +79,14 @@ function phases({ step, steps, maps, reducers, map_fraction, reduce_fraction, wa
     const words = `${Math.floor(100 * fraction)}% of ${number(tasks)}`;
     return tasks > 0 && h("span.phase", null, h("b", null, name), meter(fraction, words), words);
   };
-  return h(".phases", null,
+  return h(
+    ".phases",
+    null,
     steps > 1 && h("b", null, `Step ${step + 1} of ${steps}`),
     phase("Map", maps, map_fraction),
     phase("Reduce", reducers, reduce_fraction),
-    waiting_for ? h("span", null, `Waiting for ${waiting_for}`) : null);
+    waiting_for ? h("span", null, `Waiting for ${waiting_for}`) : null,
+  );
 }
 
 function attemptDetail({ answers, source }, attempt) {
@@ -70,21 +94,26 @@ function attemptDetail({ answers, source }, attempt) {
   const role = speculative ? "A backup, on" : "On";
   const log = (text) =>
     text ? [note("Its log:"), h("pre.log", { tabindex: 0 }, text)] : note("It printed nothing.");
-  return panel(`Step ${attempt.step + 1}, ${taskName(attempt)}`,
+  return panel(
+    `Step ${attempt.step + 1}, ${taskName(attempt)}`,
     [badge(attempt.state), link({ attempt: "", on: "" }, "Close")],
     h("p", null, `${role} ${node} (${LOCALITIES[locality]}), because ${why_here}.`),
     reason ? h("p.note.problem", null, reason) : null,
     traceback ? h("pre.traceback", { tabindex: 0 }, traceback) : null,
-    source.isLive && answered(answers.log, log));
+    source.isLive && answered(answers.log, log),
+  );
 }
 
 function failure({ summary, traceback, record, key, hint, log_tail }) {
-  return panel("Why it failed", null,
+  return panel(
+    "Why it failed",
+    null,
     h("pre.traceback", { tabindex: 0 }, traceback || summary),
     record && h("p", null, `The record, in ${record.file.name}: `, h("code", null, record.text)),
     key != null && h("p", null, "The key: ", h("code", null, key)),
     hint ? h("p", null, `Hint: ${hint}`) : null,
-    log_tail ? [note("The last that it printed:"), h("pre", { tabindex: 0 }, log_tail)] : null);
+    log_tail ? [note("The last that it printed:"), h("pre", { tabindex: 0 }, log_tail)] : null,
+  );
 }
 
 function shuffleTable({ frame }, shuffle) {
@@ -92,26 +121,51 @@ function shuffleTable({ frame }, shuffle) {
   const sum = (flows) => flows.reduce((total, [, , bytes]) => total + bytes, 0);
   const most = Math.max(1, ...shuffle.map(([, , bytes]) => bytes));
   const racks = racksOf(frame).map(([name]) => name);
-  const [sources, targets] = [0, 1].map((end) => racks.filter((r) => shuffle.some((f) => f[end] === r)));
+  const [sources, targets] = [0, 1].map((end) =>
+    racks.filter((r) => shuffle.some((f) => f[end] === r)),
+  );
   const cell = (from) => (to) => {
     const bytes = sum(shuffle.filter((flow) => flow[0] === from && flow[1] === to));
-    return h("td.amount", { class: from === to ? "within" : "across" },
-      from === to && h("small", null, "same rack "), size(bytes), meter(bytes / most, size(bytes)));
+    return h(
+      "td.amount",
+      { class: from === to ? "within" : "across" },
+      from === to && h("small", null, "same rack "),
+      size(bytes),
+      meter(bytes / most, size(bytes)),
+    );
   };
   const row = (from) => h("tr", null, h("th", null, `from ${from}`), targets.map(cell(from)));
   const across = sum(shuffle.filter(([from, to]) => from !== to));
-  return panel("Shuffle", h("span.note", null, `${size(across)} of ${size(sum(shuffle))} crossed racks`),
-    h(".scroller.shuffle", null, table(["", ...targets.map((to) => `>to ${to}`)], sources.map(row))));
+  return panel(
+    "Shuffle",
+    h("span.note", null, `${size(across)} of ${size(sum(shuffle))} crossed racks`),
+    h(
+      ".scroller.shuffle",
+      null,
+      table(["", ...targets.map((to) => `>to ${to}`)], sources.map(row)),
+    ),
+  );
 }
 
 function counters(steps) {
   const labelOf = (group, name) => (group === "minidfs" ? name : `${group}: ${name}`);
-  const columns = steps.map((groups) => new Map(
-    Object.entries(groups).flatMap(([group, amounts]) =>
-      Object.entries(amounts).map(([name, amount]) => [labelOf(group, name), amount]))));
+  const columns = steps.map(
+    (groups) =>
+      new Map(
+        Object.entries(groups).flatMap(([group, amounts]) =>
+          Object.entries(amounts).map(([name, amount]) => [labelOf(group, name), amount]),
+        ),
+      ),
+  );
   const row = (label) =>
-    h("tr", null, h("th", null, label),
-      columns.map((amounts) => h("td.amount", null, amounts.has(label) && number(amounts.get(label)))));
+    h(
+      "tr",
+      null,
+      h("th", null, label),
+      columns.map((amounts) =>
+        h("td.amount", null, amounts.has(label) && number(amounts.get(label))),
+      ),
+    );
   const labels = [...new Set(columns.flatMap((amounts) => [...amounts.keys()]))].sort();
   const headings = ["", ...steps.map((_, step) => `>step ${step + 1}`)];
   return panel("Counters", null, h(".scroller", null, table(headings, labels.map(row))));

@@ -23,29 +23,46 @@ export function timeline({ frame, route }, report) {
     const role = speculative ? ", a backup" : "";
     const words = `${taskName(attempt)}${role}, ${LOCALITIES[locality]}, ${state}, ${duration(tookS)}`;
     const left = percent(attempt.started - report.started);
-    return h("a.attempt", {
-      key: attempt.attempt,
-      class: `near-${locality} ${state} ${kind} ${speculative ? "backup" : ""}`,
-      style: `left: ${left}; width: ${percent(tookS)}; --row: ${row}`,
-      href: linkTo({ job: report.job, attempt: attempt.attempt, on: attempt.node }),
-      title: words,
-      "aria-label": words,
-      "aria-current": attempt.attempt === route.attempt && "true",
-    }, h("span", null, ENDINGS[state], speculative && "»", `${kind[0].toUpperCase()}${attempt.task}`));
+    return h(
+      "a.attempt",
+      {
+        key: attempt.attempt,
+        class: `near-${locality} ${state} ${kind} ${speculative ? "backup" : ""}`,
+        style: `left: ${left}; width: ${percent(tookS)}; --row: ${row}`,
+        href: linkTo({ job: report.job, attempt: attempt.attempt, on: attempt.node }),
+        title: words,
+        "aria-label": words,
+        "aria-current": attempt.attempt === route.attempt && "true",
+      },
+      h(
+        "span",
+        null,
+        ENDINGS[state],
+        speculative && "»",
+        `${kind[0].toUpperCase()}${attempt.task}`,
+      ),
+    );
   };
   const lane = (node, index) => {
     const placed = inRows(byNode.get(node.name) ?? [], end);
     const rows = 1 + Math.max(0, ...placed.map(([, row]) => row));
-    return h(".lane", { key: node.name, class: !index && "opens-rack", style: `--rows: ${rows}` },
-      h("span.name", null, node.name), h(".bars", null, placed.map(bar)));
+    return h(
+      ".lane",
+      { key: node.name, class: !index && "opens-rack", style: `--rows: ${rows}` },
+      h("span.name", null, node.name),
+      h(".bars", null, placed.map(bar)),
+    );
   };
   const isDense = frame.nodes.length > 16;
   const shown = (nodes) => (isDense ? nodes.filter((node) => byNode.has(node.name)) : nodes);
   const tick = (seconds) => h("span", { style: `left: ${percent(seconds)}` }, duration(seconds));
-  return h(".timeline", { key: "timeline", class: isDense && "dense" },
+  return h(
+    ".timeline",
+    { key: "timeline", class: isDense && "dense" },
     racksOf(frame).map(([, nodes]) => shown(nodes).map(lane)),
     h(".lane.axis", { key: "axis" }, h("span.name"), h(".bars", null, ticksUpTo(spanS).map(tick))),
-    key());
+    key(),
+  );
 }
 
 /** Each attempt with a row, so that those of a node with several slots do not overlap. */
@@ -68,11 +85,14 @@ function ticksUpTo(spanS) {
 function key() {
   const sample = (classes, sign, words) =>
     h("li", null, h("span.attempt", { class: classes }, h("span", null, sign)), words);
-  return h("ul.key", { key: "key" },
+  return h(
+    "ul.key",
+    { key: "key" },
     Object.entries(LOCALITIES).map(([locality, words]) => sample(`near-${locality}`, "", words)),
     sample("failed", ENDINGS.failed, "failed"),
     sample("killed", ENDINGS.killed, "killed"),
     sample("lost", ENDINGS.lost, "lost"),
     sample("backup", "»", "backup"),
-    h("li", null, "M map, R reduce"));
+    h("li", null, "M map, R reduce"),
+  );
 }

@@ -34,8 +34,14 @@ export function arrivals(page) {
 
 function tally(flows) {
   const total = (what) => flows.reduce((sum, flow) => sum + flow[what], 0);
-  const counts = [[total("writes"), "write"], [total("repairs"), "repair"]];
-  return counts.filter(([amount]) => amount).map((count) => countOf(...count)).join(", ");
+  const counts = [
+    [total("writes"), "write"],
+    [total("repairs"), "repair"],
+  ];
+  return counts
+    .filter(([amount]) => amount)
+    .map((count) => countOf(...count))
+    .join(", ");
 }
 
 export function trafficKey(page) {
@@ -43,9 +49,13 @@ export function trafficKey(page) {
   const entry = ([kind, label]) => {
     const d = "M0 8H52";
     const sample = [h("path.wire", { d }), h("path.flow", { class: kind, d })];
-    return h("li", { class: kind },
+    return h(
+      "li",
+      { class: kind },
       h("svg", { viewBox: "0 0 52 16", "aria-hidden": "true" }, sample),
-      label, h("b", null, tally(flows.filter((flow) => flow.kind === kind))));
+      label,
+      h("b", null, tally(flows.filter((flow) => flow.kind === kind))),
+    );
   };
   return h("ul.key", { "aria-label": "Replicas on the move" }, Object.entries(LABELS).map(entry));
 }
@@ -80,19 +90,36 @@ function arrow({ key, kind }, from, to, spine) {
     const right = (end) => end.x + end.width;
     const margin = Math.min(right(to.rack) - right(to), 32);
     const x = Math.max(right(to), right(from)) + margin * (to.y > from.y ? 0.8 : 0.45);
-    points = [[right(from), leaves], [x, leaves], [x, arrives], [right(to), arrives]];
+    points = [
+      [right(from), leaves],
+      [x, leaves],
+      [x, arrives],
+      [right(to), arrives],
+    ];
   } else {
     const y = spine.y + (spine.height * lane) / (LANES + 1);
     const [down, up] = [to.rack.x + gutter * 0.32, from.rack?.x + gutter * 0.72];
     const middle = from.x + from.width / 2;
     const start = from.rack
-      ? [[from.x, leaves], [up, leaves], [up, y]]
-      : [[middle, from.y + from.height], [middle, y]];
+      ? [
+          [from.x, leaves],
+          [up, leaves],
+          [up, y],
+        ]
+      : [
+          [middle, from.y + from.height],
+          [middle, y],
+        ];
     points = [...start, [down, y], [down, arrives], [to.x, arrives]];
   }
   const d = `M${points.join("L")}`;
   const reach = Math.min(13, gutter * 0.5) * (kind === "within" ? 1 : -1);
   const head = `M${points.at(-1)}l${reach} ${reach * 0.7}v${-reach * 1.4}z`;
-  return h("g", { key, class: kind },
-    h("path.wire", { d }), h("path.flow", { class: kind, d }), h("path.head", { d: head }));
+  return h(
+    "g",
+    { key, class: kind },
+    h("path.wire", { d }),
+    h("path.flow", { class: kind, d }),
+    h("path.head", { d: head }),
+  );
 }
