@@ -88,7 +88,8 @@ def sim(
         is_sound = _sweep(scenario, seeds, processes or os.cpu_count() or 1, as_json)
     else:
         is_sound = _run_one(scenario, trace, html, as_json)
-    click.get_current_context().meta["failed"] = not is_sound
+    if not is_sound:
+        raise click.exceptions.Exit(1)
 
 
 def _run_one(scenario: "Scenario", with_trace: bool, html: Path | None, as_json: bool) -> bool:
