@@ -3,8 +3,9 @@ import sys
 
 import pytest
 
-from dfswire.errors import BadRequest
-from mrclient.launch.inputs import is_hadoop_url, is_local_output
+from dfswire.errors import BadRequest, JobError
+from mrclient.jobs.driving.streams import full_name, read_output
+from mrclient.launch.inputs import Dfs, is_hadoop_url, is_local_output
 from mrclient.spark.session import reason_in
 from tests.support.clusters import Command
 from tests.support.jobs import WORD_COUNT, pairs, write_job
@@ -118,6 +119,12 @@ def test_hdfs_is_hadoops_only_if_it_names_a_host():
 def test_other_runners_take_no_url_for_a_local_folder():
     with pytest.raises(BadRequest, match="only -r spark"):
         is_local_output("s3a://bucket/out", by_default=True)
+
+
+def test_output_in_a_real_hdfs_is_not_looked_for_in_the_dfs():
+    folder = full_name("hdfs://host:8020/out", "spark", Dfs())
+    with pytest.raises(JobError, match=r"hdfs://host:8020/out: .* cannot read it"):
+        next(read_output(folder, Dfs()))
 
 
 def test_a_java_trace_becomes_its_innermost_cause_without_the_credential():

@@ -1,6 +1,7 @@
 import pytest
 
 from dfswire.errors import AlreadyExists, JobError, NotFound
+from mrclient.spark.session import spark_context
 from tests.support.jobs import WORD_COUNT, write_job
 
 pytestmark = pytest.mark.full
@@ -45,6 +46,13 @@ def test_a_failure_tells_the_users_story_and_publishes_nothing(run, java, tmp_pa
     assert "while reading viewfs://lab/data/numbers:91\n    0\n" in story
     assert story.endswith("dividing by 0") and "org.apache" not in story
     assert {path.name for path in tmp_path.iterdir()} == {"job.py"}
+
+
+def test_someone_elses_context_is_left_alone(run, tmp_path):
+    with spark_context("local[1]", "theirs", 1) as theirs:
+        with pytest.raises(JobError, match="stop the one that is running"):
+            run(write_job(tmp_path, WORD_COUNT), "job.py")
+        assert theirs.defaultParallelism == 1
 
 
 @pytest.mark.parametrize(
