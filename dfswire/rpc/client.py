@@ -37,7 +37,7 @@ from dfswire.rpc.network import CLIENT, Network
 from dfswire.text import format_size
 from dfswire.topology import Peer
 
-MAX_IDLE_CONNECTIONS_PER_PEER = 8
+MAX_IDLE_CONNECTIONS_PER_PEER = 32
 
 
 @contextmanager

@@ -6,7 +6,7 @@ import platform
 import sys
 from importlib.metadata import version
 
-from scripts.benchmarks import against_engines, against_hdfs, big_jobs, storage
+from scripts.benchmarks import against_engines, against_hdfs, big_jobs, scale, storage
 from scripts.benchmarks.measuring import bench_on_new_cluster
 from scripts.benchmarks.peers import hdfs
 from scripts.benchmarks.peers.installing import python_peer_versions
@@ -17,7 +17,7 @@ BENCHMARKS = {
         *(storage.put, storage.round_trip, storage.healing, big_jobs.big_sort, big_jobs.one_key),
         *(against_hdfs.start, against_hdfs.idle, against_hdfs.copying, against_hdfs.webhdfs),
         *(against_engines.six_lines, against_engines.word_count, against_engines.sort),
-        against_engines.grouped_mean,
+        *(against_engines.grouped_mean, scale.million_files, scale.ten_times, scale.many_clients),
     )
 }
 

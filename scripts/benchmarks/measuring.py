@@ -60,9 +60,12 @@ class Bench:
     cluster: LocalCluster
     scratch: Path
 
+    def environment(self) -> dict[str, str]:
+        return os.environ | {"DFS_HOME": str(self.cluster.home.folder)}
+
     def run(self, *command: object, **environment: str) -> bytes:
         words = list(map(str, command))
-        variables = os.environ | {"DFS_HOME": str(self.cluster.home.folder)} | environment
+        variables = self.environment() | environment
         done = subprocess.run(words, env=variables, cwd=self.scratch, capture_output=True)
         if done.returncode:
             raise SystemExit(f"{' '.join(words)} failed:\n{done.stderr.decode()}")
