@@ -3,6 +3,7 @@
 import signal
 import time
 from contextlib import contextmanager
+from functools import partial
 
 import psutil
 import pytest
@@ -74,9 +75,13 @@ def test_what_is_no_drill_is_refused_in_one_line(dfs):
 @pytest.mark.full
 @pytest.mark.parametrize("moment", ["starting", "asking"])
 def test_ctrl_c_leaves_nothing(dfs, moment):
-    with dfs.start("drill", "run", "writer-dies", "--step") as run:
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # A shell's `&` has it ignored.
+    with dfs.start("drill", "run", "writer-dies", "--step", preexec_fn=heed) as run:
         if moment == "asking":
-            next(line for line in run.stderr if b"prediction" in line)
+            said = b""
+            while b"prediction" not in said:
+                assert (line := run.stderr.readline()), said + run.stdout.read()
+                said += line
         else:
             while not list(dfs.cwd.glob("temporary/*/nodes/*")):
                 time.sleep(0.01)
