@@ -80,7 +80,8 @@ def test_ctrl_c_leaves_nothing(dfs, moment):
         if moment == "asking":
             said = b""
             while b"prediction" not in said:
-                assert (line := run.stderr.readline()), said + run.stdout.read()
+                line = run.stderr.readline()
+                assert line, said + run.stdout.read()
                 said += line
         else:
             while not list(dfs.cwd.glob("temporary/*/nodes/*")):
