@@ -1,4 +1,5 @@
 import os
+import signal
 from contextlib import ExitStack
 
 import pytest
@@ -10,6 +11,11 @@ from mrclient import connect
 pytest.register_assert_rewrite("tests.support")
 
 from tests.support.clusters import QUICK, Command  # noqa: E402
+
+
+def pytest_configure(config):
+    # A shell's background jobs ignore Ctrl-C, and so would every command that a test starts.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_addoption(parser):

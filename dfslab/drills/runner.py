@@ -9,11 +9,11 @@ from dfslab.drills.acting.actions import ACTIONS
 from dfslab.drills.acting.faults import FAULTS, bring_write_half_way, victims_of
 from dfslab.drills.acting.stage import Stage, Strike
 from dfslab.drills.expecting import EXPECTATIONS
-from dfslab.drills.interrupts import breakable_cluster
 from dfslab.drills.narrator import Line
 from dfslab.drills.script.checking import PLACEHOLDER, settings_of
 from dfslab.drills.script.model import VERBS, Drill, Step
-from dfslab.local.cluster import LocalCluster
+from dfslab.faults import FAULTY_SEAMS
+from dfslab.local.cluster import LocalCluster, temporary_cluster
 from dfslab.local.creation import shape_of
 from dfswire.errors import DfsError
 from dfswire.events import CopyEnded
@@ -55,7 +55,10 @@ def run_drill(
     observe: ObserverFactory | None = None,
 ) -> Verdict:
     """`predict` is given a question before each fault, and may take as long as it likes."""
-    with breakable_cluster(settings_of(drill.cluster)) as cluster, ExitStack() as cleanup:
+    with (
+        temporary_cluster(settings_of(drill.cluster), FAULTY_SEAMS) as cluster,
+        ExitStack() as cleanup,
+    ):
         observer = cleanup.enter_context(observe(cluster)) if observe else DrillObserver()
 
         def listener(line: Line) -> None:

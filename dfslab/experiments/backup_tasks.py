@@ -4,18 +4,20 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from itertools import product
 
-from dfslab.drills.interrupts import breakable_cluster
-from dfslab.drills.workload.job import NO_BACKUPS, as_script, right_answer
+from dfslab.drills.workload.job import NO_BACKUPS, right_answer
 from dfslab.drills.workload.text import text_for
 from dfslab.drills.workload.word_count import WordCount
 from dfslab.experiments.jobs import INPUT, duration_s, run_checked
 from dfslab.experiments.result import Measure, Result, Trial, longer_or_shorter
+from dfslab.faults import FAULTY_SEAMS
 from dfslab.faults.slowness import slowed
+from dfslab.local.cluster import temporary_cluster
 from dfslab.local.creation import new_settings, shape_of
 from dfswire.cluster.settings import Timers
 from dfswire.messages.jobs import JobReport
 from dfswire.text import KIB, format_size
 from mrclient.files.filesystem import connect
+from mrclient.jobs.generator import program_of
 
 TIME = Measure("job time (s)", 1)
 STARTED = Measure("backups started", 0)
@@ -34,8 +36,8 @@ def run(runs: int, small: bool, say: Callable[[str], None]) -> Result:
     settings = new_settings(chunk_size=chunk_size, timers=TIMERS)
     text, trials = text_for(INPUT, CHUNKS * chunk_size), []
     answer, reducers = right_answer(text), ["--reducers", str(len(settings.nodes))]
-    programs = {name: as_script(WordCount, [*reducers, *more]) for name, more in OPTIONS.items()}
-    with breakable_cluster(settings) as cluster, connect(cluster.home.folder) as fs:
+    programs = {name: program_of(WordCount([*reducers, *more])) for name, more in OPTIONS.items()}
+    with temporary_cluster(settings, FAULTY_SEAMS) as cluster, connect(cluster.home.folder) as fs:
         with fs.create(INPUT) as file:
             file.write(text)
         victim = fs.chunks(INPUT)[0].holders[0].node.name

@@ -2,8 +2,6 @@
 
 from collections.abc import Callable
 
-from dfslab.drills.interrupts import breakable_cluster, interrupts_deferred
-from dfslab.drills.workload.job import as_script
 from dfslab.drills.workload.text import text_for
 from dfslab.experiments.blind import BLIND_SEAMS
 from dfslab.experiments.grep import WORD, Grep
@@ -12,11 +10,12 @@ from dfslab.experiments.result import Measure, Result, Trial, longer_or_shorter
 from dfslab.faults import FAULTY_SEAMS
 from dfslab.faults.switchboard import Switchboard
 from dfslab.faults.uplink import Uplink
-from dfslab.local.cluster import LocalCluster
+from dfslab.local.cluster import LocalCluster, temporary_cluster
 from dfslab.local.creation import new_settings, shape_of
 from dfswire.cluster.home import SCHEDULER
 from dfswire.text import KIB, MIB, format_size
 from mrclient.files.filesystem import FileSystem, connect
+from mrclient.jobs.generator import program_of
 
 TIME = Measure("job time (s)", 1)
 CROSSED = Measure("between racks (MiB)", 1)
@@ -32,14 +31,13 @@ NO_BACKUPS = ["-D", "mapreduce.map.speculative=false"]
 def run(runs: int, small: bool, say: Callable[[str], None]) -> Result:
     chunk_size, rates = (256 * KIB, [2 * MIB]) if small else (2 * MIB, [64 * MIB, 8 * MIB, 2 * MIB])
     settings, trials = new_settings(chunk_size=chunk_size), []
-    with breakable_cluster(settings) as cluster, connect(cluster.home.folder) as fs:
+    with temporary_cluster(settings, FAULTY_SEAMS) as cluster, connect(cluster.home.folder) as fs:
         switchboard = Switchboard(cluster.home.folder)
         answer = _put_input(fs, chunk_size)
         for variant, seams in SEAMS.items():
             switchboard.heal()
             cluster.kill(SCHEDULER)
-            with interrupts_deferred():
-                LocalCluster(cluster.home.folder, seams).start(SCHEDULER)
+            LocalCluster(cluster.home.folder, seams).start(SCHEDULER)
             _measure(fs, answer)  # Not counted: the nodes find the scheduler, and warm up.
             for rate in rates * runs:
                 switchboard.limit_uplink(settings.nodes, rate)
@@ -74,7 +72,7 @@ def _put_input(fs: FileSystem, file_bytes: int) -> list[bytes]:
 def _measure(fs: FileSystem, answer: list[bytes]) -> dict[str, float]:
     uplink = Uplink(fs.caller.home.folder)
     before = uplink.carried_bytes()
-    report = run_checked(fs, as_script(Grep, NO_BACKUPS), answer)
+    report = run_checked(fs, program_of(Grep(NO_BACKUPS)), answer)
     maps = [a for a in report.attempts if a.kind == "map" and a.state == "succeeded"]
     return {
         TIME.name: duration_s(report),

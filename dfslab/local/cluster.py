@@ -23,6 +23,7 @@ from dfslab.local.creation import (
     rack_named,
     remove_cluster,
 )
+from dfslab.local.interrupts import interrupts_deferred
 from dfswire.cluster.formats import write_json
 from dfswire.cluster.home import LOG_FILE, NAMENODE, SCHEDULER, SETTINGS_FILE, ClusterHome
 from dfswire.cluster.presence import sole_use_of
@@ -103,7 +104,7 @@ class LocalCluster:
         self.start(*self.home.processes())
 
     def down(self) -> None:
-        with _one_command_at_a_time(self.home.folder):
+        with _one_command_at_a_time(self.home.folder), interrupts_deferred():
             processes.end(self._processes(*self.home.processes()), signal.SIGTERM)
 
     def destroy(self) -> None:
@@ -114,7 +115,7 @@ class LocalCluster:
     def start(self, *targets: str) -> None:
         daemons = self.select(*targets)
         check_local_disk(self.home.folder)
-        with _one_command_at_a_time(self.home.folder):
+        with _one_command_at_a_time(self.home.folder), interrupts_deferred():
             self.resume(*daemons)
             launched = self._launch([daemon for daemon in daemons if not self.home.find(daemon)])
             failures = {

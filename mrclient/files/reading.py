@@ -14,6 +14,7 @@ from dfswire.messages.files import LocateChunks, OpenedFile
 from dfswire.replicas.checksums import BLOCK_BYTES
 from dfswire.replicas.reader import ReplicaReader
 from dfswire.rpc.client import Caller, pauses
+from dfswire.rpc.network import CLIENT
 from dfswire.text import MIB
 
 if TYPE_CHECKING:
@@ -114,6 +115,8 @@ class FileReader(io.RawIOBase):
     def _read_within(self, chunk: LocatedChunk, view: memoryview) -> int:
         """Only whole blocks can be verified, so a part of one is read by way of a spare buffer."""
         offset = self._position - chunk.offset
+        if offset == 0 < chunk.offset and self._is_a_task_straying(chunk):
+            view = view[:BLOCK_BYTES]
         skip, left = offset % BLOCK_BYTES, chunk.size - offset
         direct = left if len(view) >= left else len(view) - len(view) % BLOCK_BYTES
         if direct and not skip:
@@ -124,6 +127,11 @@ class FileReader(io.RawIOBase):
         wanted = block[skip : skip + len(view)]
         view[: len(wanted)] = wanted
         return len(wanted)
+
+    def _is_a_task_straying(self, chunk: LocatedChunk) -> bool:
+        """A task that enters a chunk on another node mostly wants just the end of its last line."""
+        me = self._caller.name
+        return me != CLIENT and all(holder.node.name != me for holder in chunk.holders)
 
     def _current_chunk(self) -> LocatedChunk:
         index = bisect_right(self._chunks, self._position, key=attrgetter("offset")) - 1

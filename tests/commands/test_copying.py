@@ -18,10 +18,6 @@ def tree(top):
     return {str(p.relative_to(top)): p.is_file() and p.read_bytes() for p in top.rglob("*")}
 
 
-def heed_ctrl_c():
-    signal.signal(signal.SIGINT, signal.SIG_DFL)  # A shell's background jobs inherit ignoring it.
-
-
 def test_a_folder_comes_back_identical(dfs, folder, tmp_path):
     (tmp_path / "in/empty folder").mkdir(parents=True)
     (tmp_path / "in/empty").touch()
@@ -129,7 +125,7 @@ def test_get_refuses_before_it_writes(dfs, folder, make, tmp_path):
 @pytest.mark.parametrize(("command", "number"), [("put -f", "SIGINT"), ("append", "SIGTERM")])
 def test_an_interrupted_write_changes_nothing(dfs, make, contents, command, number):
     path = make("file", b"old", chunk_size=MIB)
-    with dfs.start(*command.split(), "-", path, preexec_fn=heed_ctrl_c) as process:
+    with dfs.start(*command.split(), "-", path) as process:
         process.stdin.write(bytes(3 * MIB))  # More than a pipe holds, so it is under way.
         process.stdin.flush()
         process.send_signal(signal.Signals[number])
@@ -148,7 +144,7 @@ def test_an_interrupted_get_leaves_nothing(new_cluster, tmp_path):
         with cluster.fs.open("/file", "ab") as file:
             file.write(bytes(2 * MIB))
     cluster.pause(last)
-    with cluster.dfs.start("get", "/file", preexec_fn=heed_ctrl_c) as process:
+    with cluster.dfs.start("get", "/file") as process:
         wait_until(lambda: any(path.stat().st_size for path in tmp_path.iterdir()))
         assert not (tmp_path / "file").exists()
         process.send_signal(signal.SIGINT)

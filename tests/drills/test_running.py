@@ -3,7 +3,6 @@
 import signal
 import time
 from contextlib import contextmanager
-from functools import partial
 
 import psutil
 import pytest
@@ -75,8 +74,7 @@ def test_what_is_no_drill_is_refused_in_one_line(dfs):
 @pytest.mark.full
 @pytest.mark.parametrize("moment", ["starting", "asking"])
 def test_ctrl_c_leaves_nothing(dfs, moment):
-    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # A shell's `&` has it ignored.
-    with dfs.start("drill", "run", "writer-dies", "--step", preexec_fn=heed) as run:
+    with dfs.start("drill", "run", "writer-dies", "--step") as run:
         if moment == "asking":
             said = b""
             while b"prediction" not in said:

@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 from dfslab.drills.acting.casting import cast
 from dfslab.drills.acting.stage import Failed, NotYet, Stage, required
-from dfslab.drills.interrupts import interrupts_deferred
 from dfslab.drills.script.model import Step
 from dfslab.drills.workload.job import DrillJob, running_attempts
 from dfslab.drills.workload.text import text_for
@@ -82,8 +81,7 @@ def start(stage: Stage, step: Step) -> None:
     """Also wakes what is paused."""
     daemons = cast(stage, step.subject)
     stage.narrator.tell("action", f"start {', '.join(daemons)}")
-    with interrupts_deferred():
-        stage.cluster.start(*daemons)
+    stage.cluster.start(*daemons)
 
 
 def mend(stage: Stage, step: Step) -> None:

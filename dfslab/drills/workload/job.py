@@ -1,20 +1,15 @@
 """A job in progress, seen from the drill, and the answer that it must give."""
 
-import inspect
 import json
 from collections import Counter
-from collections.abc import Sequence
 from pathlib import Path
 from tempfile import mkdtemp
 
 from dfslab.drills.script.model import Step
 from dfslab.drills.workload.word_count import HELD_FILE, RELEASE_FILE, WordCount
 from dfswire.messages.jobs import AttemptReport, JobReport
-from mrclient import MRJob
-from mrclient.engine.program import Program
 from mrclient.files.filesystem import FileSystem
 from mrclient.jobs.generator import program_of
-from mrclient.jobs.loading import import_script
 from mrclient.launch.cluster import ClusterJob
 from mrclient.launch.history import report_of
 from mrclient.launch.inputs import Input
@@ -35,7 +30,7 @@ class DrillJob:
             hold = "second-map" if step.hold == "map" and crowded else step.hold
             # A backup would overtake the held task before the fault could find it.
             arguments += ["--hold", hold, "--gate", str(self._gate), *NO_BACKUPS]
-        job = ClusterJob(fs, as_script(WordCount, arguments), step.output)
+        job = ClusterJob(fs, program_of(WordCount(arguments)), step.output)
         job.submit([Input(step.subject, is_local=False)])
         self.id = job.id
 
@@ -47,12 +42,6 @@ class DrillJob:
 
     def release(self) -> None:
         (self._gate / RELEASE_FILE).touch()
-
-
-def as_script(job: type[MRJob], arguments: Sequence[str]) -> Program:
-    """The job's one file is all that tasks get. As a module it would take its package along."""
-    script = import_script(Path(inspect.getfile(job)))
-    return program_of(getattr(script, job.__name__)(list(arguments)))
 
 
 def running_attempts(report: JobReport) -> list[AttemptReport]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from dfswire.errors import JobError
 
-_INSTALLED_EVERYWHERE = {"mrclient", "dfswire", "mrjob"}
+_INSTALLED_EVERYWHERE = {"mrclient", "dfswire", "dfslab", "mrjob"}
 
 
 def path_and_name(argument: str) -> tuple[str, str]:
@@ -41,6 +41,8 @@ def local_modules(script: Path, root: Path) -> dict[str, Path]:
 
     Following import statements leaves the rest of the folder alone, which may be someone's home.
     """
+    if script.relative_to(root).parts[0] in _INSTALLED_EVERYWHERE:
+        return {}  # One of our own jobs, such as the demo's.
     files = {script}
     seen = set(_INSTALLED_EVERYWHERE)
     # A script that lies in a package needs that package.

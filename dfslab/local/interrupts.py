@@ -3,11 +3,7 @@
 import signal
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-
-from dfslab.faults import FAULTY_SEAMS
-from dfslab.local.cluster import LocalCluster, temporary_cluster
-from dfswire.cluster.settings import Settings
+from contextlib import contextmanager
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
@@ -27,16 +23,3 @@ def interrupts_deferred() -> Iterator[None]:
             signal.signal(number, handler)
         if caught:
             signal.raise_signal(caught[0])
-
-
-@contextmanager
-def breakable_cluster(settings: Settings) -> Iterator[LocalCluster]:
-    """A temporary cluster with the faulty seams. No interrupt cuts its start or its end short."""
-    stack = ExitStack()
-    try:
-        with interrupts_deferred():
-            cluster = stack.enter_context(temporary_cluster(settings, FAULTY_SEAMS))
-        yield cluster
-    finally:
-        with interrupts_deferred():
-            stack.close()
