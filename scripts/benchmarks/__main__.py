@@ -18,6 +18,7 @@ BENCHMARKS = {
         *(against_hdfs.start, against_hdfs.idle, against_hdfs.copying, against_hdfs.webhdfs),
         *(against_engines.six_lines, against_engines.word_count, against_engines.sort),
         *(against_engines.grouped_mean, scale.million_files, scale.ten_times, scale.many_clients),
+        scale.simulation,
     )
 }
 

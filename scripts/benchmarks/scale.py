@@ -82,6 +82,13 @@ def many_clients(bench: Bench) -> Iterator[Result]:
     yield at_most("64 clients: declared dead", deaths, "nodes", 0)
 
 
+def simulation(bench: Bench) -> Iterator[Result]:
+    """In the simulator, 1,000 nodes with 100,000 chunks lose a rack and heal."""
+    shape = "--nodes", 1000, "--racks", 25, "--chunks", 100_000
+    took_s = seconds(bench.dfs, "sim", *shape, "--faults", "rack-loss")
+    yield at_most("Simulate 1,000 nodes that lose a rack", took_s, "s", 60)
+
+
 def _add_empty_files(bench: Bench, folder: int, numbers: range) -> None:
     """Straight into the database, since a million durable requests would take many minutes."""
     database = bench.cluster.home.folder_of(NAMENODE) / DATABASE_FILE

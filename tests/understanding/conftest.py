@@ -3,8 +3,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from mrclient.jobs.driving.command import run_job
 from mrclient.jobs.loading import load_script
-from mrclient.launch.command import run_job
 from tests.support.jobs import write_job
 
 
