@@ -27,11 +27,12 @@ CHECK_EVERY_S = 0.1
 LIST_PROCESSES_EVERY_S = 1.0
 """Finding a task's own children means reading all of /proc, so it is done less often."""
 _PR_SET_CHILD_SUBREAPER = 36
+_ORPHANS_COME_TO_US = sys.platform == "linux"
 
 
 def guard_attempt(chunkserver: Connection) -> None:
     os.setsid()
-    if sys.platform == "linux":
+    if _ORPHANS_COME_TO_US:
         # Orphans become our children, so one that left the process group is still found.
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     try:
@@ -39,6 +40,7 @@ def guard_attempt(chunkserver: Connection) -> None:
         send(chunkserver, Started(os.getpid()))
         worker = _Worker(briefing, chunkserver)
         outcome = worker.watch(briefing.launch.limits)
+        worker.kill()
         _kill_descendants()
         log_tail = worker.finish_log()
         if isinstance(outcome, TaskFailure):
@@ -92,6 +94,12 @@ class _Worker:
             elif trouble := self._trouble(limits):
                 return trouble
 
+    def kill(self) -> None:
+        with suppress(ChildProcessError):  # It has died, and been reaped, already.
+            if _ORPHANS_COME_TO_US and os.waitpid(self._pid, os.WNOHANG)[0] == 0:
+                os.kill(self._pid, signal.SIGKILL)
+                os.waitpid(self._pid, 0)
+
     def finish_log(self) -> str:
         os.set_blocking(self._printed, False)
         with suppress(BlockingIOError):
@@ -139,6 +147,10 @@ class _Worker:
 
 
 def _kill_descendants() -> None:
+    try:
+        os.waitpid(-1, os.WNOHANG)
+    except ChildProcessError:
+        return  # There are none, which spares most tasks the reading of /proc.
     for process in psutil.Process().children(recursive=True):
         with suppress(psutil.Error):
             process.kill()

@@ -19,6 +19,9 @@ TASK_ENVIRONMENT = {
     "PYTHONUTF8": "1",
     # What a task prints must reach its log even if the task is killed.
     "PYTHONUNBUFFERED": "1",
+    # glibc would hand each large buffer back to the kernel, and fault it in again for the next.
+    "MALLOC_MMAP_THRESHOLD_": str(16 * 2**20),
+    "MALLOC_TRIM_THRESHOLD_": str(64 * 2**20),
     # A task has one slot, and so one core.
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",

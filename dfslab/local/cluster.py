@@ -104,11 +104,11 @@ class LocalCluster:
         self.start(*self.home.processes())
 
     def down(self) -> None:
-        with _one_command_at_a_time(self.home.folder), interrupts_deferred():
+        with self._current_settings(), interrupts_deferred():
             processes.end(self._processes(*self.home.processes()), signal.SIGTERM)
 
     def destroy(self) -> None:
-        with _one_command_at_a_time(self.home.folder):  # So that no `up` slips in between.
+        with self._current_settings():  # So that no `up` slips in between.
             processes.end(self._processes(*self.home.processes()), signal.SIGTERM)
             remove_cluster(self.home)
 
@@ -145,7 +145,7 @@ class LocalCluster:
 
     def enrol_node(self, rack: str) -> str:
         rack = rack_named(rack)
-        with self._changing_settings() as settings:
+        with self._current_settings() as settings:
             check_node_count(len(settings.nodes) + 1)
             if self.home.machine:  # Only the NameNode knows the names on other machines.
                 with connect(self.home.folder) as fs:
@@ -157,7 +157,7 @@ class LocalCluster:
 
     def set_defaults(self, chunk_size: int, replication: int) -> None:
         """For the files that are written from now on."""
-        with self._changing_settings() as settings:
+        with self._current_settings() as settings:
             if (chunk_size, replication) != (settings.chunk_size, settings.replication):
                 self._require_stopped(self.select(NAMENODE)[0], "to change its defaults")
                 self._save(replace(settings, chunk_size=chunk_size, replication=replication))
@@ -177,7 +177,8 @@ class LocalCluster:
             raise Busy(f"the cluster is running; {purpose}, run `dfs cluster down` first")
 
     @contextmanager
-    def _changing_settings(self) -> Iterator[Settings]:
+    def _current_settings(self) -> Iterator[Settings]:
+        """Read afresh, and kept from changing: another command may have added a node."""
         with _one_command_at_a_time(self.home.folder):
             self.reload()
             yield self.home.settings

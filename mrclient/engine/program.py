@@ -28,6 +28,8 @@ MAX_BUNDLE_FILES = 5_000
 FILES_FOLDER = "files"
 """The part of a bundle that becomes each task's working folder."""
 _MANIFEST_FILE = "manifest.json"
+_WITH_ALL_IT_NEEDS = {"mrclient.tables.running.tasks.program": "mrclient.tables.tall.gathering"}
+"""A table program unpickles readers and tall plans, which its own module cannot import."""
 
 
 class BaseProgram(ABC):
@@ -117,9 +119,10 @@ class Manifest(msgspec.Struct, frozen=True):
 
 
 def program_module(bundle_folder: Path) -> str:
-    """The module that restoring the bundle's program imports first."""
+    """The module that a fork server should import, once, for all of the bundle's tasks."""
     try:
-        return Manifest.read(bundle_folder).kind.partition(":")[0]
+        module = Manifest.read(bundle_folder).kind.partition(":")[0]
+        return _WITH_ALL_IT_NEEDS.get(module, module)
     except (OSError, ValueError, msgspec.ValidationError):
         return ""  # Running the task will say what is wrong.
 

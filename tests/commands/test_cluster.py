@@ -168,3 +168,11 @@ def test_growing_balancing_and_shrinking(new_cluster):
     assert ["r1n1", "r1", "retired"] in [
         line.split()[:3] for line in dfs("admin", "report").out.splitlines()
     ]
+
+
+def test_down_stops_a_node_that_another_command_added(new_cluster):
+    cluster = new_cluster(racks=1, nodes_per_rack=1)
+    added = cluster.dfs("cluster", "add", "--rack", "r2").out.strip()
+    assert cluster.home.find(added)
+    cluster.down()
+    assert cluster.home.find(added) is None

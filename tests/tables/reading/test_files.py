@@ -55,7 +55,7 @@ def test_plain_text_is_left_as_it_is(store, as_tasks):
 
 
 def test_preview_reads_only_the_start(store):
-    table = store("n\n" + "1\n" * 2_200_000 + "x,y\n")
+    table = store("n\n" + "1\n" * 3_300_000 + "x,y\n")
     assert table.preview(3).rows() == [(1,)] * 3
 
 

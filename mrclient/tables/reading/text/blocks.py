@@ -9,7 +9,7 @@ import polars as pl
 from dfswire.text import MIB
 from mrclient.tables.reading.text.decoding import Storage
 
-BLOCK_BYTES = 4 * MIB
+BLOCK_BYTES = 6 * MIB
 MAX_RECORD_BYTES = 16 * MIB
 """Without a limit, one quote that is never closed would pull the rest of the file into memory."""
 TOO_LONG = f"a record is longer than {MAX_RECORD_BYTES // MIB} MiB"

@@ -3,8 +3,8 @@
 A quote opens a field only at the field's start, so the one in `5" nail` is just a character. Spaces
 around a field do not count, and a row of nothing but delimiters is blank.
 
-polars is fast, but pads short rows, overlooks long ones and trips over stray quotes. So it gets a
-block only once that is shown to be regular. Any other goes through `Delimited.fields`.
+polars is fast, but pads short rows, overlooks long ones and trips over stray quotes. So its reading
+of a block counts only if that is shown to be regular. Any other goes through `Delimited.fields`.
 """
 
 import codecs
@@ -13,13 +13,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import numpy.typing as npt
 import polars as pl
 
-from dfswire.text import count_of
+from dfswire.text import KIB, count_of
 from mrclient.engine.lines import excerpt
 from mrclient.tables.reading.text.blocks import MAX_RECORD_BYTES, TOO_LONG, Cells, Fault, Syntax
 
 _QUOTE, _SPACE, _RETURN, _LINE_FEED = b'" \r\n'
+_STRETCH_BYTES = 256 * KIB
 _QUOTED = '"(?:[^"]|"")*"'
 _MISLEADING_STARTS = (codecs.BOM_UTF8, b"x^", b"x\x01", b"x\xda", b"\n", b"\r")
 """polars would drop these, or take them for the start of a zlib stream."""
@@ -106,19 +108,11 @@ class Delimited(Syntax):
 
     def _read_regular(self, data: bytes, places: list[int]) -> pl.DataFrame | None:
         has_quotes = self.quotes and b'"' in data
-        is_regular = self._is_regular_with_quotes if has_quotes else self._is_regular
         if len(data) > MAX_RECORD_BYTES or data.startswith(_MISLEADING_STARTS):
             return None
-        if not is_regular(data):
+        table = self._read_quoted(data, places) if has_quotes else self._read_bare(data, places)
+        if table is None:
             return None
-        table = pl.read_csv(
-            data,
-            has_header=False,
-            columns=places,
-            separator=self.delimiter,
-            quote_char='"' if has_quotes else None,
-            infer_schema=False,
-        )
         if has_quotes:
             table = table.select(pl.all().replace("", None))
         elif b" " in data:
@@ -129,21 +123,43 @@ class Delimited(Syntax):
             return None
         return table
 
-    def _is_regular(self, data: bytes) -> bool:
-        """Every line has the right number of delimiters, and a CR at most at its end."""
-        codes, expected = np.frombuffer(data, np.uint8), len(self.columns) - 1
-        ends = np.flatnonzero(codes == _LINE_FEED)
-        if b"\r" in data and np.count_nonzero(codes == _RETURN) != np.count_nonzero(
-            codes[ends - 1] == _RETURN
-        ):
-            return False
-        is_delimiter = codes == ord(self.delimiter)
-        if np.count_nonzero(is_delimiter) != expected * len(ends):
-            return False
-        # The narrowest sums are the fastest. One that wraps hides nothing, given that total.
-        starts, dtype = np.append(0, ends[:-1] + 1), np.min_scalar_type(expected)
-        counts = np.add.reduceat(is_delimiter.view(np.uint8), starts, dtype=dtype)
-        return bool((counts == expected).all())
+    def _read_quoted(self, data: bytes, places: list[int]) -> pl.DataFrame | None:
+        return self._read_csv(data, places, '"') if self._is_regular_with_quotes(data) else None
+
+    def _read_bare(self, data: bytes, places: list[int]) -> pl.DataFrame | None:
+        """None unless each line has the right number of delimiters, and a CR at most at its end."""
+        codes, last = np.frombuffer(data, np.uint8), len(self.columns) - 1
+        if b"\r" in data and ((codes[:-1] == _RETURN) & (codes[1:] != _LINE_FEED)).any():
+            return None
+        try:
+            table = self._read_csv(data, sorted({*places, last}), None)
+        except pl.exceptions.PolarsError:
+            return None
+        # polars makes a row of every line, a blank one too.
+        if _count(codes, ord(self.delimiter)) != last * table.height:
+            return None
+        # Given that total, a long line implies a short one, and a short one lacks its last field.
+        # Only if some last field is empty must the lines be counted one by one, which is slower.
+        if table.to_series(-1).has_nulls():
+            starts = np.append(0, np.flatnonzero(codes == _LINE_FEED)[:-1] + 1)
+            is_delimiter = codes == ord(self.delimiter)
+            # The narrowest sums are the fastest. One that wraps hides nothing, given the total.
+            sums = np.add.reduceat(
+                is_delimiter.view(np.uint8), starts, dtype=np.min_scalar_type(last)
+            )
+            if (sums != last).any():
+                return None
+        return table[:, : len(places)]
+
+    def _read_csv(self, data: bytes, places: list[int], quote: str | None) -> pl.DataFrame:
+        return pl.read_csv(
+            data,
+            has_header=False,
+            columns=places,
+            separator=self.delimiter,
+            quote_char=quote,
+            infer_schema=False,
+        )
 
     def _is_regular_with_quotes(self, data: bytes) -> bool:
         """Every line is a whole row, with no stray quotes and no spaces to trim."""
@@ -191,6 +207,12 @@ class Delimited(Syntax):
         else:
             why = TOO_LONG
         return Fault(lines_before, why)
+
+
+def _count(codes: npt.NDArray[np.uint8], code: int) -> int:
+    """In stretches that fit the processor's cache, it is several times as fast as `bytes.count`."""
+    starts = range(0, len(codes), _STRETCH_BYTES)
+    return sum(int(np.count_nonzero(codes[at : at + _STRETCH_BYTES] == code)) for at in starts)
 
 
 def _as_series(data: bytes) -> pl.Series:

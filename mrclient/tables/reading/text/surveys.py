@@ -70,7 +70,9 @@ def go_to_first_line(text: BinaryIO, layout: Layout, piece: Piece) -> int:
 
 def present(cells: pl.Series, options: Options) -> pl.Series:
     """With the cells that the user calls missing made null."""
-    return cells.set(cells.is_in(options.missing), None) if options.missing else cells
+    for marker in options.missing:
+        cells = cells.set(cells == marker, None)
+    return cells
 
 
 def column_kinds(cells: Cells, column: pl.Series, options: Options) -> dict[Kind, str]:
