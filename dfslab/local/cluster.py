@@ -6,7 +6,7 @@ import signal
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -104,7 +104,10 @@ class LocalCluster:
         self.start(*self.home.processes())
 
     def down(self) -> None:
-        with self._current_settings(), interrupts_deferred():
+        with _one_command_at_a_time(self.home.folder), interrupts_deferred():
+            # Another command may have added a node. An unreadable file must not keep us running.
+            with suppress(DfsError):
+                self.home = ClusterHome(self.home.folder)
             processes.end(self._processes(*self.home.processes()), signal.SIGTERM)
 
     def destroy(self) -> None:
