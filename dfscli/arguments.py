@@ -12,6 +12,7 @@ from dfscli.printing import say
 from dfswire.errors import DfsError, NotFound, NotRunning, TryAgain
 from dfswire.limits import MAX_REPLICATION, check_chunk_size
 from dfswire.messages.files import FileStatus
+from dfswire.paths import LOCAL_SCHEME
 from dfswire.text import parse_size
 from mrclient.files.filesystem import FileSystem
 from mrclient.terminal import describe_error
@@ -54,7 +55,7 @@ paths_argument = click.argument("paths", nargs=-1, required=True, type=DFS_PATH)
 
 def local_path(text: str) -> str:
     """`file://` is how a job's input is marked as local, so it is accepted everywhere."""
-    return text.removeprefix("file://")
+    return text.removeprefix(LOCAL_SCHEME)
 
 
 def matches(fs: FileSystem, pattern: str) -> list[FileStatus]:

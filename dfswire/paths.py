@@ -6,6 +6,8 @@ import re
 from dfswire.errors import BadRequest
 from dfswire.limits import MAX_DEPTH, MAX_NAME_BYTES, MAX_PATH_BYTES
 
+LOCAL_SCHEME = "file://"
+
 JOBS_FOLDER = "/.jobs"
 """Holds each job's staging folder. It can be named, but `/` does not list it."""
 

@@ -10,8 +10,8 @@ from dfscli.arguments import DFS_PATH, SIZE, force_option
 from dfscli.commands.copying import chunk_size_option
 from dfscli.printing import progress_bar
 from dfslab import samples
+from dfswire.paths import LOCAL_SCHEME
 from mrclient.files.filesystem import connect
-from mrclient.launch.inputs import LOCAL_SCHEME
 from mrclient.terminal import show_bytes
 from mrclient.transfer.download import creating_whole
 

@@ -29,7 +29,7 @@ from dfswire.cluster.home import LOG_FILE, NAMENODE, SCHEDULER, SETTINGS_FILE, C
 from dfswire.cluster.presence import sole_use_of
 from dfswire.cluster.settings import NodeSettings, Settings
 from dfswire.errors import BadRequest, Busy, DfsError, NotFound, NotRunning, TryAgain
-from dfswire.messages.admin import GetReport, ReadEvents, ReserveNode
+from dfswire.messages.admin import PING, GetReport, ReserveNode
 from dfswire.rpc.client import Caller, pauses
 from dfswire.topology import next_node_name
 from mrclient.files.filesystem import connect, require_running
@@ -242,7 +242,7 @@ class LocalCluster:
 def _have_met(caller: Caller, urls: dict[str, str]) -> bool:
     try:
         if SCHEDULER in urls:
-            caller.ask(SCHEDULER, ReadEvents(2**62), retry_s=0)
+            caller.ask(SCHEDULER, PING, retry_s=0)
         nodes = caller.ask(NAMENODE, GetReport(), retry_s=0).nodes
     except (TryAgain, NotRunning):
         return False

@@ -93,6 +93,10 @@ class ReadEvents(Request[list[LoggedEvent]], frozen=True):
     """None asks for the last page."""
 
 
+PING = ReadEvents(after=2**62)
+"""Asks for nothing. The NameNode and the scheduler both answer it once they are ready."""
+
+
 class ReadStory(Request[list[LoggedEvent]], frozen=True):
     """One page of the events about these chunks, by id, and these nodes, by name."""
 

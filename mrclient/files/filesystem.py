@@ -13,7 +13,7 @@ from dfswire.cluster.home import NAMENODE, ClusterHome
 from dfswire.errors import BadRequest, NotAFolder, NotFound, NotRunning, Unreachable
 from dfswire.limits import PAGE_ITEMS, check_attributes, check_chunk_size, check_replication
 from dfswire.messages import Reply, Request, files
-from dfswire.messages.admin import ReadEvents
+from dfswire.messages.admin import PING
 from dfswire.messages.chunks import LocatedChunk
 from dfswire.messages.files import FileStatus, TrashEntry, WriteMode
 from dfswire.replicas.reader import ReplicaReader
@@ -47,7 +47,7 @@ def require_running(cluster: ClusterHome, daemon: str) -> None:
         patience_s = cluster.timers.stale_s
         with closing(Caller(cluster)) as caller:
             try:
-                caller.ask(daemon, ReadEvents(2**62), retry_s=patience_s, timeout_s=patience_s)
+                caller.ask(daemon, PING, retry_s=patience_s, timeout_s=patience_s)
             except Unreachable as error:
                 where = cluster.url_of(daemon)
                 raise NotRunning(

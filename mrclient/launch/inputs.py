@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from dfswire import paths
 from dfswire.errors import BadRequest, NotFound, NotRunning
+from dfswire.paths import LOCAL_SCHEME
 from mrclient.files.globbing import alternatives
 
 if TYPE_CHECKING:
     from mrclient.files.filesystem import FileSystem
 
 STDIN = "-"
-LOCAL_SCHEME = "file://"
 MAX_INPUT_FILES = 50_000
 
 _HADOOP_URL = re.compile(r"(?!dfs://|file://|hdfs:///)[A-Za-z][A-Za-z0-9+.-]*://")

@@ -13,10 +13,11 @@ from typing import BinaryIO, NamedTuple, cast
 
 from dfswire.errors import AlreadyExists, JobError
 from dfswire.messages.jobs import JobProgress, JobReport
+from dfswire.paths import LOCAL_SCHEME
 from mrclient.engine.inline import JOB_NAME, run_inline
 from mrclient.engine.program import Program
 from mrclient.launch.inline import InlineInputs
-from mrclient.launch.inputs import LOCAL_SCHEME, Dfs, is_local_output, resolve_inputs
+from mrclient.launch.inputs import Dfs, is_local_output, resolve_inputs
 
 
 class JobKilled(JobError):

@@ -8,12 +8,13 @@ from typing import NoReturn, Self
 
 from dfswire.errors import JobError
 from dfswire.messages.tasks import Counters
+from dfswire.paths import LOCAL_SCHEME
 from mrclient.engine.counters import GROUP
 from mrclient.engine.ranges.schedule import in_total_order
 from mrclient.jobs.driving.streams import full_name, inputs_of, read_output
 from mrclient.jobs.generator import program_of
 from mrclient.jobs.job import MRJob
-from mrclient.launch.inputs import LOCAL_SCHEME, Dfs
+from mrclient.launch.inputs import Dfs
 from mrclient.launch.runners import choose_run
 from mrclient.launch.runs import Observer
 

@@ -8,10 +8,10 @@ from tempfile import TemporaryDirectory
 from typing import BinaryIO, cast
 
 from dfswire.errors import JobError
+from dfswire.paths import LOCAL_SCHEME
 from dfswire.text import MIB
 from mrclient.jobs.job import MRJob
 from mrclient.launch.inputs import (
-    LOCAL_SCHEME,
     STDIN,
     Dfs,
     is_hadoop_url,

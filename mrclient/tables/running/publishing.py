@@ -11,7 +11,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from dfswire.errors import AlreadyExists, DfsError
-from mrclient.launch.inputs import LOCAL_SCHEME, is_local_output
+from dfswire.paths import LOCAL_SCHEME
+from mrclient.launch.inputs import is_local_output
 from mrclient.tables.running.launching import Output, RunOptions, run_job
 from mrclient.tables.running.sources import JobInput
 from mrclient.tables.running.tasks.program import Functions
