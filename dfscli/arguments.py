@@ -1,18 +1,20 @@
 """Kinds of argument and option that several commands share."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import click
 from click.shell_completion import CompletionItem
 
 from dfscli import completion
+from dfscli.paths import matches
 from dfscli.printing import say
-from dfswire.errors import DfsError, NotFound, NotRunning, TryAgain
+from dfswire.errors import DfsError, NotRunning, TryAgain
 from dfswire.limits import MAX_REPLICATION, check_chunk_size
 from dfswire.messages.files import FileStatus
-from dfswire.paths import LOCAL_SCHEME
 from dfswire.text import parse_size
 from mrclient.files.filesystem import FileSystem
 from mrclient.terminal import describe_error
@@ -42,6 +44,15 @@ class _DfsPath(click.ParamType[str]):
         return completion.dfs_paths(ctx, param, incomplete)
 
 
+def _writable_place(
+    context: click.Context, option: click.Parameter, file: Path | None
+) -> Path | None:
+    """Found out now, and not after the run."""
+    if file and not os.access(file.parent, os.W_OK):
+        raise click.BadParameter(f"cannot write into {file.parent}")
+    return file
+
+
 SIZE = _Size()
 CHUNK_SIZE = _Size(check_chunk_size)
 REPLICATION = click.IntRange(1, MAX_REPLICATION)
@@ -50,24 +61,14 @@ DFS_PATH = _DfsPath()
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 human_option = click.option("-h", "--human", is_flag=True, help="Sizes in KiB, MiB and GiB.")
 force_option = click.option("-f", "--force", is_flag=True, help="Replace files that exist.")
+chunk_size_option = click.option("--chunk-size", type=CHUNK_SIZE, help="Such as 64K or 64M.")
+html_option = click.option(
+    "--html",
+    type=click.Path(dir_okay=False, writable=True, path_type=Path),
+    callback=_writable_place,
+    help="Save a replay: one page with a time slider.",
+)
 paths_argument = click.argument("paths", nargs=-1, required=True, type=DFS_PATH)
-
-
-def local_path(text: str) -> str:
-    """`file://` is how a job's input is marked as local, so it is accepted everywhere."""
-    return text.removeprefix(LOCAL_SCHEME)
-
-
-def matches(fs: FileSystem, pattern: str) -> list[FileStatus]:
-    """What a path or glob names. It is an error if that is nothing."""
-    if found := fs.glob(pattern):
-        return found
-    fs.stat(pattern)  # Raises, with the precise reason.
-    raise NotFound("no such file or folder", fs.resolve(pattern))
-
-
-def all_matches(fs: FileSystem, patterns: Iterable[str]) -> list[FileStatus]:
-    return [status for pattern in patterns for status in matches(fs, pattern)]
 
 
 def for_each_match(

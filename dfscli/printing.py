@@ -1,6 +1,9 @@
 """Results go to stdout and messages to stderr. No control character in a name gets through."""
 
 import io
+import os
+import select
+import stat
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -8,6 +11,7 @@ from contextlib import contextmanager
 
 import msgspec
 
+from dfswire.messages.files import FileStatus
 from dfswire.text import format_size, printable
 
 
@@ -33,7 +37,20 @@ def confirm(question: str) -> bool:
         file=sys.stderr,
         flush=True,
     )
-    return sys.stdin.readline().strip().lower() in ("y", "yes")
+    return read_answer().lower() in ("y", "yes")
+
+
+def read_answer() -> str:
+    """A line of stdin, without the space around it.
+
+    Python notes a signal when it comes, and acts on it between two instructions. A Ctrl-C that came
+    just as `readline` began to wait would so be put off until Enter. Short waits miss none.
+    """
+    line, byte = b"", None
+    while byte not in (b"\n", b""):
+        if select.select([sys.stdin], [], [], 0.1)[0]:
+            line += (byte := os.read(sys.stdin.fileno(), 1))
+    return line.decode(sys.stdin.encoding, "replace").strip()
 
 
 def show_json(value: object) -> None:
@@ -57,6 +74,10 @@ def show_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
 
 def size_text(size: int, human: bool) -> str:
     return format_size(size) if human else str(size)
+
+
+def mode_text(status: FileStatus) -> str:
+    return stat.filemode(status.mode | (stat.S_IFDIR if status.is_folder else stat.S_IFREG))
 
 
 def time_text(seconds: float) -> str:

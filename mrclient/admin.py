@@ -3,14 +3,22 @@
 import math
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from pathlib import Path
 
 from dfswire.cluster.durable import sync, sync_path
 from dfswire.cluster.home import NAMENODE
 from dfswire.errors import DataUnavailable, NotFound, Unreachable
-from dfswire.messages.admin import Balance, CheckRetirement, GetReport, SetRetiring
+from dfswire.messages.admin import (
+    Balance,
+    CheckRetirement,
+    EnterSafeMode,
+    GetReport,
+    LeaveSafeMode,
+    SafeMode,
+    SetRetiring,
+)
 from dfswire.rpc.client import pauses
 from dfswire.text import count_of
 from mrclient.files.filesystem import FileSystem
@@ -56,10 +64,17 @@ def balance(fs: FileSystem, tolerance: float) -> Iterator[list[int]]:
         yield sizes
 
 
-def await_end_of_safe_mode(fs: FileSystem) -> None:
+def act_on_safe_mode(fs: FileSystem, action: str, say: Callable[[str], None]) -> SafeMode | None:
+    """`action` is get, enter, leave or wait. Returns the mode afterwards, or None if it is off."""
+    if action == "enter":
+        fs.ask(EnterSafeMode())
+    elif action == "leave" and (found := fs.ask(LeaveSafeMode())):
+        say(f"Kept {count_of(found, 'unknown chunk')} in /lost+found.")
     for _ in pauses(math.inf):
-        if not fs.ask(GetReport()).safe_mode:
-            return
+        mode = fs.ask(GetReport()).safe_mode
+        if mode is None or action != "wait":
+            break
+    return mode
 
 
 def await_replication(fs: FileSystem, paths: list[str], replication: int) -> None:

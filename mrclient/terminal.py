@@ -50,6 +50,12 @@ def run_command(name: str, command: Callable[[], object]) -> None:
         signal.signal(signal.SIGTERM, before)
 
 
+def clean_up_on_hangup() -> None:
+    """Closing the terminal then removes a temporary cluster, as Ctrl-C does."""
+    if signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:
+        signal.signal(signal.SIGHUP, signal.default_int_handler)
+
+
 def _exit_now(status: int) -> NoReturn:
     """Python would first wait for threads, which may be retrying a node that is not there."""
     sys.stderr.flush()

@@ -1,10 +1,10 @@
 """What the scripts in `$HADOOP_HOME/bin` run. The first argument is the script's own name."""
 
-import pkgutil
 import sys
 
 from dfscli.hadoop import HADOOP_VERSION
 from dfscli.hadoop.options import UsageError
+from dfscli.loading import load
 from dfscli.printing import say, show, tolerate_any_locale
 from mrclient.terminal import run_command
 
@@ -40,7 +40,7 @@ def dispatch(program: str, command: str = "", *arguments: str) -> int:
         return _version()
     if command not in COMMANDS[program]:
         return _explain(program, command)
-    run = pkgutil.resolve_name(f"dfscli.hadoop.{COMMANDS[program][command]}")
+    run = load(f"dfscli.hadoop.{COMMANDS[program][command]}")
     try:
         return int(run(list(arguments)))
     except UsageError as error:

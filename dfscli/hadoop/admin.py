@@ -8,13 +8,10 @@ from dfscli.hadoop.wording import address, date_text, exact_and_short_size, file
 from dfscli.printing import say, show
 from dfswire.messages.admin import (
     ClusterReport,
-    EnterSafeMode,
     GetReport,
-    LeaveSafeMode,
     NodeReport,
 )
-from dfswire.text import count_of
-from mrclient.admin import await_end_of_safe_mode
+from mrclient.admin import act_on_safe_mode
 from mrclient.files.filesystem import FileSystem, connect
 from mrclient.inspection.census import Census
 from mrclient.inspection.checking import check_files, settled_report
@@ -33,7 +30,7 @@ def dfsadmin(arguments: list[str]) -> int:
         case ["-printTopology"]:
             _topology(connect().ask(GetReport()))
         case ["-safemode", "enter" | "leave" | "get" | "wait" as action]:
-            _safe_mode(connect(), action)
+            show(f"Safe mode is {'ON' if act_on_safe_mode(connect(), action, say) else 'OFF'}")
         case ["-help", *_]:
             show(USAGE)
         case []:
@@ -56,16 +53,6 @@ def getconf(arguments: list[str]) -> int:
         raise UsageError(f"Configuration {arguments[1]} is missing.", f"Known: {' '.join(values)}")
     show(str(values[arguments[1]]))
     return 0
-
-
-def _safe_mode(fs: FileSystem, action: str) -> None:
-    if action == "enter":
-        fs.ask(EnterSafeMode())
-    elif action == "leave" and (found := fs.ask(LeaveSafeMode())):
-        say(f"Kept {count_of(found, 'unknown chunk')} in /lost+found.")
-    elif action == "wait":
-        await_end_of_safe_mode(fs)
-    show(f"Safe mode is {'ON' if fs.ask(GetReport()).safe_mode else 'OFF'}")
 
 
 def _topology(report: ClusterReport) -> None:

@@ -7,6 +7,7 @@ import time
 
 from dfslab.chaos.model import Violation
 from dfslab.chaos.run import run_chaos
+from mrclient.terminal import clean_up_on_hangup
 
 
 def main() -> None:
@@ -17,6 +18,7 @@ def main() -> None:
     parser.add_argument("--faults", type=int, default=50, help="how many (default: 50)")
     options = parser.parse_args()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the cluster is removed.
+    clean_up_on_hangup()
     started = time.monotonic()
 
     def say(message: str) -> None:

@@ -66,6 +66,12 @@ class ProgressDisplay(Observer):
             self._bars.update(self._bar_ids[label], completed=done, description=label + waiting)
 
 
+def headline(report: JobReport) -> str:
+    return f"{report.name} ({report.job}): {report.state}" + f": {report.error}" * bool(
+        report.error
+    )
+
+
 def summarize(report: JobReport) -> list[str]:
     lines = []
     for number, of_step in enumerate(report.step_counters):

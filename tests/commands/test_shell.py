@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from dfscli.main import dfs as root_command
+from dfscli.root import dfs as root_command
 from tests.support.clusters import Command, wait_until
 
 
@@ -22,6 +22,50 @@ from tests.support.clusters import Command, wait_until
 def test_wrong_usage_exits_with_2_before_looking_for_a_cluster(tmp_path, line):
     result = Command(tmp_path / "none", tmp_path)(*line.split(), status=2)
     assert result.out == "" and result.err.startswith("Usage: dfs")
+
+
+@pytest.mark.parametrize(
+    ("line", "advice"),
+    [
+        ("up", "Try `dfs cluster up`."),
+        ("kill 3", "Try `dfs cluster kill` or `dfs job kill`."),
+        ("lss", "Try `dfs ls`."),
+        ("help", "Try `dfs --help`."),
+        ("run -o out job.py", "`dfs run JOB.py -o ...`"),
+        ("run job.py --reducer 2", "use --reducers"),
+    ],
+)
+def test_a_near_miss_is_told_what_to_type(tmp_path, line, advice):
+    shutil.copy(Path(__file__).parents[2] / "examples/word_count.py", tmp_path / "job.py")
+    assert advice in Command(tmp_path / "none", tmp_path)(*line.split(), status=2).err
+
+
+def test_a_job_in_the_commands_own_process_has_the_collector(tmp_path):
+    (tmp_path / "job.py").write_text(
+        "import gc, mrclient\n"
+        "class Job(mrclient.MRJob):\n"
+        "    def mapper(self, _, line):\n"
+        "        yield line, WAS_ON\n"
+        "WAS_ON = gc.isenabled()\n"
+    )
+    dfs = Command(tmp_path / "none", tmp_path)
+    assert dfs("run", "job.py", "-r", "inline", stdin=b"on\n").out == '"on"\ttrue\n'
+
+
+@pytest.mark.timeout(60)
+def test_a_question_notices_a_ctrl_c_that_did_not_break_its_wait():
+    """A signal that another thread takes is in the same state as one that came a moment early."""
+    program = (
+        "import signal, threading; from dfscli.printing import read_answer\n"
+        "print(read_answer(), read_answer())\n"
+        "threading.Timer(0.2, signal.raise_signal, [signal.SIGINT]).start()\n"
+        "read_answer()"
+    )
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen([sys.executable, "-c", program], bufsize=0, **pipes) as asker:
+        asker.stdin.write(b"one \ntwo\n")
+        assert b"KeyboardInterrupt" in asker.stderr.read()
+        assert asker.stdout.read() == b"one two\n"
 
 
 @pytest.mark.parametrize("group", [[], ["cluster"], ["admin"]])

@@ -13,7 +13,7 @@ from dfslab.drills.script.parsing import load_drill, parse_drill
 from dfslab.drills.shipped import find_drill, shipped_names
 from dfswire.messages.admin import GetReport
 from mrclient import connect
-from tests.support.clusters import Command
+from tests.support.clusters import Command, wait_until
 
 SMALL = """
 title = "t"
@@ -82,9 +82,19 @@ def test_ctrl_c_leaves_nothing(dfs, moment):
                 assert line, said + run.stdout.read()
                 said += line
         else:
-            while not list(dfs.cwd.glob("temporary/*/nodes/*")):
-                time.sleep(0.01)
+            wait_until(lambda: list(dfs.cwd.glob("temporary/*/nodes/*")))
         run.send_signal(signal.SIGINT)
+        assert run.wait() == 130
+    assert not leftovers(dfs)
+
+
+@pytest.mark.parametrize("command", [["demo"], ["drill", "run", "node-loss", "--step"]])
+def test_closing_the_terminal_leaves_nothing(dfs, command):
+    with dfs.start(
+        *command, preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL)
+    ) as run:
+        wait_until(lambda: list(dfs.cwd.glob("temporary/*/nodes/*")))
+        run.send_signal(signal.SIGHUP)
         assert run.wait() == 130
     assert not leftovers(dfs)
 

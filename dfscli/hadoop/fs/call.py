@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from dfscli.arguments import matches
 from dfscli.hadoop.wording import filesystem_url, short_size
+from dfscli.paths import matches
 from dfscli.printing import say
 from dfswire import paths
 from dfswire.errors import DfsError, NotAFolder, NotRunning, ReadOnly, TryAgain

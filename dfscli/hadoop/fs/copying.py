@@ -5,8 +5,8 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
-from dfscli.arguments import local_path
 from dfscli.hadoop.fs.call import Call, changing
+from dfscli.paths import local_path
 from dfswire.errors import NotAFolder, NotFound
 from dfswire.messages.files import FileStatus
 from mrclient.terminal import show_bytes

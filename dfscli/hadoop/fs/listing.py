@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from itertools import takewhile
 
-from dfscli.commands.listing import TESTS, mode_text
 from dfscli.hadoop.fs.call import Call
 from dfscli.hadoop.options import UsageError
 from dfscli.hadoop.wording import GROUP, filesystem_url
-from dfscli.printing import show, show_table, time_text
+from dfscli.paths import TESTS
+from dfscli.printing import mode_text, show, show_table, time_text
 from dfswire.messages.admin import GetReport
 from dfswire.messages.files import FileStatus
 from dfswire.text import printable

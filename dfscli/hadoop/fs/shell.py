@@ -1,10 +1,9 @@
 """From a command line to one call of a file command."""
 
-import pkgutil
-
 from dfscli.hadoop.fs.call import Call
 from dfscli.hadoop.fs.commands import COMMANDS, OLD_SPELLINGS, UNSUPPORTED, Command
 from dfscli.hadoop.options import UsageError, split_flags, split_settings
+from dfscli.loading import load
 from dfscli.printing import say, show
 from dfswire.limits import check_chunk_size, check_replication
 from dfswire.text import parse_size
@@ -26,7 +25,7 @@ def run(arguments: list[str]) -> int:
         call = Call(name, *_flags_and_operands(command, arguments))
         _apply_settings(call, settings)
         with call.attempt():
-            pkgutil.resolve_name(f"dfscli.hadoop.fs.{command.function}")(call)
+            load(f"dfscli.hadoop.fs.{command.function}")(call)
     except UsageError as error:
         raise UsageError(f"{word}: {error.args[0]}", f"{USAGE} {_synopsis(name)}") from None
     return int(call.failed)

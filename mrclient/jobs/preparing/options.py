@@ -19,6 +19,7 @@ _REFUSED_OPTIONS = (
     *("-c", "--conf-path", "--setup", "--py-files", "--archives", "--libjars", "--hadoop-args"),
     *("--cleanup", "--cleanup-on-failure", "--sh-bin", "--sort-bin", "--hadoop-version"),
 )
+_MEANT = {"--mapper": "--maps", "--reducer": "--reducers"}
 
 
 class WrongUsage(ValueError):
@@ -116,7 +117,9 @@ class _NoteIdle(Action):
 
 class _Refuse(Action):
     def __call__(self, parser: ArgumentParser, *_: Any, **__: Any) -> None:
-        parser.error(f"minidfs does not support {self.option_strings[0]}")
+        flag = self.option_strings[0]
+        hint = f"; for the number of tasks, use {_MEANT[flag]}" if flag in _MEANT else ""
+        parser.error(f"minidfs does not support {flag}{hint}")
 
 
 def map_count(text: str) -> int:

@@ -6,15 +6,14 @@ from pathlib import Path
 import click
 
 from dfscli.arguments import (
-    CHUNK_SIZE,
     DFS_PATH,
     REPLICATION,
-    all_matches,
+    chunk_size_option,
     force_option,
-    local_path,
     paths_argument,
 )
 from dfscli.completion import dfs_then_either, local_then_either
+from dfscli.paths import all_matches, local_path
 from dfscli.printing import progress_bar
 from dfswire.text import printable
 from mrclient.files.filesystem import FileSystem, connect
@@ -23,7 +22,6 @@ from mrclient.transfer.batch import FileCopy, run_copies, total_bytes
 from mrclient.transfer.download import creating_whole, merge, prepare_download
 from mrclient.transfer.upload import Upload, dfs_source, local_source, prepare_append
 
-chunk_size_option = click.option("--chunk-size", type=CHUNK_SIZE, help="Such as 64K or 64M.")
 replication_option = click.option("--replication", type=REPLICATION, help="Copies of each chunk.")
 verbose_option = click.option("-v", "--verbose", is_flag=True, help="Narrate the protocol.")
 

@@ -3,7 +3,6 @@
 import os
 import sys
 import webbrowser
-from pathlib import Path
 
 import click
 from msgspec.structs import replace
@@ -15,23 +14,6 @@ from dfslab.web.access.link import login_link
 from dfswire.cluster.home import WEB, ClusterHome
 
 SIGNS_OF_A_BROWSER = ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")
-
-
-def _writable_place(
-    context: click.Context, option: click.Parameter, file: Path | None
-) -> Path | None:
-    """Found out now, and not after the run."""
-    if file and not os.access(file.parent, os.W_OK):
-        raise click.BadParameter(f"cannot write into {file.parent}")
-    return file
-
-
-html_option = click.option(
-    "--html",
-    type=click.Path(dir_okay=False, writable=True, path_type=Path),
-    callback=_writable_place,
-    help="Save a replay: one page with a time slider.",
-)
 
 
 @click.command()

@@ -4,7 +4,8 @@ from collections import Counter
 
 import click
 
-from dfscli.arguments import DFS_PATH, all_matches, json_option
+from dfscli.arguments import DFS_PATH, json_option
+from dfscli.paths import all_matches
 from dfscli.printing import say, show, show_json
 from dfswire.text import count_of, format_size
 from mrclient.files.filesystem import connect

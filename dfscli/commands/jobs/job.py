@@ -1,7 +1,6 @@
-"""Running jobs, and looking at them."""
+"""Looking at jobs that have been submitted, and stopping them."""
 
 import sys
-from pathlib import Path
 
 import click
 
@@ -10,34 +9,9 @@ from dfscli.printing import say, show, show_json, show_table, time_text
 from dfswire.messages.jobs import ListJobs
 from dfswire.text import printable
 from mrclient.files.filesystem import connect
-from mrclient.jobs.driving.command import run_job
-from mrclient.jobs.loading import load_script
 from mrclient.launch import history
 from mrclient.launch.command import report_as_json
-from mrclient.launch.display import summarize
-
-
-@click.command(context_settings={"allow_interspersed_args": False})
-@click.argument("script", type=click.Path(path_type=Path, readable=False), metavar="JOB.py")
-@click.argument("arguments", nargs=-1, type=click.Path(readable=False), metavar="[INPUT]...")
-def run(script: Path, arguments: tuple[str, ...]) -> None:
-    """Run a job on the cluster.
-
-    An INPUT is a file, a folder or a glob: in the DFS with dfs://, local with file://, or else
-    whichever of the two exists. Options come after JOB.py, and `dfs run JOB.py --help` lists them
-    all, the job's own too. The usual ones:
-
-    \b
-      -o DIR          publish the results in this new folder, not on stdout
-      --maps N        map tasks (default: one for each chunk)
-      --reducers N    reduce tasks (default: 1)
-      --total-order   make the parts sorted from first to last
-      --trace         show a small input at each stage
-      --check         see whether the answer depends on how the job is run
-      -r inline       run in this process, with no cluster
-      --report FILE   save the counters and attempts as JSON
-    """
-    run_job(load_script(script, arguments), default_runner="dfs")
+from mrclient.launch.display import headline, summarize
 
 
 @click.group()
@@ -80,7 +54,7 @@ def show_job(name: str, as_json: bool) -> None:
     if as_json:
         show_json(report_as_json(report))
         return
-    show(f"{report.name} ({report.job}): {report.state}" + f": {report.error}" * bool(report.error))
+    show(headline(report))
     for line in summarize(report):
         show(line)
     if report.failure:

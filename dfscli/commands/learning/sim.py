@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from dfscli.commands.web import html_option
+from dfscli.arguments import html_option
 from dfscli.printing import say, show, show_json, show_table
 from dfswire.text import count_of, format_size
 

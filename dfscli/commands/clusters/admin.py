@@ -10,7 +10,7 @@ from dfscli.arguments import force_option, json_option
 from dfscli.printing import say, show, show_json, show_table
 from dfslab.local.cluster import LocalCluster
 from dfslab.local.status import node_state
-from dfswire.messages.admin import EnterSafeMode, GetReport, LeaveSafeMode
+from dfswire.messages.admin import GetReport
 from dfswire.text import count_of, format_size
 from mrclient import admin as operations
 from mrclient.files.filesystem import connect
@@ -62,14 +62,7 @@ def safemode(action: str) -> None:
 
     Leaving keeps any chunks that the metadata does not know, as files in /lost+found.
     """
-    fs = connect()
-    if action == "enter":
-        fs.ask(EnterSafeMode())
-    elif action == "leave" and (found := fs.ask(LeaveSafeMode())):
-        say(f"Kept {count_of(found, 'unknown chunk')} in /lost+found.")
-    elif action == "wait":
-        operations.await_end_of_safe_mode(fs)
-    mode = fs.ask(GetReport()).safe_mode
+    mode = operations.act_on_safe_mode(connect(), action, say)
     show(f"Safe mode is ON: {mode.explanation}" if mode else "Safe mode is OFF")
 
 

@@ -1,31 +1,25 @@
 """Asking the cluster why."""
 
-import json
-import sys
-import time
 from collections import Counter
 from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
 
 import click
-import msgspec
 
-from dfscli.arguments import DFS_PATH, all_matches, json_option
+from dfscli.arguments import DFS_PATH, json_option
+from dfscli.commands.learning.events import event_json, event_line
+from dfscli.paths import all_matches
 from dfscli.printing import show, show_json
-from dfswire.events import LoggedEvent
-from dfswire.events.narration import narrate
 from dfswire.messages.chunks import chunk_name
 from dfswire.messages.jobs import AttemptReport, JobReport
 from dfswire.text import count_of, format_size
 from mrclient.explaining import what_if
-from mrclient.explaining.following import EventFollower
 from mrclient.explaining.stories import stories_of
 from mrclient.files.filesystem import FileSystem, connect
 from mrclient.inspection.checking import check_files, settled_report
 from mrclient.launch import history
-
-FOLLOW_EVERY_S = 0.2
+from mrclient.launch.display import headline
 
 
 @click.command()
@@ -56,32 +50,13 @@ def explain(names: tuple[str, ...], if_lost: bool, as_json: bool) -> None:
         show_json(told)
 
 
-@click.command()
-@click.option("-f", "--follow", is_flag=True, help="Keep printing events as they happen.")
-@click.option("-n", "--last", type=click.IntRange(0, 1000), default=50, show_default=True)
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
-def events(follow: bool, last: int, as_json: bool) -> None:
-    """Print the latest decisions of the NameNode and the scheduler."""
-    follower = EventFollower(connect().caller)
-    entries = follower.poll()
-    del entries[: max(0, len(entries) - last)]
-    while True:
-        for entry in entries:
-            show(json.dumps(_as_json(entry)) if as_json else _line(entry))
-        if not follow:
-            return
-        sys.stdout.flush()
-        time.sleep(FOLLOW_EVERY_S)
-        entries = follower.poll()
-
-
 def _tell_of_file(fs: FileSystem, path: str, as_json: bool) -> dict[str, Any]:
     stories = list(stories_of(fs, path))
     if as_json:
         return {
             "path": path,
             "chunks": [
-                {"id": chunk_name(chunk.replica.chunk), "events": list(map(_as_json, entries))}
+                {"id": chunk_name(chunk.replica.chunk), "events": list(map(event_json, entries))}
                 for chunk, entries in stories
             ],
         }
@@ -94,7 +69,7 @@ def _tell_of_file(fs: FileSystem, path: str, as_json: bool) -> dict[str, Any]:
         if not story.is_complete:
             show("  (the event log no longer reaches back to when it was written)")
         for entry in story.events:
-            show(f"  {_line(entry, chunk='it')}")
+            show(f"  {event_line(entry, chunk='it')}")
         holders = sorted(
             f"{holder.node.rack}/{holder.node.name}"
             + f" ({holder.state})" * (holder.state != "good")
@@ -107,7 +82,7 @@ def _tell_of_file(fs: FileSystem, path: str, as_json: bool) -> dict[str, Any]:
 def _tell_of_job(report: JobReport, as_json: bool) -> dict[str, Any]:
     if as_json:
         return {"job": report.job, "state": report.state, "attempts": report.attempts}
-    show(f"{report.name} ({report.job}): {report.state}" + f": {report.error}" * bool(report.error))
+    show(headline(report))
     for (step, kind, task), group in groupby(report.attempts, lambda a: (a.step, a.kind, a.task)):
         attempts = list(group)
         reads = f", reading chunk {attempts[0].chunk}" if attempts[0].chunk else ""
@@ -154,16 +129,3 @@ def _predict(fs: FileSystem, names: tuple[str, ...], as_json: bool) -> None:
         f"{tally['exposed']:,} exposed until repaired, {tally['reduced']:,} short of a copy, "
         f"and {tally['untouched']:,} untouched."
     )
-
-
-def _line(entry: LoggedEvent, chunk: str = "") -> str:
-    moment = time.localtime(entry.time)
-    day = "" if moment[:3] == time.localtime()[:3] else "%Y-%m-%d "
-    return f"{time.strftime(day + '%H:%M:%S', moment)}  {narrate(entry.event, chunk)}"
-
-
-def _as_json(entry: LoggedEvent) -> dict[str, Any]:
-    fields = msgspec.to_builtins(entry.event)
-    if "chunk" in fields:
-        fields["chunk"] = chunk_name(fields["chunk"])
-    return {"time": entry.time, **fields, "text": narrate(entry.event)}

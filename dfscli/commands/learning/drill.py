@@ -1,7 +1,6 @@
 """`dfs drill`: break a temporary cluster by a script, and watch what it does."""
 
 import shutil
-import signal
 import sys
 import textwrap
 from collections.abc import Iterator
@@ -12,10 +11,11 @@ from typing import TYPE_CHECKING
 
 import click
 
-from dfscli.arguments import json_option
-from dfscli.commands.web import html_option, show_dashboard
-from dfscli.printing import say, show, show_json, show_table
+from dfscli.arguments import html_option, json_option
+from dfscli.commands.clusters.web import show_dashboard
+from dfscli.printing import read_answer, say, show, show_json, show_table
 from dfswire.text import format_size, printable
+from mrclient.terminal import clean_up_on_hangup
 
 if TYPE_CHECKING:
     from dfslab.drills.narrator import Line
@@ -88,12 +88,6 @@ def run(context: click.Context, name: str, step: bool, web: bool, html: Path | N
     context.meta["failed"] = bool(verdict.failure)
 
 
-def clean_up_on_hangup() -> None:
-    """Closing the terminal then removes the temporary cluster, as Ctrl-C does."""
-    if signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:
-        signal.signal(signal.SIGHUP, signal.default_int_handler)
-
-
 @contextmanager
 def _watching(
     title: str, web: bool, html: Path | None, cluster: "LocalCluster"
@@ -104,14 +98,14 @@ def _watching(
     if web:
         show_dashboard(cluster.home, in_browser=sys.stdin.isatty())
         say("Press Enter to begin.")
-        sys.stdin.readline()
+        read_answer()
     with (
         recording_drill(cluster, title, html) if html else nullcontext(DrillObserver()) as observer
     ):
         yield observer
     if web:
         say("The drill is over. Its cluster stays until you press Enter.")
-        sys.stdin.readline()
+        read_answer()
 
 
 def _predict(question: str) -> str:
@@ -119,7 +113,7 @@ def _predict(question: str) -> str:
     for line in textwrap.wrap(question, _width()):
         say(line)
     say("The cluster's clocks are stopped. Type a prediction, or just press Enter.")
-    return sys.stdin.readline().strip()
+    return read_answer()
 
 
 def _show_line(line: "Line") -> None:

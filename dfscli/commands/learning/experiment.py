@@ -7,9 +7,9 @@ from pathlib import Path
 import click
 
 from dfscli.arguments import json_option
-from dfscli.commands.drill import clean_up_on_hangup
 from dfscli.printing import say, show, show_json, show_table
 from dfslab.experiments import EXPERIMENTS
+from mrclient.terminal import clean_up_on_hangup
 
 
 @click.command()

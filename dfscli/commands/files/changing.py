@@ -5,13 +5,13 @@ import click
 from dfscli.arguments import (
     DFS_PATH,
     REPLICATION,
-    all_matches,
     for_each_match,
     force_option,
     going_on_after_errors,
     json_option,
     paths_argument,
 )
+from dfscli.paths import all_matches
 from dfscli.printing import say, show_json, show_table, time_text
 from dfswire.errors import IsAFolder
 from dfswire.messages.files import FileStatus

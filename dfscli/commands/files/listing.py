@@ -1,6 +1,5 @@
 """Listing files, and what they take."""
 
-import stat as modes
 from collections.abc import Callable
 from typing import Any
 
@@ -14,7 +13,8 @@ from dfscli.arguments import (
     json_option,
     paths_argument,
 )
-from dfscli.printing import show, show_json, show_table, size_text, time_text
+from dfscli.paths import TESTS
+from dfscli.printing import mode_text, show, show_json, show_table, size_text, time_text
 from dfswire.messages.admin import GetReport
 from dfswire.messages.files import FileStatus
 from mrclient.files.filesystem import FileSystem, connect
@@ -77,15 +77,6 @@ def stat(paths: tuple[str, ...], as_json: bool) -> None:
                 show(f"  {name.replace('_', ' '):<13}{fields[name]}")
 
 
-TESTS: dict[str, Callable[[FileStatus], bool]] = {
-    "e": lambda status: True,
-    "d": lambda status: status.is_folder,
-    "f": lambda status: not status.is_folder,
-    "s": lambda status: status.size > 0,
-    "z": lambda status: status.size == 0,
-}
-
-
 @click.command()
 @click.option("-e", is_flag=True, help="It exists. This is the default.")
 @click.option("-d", is_flag=True, help="It is a folder.")
@@ -136,10 +127,6 @@ def df(human: bool, as_json: bool) -> None:
     sizes = [size_text(size, human) for size in (space.capacity, space.used, space.free)]
     share = f"{space.used / max(1, space.capacity):.0%}"
     show_table([">Capacity", ">Used", ">Free", ">Use%"], [[*sizes, share]])
-
-
-def mode_text(status: FileStatus) -> str:
-    return modes.filemode(status.mode | (modes.S_IFDIR if status.is_folder else modes.S_IFREG))
 
 
 def _as_json(status: FileStatus) -> dict[str, Any]:

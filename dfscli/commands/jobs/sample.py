@@ -6,8 +6,7 @@ from pathlib import Path
 
 import click
 
-from dfscli.arguments import DFS_PATH, SIZE, force_option
-from dfscli.commands.copying import chunk_size_option
+from dfscli.arguments import DFS_PATH, SIZE, chunk_size_option, force_option
 from dfscli.printing import progress_bar
 from dfslab import samples
 from dfswire.paths import LOCAL_SCHEME

@@ -1,12 +1,10 @@
 """Running a cluster on this machine."""
 
-from contextlib import closing
-
 import click
 
 from dfscli import completion
 from dfscli.arguments import CHUNK_SIZE, REPLICATION, json_option
-from dfscli.commands import machines
+from dfscli.commands.clusters import machines
 from dfscli.printing import confirm, say, show, show_json, show_table
 from dfslab.local.cluster import LocalCluster
 from dfslab.local.creation import shape_of
@@ -14,16 +12,6 @@ from dfslab.local.status import NodeStatus, cluster_status
 from dfswire.cluster.home import NAMENODE, SCHEDULER, WEB, ClusterHome, default_folder
 from dfswire.errors import BadRequest
 from dfswire.text import format_size
-
-
-@click.command()
-def demo() -> None:
-    """Put real data on a temporary cluster, and run a job on it."""
-    from dfslab.demo.tour import tour
-
-    with closing(tour()) as lines:
-        for line in lines:
-            print(line, flush=True)
 
 
 @click.group()

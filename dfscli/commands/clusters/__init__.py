@@ -1,0 +1,1 @@
+"""Starting, operating and watching a cluster."""

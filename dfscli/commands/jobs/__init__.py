@@ -1,0 +1,1 @@
+"""Running jobs, looking at them, and making their input."""

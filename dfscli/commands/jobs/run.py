@@ -1,0 +1,33 @@
+"""Running a job that is written in Python."""
+
+from pathlib import Path
+
+import click
+
+from mrclient.jobs.driving.command import run_job
+from mrclient.jobs.loading import load_script
+
+
+@click.command(context_settings={"allow_interspersed_args": False, "ignore_unknown_options": True})
+@click.argument("script", type=click.Path(path_type=Path, readable=False), metavar="JOB.py")
+@click.argument("arguments", nargs=-1, type=click.Path(readable=False), metavar="[INPUT]...")
+def run(script: Path, arguments: tuple[str, ...]) -> None:
+    """Run a job on the cluster.
+
+    An INPUT is a file, a folder or a glob: in the DFS with dfs://, local with file://, or else
+    whichever of the two exists. Options come after JOB.py, and `dfs run JOB.py --help` lists them
+    all, the job's own too. The usual ones:
+
+    \b
+      -o DIR          publish the results in this new folder, not on stdout
+      --maps N        map tasks (default: one for each chunk)
+      --reducers N    reduce tasks (default: 1)
+      --total-order   make the parts sorted from first to last
+      --trace         show a small input at each stage
+      --check         see whether the answer depends on how the job is run
+      -r inline       run in this process, with no cluster
+      --report FILE   save the counters and attempts as JSON
+    """
+    if str(script).startswith("-") and not script.exists():
+        raise click.UsageError(f"Options come after the job, as in `dfs run JOB.py {script} ...`.")
+    run_job(load_script(script, arguments), default_runner="dfs")

@@ -1,0 +1,1 @@
+"""Asking a cluster why, and breaking one on purpose."""

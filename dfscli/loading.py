@@ -1,0 +1,20 @@
+"""Importing a command only when it is run. Imports are most of what a quick command costs."""
+
+import gc
+from importlib import import_module
+from typing import Any
+
+
+def load(name: str) -> Any:
+    """What `module:name` stands for.
+
+    Imports make many objects that all last to the end. So the cyclic collector rests meanwhile,
+    and is told to pass them over from then on, also when Python exits.
+    """
+    module, _, attribute = name.partition(":")
+    gc.disable()
+    try:
+        return getattr(import_module(module), attribute)
+    finally:
+        gc.freeze()
+        gc.enable()

@@ -1,0 +1,34 @@
+"""What the paths on a command line name, for `dfs` and for `hadoop fs` alike."""
+
+from collections.abc import Callable, Iterable
+
+from dfswire.errors import NotFound
+from dfswire.messages.files import FileStatus
+from dfswire.paths import LOCAL_SCHEME
+from mrclient.files.filesystem import FileSystem
+
+TESTS: dict[str, Callable[[FileStatus], bool]] = {
+    "e": lambda status: True,
+    "d": lambda status: status.is_folder,
+    "f": lambda status: not status.is_folder,
+    "s": lambda status: status.size > 0,
+    "z": lambda status: status.size == 0,
+}
+"""What each flag of `test` asks."""
+
+
+def local_path(text: str) -> str:
+    """`file://` is how a job's input is marked as local, so it is accepted everywhere."""
+    return text.removeprefix(LOCAL_SCHEME)
+
+
+def matches(fs: FileSystem, pattern: str) -> list[FileStatus]:
+    """What a path or glob names. It is an error if that is nothing."""
+    if found := fs.glob(pattern):
+        return found
+    fs.stat(pattern)  # Raises, with the precise reason.
+    raise NotFound("no such file or folder", fs.resolve(pattern))
+
+
+def all_matches(fs: FileSystem, patterns: Iterable[str]) -> list[FileStatus]:
+    return [status for pattern in patterns for status in matches(fs, pattern)]

@@ -1,0 +1,128 @@
+"""`dfs` itself: the table of commands, and how one is found and run."""
+
+import sys
+
+import click
+from click.shell_completion import add_completion_class
+
+from dfscli.bash import Bash
+from dfscli.loading import load
+from dfscli.printing import tolerate_any_locale
+from dfswire.text import printable
+from mrclient.terminal import run_command
+
+# Section, then module, then the commands in it.
+SECTIONS = {
+    "Clusters": {
+        "clusters.demo": ["demo"],
+        "clusters.cluster": ["cluster"],
+        "clusters.web": ["web"],
+        "clusters.admin": ["admin"],
+        "clusters.machines": ["serve"],
+    },
+    "Files": {
+        "files.copying": ["put", "get", "getmerge", "append", "cp"],
+        "files.content": ["cat", "head", "tail", "checksum"],
+        "files.listing": ["ls", "stat", "test", "du", "df"],
+        "files.changing": ["mkdir", "touch", "mv", "setrep", "rm", "restore", "trash"],
+        "files.fsck": ["fsck"],
+    },
+    "Jobs": {
+        "jobs.run": ["run"],
+        "jobs.job": ["job"],
+        "jobs.stream": ["stream"],
+        "jobs.sample": ["sample"],
+    },
+    "Asking why": {"learning.explain": ["explain"], "learning.events": ["events"]},
+    "Breaking it": {
+        "learning.drill": ["drill"],
+        "learning.experiment": ["experiment"],
+        "learning.sim": ["sim"],
+    },
+    "Your shell": {"shell": ["env", "token", "completion"]},
+}
+_MODULE_OF = {
+    command: module
+    for modules in SECTIONS.values()
+    for module, commands in modules.items()
+    for command in commands
+}
+
+
+class _LazyGroup(click.Group):
+    """Imports only the command that is run, which keeps quick commands quick."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULE_OF)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _MODULE_OF:
+            return None
+        command: click.Command = load(f"dfscli.commands.{_MODULE_OF[cmd_name]}:{cmd_name}")
+        return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] not in _MODULE_OF and not ctx.resilient_parsing:
+            guesses = " or ".join(f"`dfs {line}`" for line in self._guesses(ctx, args[0]))
+            ctx.fail(f"No such command {args[0]!r}." + f" Try {guesses}." * bool(guesses))
+        return super().resolve_command(ctx, args)
+
+    def _guesses(self, ctx: click.Context, word: str) -> list[str]:
+        """The groups that have such a command, as for `dfs up`, or else names spelled like it."""
+        from difflib import get_close_matches
+
+        commands = {name: self.get_command(ctx, name) for name in _MODULE_OF}
+        groups = {name: c for name, c in commands.items() if isinstance(c, click.Group)}
+        within = [f"{name} {word}" for name, group in groups.items() if word in group.commands]
+        return within or get_close_matches(word, [*_MODULE_OF, "--help"], cutoff=0.7)
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise BrokenPipeError from None  # With its errno, click would call it a failure.
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for section, modules in SECTIONS.items():
+            names = [name for commands in modules.values() for name in commands]
+            commands = filter(None, (self.get_command(ctx, name) for name in names))
+            with formatter.section(section):
+                formatter.write_dl([(f"{c.name:<10}", c.get_short_help_str(66)) for c in commands])
+
+
+@click.group(cls=_LazyGroup)
+@click.version_option(package_name="minidfs", prog_name="minidfs")
+def dfs() -> None:
+    """minidfs: a small HDFS and MapReduce. Try `dfs demo`.
+
+    The cluster lives in the folder that DFS_HOME names. Relative paths start at /user/$USER.
+    """
+
+
+@dfs.result_callback()
+@click.pass_context
+def _exit_status(context: click.Context, result: object) -> int:
+    """See `arguments.going_on_after_errors`."""
+    return 1 if context.meta.get("failed") else 0
+
+
+def run() -> None:
+    add_completion_class(Bash)
+    tolerate_any_locale()
+    run_command("dfs", _dispatch)
+
+
+def _dispatch() -> None:
+    try:
+        status = dfs.main(prog_name="dfs", standalone_mode=False)
+    except click.Abort:
+        raise KeyboardInterrupt from None
+    except click.ClickException as error:
+        if not isinstance(error, click.exceptions.NoArgsIsHelpError):
+            error.message = printable(error.message)  # type: ignore[misc]
+        error.show()
+        status = error.exit_code
+    if status:
+        sys.exit(status)
