@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from random import Random, randrange
 
+from dfslab.chaos.clients import UNAVAILABLE
 from dfslab.chaos.model import Violation
-from dfswire.errors import DataUnavailable, JobError, NotRunning, Superseded, TryAgain
+from dfswire.errors import JobError
 from dfswire.messages.jobs import JobReport
 from mrclient import MRJob, MRStep
 from mrclient.files.filesystem import FileSystem
@@ -51,7 +52,7 @@ class JobClient(Observer):
             if self._run() != self._undisturbed:
                 raise Violation(f"the output of {self._report.job} is not the undisturbed run's")
             self.tally["jobs"] += 1
-        except (DataUnavailable, TryAgain, NotRunning, Superseded):
+        except UNAVAILABLE:
             self.tally["jobs refused"] += 1
         except JobError as error:
             if not any(

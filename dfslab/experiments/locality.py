@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from dfslab.drills.workload.job import NO_BACKUPS
 from dfslab.drills.workload.text import text_for
 from dfslab.experiments.blind import BLIND_SEAMS
 from dfslab.experiments.grep import WORD, Grep
@@ -24,8 +25,6 @@ LOCAL = Measure("node-local maps (%)", 0, is_plotted=False)
 FILES = 16
 """Of one chunk each, so that no map reads on into a neighbouring chunk to finish its last line."""
 SEAMS = {"on": FAULTY_SEAMS, "off": BLIND_SEAMS}
-NO_BACKUPS = ["-D", "mapreduce.map.speculative=false"]
-"""A backup of a map that waits for the link would run beside its data, and blur the comparison."""
 
 
 def run(runs: int, small: bool, say: Callable[[str], None]) -> Result:
@@ -72,6 +71,7 @@ def _put_input(fs: FileSystem, file_bytes: int) -> list[bytes]:
 def _measure(fs: FileSystem, answer: list[bytes]) -> dict[str, float]:
     uplink = Uplink(fs.caller.home.folder)
     before = uplink.carried_bytes()
+    # A backup of a map that waits for the link would run beside its data, and blur the comparison.
     report = run_checked(fs, program_of(Grep(NO_BACKUPS)), answer)
     maps = [a for a in report.attempts if a.kind == "map" and a.state == "succeeded"]
     return {

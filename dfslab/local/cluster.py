@@ -3,10 +3,8 @@
 import fcntl
 import os
 import signal
-import subprocess
-import sys
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -15,28 +13,25 @@ from msgspec.structs import replace
 
 from dfslab.local import processes
 from dfslab.local.creation import (
-    check_local_disk,
     check_node_count,
     check_shape,
-    create_cluster,
     new_settings,
     rack_named,
-    remove_cluster,
 )
+from dfslab.local.folder import check_local_disk, create_cluster, remove_cluster
 from dfslab.local.interrupts import interrupts_deferred
+from dfslab.local.starting import await_listening, await_meeting, launch
 from dfswire.cluster.formats import write_json
-from dfswire.cluster.home import LOG_FILE, NAMENODE, SCHEDULER, SETTINGS_FILE, ClusterHome
+from dfswire.cluster.home import NAMENODE, SCHEDULER, SETTINGS_FILE, ClusterHome
 from dfswire.cluster.presence import sole_use_of
 from dfswire.cluster.settings import NodeSettings, Settings
-from dfswire.errors import BadRequest, Busy, DfsError, NotFound, NotRunning, TryAgain
-from dfswire.messages.admin import PING, GetReport, ReserveNode
-from dfswire.rpc.client import Caller, pauses
+from dfswire.errors import BadRequest, Busy, DfsError, NotFound, NotRunning
+from dfswire.messages.admin import ReserveNode
 from dfswire.topology import next_node_name
-from mrclient.files.filesystem import connect, require_running
+from mrclient.files.filesystem import connect
 from namenode.metadata.backup import restore_backup
 
 REAL_SEAMS = "dfslab.local.seams:real_seams"
-START_TIMEOUT_S = 300
 
 
 class LocalCluster:
@@ -120,16 +115,19 @@ class LocalCluster:
         check_local_disk(self.home.folder)
         with _one_command_at_a_time(self.home.folder), interrupts_deferred():
             self.resume(*daemons)
-            launched = self._launch([daemon for daemon in daemons if not self.home.find(daemon)])
+            stopped = [daemon for daemon in daemons if not self.home.find(daemon)]
+            launched = launch(self.home, self._seams, stopped)
             failures = {
-                name: why for name, pid in launched.items() if (why := self._await(name, pid))
+                name: why
+                for name, pid in launched.items()
+                if (why := await_listening(self.home, name, pid))
             }
             if NAMENODE in failures:  # The rest would be of no use, so leave things as they were.
                 processes.end(self._processes(*launched), signal.SIGTERM)
         if failures:
             reasons = (f"{name} did not start: {why}" for name, why in failures.items())
             raise NotRunning("; ".join(reasons))
-        self._await_reports()
+        await_meeting(self.home)
 
     def kill(self, *targets: str) -> None:
         processes.end(self._processes(*targets), signal.SIGKILL)
@@ -193,62 +191,6 @@ class LocalCluster:
     def _processes(self, *targets: str) -> list[psutil.Process]:
         return [process for name in self.select(*targets) if (process := self.process(name))]
 
-    def _launch(self, daemons: list[str]) -> dict[str, int]:
-        if not daemons:
-            return {}
-        for daemon in daemons:
-            self.home.folder_of(daemon).mkdir(0o700, parents=True, exist_ok=True)
-        # -P, because the user may have a scheduler.py of their own in the current folder.
-        command = [sys.executable, "-P", "-m", "dfslab.local.launcher", str(self.home.folder)]
-        launcher = subprocess.run(
-            [*command, self._seams, *daemons],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            start_new_session=True,
-        )
-        if launcher.returncode:
-            raise DfsError(f"the daemons cannot be started: {_last_line(launcher.stderr)}")
-        return dict(zip(daemons, map(int, launcher.stdout.split()), strict=True))
-
-    def _await(self, daemon: str, pid: int) -> str:
-        """Wait until it listens. Returns why it never will, if so."""
-        process, log = processes.process_of(pid), self.home.folder_of(daemon) / LOG_FILE
-        for _ in pauses(START_TIMEOUT_S):
-            if self.home.find(daemon):
-                return ""
-            if processes.state_of(process) == "stopped":
-                text = log.read_text(errors="replace") if log.exists() else ""
-                return _last_line(text).rpartition("CRITICAL: ")[2] or f"it cannot write {log}"
-        return f"it is still not listening; see {log}"
-
-    def _await_reports(self) -> None:
-        """Wait until the daemons that can talk have found one another."""
-        if not self.home.is_master:
-            require_running(self.home, NAMENODE)
-        with closing(Caller(self.home)) as caller:
-            for _ in pauses(START_TIMEOUT_S):
-                urls = {
-                    daemon: presence.url
-                    for daemon in self.home.daemons()
-                    if (presence := self.home.find(daemon))
-                    and processes.state_of(processes.process_of(presence.pid)) == "running"
-                }
-                if (self.home.is_master and NAMENODE not in urls) or _have_met(caller, urls):
-                    return
-        raise TryAgain("the daemons are running but have not found one another; see their logs")
-
-
-def _have_met(caller: Caller, urls: dict[str, str]) -> bool:
-    try:
-        if SCHEDULER in urls:
-            caller.ask(SCHEDULER, PING, retry_s=0)
-        nodes = caller.ask(NAMENODE, GetReport(), retry_s=0).nodes
-    except (TryAgain, NotRunning):
-        return False
-    ready = {(node.name, node.url) for node in nodes if node.reported and node.liveness == "live"}
-    return all(node in ready for node in urls.items() if node[0] not in (NAMENODE, SCHEDULER))
-
 
 @contextmanager
 def temporary_cluster(
@@ -273,7 +215,3 @@ def _one_command_at_a_time(folder: Path) -> Iterator[None]:
         yield
     finally:
         os.close(descriptor)
-
-
-def _last_line(text: str) -> str:
-    return text.strip().rpartition("\n")[2]

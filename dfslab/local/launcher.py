@@ -18,7 +18,7 @@ import chunkserver.server
 import namenode.server
 import scheduler.server
 from dfslab.local.cluster import REAL_SEAMS, LocalCluster
-from dfslab.local.creation import check_local_disk
+from dfslab.local.folder import check_local_disk
 from dfslab.local.seams import Seams
 from dfswire.cluster.home import LOG_FILE, NAMENODE, SCHEDULER, WEB, ClusterHome
 from mrclient.terminal import describe_error

@@ -10,7 +10,8 @@ import msgspec
 from msgspec.structs import replace
 
 from dfslab.local.cluster import LocalCluster
-from dfslab.local.creation import check_local_disk, claim_folder, new_settings, rack_named
+from dfslab.local.creation import new_settings, rack_named
+from dfslab.local.folder import check_local_disk, claim_folder
 from dfslab.machines.certificate import make_certificate
 from dfswire.cluster.durable import replace_file
 from dfswire.cluster.formats import check_cluster, read_json, write_json

@@ -15,14 +15,14 @@ from dfswire.cluster.home import default_folder
 from dfswire.messages.jobs import JobReport
 from dfswire.text import MIB, parse_size
 from mrclient.compat import aliases, fallback_path
-from mrclient.engine.ranges.schedule import in_total_order
 from mrclient.files.filesystem import connect
 from mrclient.jobs.generator import program_of
 from mrclient.jobs.job import MRJob
 from mrclient.launch import history
 from mrclient.launch.display import summarize
 from mrclient.launch.inputs import Dfs
-from mrclient.launch.runs import Observer, run_on_cluster
+from mrclient.launch.runners import arranged, choose_run
+from mrclient.launch.runs import Observer
 
 
 @dataclass(frozen=True)
@@ -41,13 +41,30 @@ class JobRun:
 class Lab:
     def __init__(self, local: LocalCluster) -> None:
         self.fs = connect(local.home.folder)
-        self.kill, self.start = local.kill, local.start
-        self.pause, self.resume = local.pause, local.resume
-        self.down = local.down
-        self._local = local
+        self._folder = local.home.folder
+
+    @property
+    def _local(self) -> LocalCluster:
+        """Afresh, since `!dfs cluster add` may have added a node."""
+        return LocalCluster(self._folder)
+
+    def kill(self, *targets: str) -> None:
+        self._local.kill(*targets)
+
+    def start(self, *targets: str) -> None:
+        self._local.start(*targets)
+
+    def pause(self, *targets: str) -> None:
+        self._local.pause(*targets)
+
+    def resume(self, *targets: str) -> None:
+        self._local.resume(*targets)
+
+    def down(self) -> None:
+        self._local.down()
 
     def __repr__(self) -> str:
-        return f"<minidfs cluster in {self._local.home.folder}>"
+        return f"<minidfs cluster in {self._folder}>"
 
     def _repr_html_(self) -> str:
         return cluster_map(cluster_status(self._local.home)).html
@@ -67,16 +84,15 @@ class Lab:
         Interrupting the cell kills the job, and leaves the cluster as it was.
         """
         job = job_class([str(argument) for argument in arguments])
-        options, program = job._standard_options(), program_of(job)
+        options = job._standard_options()
         if not options.args:
             raise TypeError("name the job's input, as in lab.run(WordCount, '/books')")
         if unusable := [name for name in ("trace", "check", "report") if getattr(options, name)]:
             raise TypeError(f"--{unusable[0]} is for the command line: use `!dfs run`")
-        if options.total_order:
-            program = program.with_steps(in_total_order(program.steps))
-        dfs = Dfs(self.fs)
+        program, dfs = arranged(program_of(job), options), Dfs(self.fs)
+        run = choose_run(options, default_runner="dfs")
         pairs: list[tuple[Any, Any]] = []
-        with run_on_cluster(program, options.args, options.output_dir, Observer(), dfs) as finished:
+        with run(program, options.args, options.output_dir, Observer(), dfs) as finished:
             for open_part in () if finished.output else finished.parts:
                 with open_part() as part:
                     pairs += job.parse_output(iter(partial(part.read, MIB), b""))

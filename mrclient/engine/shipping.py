@@ -17,8 +17,7 @@ from typing import Any
 import cloudpickle  # type: ignore[import-untyped]
 
 from dfswire.errors import JobError
-
-_INSTALLED_EVERYWHERE = {"__main__", "chunkserver", "dfswire", "mrclient"}
+from mrclient.installed import INSTALLED_EVERYWHERE
 
 
 def pickled(thing: object) -> bytes:
@@ -66,7 +65,8 @@ def own_modules_by_value() -> Iterator[None]:
 def _own_modules() -> Iterator[ModuleType]:
     """The top-level modules that were found outside Python's own folders."""
     for name, module in list(sys.modules.items()):
-        if "." in name or name in _INSTALLED_EVERYWHERE or type(module) is not ModuleType:
+        is_known = name == "__main__" or name in INSTALLED_EVERYWHERE
+        if "." in name or is_known or type(module) is not ModuleType:
             continue
         spec = module.__spec__
         if spec and module.__name__ == name:

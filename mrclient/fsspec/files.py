@@ -3,7 +3,6 @@
 import io
 import sys
 import warnings
-from types import TracebackType
 from typing import TYPE_CHECKING, Any
 
 from fsspec.compression import compr
@@ -34,6 +33,7 @@ class WholeWriter(io.BufferedIOBase):
     """Publishes the whole file or nothing: on `close`, or on `commit` within a transaction."""
 
     mode = "wb"
+    claims_seekable = False  # See TextWriter.
 
     def __init__(
         self, fs: object, writer: FileWriter, autocommit: bool, compression: str | None
@@ -46,6 +46,9 @@ class WholeWriter(io.BufferedIOBase):
 
     def writable(self) -> bool:
         return True
+
+    def seekable(self) -> bool:
+        return self.claims_seekable
 
     def tell(self) -> int:
         return int(self._sink.tell())
@@ -62,7 +65,7 @@ class WholeWriter(io.BufferedIOBase):
         # fsspec and pandas close a file in the same way whether or not the code that was writing it
         # failed. The exception on its way up is the only sign that the file is incomplete.
         if (error := sys.exception()) not in (None, self._earlier_error):
-            self.discard()
+            self.abort()
             message = f"{self.path} was closed during a {type(error).__name__}, so not written"
             warnings.warn(message, RuntimeWarning, stacklevel=2)
             return
@@ -78,24 +81,13 @@ class WholeWriter(io.BufferedIOBase):
         self.close()
         self._writer.close()
 
-    def discard(self) -> None:
+    def abort(self) -> None:
         super().close()
         self._writer.abort()
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
-        if kind:
-            self.discard()
-        self.close()
+    discard = abort  # What a transaction calls it.
+
+    __exit__ = FileWriter.__exit__  # It aborts if the block raised.
 
     def __del__(self) -> None:
         """Leaves it to the `FileWriter`, which refuses to publish a file that no one closed."""
-
-
-class WholeTextWriter(io.TextIOWrapper):
-    def __del__(self) -> None:
-        """Python would close it, and so publish it."""

@@ -16,7 +16,8 @@ from dfswire.errors import AlreadyExists, BadRequest, NotAFolder, NotFound
 from dfswire.messages.files import FileStatus
 from mrclient.files.filesystem import WRITE_MODES, PathLike, connect, current_user
 from mrclient.files.targets import targets_for
-from mrclient.fsspec.files import RangeReader, WholeTextWriter, WholeWriter
+from mrclient.files.writing import TextWriter
+from mrclient.fsspec.files import RangeReader, WholeWriter
 
 _READ_OPTIONS = ("block_size", "cache_type", "cache_options")
 _TEXT_OPTIONS = ("encoding", "errors", "newline")
@@ -98,11 +99,11 @@ class DfsFileSystem(AbstractFileSystem):  # type: ignore[misc]
         if "r" in mode:
             return super().open(path, mode, block_size, cache_options, compression, **options)
         # fsspec would wrap the writer in layers that never close it, or close it when dropped.
-        text_options = {name: options.pop(name) for name in _TEXT_OPTIONS if name in options}
+        text_options = {name: options.pop(name, None) for name in _TEXT_OPTIONS}
         codec = get_compression(os.fspath(path), compression)
         binary_mode = mode.replace("t", "").replace("b", "") + "b"
         file = super().open(path, binary_mode, codec=codec, **options)
-        return file if "b" in mode else WholeTextWriter(file, **text_options)
+        return file if "b" in mode else TextWriter(file, **text_options)
 
     def _open(self, path: str, mode: str = "rb", autocommit: bool = True, **options: Any) -> Any:
         if mode == "rb":

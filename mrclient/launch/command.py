@@ -15,17 +15,15 @@ from dfswire.messages.jobs import JobReport
 from dfswire.text import MIB, printable
 from mrclient.engine.counters import add_counters
 from mrclient.engine.program import Program
-from mrclient.engine.ranges.schedule import in_total_order
 from mrclient.launch.display import ProgressDisplay, summarize
 from mrclient.launch.inline import InlineInputs
 from mrclient.launch.inputs import Dfs, resolve_inputs
-from mrclient.launch.runners import choose_run
+from mrclient.launch.runners import arranged, choose_run
 from mrclient.terminal import show_bytes
 
 
 def run_program(program: Program, options: Namespace, default_runner: str) -> None:
-    if options.total_order:
-        program = program.with_steps(in_total_order(program.steps))
+    program = arranged(program, options)
     if not options.args and sys.stdin.isatty():
         print("reading the input from the keyboard; end it with Ctrl-D", file=sys.stderr)
     if options.trace or options.check:

@@ -4,20 +4,18 @@ import os
 import posixpath
 from contextlib import suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from dfswire.errors import DfsError
 from mrclient.files.filesystem import FileSystem
+from mrclient.launch.outputs import draft_of
 from mrclient.transfer.batch import run_copies
 from mrclient.transfer.download import prepare_download
 from mrclient.transfer.upload import Upload, local_source
 
 
 def download_output(fs: FileSystem, folder: str, target: Path) -> None:
-    with TemporaryDirectory(prefix=".minidfs-", dir=target.parent) as scratch:
-        draft = Path(scratch, "output")
+    with draft_of(target) as draft:
         run_copies(prepare_download(fs, [fs.stat(folder)], str(draft)))
-        draft.rename(target)
 
 
 def upload_output(fs: FileSystem, folder: Path, target: str) -> None:

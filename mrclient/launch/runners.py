@@ -1,4 +1,4 @@
-"""Which runner a job's options ask for."""
+"""How a job's options ask for it to be run."""
 
 from argparse import Namespace
 from collections.abc import Callable, Sequence
@@ -7,12 +7,17 @@ from functools import partial
 
 from dfswire.errors import BadRequest
 from mrclient.engine.program import Program
+from mrclient.engine.ranges.schedule import in_total_order
 from mrclient.launch.inputs import Dfs
 from mrclient.launch.runs import Finished, Observer, run_in_process, run_on_cluster
 
 Run = Callable[
     [Program, Sequence[str], str | None, Observer, Dfs], AbstractContextManager[Finished]
 ]
+
+
+def arranged(program: Program, options: Namespace) -> Program:
+    return program.with_steps(in_total_order(program.steps)) if options.total_order else program
 
 
 def choose_run(options: Namespace, default_runner: str) -> Run:

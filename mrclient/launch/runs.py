@@ -11,13 +11,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import BinaryIO, NamedTuple, cast
 
-from dfswire.errors import AlreadyExists, JobError
+from dfswire.errors import JobError
 from dfswire.messages.jobs import JobProgress, JobReport
-from dfswire.paths import LOCAL_SCHEME
 from mrclient.engine.inline import JOB_NAME, run_inline
 from mrclient.engine.program import Program
 from mrclient.launch.inline import InlineInputs
-from mrclient.launch.inputs import Dfs, is_local_output, resolve_inputs
+from mrclient.launch.inputs import Dfs, resolve_inputs
+from mrclient.launch.outputs import LocalOutput, local_folder
 
 
 class JobKilled(JobError):
@@ -53,7 +53,7 @@ def run_on_cluster(
     from mrclient.launch.publishing import download_output
 
     fs = dfs.fs
-    local_output = _local_folder(output, by_default=False)
+    local_output = local_folder(output, by_default=False)
     inputs = resolve_inputs(arguments, dfs)
     with ClusterJob(fs, program, None if local_output else output) as job:
         job.submit(inputs)
@@ -81,38 +81,3 @@ def run_in_process(
         report = JobReport(JOB_NAME, program.name, "succeeded", started, time.time(), step_counters)
         observer.ended(report)
         yield Finished(report, output, local.parts())
-
-
-class LocalOutput:
-    """The folder for output that is made on this machine, wherever it is meant to end up."""
-
-    def __init__(self, output: str | None, dfs: Dfs, scratch: Path) -> None:
-        named = _local_folder(output, by_default=True)
-        self.folder = named or scratch / "output"
-        self._dfs = dfs
-        self._dfs_target = None if named else output
-        if self._dfs_target and dfs.fs.exists(self._dfs_target):
-            raise AlreadyExists("the output folder exists; remove it, or choose another", output)
-
-    def publish(self) -> None:
-        if self._dfs_target:
-            from mrclient.launch.publishing import upload_output
-
-            upload_output(self._dfs.fs, self.folder, self._dfs_target)
-
-    def parts(self) -> list[Callable[[], BinaryIO]]:
-        return [partial(_open_bytes, part) for part in sorted(self.folder.glob("part-*"))]
-
-
-def _open_bytes(path: Path) -> BinaryIO:
-    return path.open("rb")
-
-
-def _local_folder(output: str | None, by_default: bool) -> Path | None:
-    if output is None or not is_local_output(output, by_default):
-        return None
-    folder = Path(output.removeprefix(LOCAL_SCHEME)).absolute()
-    if folder.exists():
-        raise AlreadyExists("the output folder exists; remove it, or choose another", str(folder))
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    return folder

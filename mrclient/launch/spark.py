@@ -15,7 +15,8 @@ from mrclient.engine.splits import SizedFiles
 from mrclient.launch.inline import InlineInputs, open_input
 from mrclient.launch.inputs import STDIN, Dfs, is_hadoop_url, local_size, resolve_inputs
 from mrclient.launch.numbering import own_progress
-from mrclient.launch.runs import Finished, LocalOutput, Observer
+from mrclient.launch.outputs import LocalOutput, draft_of
+from mrclient.launch.runs import Finished, Observer
 from mrclient.spark import session
 from mrclient.spark.blocks import download
 from mrclient.spark.hadoop import Hadoop
@@ -77,13 +78,11 @@ def _run(job: SparkJob, spark: Any, sources: list[str | SizedFiles], output: str
     if isinstance(output, str):
         hadoop.publish(parts, output)
         return
-    with TemporaryDirectory(prefix=".minidfs-", dir=output.parent) as scratch:
-        draft = Path(scratch, "output")
+    with draft_of(output) as draft:
         draft.mkdir()
         files = [file for file, _ in parts.sized]
         download(parts.blocks, files, [draft / f"part-{index:05}" for index in range(len(files))])
         (draft / "_SUCCESS").touch()
-        draft.rename(output)
 
 
 def _read(hadoop: Hadoop, sources: list[str | SizedFiles]) -> Files:

@@ -12,11 +12,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import Any
 
-from dfswire.errors import AlreadyExists, JobError, NotFound
+from dfswire.errors import JobError, NotFound
 from dfswire.messages.tasks import InputFile
 from mrclient.engine.inline import staged_chunk_sizes
 from mrclient.engine.splits import is_compressed
 from mrclient.launch.inputs import is_hidden
+from mrclient.launch.outputs import output_exists
 from mrclient.spark.blocks import BLOCK_BYTES, HELD, RDD, Block
 from mrclient.spark.job import Files
 
@@ -73,7 +74,7 @@ class Hadoop:
     def require_absent(self, folder: str) -> None:
         path = self._java.fs.Path(folder)
         if path.getFileSystem(self._settings).exists(path):
-            raise AlreadyExists("the output folder exists; remove it, or choose another", folder)
+            raise output_exists(folder)
 
     def publish(self, parts: Files, folder: str) -> None:
         """Write beside the folder, and then rename. Each partition of the blocks is one part."""

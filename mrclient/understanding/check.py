@@ -12,12 +12,11 @@ from typing import NamedTuple
 from dfswire.errors import JobError
 from dfswire.text import count_of, printable
 from mrclient.engine.program import Program
+from mrclient.jobs.preparing.plan import MAPS, REDUCERS
 from mrclient.understanding.answers import difference
 from mrclient.understanding.excerpt import Excerpt
 from mrclient.understanding.rehearsal import as_text
 from mrclient.understanding.trials import (
-    MAPS_SETTING,
-    REDUCERS_SETTING,
     Outcome,
     Trial,
     asks_for_one,
@@ -26,8 +25,8 @@ from mrclient.understanding.trials import (
 
 MAX_LINES = 2000
 STRETCHES = 20
-SPLITS = (2, 3, 7)
-REDUCERS = (2, 3, 5)
+SPLIT_COUNTS = (2, 3, 7)
+REDUCER_COUNTS = (2, 3, 5)
 REPEATS = 2
 """How often a trial must give its answer again before a difference is put down to anything."""
 EXAMPLE_LINES = 3
@@ -46,7 +45,7 @@ CAUSES = {
     "reducers": (
         "The reducer keeps something across keys, such as a global maximum, a total or a top ten, "
         "but each reducer sees only some of the keys. Send the candidates to one key in a further "
-        f"step, or ask for one reducer by setting {REDUCERS_SETTING} to 1. (A Streaming reducer "
+        f"step, or ask for one reducer by setting {REDUCERS} to 1. (A Streaming reducer "
         "may instead have forgotten to write its last key.)"
     ),
     "value order": (
@@ -127,20 +126,20 @@ class _Checker:
         aside = "; no combiner" * (not plain.combiner)
         reducing = [number for number, step in enumerate(program.steps) if step.reducers]
 
-        if len(program.steps) == 1 and asks_for_one(program, 0, MAPS_SETTING):
+        if len(program.steps) == 1 and asks_for_one(program, 0, MAPS):
             yield Question("splits", [], "the job asks for one map")
         else:
-            pairs = [(plain, replace(plain, splits=count)) for count in SPLITS]
-            yield Question("splits", pairs, f"1, {_listed(SPLITS)}{aside}")
+            pairs = [(plain, replace(plain, splits=count)) for count in SPLIT_COUNTS]
+            yield Question("splits", pairs, f"1, {_listed(SPLIT_COUNTS)}{aside}")
 
-        if all(asks_for_one(program, number, REDUCERS_SETTING) for number in reducing):
+        if all(asks_for_one(program, number, REDUCERS) for number in reducing):
             yield Question("reducers", [], "the job asks for one" if reducing else "it has none")
         else:
-            pairs = [(plain, replace(plain, reducers=count)) for count in REDUCERS]
-            yield Question("reducers", pairs, f"1, {_listed(REDUCERS)}{aside}")
+            pairs = [(plain, replace(plain, reducers=count)) for count in REDUCER_COUNTS]
+            yield Question("reducers", pairs, f"1, {_listed(REDUCER_COUNTS)}{aside}")
 
         # From a single split, a combiner would leave each key just one value to put in order.
-        base = replace(plain, splits=SPLITS[-1]) if has_combiner and plain.combiner else plain
+        base = replace(plain, splits=SPLIT_COUNTS[-1]) if has_combiner and plain.combiner else plain
         pairs = [(base, replace(base, values="reversed")), (base, replace(base, values="shuffled"))]
         if reducing:
             yield Question("value order", pairs, f"as emitted, reversed and shuffled{aside}")
@@ -148,7 +147,7 @@ class _Checker:
             yield Question("value order", [], "the job has no reducer")
 
         if has_combiner:
-            pairs = [(Trial(count, combiner=False), Trial(count)) for count in (1, *SPLITS)]
+            pairs = [(Trial(count, combiner=False), Trial(count)) for count in (1, *SPLIT_COUNTS)]
             yield Question("combiner", pairs, "with and without, at each number of splits")
         else:
             yield Question("combiner", [], "the job has none")

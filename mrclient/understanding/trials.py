@@ -16,11 +16,9 @@ from dfswire.text import count_of
 from mrclient.engine.attempt import Attempt
 from mrclient.engine.program import Program
 from mrclient.engine.shuffle.records import Batch
+from mrclient.jobs.preparing.plan import MAPS, REDUCERS
 from mrclient.understanding.excerpt import Excerpt
 from mrclient.understanding.rehearsal import Rehearsal
-
-MAPS_SETTING = "mapreduce.job.maps"
-REDUCERS_SETTING = "mapreduce.job.reduces"
 
 Outcome = list[bytes] | JobError
 """The lines of the output, or why there are none."""
@@ -50,7 +48,7 @@ def asks_for_one(program: Program, step: int, setting: str) -> bool:
 
 
 def run_trial(program: Program, excerpt: Excerpt, trial: Trial) -> Outcome:
-    splits = 1 if asks_for_one(program, 0, MAPS_SETTING) else trial.splits
+    splits = 1 if asks_for_one(program, 0, MAPS) else trial.splits
     chunks_per_file = max(ceil(splits / max(len(excerpt.files), 1)), min(splits, 2))
     try:
         # What the job prints would come dozens of times over.
@@ -67,9 +65,9 @@ class _Arranged(Rehearsal):
         self._trial = trial
         steps = []
         for number, step in enumerate(program.steps):
-            keeps_one = asks_for_one(program, number, REDUCERS_SETTING)
+            keeps_one = asks_for_one(program, number, REDUCERS)
             reducers = min(step.reducers, 1) * (1 if keeps_one else trial.reducers)
-            is_cut = step.reads_step is not None and not asks_for_one(program, number, MAPS_SETTING)
+            is_cut = step.reads_step is not None and not asks_for_one(program, number, MAPS)
             maps = min(trial.splits, 2) if is_cut else None  # The excerpt comes cut already.
             steps.append(replace(step, reducers=reducers, maps=maps))
         self.steps = tuple(steps)

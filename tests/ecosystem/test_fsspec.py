@@ -59,6 +59,14 @@ def test_compressed_text(spec, url, by_url):
     assert gzip.decompress(spec.cat(f"{url}/a.gz")) == b"wren\n"
 
 
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-8-sig"])
+def test_a_byte_order_mark_begins_a_file_and_no_append(spec, url, encoding):
+    for mode, text in (("w", "one"), ("a", "two")):
+        with spec.open(f"{url}/text", mode, encoding=encoding) as file:
+            file.write(text)
+    assert spec.cat_file(f"{url}/text") == "onetwo".encode(encoding)
+
+
 def test_a_transaction_holds_its_files_back_until_it_ends(spec, folder):
     with pytest.raises(KeyError), spec.transaction:
         spec.pipe(f"{folder}/lost", b"1")

@@ -1,12 +1,15 @@
 """Finding the job in a script, checking it, and packing it."""
 
 import io
+import pickle
 import zipfile
 
 import pytest
 
+from dfslab.datasets import open_bible
 from dfswire.errors import BadRequest, JobError
 from mrclient.engine import program
+from mrclient.engine.shipping import own_modules_by_value, pickled
 from mrclient.jobs.loading import load_script
 
 JOB = "class Job(MRJob):\n  def mapper(self, key, value): pass\n"
@@ -92,3 +95,8 @@ def test_a_bundle_stays_inside_its_folder(tmp_path):
     with pytest.raises(BadRequest, match="damaged"):
         program.unpack(b"not a zip", tmp_path / "bundle")
     assert list(tmp_path.iterdir()) == []
+
+
+def test_our_own_packages_are_named_and_not_copied():
+    with own_modules_by_value():
+        assert pickle.loads(pickled(open_bible)) is open_bible

@@ -40,6 +40,23 @@ def test_a_class_with_no_file_runs_and_names_stay_text(shared_cluster, folder, o
     assert picture.count("●") == 3 and "&lt;img" in picture and "<img" not in picture
 
 
+def test_a_lab_learns_of_new_nodes_and_heeds_the_runner(new_cluster, own_environment):
+    cluster = new_cluster(racks=1, nodes_per_rack=1)
+    lab = dfslab.cluster(cluster.home.folder)
+    node = cluster.add_node("r2")
+    with lab.fs.open("/in", "w") as file:
+        file.write("one\n")
+    assert lab.chunk_map("/in")._repr_html_().count("●") == 2
+
+    class Where(MRJob):
+        def mapper(self, _, line):
+            yield line, os.getpid()
+
+    assert lab.run(Where, "/in", "-r", "inline").pairs == [("one", os.getpid())]
+    lab.kill(node)
+    assert cluster.process(node) is None
+
+
 @pytest.mark.full
 def test_the_example_notebook_runs(new_cluster, own_environment, monkeypatch):
     import nbclient

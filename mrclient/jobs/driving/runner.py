@@ -10,12 +10,11 @@ from dfswire.errors import JobError
 from dfswire.messages.tasks import Counters
 from dfswire.paths import LOCAL_SCHEME
 from mrclient.engine.counters import GROUP
-from mrclient.engine.ranges.schedule import in_total_order
 from mrclient.jobs.driving.streams import full_name, inputs_of, read_output
 from mrclient.jobs.generator import program_of
 from mrclient.jobs.job import MRJob
 from mrclient.launch.inputs import Dfs
-from mrclient.launch.runners import choose_run
+from mrclient.launch.runners import arranged, choose_run
 from mrclient.launch.runs import Observer
 
 _COMMAND_ONLY_OPTIONS = ("report", "trace", "check")
@@ -50,9 +49,7 @@ class Runner:
         """Inline, the job's exception is raised as it is. On the cluster, it is a `JobError`."""
         if self._counters is not None:
             raise ValueError("this runner has run its job; make another")
-        program = program_of(self._job)
-        if self._options.total_order:
-            program = program.with_steps(in_total_order(program.steps))
+        program = arranged(program_of(self._job), self._options)
         runner = self._options.runner or "inline"
         run = choose_run(self._options, runner)
         output = full_name(self._options.output_dir or self._temporary_output(), runner, self._dfs)

@@ -6,8 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from dfswire.errors import JobError
-
-_INSTALLED_EVERYWHERE = {"mrclient", "dfswire", "dfslab", "mrjob"}
+from mrclient.installed import INSTALLED_EVERYWHERE
 
 
 def path_and_name(argument: str) -> tuple[str, str]:
@@ -41,10 +40,10 @@ def local_modules(script: Path, root: Path) -> dict[str, Path]:
 
     Following import statements leaves the rest of the folder alone, which may be someone's home.
     """
-    if script.relative_to(root).parts[0] in _INSTALLED_EVERYWHERE:
+    if script.relative_to(root).parts[0] in INSTALLED_EVERYWHERE:
         return {}  # One of our own jobs, such as the demo's.
     files = {script}
-    seen = set(_INSTALLED_EVERYWHERE)
+    seen = set(INSTALLED_EVERYWHERE)
     # A script that lies in a package needs that package.
     wanted = [*_imported_names(script), *script.relative_to(root).parent.parts[:1]]
     while wanted:

@@ -1,0 +1,78 @@
+"""Launching daemons, and waiting until they are of use."""
+
+import subprocess
+import sys
+from contextlib import closing
+
+from dfslab.local import processes
+from dfswire.cluster.home import LOG_FILE, NAMENODE, SCHEDULER, ClusterHome
+from dfswire.errors import DfsError, NotRunning, TryAgain
+from dfswire.messages.admin import PING, GetReport
+from dfswire.rpc.client import Caller, pauses
+from mrclient.files.filesystem import require_running
+
+START_TIMEOUT_S = 300
+
+
+def launch(home: ClusterHome, seams: str, daemons: list[str]) -> dict[str, int]:
+    """Returns the pid of each."""
+    if not daemons:
+        return {}
+    for daemon in daemons:
+        home.folder_of(daemon).mkdir(0o700, parents=True, exist_ok=True)
+    # -P, because the user may have a scheduler.py of their own in the current folder.
+    command = [sys.executable, "-P", "-m", "dfslab.local.launcher", str(home.folder)]
+    launcher = subprocess.run(
+        [*command, seams, *daemons],
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        start_new_session=True,
+    )
+    if launcher.returncode:
+        raise DfsError(f"the daemons cannot be started: {_last_line(launcher.stderr)}")
+    return dict(zip(daemons, map(int, launcher.stdout.split()), strict=True))
+
+
+def await_listening(home: ClusterHome, daemon: str, pid: int) -> str:
+    """Wait until it listens. Returns why it never will, if so."""
+    process, log = processes.process_of(pid), home.folder_of(daemon) / LOG_FILE
+    for _ in pauses(START_TIMEOUT_S):
+        if home.find(daemon):
+            return ""
+        if processes.state_of(process) == "stopped":
+            text = log.read_text(errors="replace") if log.exists() else ""
+            return _last_line(text).rpartition("CRITICAL: ")[2] or f"it cannot write {log}"
+    return f"it is still not listening; see {log}"
+
+
+def await_meeting(home: ClusterHome) -> None:
+    """Wait until the daemons that can talk have found one another."""
+    if not home.is_master:
+        require_running(home, NAMENODE)
+    with closing(Caller(home)) as caller:
+        for _ in pauses(START_TIMEOUT_S):
+            urls = {
+                daemon: presence.url
+                for daemon in home.daemons()
+                if (presence := home.find(daemon))
+                and processes.state_of(processes.process_of(presence.pid)) == "running"
+            }
+            if (home.is_master and NAMENODE not in urls) or _have_met(caller, urls):
+                return
+    raise TryAgain("the daemons are running but have not found one another; see their logs")
+
+
+def _have_met(caller: Caller, urls: dict[str, str]) -> bool:
+    try:
+        if SCHEDULER in urls:
+            caller.ask(SCHEDULER, PING, retry_s=0)
+        nodes = caller.ask(NAMENODE, GetReport(), retry_s=0).nodes
+    except (TryAgain, NotRunning):
+        return False
+    ready = {(node.name, node.url) for node in nodes if node.reported and node.liveness == "live"}
+    return all(node in ready for node in urls.items() if node[0] not in (NAMENODE, SCHEDULER))
+
+
+def _last_line(text: str) -> str:
+    return text.strip().rpartition("\n")[2]

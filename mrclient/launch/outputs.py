@@ -1,0 +1,59 @@
+"""Output folders on this machine: they must be new, and they appear whole or not at all."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import BinaryIO
+
+from dfswire.errors import AlreadyExists
+from dfswire.paths import LOCAL_SCHEME
+from mrclient.launch.inputs import Dfs, is_local_output
+
+
+def output_exists(folder: str) -> AlreadyExists:
+    return AlreadyExists("the output folder exists; remove it, or choose another", folder)
+
+
+@contextmanager
+def draft_of(folder: Path) -> Iterator[Path]:
+    """A path at which to make the folder. It gets its name only if the block succeeds."""
+    with TemporaryDirectory(prefix=".minidfs-", dir=folder.parent) as beside:
+        yield (draft := Path(beside, "output"))
+        draft.rename(folder)
+
+
+class LocalOutput:
+    """The folder for output that is made on this machine, wherever it is meant to end up."""
+
+    def __init__(self, output: str | None, dfs: Dfs, scratch: Path) -> None:
+        named = local_folder(output, by_default=True)
+        self.folder = named or scratch / "output"
+        self._dfs = dfs
+        self._dfs_target = None if named else output
+        if self._dfs_target and dfs.fs.exists(self._dfs_target):
+            raise output_exists(self._dfs_target)
+
+    def publish(self) -> None:
+        if self._dfs_target:
+            from mrclient.launch.publishing import upload_output
+
+            upload_output(self._dfs.fs, self.folder, self._dfs_target)
+
+    def parts(self) -> list[Callable[[], BinaryIO]]:
+        return [partial(_open_bytes, part) for part in sorted(self.folder.glob("part-*"))]
+
+
+def _open_bytes(path: Path) -> BinaryIO:
+    return path.open("rb")
+
+
+def local_folder(output: str | None, by_default: bool) -> Path | None:
+    if output is None or not is_local_output(output, by_default):
+        return None
+    folder = Path(output.removeprefix(LOCAL_SCHEME)).absolute()
+    if folder.exists():
+        raise output_exists(str(folder))
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    return folder
