@@ -27,6 +27,4 @@ export function printable(text) {
 
 export const baseName = (path) => path.slice(path.lastIndexOf("/") + 1);
 
-export const parentOf = (path) => path.slice(0, path.lastIndexOf("/")) || "/";
-
 export const byName = new Intl.Collator("en", { numeric: true }).compare;
