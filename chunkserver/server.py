@@ -2,14 +2,14 @@
 
 import asyncio
 import os
+import resource
+import sys
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from pathlib import Path
+from functools import partial
 from typing import Any
 
-from aiohttp import web
-
-from chunkserver.sendfile import requested_range, send_file_range
+from chunkserver.connections import IDLE_S, Connection, Routes, Server
 from chunkserver.storage.chores import Chores
 from chunkserver.storage.disk import Disk
 from chunkserver.storage.endpoints import ReplicaEndpoints
@@ -17,33 +17,35 @@ from chunkserver.storage.folder import claim_folder
 from chunkserver.storage.health import DiskHealth
 from chunkserver.storage.heartbeat import NameNodeLink
 from chunkserver.storage.inventory import Inventory
+from chunkserver.storage.relay import Relay
 from chunkserver.storage.scrubber import scrub_for_ever
 from chunkserver.storage.store import ReplicaStore
 from chunkserver.tasks.beat import beat_for_ever
-from chunkserver.tasks.channel import MAP_OUTPUT_SUFFIX
-from chunkserver.tasks.logs import log_file
-from chunkserver.tasks.slots import Slots, step_folder
+from chunkserver.tasks.endpoints import TaskEndpoints
+from chunkserver.tasks.slots import Slots
 from dfswire.cluster.home import ClusterHome
 from dfswire.cluster.presence import sole_use_of
 from dfswire.cluster.settings import NodeSettings
-from dfswire.errors import NotFound
 from dfswire.messages import Request
 from dfswire.messages.chunks import CheckReplica, Receipt
 from dfswire.messages.nodes import RegisterNode
 from dfswire.messages.workers import Nudge, ReadTaskLog
 from dfswire.replicas.reader import ReplicaReader
+from dfswire.rpc import serving
 from dfswire.rpc.client import Caller
 from dfswire.rpc.network import Network
-from dfswire.rpc.server import listening, make_app, run_until_stopped
 from dfswire.topology import Peer
 
-_NAME = r"\w[\w.-]*"
-SHUFFLE_ROUTE = rf"/shuffle/{{job:{_NAME}}}/{{step:\d{{1,9}}}}/{{attempt:{_NAME}}}"
+OPEN_FILES_WANTED = 10_000
+"""A write keeps its drafts open until all are synced, and macOS starts a process with 256."""
+
+Handlers = Mapping[type[Request[Any]], Callable[[Any], object]]
 
 
 async def serve(home: ClusterHome, node: NodeSettings, network: Network, disk: Disk) -> None:
     folder, settings = home.folder_of(node.name), home.settings
-    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(64))
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(sys.maxsize))  # One a duty.
+    _allow_open_files()
     with sole_use_of(folder):
         claim_folder(folder, settings.cluster_id, node.name)
         health = DiskHealth(disk, folder, hung_after_s=home.timers.stall_s)
@@ -53,18 +55,27 @@ async def serve(home: ClusterHome, node: NodeSettings, network: Network, disk: D
         caller = Caller(home, node.name, network)
         slots = Slots(home, node.name, network)
 
-        requests = _Requests(folder, store, slots)
-        replicas = ReplicaEndpoints(store, caller, Receipt(node.name, boot))
-        app = make_app(home, node.name, [CheckReplica, Nudge, ReadTaskLog], requests.answer)
-        app.router.add_put("/replicas", replicas.receive)
-        app.router.add_get("/replicas/{replica}", replicas.send, allow_head=False)
-        app.router.add_get(SHUFFLE_ROUTE, requests.send_map_output, allow_head=False)
+        replicas = ReplicaEndpoints(store, Relay(store, caller, Receipt(node.name, boot)))
+        tasks = TaskEndpoints(folder)
+        handlers: Handlers = {
+            CheckReplica: lambda request: store.verify(request.replica),
+            Nudge: lambda request: slots.changed.set(),
+            ReadTaskLog: tasks.read_log,
+        }
+        routes: Routes = {
+            ("POST", "/rpc/{name}"): partial(_answer, handlers),
+            ("PUT", "/replicas"): replicas.receive,
+            ("GET", "/replicas/{replica}"): replicas.send,
+            ("GET", "/shuffle/{job}/{step}/{attempt}"): tasks.send_map_output,
+        }
+        server = Server(home, node.name, routes)
 
-        async with listening(app, home, node.name) as url:
+        with serving.announcing(home, node.name, server.socket) as url:
             me = Peer(node.name, url, node.rack)
             registration = RegisterNode(me, settings.cluster_id, boot, str(folder))
             chores = Chores(store, ReplicaReader(caller), settings.copy_bytes_per_s)
-            await run_until_stopped(
+            await serving.run_until_stopped(
+                asyncio.to_thread(server.serve_forever, poll_interval=IDLE_S),
                 asyncio.to_thread(NameNodeLink(caller, registration, store, chores).beat_for_ever),
                 asyncio.to_thread(beat_for_ever, caller, me, boot, slots),
                 asyncio.to_thread(scrub_for_ever, store, home.timers.scrub_pause_s),
@@ -72,30 +83,12 @@ async def serve(home: ClusterHome, node: NodeSettings, network: Network, disk: D
             )
 
 
-@dataclass
-class _Requests:
-    _folder: Path
-    _store: ReplicaStore
-    _slots: Slots
+def _allow_open_files() -> None:
+    allowed, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(allowed, min(OPEN_FILES_WANTED, most)), most))
 
-    async def answer(self, request: Request[Any], request_id: str) -> object:
-        match request:
-            case CheckReplica(replica):
-                return await asyncio.to_thread(self._store.verify, replica)
-            case ReadTaskLog(job, attempt):
-                log = log_file(self._folder, job, attempt)
-                return await asyncio.to_thread(log.read_bytes) if log.exists() else b""
-            case _:
-                self._slots.changed.set()
-                return None
 
-    async def send_map_output(self, http: web.Request) -> web.StreamResponse:
-        job, step, attempt = (http.match_info[name] for name in ("job", "step", "attempt"))
-        offset, length = requested_range(http)
-        path = step_folder(self._folder, job, int(step)) / f"{attempt}{MAP_OUTPUT_SUFFIX}"
-        try:
-            file = await asyncio.to_thread(path.open, "rb")
-        except OSError as error:
-            raise NotFound(f"the output of {attempt} is gone ({error.strerror})") from None
-        with file:
-            return await send_file_range(http, file, offset, length)
+def _answer(handlers: Handlers, http: Connection, name: str) -> None:
+    kind = serving.kind_named(name, handlers)
+    request = serving.decode(http.read(serving.checked_message_size(http.unread_bytes)), kind)
+    http.reply(handlers[kind](request))

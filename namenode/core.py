@@ -16,7 +16,19 @@ import msgspec
 
 from dfswire.clock import AwakeTimer, Clock
 from dfswire.cluster.settings import Settings
-from dfswire.messages import Mutation, Reply, Request, admin, files, jobs, nodes, reply_type
+from dfswire.errors import DfsError
+from dfswire.messages import (
+    Mutation,
+    Refusal,
+    Reply,
+    Request,
+    admin,
+    files,
+    jobs,
+    nodes,
+    reply_type,
+)
+from dfswire.messages.batch import Batch
 from namenode.admin import Admin
 from namenode.chunks.catalog import Catalog
 from namenode.chunks.ids import ChunkIds
@@ -113,23 +125,13 @@ class NameNodeCore:
     def handle(self, request: Request[Reply], request_id: str = "") -> Reply:
         """Answer a request, or raise a `DfsError` and leave the metadata as it was."""
         self._begin()
-        if not isinstance(request, Mutation):
-            return cast(Reply, self.handlers[type(request)](request))
+        if not (request_id and _changes_something(request)):
+            return cast(Reply, self._apply(request))
         key = f"{type(request).__name__} {request_id}"
-        if request_id and (earlier := self._replies.find(key)) is not None:
+        if (earlier := self._replies.find(key)) is not None:
             return cast(Reply, msgspec.msgpack.decode(earlier, type=reply_type(type(request))))
-        if not isinstance(request, ALLOWED_IN_SAFE_MODE):
-            self._safe_mode.require_writable()
-        self._db.execute("SAVEPOINT request")
-        try:
-            reply = self.handlers[type(request)](request)
-            if request_id:
-                self._replies.record(key, msgspec.msgpack.encode(reply))
-        except BaseException:
-            self._db.execute("ROLLBACK TO request")
-            raise
-        finally:
-            self._db.execute("RELEASE request")
+        reply = self._apply(request)
+        self._replies.record(key, msgspec.msgpack.encode(reply))
         return cast(Reply, reply)
 
     def tick(self) -> bool:
@@ -154,12 +156,36 @@ class NameNodeCore:
         if not self._db.in_transaction:
             self._db.execute("BEGIN")
 
+    def _apply(self, request: Request[Any]) -> Any:
+        if not isinstance(request, Mutation):
+            return self.handlers[type(request)](request)
+        if not isinstance(request, ALLOWED_IN_SAFE_MODE):
+            self._safe_mode.require_writable()
+        self._db.execute("SAVEPOINT request")
+        try:
+            return self.handlers[type(request)](request)
+        except BaseException:
+            self._db.execute("ROLLBACK TO request")
+            raise
+        finally:
+            self._db.execute("RELEASE request")
+
+    def _answer_each(self, batch: Batch) -> list[bytes | Refusal]:
+        answers: list[bytes | Refusal] = []
+        for request in batch.requests:
+            try:
+                answers.append(msgspec.msgpack.encode(self._apply(request)))
+            except DfsError as error:
+                answers.append(Refusal.of(error))
+        return answers
+
     def _renew_leases(self, request: files.RenewLeases) -> None:
         self._write_leases.renew(request.leases)
         self._job_leases.renew(request.leases)
 
     def _route_requests(self) -> dict[type[Request[Any]], Callable[[Any], Any]]:
         return {
+            Batch: self._answer_each,
             files.Stat: self._files.stat,
             files.ListFolder: self._files.list_folder,
             files.OpenFile: self._files.open,
@@ -200,6 +226,11 @@ class NameNodeCore:
             admin.ReadEvents: lambda request: self.events.page_after(request.after),
             admin.ReadStory: lambda request: self.events.about(request.subjects, request.after),
         }
+
+
+def _changes_something(request: Request[Any]) -> bool:
+    requests = request.requests if isinstance(request, Batch) else [request]
+    return any(isinstance(each, Mutation) for each in requests)
 
 
 def _open_writes(db: sqlite3.Connection) -> list[str]:

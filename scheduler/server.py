@@ -31,7 +31,8 @@ from dfswire.messages.jobs import (
 from dfswire.messages.workers import GetSlots, Nudge, WorkerBeat
 from dfswire.rpc.client import Caller
 from dfswire.rpc.network import Network
-from dfswire.rpc.server import listening, make_app, run_until_stopped
+from dfswire.rpc.server import listening, make_app
+from dfswire.rpc.serving import run_until_stopped
 from mrclient.files.filesystem import FileSystem
 from scheduler.core import SchedulerCore
 from scheduler.instructions import (

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
+from chunkserver.storage.intake import Intake
 from chunkserver.storage.store import ReplicaStore
 from dfswire.errors import Damaged
 from dfswire.messages.chunks import LocatedChunk, ReplicaId
@@ -76,11 +77,13 @@ class Chores:
             return  # The NameNode has forgotten this order, and may have given it to another node.
         buffer = memoryview(bytearray(min(COPY_PIECE_BYTES, chunk.size)))
         checksums = bytearray()
-        with closing(self._store.begin(chunk.replica, chunk.size)) as replica:
+        with closing(Intake(self._store)) as intake:
+            intake.begin(chunk.replica, chunk.size)
             for offset in range(0, chunk.size, len(buffer)):
                 piece = buffer[: chunk.size - offset]
                 self._throttle.wait_for(len(piece))
                 self._reader.read_into(piece, chunk, offset)
                 checksums += block_checksums(piece)
-                replica.write(piece)
-            replica.commit(bytes(checksums))
+                intake.write(piece)
+            intake.end(bytes(checksums))
+            intake.commit()

@@ -28,6 +28,7 @@ class Disk:
 
     def start_flushing(self, file: BinaryIO) -> None:
         """Let the disk work while more arrives, so that the final sync has little left to do."""
+        file.flush()
         if sys.platform == "linux":
             whole_file = ctypes.c_int64(0)
             _libc.sync_file_range(file.fileno(), whole_file, whole_file, _SYNC_FILE_RANGE_WRITE)

@@ -1,8 +1,9 @@
-"""The replica files. A replica is written in `incoming/`, and moves to `replicas/` only whole."""
+"""The replica files of one node: loading, reading, verifying and erasing them."""
 
 import os
 import threading
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from typing import BinaryIO
@@ -20,7 +21,6 @@ from dfswire.text import MIB
 
 DAMAGE_SUFFIX = ".damaged"
 """Marks a replica that failed its check, so that it is not taken for good after a restart."""
-FLUSH_EVERY_BYTES = 4 * MIB
 
 
 class ReplicaStore:
@@ -50,10 +50,8 @@ class ReplicaStore:
             self.disk.sync_folder(self.folder / layout.REPLICAS_FOLDER)
             self._remove_leftovers(set(entries))
 
-    def begin(self, replica: ReplicaId, size: int) -> "IncomingReplica":
-        self.health.take_space(size)
-        draft = self.folder / INCOMING_FOLDER / f"{replica}.{next(self._draft_numbers)}"
-        return IncomingReplica(self, draft, replica, size)
+    def new_draft(self, name: str) -> Path:
+        return self.folder / INCOMING_FOLDER / f"{name}.{next(self._draft_numbers)}"
 
     def open(self, replica: ReplicaId) -> tuple[bytes, BinaryIO]:
         """A replica's checksums, and its data file."""
@@ -68,7 +66,7 @@ class ReplicaStore:
 
         A verdict is never final. A replica on a disk that failed for a moment passes next time.
         """
-        with self.lock_for(replica):
+        with self.locking(replica):
             stored = self.inventory.get(replica)
             if stored is None:
                 return "the node does not hold it"
@@ -87,7 +85,7 @@ class ReplicaStore:
 
     def erase(self, replica: ReplicaId) -> None:
         """Remove the files of a replica that the NameNode has had dropped from the inventory."""
-        with self.lock_for(replica):
+        with self.locking(replica):
             # Safe: the NameNode argued that it can go. But if it is in the inventory again, a
             # NameNode that never knew of that order has had it copied here anew, and it stays.
             if self.inventory.get(replica) is None:
@@ -98,9 +96,13 @@ class ReplicaStore:
     def damage_mark(self, replica: ReplicaId) -> Path:
         return self.folder / layout.REPLICAS_FOLDER / f"{replica}{DAMAGE_SUFFIX}"
 
-    def lock_for(self, replica: ReplicaId) -> threading.Lock:
-        """Held while a replica's files are judged or changed."""
-        return self._locks[replica.chunk % len(self._locks)]
+    @contextmanager
+    def locking(self, *replicas: ReplicaId) -> Iterator[None]:
+        """Held while their files are judged or changed. One order of taking avoids deadlock."""
+        with ExitStack() as held:
+            for number in sorted({replica.chunk % len(self._locks) for replica in replicas}):
+                held.enter_context(self._locks[number])
+            yield
 
     def _remove_leftovers(self, names: set[str]) -> None:
         # Safe: a replica is acknowledged only after it has left `incoming/`.
@@ -122,53 +124,3 @@ class ReplicaStore:
                 offset += len(data)
         if offset < stored.size or checksums_size(offset) != len(checksums):
             raise Damaged("it is shorter than when it was written")
-
-
-class IncomingReplica:
-    """Its bytes must be verified before they are written. Call `close` however it ends."""
-
-    def __init__(self, store: ReplicaStore, draft: Path, replica: ReplicaId, size: int) -> None:
-        self._store = store
-        self._disk = store.disk
-        self._stored = ReplicaStored(replica, size)
-        self._data_draft = draft
-        self._checksums_draft = draft.with_name(draft.name + layout.CHECKSUMS_SUFFIX)
-        self._unflushed_bytes = 0
-        self._committed = False
-        with self._store.health.watching():
-            self._file = self._disk.create(draft)
-
-    def write(self, data: bytes | memoryview) -> None:
-        with self._store.health.watching():
-            self._disk.write(self._file, data)
-            self._unflushed_bytes += len(data)
-            if self._unflushed_bytes >= FLUSH_EVERY_BYTES:
-                self._disk.start_flushing(self._file)
-                self._unflushed_bytes = 0
-
-    def commit(self, checksums: bytes) -> None:
-        """When this returns, the data, its checksums and both names will survive a power cut."""
-        store, disk, replica = self._store, self._disk, self._stored.replica
-        with self._store.health.watching():
-            with disk.create(self._checksums_draft) as file:
-                disk.write(file, layout.checksums_header(store.cluster_id, replica))
-                disk.write(file, checksums)
-                disk.sync(self._file)
-                disk.sync(file)
-            with store.lock_for(replica):
-                # Safe: this can replace only a replica of the same bytes, or a damaged one.
-                disk.rename(self._checksums_draft, layout.checksums_file(store.folder, replica))
-                disk.rename(self._data_draft, layout.data_file(store.folder, replica))
-                disk.remove(store.damage_mark(replica))
-                disk.sync_folder(store.folder / layout.REPLICAS_FOLDER)
-                store.inventory.record(self._stored)
-        self._committed = True
-
-    def close(self) -> None:
-        # What a failing disk keeps here is cleared at the next start.
-        with suppress(OSError):
-            self._file.close()
-        if not self._committed:
-            with suppress(OSError):
-                self._disk.remove(self._data_draft)
-                self._disk.remove(self._checksums_draft)

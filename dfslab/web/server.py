@@ -19,7 +19,8 @@ from dfswire.clock import Clock
 from dfswire.cluster.home import WEB
 from dfswire.cluster.presence import sole_use_of
 from dfswire.rpc.client import Caller
-from dfswire.rpc.server import bind, listening, run_until_stopped
+from dfswire.rpc.server import listening
+from dfswire.rpc.serving import bind, run_until_stopped
 from mrclient.files.filesystem import FileSystem
 from mrclient.webhdfs import PREFIX
 from mrclient.webhdfs.gateway import accept_unescaped_urls, make_gateway

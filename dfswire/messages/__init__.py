@@ -5,9 +5,11 @@ handler never sees a field of the wrong type or out of range.
 """
 
 from functools import cache
-from typing import Annotated, Any, Generic, TypeVar, get_args
+from typing import Annotated, Any, Generic, Self, TypeVar, get_args
 
 from msgspec import Meta, Struct
+
+from dfswire.errors import DfsError, error_named
 
 Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 """A size, offset or serial number. The bound is that of SQLite's integers."""
@@ -31,6 +33,22 @@ class Mutation(Request[Reply], frozen=True):
 
     It travels with a request id that is stored with its reply, so a retry is applied once.
     """
+
+
+class Refusal(Message, frozen=True):
+    """A `DfsError` on its way to the caller."""
+
+    error: str
+    """The name of its class."""
+    message: str
+    path: str | None = None
+
+    @classmethod
+    def of(cls, error: DfsError) -> Self:
+        return cls(type(error).__name__, str(error.strerror), error.filename)
+
+    def as_error(self) -> DfsError:
+        return error_named(self.error)(self.message, self.path)
 
 
 @cache

@@ -45,18 +45,26 @@ class LocatedChunk(Message, frozen=True):
     """The most promising first: by state, then by distance from the reader."""
 
 
-class WriteHeader(Message, frozen=True):
-    """Goes down the pipeline ahead of a chunk's bytes."""
-
+class ChunkHeader(Message, frozen=True):
     replica: ReplicaId
     size: Count
     checksums: bytes
+
+
+class WriteHeader(Message, frozen=True):
+    """Goes down the pipeline ahead of the bytes of a chunk, or of several small ones."""
+
+    chunks: tuple[ChunkHeader, ...]
     sender: Name
     downstream: tuple[Peer, ...]
 
+    @property
+    def size(self) -> int:
+        return sum(chunk.size for chunk in self.chunks)
+
 
 class Receipt(Message, frozen=True):
-    """A chunkserver's word that a replica is on its disk."""
+    """A chunkserver's word that all of a write's replicas are on its disk."""
 
     node: Name
     boot: Count

@@ -25,7 +25,7 @@ class FileStatus(Message, frozen=True):
         return self.path.rpartition("/")[2]
 
 
-class Stat(Request[FileStatus], frozen=True):
+class Stat(Request[FileStatus], frozen=True, tag=True):
     path: str
 
 
@@ -36,26 +36,26 @@ class ListFolder(Request[list[FileStatus]], frozen=True):
     after: str = ""
 
 
-class MakeFolder(Mutation[None], frozen=True):
+class MakeFolder(Mutation[None], frozen=True, tag=True):
     path: str
     owner: str
     parents: bool = False
     """Make missing parents too, and accept a folder that exists."""
 
 
-class Rename(Mutation[None], frozen=True):
+class Rename(Mutation[None], frozen=True, tag=True):
     source: str
     target: str
     overwrite: bool = False
 
 
-class Remove(Mutation[None], frozen=True):
+class Remove(Mutation[None], frozen=True, tag=True):
     path: str
     recursive: bool = False
     skip_trash: bool = False
 
 
-class SetReplication(Mutation[None], frozen=True):
+class SetReplication(Mutation[None], frozen=True, tag=True):
     path: str
     replication: Count
 
@@ -64,7 +64,7 @@ class Touch(Mutation[None], frozen=True):
     path: str
 
 
-class SetAttributes(Mutation[None], frozen=True):
+class SetAttributes(Mutation[None], frozen=True, tag=True):
     """What is None stays as it is. Owner and mode are recorded and shown, and never enforced."""
 
     path: str
@@ -127,7 +127,7 @@ class WriteGrant(Message, frozen=True):
     """Set if an append replaces a short last chunk. The writer sends those bytes again first."""
 
 
-class BeginWrite(Mutation[WriteGrant], frozen=True):
+class BeginWrite(Mutation[WriteGrant], frozen=True, tag=True):
     lease: Name
     """Chosen at random by the writer. It names this write until it is finished or given up."""
     path: str
@@ -142,7 +142,7 @@ class Pipeline(Message, frozen=True):
     nodes: tuple[Peer, ...]
 
 
-class PlaceChunk(Mutation[Pipeline], frozen=True):
+class PlaceChunk(Mutation[Pipeline], frozen=True, tag=True):
     """Asked again for the same offset, it gives the chunk a new stamp and a new pipeline."""
 
     lease: Name
@@ -154,19 +154,19 @@ class PlaceChunk(Mutation[Pipeline], frozen=True):
     """Nodes that this writer has had trouble with."""
 
 
-class SealChunk(Mutation[None], frozen=True):
+class SealChunk(Mutation[None], frozen=True, tag=True):
     lease: Name
     replica: ReplicaId
     receipts: tuple[Receipt, ...]
 
 
-class FinishWrite(Mutation[None], frozen=True):
+class FinishWrite(Mutation[None], frozen=True, tag=True):
     lease: Name
     size: Count
     """Of the whole file."""
 
 
-class AbortWrite(Mutation[None], frozen=True):
+class AbortWrite(Mutation[None], frozen=True, tag=True):
     lease: Name
 
 

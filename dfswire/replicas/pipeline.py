@@ -1,17 +1,17 @@
-"""Sending a chunk to the next node of a pipeline. The writer and every chunkserver do it alike."""
+"""Sending chunks to the next node of a pipeline. The writer and every chunkserver do it alike."""
 
 import struct
 
 import msgspec
 
 from dfswire.errors import DfsError
-from dfswire.messages.chunks import ReplicaId, WriteHeader, WriteOutcome
+from dfswire.messages.chunks import ChunkHeader, WriteHeader, WriteOutcome
 from dfswire.rpc.client import Caller, Exchange
 from dfswire.text import MIB
 from dfswire.topology import Peer
 
 HEADER_LENGTH = struct.Struct(">I")
-"""The body of `PUT /replicas` is this, a `WriteHeader` of that length, and the chunk's bytes."""
+"""The body of `PUT /replicas` is this, a `WriteHeader` of that length, and the chunks' bytes."""
 
 PIECE_BYTES = MIB
 """How much is received, verified, forwarded and written at a time."""
@@ -23,29 +23,28 @@ def patience_s(stall_s: float, nodes_ahead: int) -> float:
 
 
 class PipelineSender:
-    """After a fault it swallows the rest of the chunk, and `finish` tells whom to blame."""
+    """After a fault it swallows the rest of the bytes, and `finish` tells whom to blame.
+
+    At the end of a pipeline there are no `nodes` left, and it does nothing.
+    """
 
     def __init__(
-        self,
-        caller: Caller,
-        nodes: tuple[Peer, ...],
-        replica: ReplicaId,
-        size: int,
-        checksums: bytes,
+        self, caller: Caller, nodes: tuple[Peer, ...], chunks: tuple[ChunkHeader, ...]
     ) -> None:
-        self._next_node = nodes[0]
+        self._nodes = nodes
         self._exchange: Exchange | None = None
         self.fault = ""
-        header = msgspec.msgpack.encode(
-            WriteHeader(replica, size, checksums, caller.name, downstream=nodes[1:])
-        )
+        if not nodes:
+            return
+        header = WriteHeader(chunks, caller.name, downstream=nodes[1:])
+        encoded = msgspec.msgpack.encode(header)
         try:
             self._exchange = caller.open(
-                self._next_node,
+                nodes[0],
                 "PUT",
                 "/replicas",
-                HEADER_LENGTH.pack(len(header)) + header,
-                more_bytes=size,
+                HEADER_LENGTH.pack(len(encoded)) + encoded,
+                more_bytes=header.size,
                 timeout_s=patience_s(caller.home.timers.stall_s, len(nodes)),
             )
         except DfsError as error:
@@ -64,7 +63,9 @@ class PipelineSender:
                 return msgspec.msgpack.decode(self._exchange.read(), type=WriteOutcome)
         except DfsError as error:
             self.fault = str(error)
-        return WriteOutcome(suspects=(self._next_node.name,), fault=self.fault)
+        return (
+            WriteOutcome((), (self._nodes[0].name,), self.fault) if self.fault else WriteOutcome()
+        )
 
     def close(self) -> None:
         if self._exchange:

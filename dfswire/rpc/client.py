@@ -21,16 +21,14 @@ from dfswire.errors import (
     TryAgain,
     Unauthorized,
     Unreachable,
-    error_named,
 )
 from dfswire.limits import MAX_MESSAGE_BYTES
-from dfswire.messages import Reply, Request, reply_type
+from dfswire.messages import Refusal, Reply, Request, reply_type
 from dfswire.rpc import (
     DESTINATION_HEADER,
     PROTOCOL_HEADER,
     PROTOCOL_VERSION,
     REQUEST_ID_HEADER,
-    Refusal,
     tls,
 )
 from dfswire.rpc.network import CLIENT, Network
@@ -225,7 +223,6 @@ def _peer_hung_up(connection: HTTPConnection) -> bool:
 
 def _refusal(peer: Peer, status: int, body: bytes) -> DfsError:
     try:
-        refusal = msgspec.json.decode(body, type=Refusal)
+        return msgspec.json.decode(body, type=Refusal).as_error()
     except msgspec.DecodeError:
         return Unreachable(f"what answered for {peer.name} is not minidfs (HTTP {status})")
-    return error_named(refusal.error)(refusal.message, refusal.path)

@@ -4,7 +4,7 @@ It only listens in. The reading and writing code is the same as ever, and knows 
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 from urllib.parse import parse_qs, urlsplit
 
 from dfswire.cluster.home import ClusterHome
@@ -12,7 +12,9 @@ from dfswire.errors import DfsError
 from dfswire.events import ReplicaPlaced
 from dfswire.messages import Reply, Request, files
 from dfswire.messages.admin import ReadStory
+from dfswire.messages.batch import Batch
 from dfswire.messages.chunks import CheckReplica, LocatedChunk
+from dfswire.rpc.batching import decode_answers
 from dfswire.rpc.client import Caller, Exchange
 from dfswire.text import format_size
 from dfswire.topology import Peer
@@ -32,7 +34,11 @@ class NarratingCaller(Caller):
         request_id: str = "",
     ) -> Reply:
         reply = super().call(peer, request, timeout_s, request_id)
-        if lines := self._describe(peer, request, reply):
+        steps = [(request, reply)]
+        if isinstance(request, Batch):
+            outcomes = zip(request.requests, decode_answers(request, cast(Any, reply)), strict=True)
+            steps = [cast(Any, step) for step in outcomes if not isinstance(step[1], DfsError)]
+        if lines := [line for step in steps for line in self._describe(peer, *step)]:
             self._say(lines)
         return reply
 

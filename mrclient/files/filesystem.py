@@ -4,7 +4,7 @@ import copy
 import getpass
 import io
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from typing import IO, TYPE_CHECKING, Any, Self
 
@@ -24,6 +24,7 @@ from mrclient.files import globbing
 from mrclient.files.leases import LeaseKeeper
 from mrclient.files.reading import FileReader
 from mrclient.files.sending import ChunkSender
+from mrclient.files.together import write_together
 
 if TYPE_CHECKING:
     from mrclient.files.writing import FileWriter
@@ -157,17 +158,25 @@ class FileSystem:
         chunk_size: int | None = None,
         replication: int | None = None,
     ) -> "FileWriter":
-        from mrclient.files.writing import FileWriter  # Its thread pool is slow to import.
+        return self.begin(self.plan_write(path, mode, chunk_size, replication))
 
+    def plan_write(
+        self, path: PathLike, mode: WriteMode, chunk_size: int | None, replication: int | None
+    ) -> files.BeginWrite:
         if chunk_size is not None:
             check_chunk_size(chunk_size)
         if replication is not None:
             check_replication(replication)
         lease = os.urandom(12).hex()
-        begin = files.BeginWrite(
-            lease, self.resolve(path), mode, self.user, chunk_size, replication
-        )
-        return FileWriter(self.caller, self.leases, self._sender, self._replicas, begin)
+        return files.BeginWrite(lease, self.resolve(path), mode, self.user, chunk_size, replication)
+
+    def begin(self, write: files.BeginWrite) -> "FileWriter":
+        from mrclient.files.writing import FileWriter  # Its thread pool is slow to import.
+
+        return FileWriter(self.caller, self.leases, self._sender, self._replicas, write)
+
+    def write_together(self, contents: Mapping[files.BeginWrite, bytes]) -> None:
+        write_together(self.caller, self.leases, self._sender, contents)
 
     def chunks(self, path: PathLike, start: int = 0, end: int | None = None) -> list[LocatedChunk]:
         """The chunks of a file, or of a range of its bytes, with the nodes that hold each."""

@@ -3,7 +3,9 @@
 import io
 import os
 from bisect import bisect_right
-from collections.abc import Callable
+from collections.abc import Callable, Generator
+from contextlib import closing
+from itertools import cycle
 from operator import attrgetter
 from typing import TYPE_CHECKING
 
@@ -90,10 +92,34 @@ class FileReader(io.RawIOBase):
         advance: Callable[[int], object] = lambda size: None,
     ) -> None:
         self.seek(start)
-        buffer = memoryview(bytearray(min(COPY_BYTES, max(0, end - start))))
-        while size := self.readinto(buffer[: end - self._position]):
-            write(buffer[:size])
-            advance(size)
+        with closing(self._pieces(min(end, self.status.size))) as pieces:
+            for piece in pieces:
+                write(piece)
+                advance(len(piece))
+
+    def _pieces(self, end: int) -> Generator[memoryview, None, None]:
+        """While one is in use, a thread reads the next into the other of two buffers."""
+        size = min(COPY_BYTES, max(0, end - self._position))
+        buffers = cycle(memoryview(bytearray(size)) for _ in range(2))
+
+        def next_piece() -> memoryview:
+            buffer = next(buffers)[: end - self._position]
+            return buffer[: self.readinto(buffer)]
+
+        piece = next_piece()
+        if self._position < end:
+            from concurrent.futures import ThreadPoolExecutor  # Slow to import, for a small file.
+
+            thread = ThreadPoolExecutor(1, "read-ahead")
+            try:
+                while self._position < end:
+                    coming = thread.submit(next_piece)
+                    yield piece
+                    piece = coming.result()
+            finally:
+                thread.shutdown(wait=False)  # It may be waiting for a silent node.
+        if piece:
+            yield piece
 
     def _require_open(self) -> None:
         if self.closed:

@@ -22,7 +22,7 @@ from dfswire.rpc.client import Caller
 from dfswire.text import MIB
 from mrclient.files.leases import LeaseKeeper
 from mrclient.files.reading import FileReader
-from mrclient.files.sending import ChunkSender
+from mrclient.files.sending import ChunkSender, Outgoing
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
@@ -102,8 +102,7 @@ class FileWriter(io.BufferedIOBase):
         """End the current chunk, wait until all are on the nodes, and free their memory."""
         with self._all_or_nothing():
             if self._filled:
-                last_chunk = self._buffer[: self._filled]
-                self._sender.send(self._lease, self.path, self._buffer_offset, last_chunk)
+                self._sender.send(self._current_chunk())
             while self._in_flight:
                 self._in_flight.popleft()[0].result()
             self._buffer_offset, self._filled, self._buffer = self.tell(), 0, self._new_buffer()
@@ -146,9 +145,7 @@ class FileWriter(io.BufferedIOBase):
     def _room(self) -> memoryview:
         """The free part of the chunk being filled. A full chunk is sent on its way first."""
         if self._filled == self.chunk_size:
-            sending = self._threads.submit(
-                self._sender.send, self._lease, self.path, self._buffer_offset, self._buffer
-            )
+            sending = self._threads.submit(self._sender.send, self._current_chunk())
             self._in_flight.append((sending, self._buffer))
             self._buffer_offset, self._filled = self.tell(), 0
             if len(self._in_flight) < self._most_buffers:
@@ -157,6 +154,9 @@ class FileWriter(io.BufferedIOBase):
                 oldest, self._buffer = self._in_flight.popleft()
                 oldest.result()
         return self._buffer[self._filled :]
+
+    def _current_chunk(self) -> Outgoing:
+        return Outgoing(self._lease, self.path, self._buffer_offset, self._buffer[: self._filled])
 
     def _new_buffer(self) -> memoryview:
         # Unlike a bytearray, it takes memory only as it fills, so small files stay cheap.

@@ -21,8 +21,8 @@ class FileCopy(NamedTuple):
     run: Callable[[Advance], None]
 
 
-def total_bytes(copies: Iterable[FileCopy]) -> int | None:
-    sizes = [copy.size for copy in copies]
+def total_bytes(sizes: Iterable[int | None]) -> int | None:
+    sizes = list(sizes)
     return None if None in sizes else sum(size or 0 for size in sizes)
 
 

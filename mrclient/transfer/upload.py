@@ -13,17 +13,20 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from dfswire import paths
 from dfswire.errors import AlreadyExists, BadRequest, IsAFolder, NotAFolder, NotFound
 from dfswire.limits import check_chunk_count
-from dfswire.messages.files import FileStatus, WriteMode
+from dfswire.messages.batch import MAX_BATCH_REQUESTS
+from dfswire.messages.files import BeginWrite, FileStatus, MakeFolder, WriteMode
+from dfswire.rpc.batching import ask_all
 from mrclient.files.filesystem import FileSystem
 from mrclient.files.targets import targets_for
-from mrclient.transfer.batch import Advance, FileCopy
+from mrclient.transfer.batch import SMALL_FILE_BYTES, Advance, FileCopy, total_bytes
 
 STDIN = "-"
+GROUPS_WANTED = 8
 
 Opener = Callable[[], io.RawIOBase | io.BufferedIOBase]
 
@@ -77,7 +80,20 @@ def prepare_append(fs: FileSystem, names: Sequence[str], path: str) -> FileCopy:
                 with open_local(name) as source:
                     writer.write_from(source, advance)
 
-    return FileCopy(None if None in sizes else sum(size or 0 for size in sizes), run)
+    return FileCopy(total_bytes(sizes), run)
+
+
+class _File(NamedTuple):
+    open: Opener
+    size: int | None
+    write: BeginWrite
+
+    def read_whole(self) -> bytes | None:
+        """None if it has grown since it was measured."""
+        size = self.size or 0
+        with io.BufferedReader(cast(io.RawIOBase, self.open())) as source:
+            content = source.read(size + 1)
+        return content if len(content) <= size else None
 
 
 @dataclass(frozen=True)
@@ -97,13 +113,19 @@ class Upload:
                 path = posixpath.join(target, entry.relative_path).rstrip("/")
                 self._check(entry, path, merging)
                 planned.append((entry, path))
-        for entry, path in planned:
-            if entry.open is None:
-                self.fs.mkdir(path, parents=True)
-        return [
-            FileCopy(entry.size, partial(self._copy, entry, entry.open, path))
+        folders = [
+            MakeFolder(path, self.fs.user, True) for entry, path in planned if not entry.open
+        ]
+        ask_all(self.fs.caller, folders)
+        mode: WriteMode = "overwrite" if self.overwrite else "create"
+        files = [
+            _File(entry.open, entry.size, self.fs.plan_write(path, mode, *self._layout(entry)))
             for entry, path in planned
             if entry.open
+        ]
+        return [
+            FileCopy(total_bytes(file.size for file in group), partial(self._copy, group))
+            for group in _grouped(files)
         ]
 
     def _check(self, entry: Entry, path: str, may_exist: bool) -> None:
@@ -131,10 +153,34 @@ class Upload:
             self.replication or entry.original.replication,
         )
 
-    def _copy(self, entry: Entry, opener: Opener, path: str, advance: Advance) -> None:
-        mode: WriteMode = "overwrite" if self.overwrite else "create"
-        with opener() as source, self.fs.create(path, mode, *self._layout(entry)) as writer:
-            writer.write_from(source, advance)
+    def _copy(self, group: Sequence[_File], advance: Advance) -> None:
+        together = {}
+        for file in group:
+            if len(group) > 1 and (content := file.read_whole()) is not None:
+                together[file.write] = content
+                continue
+            with file.open() as source, self.fs.begin(file.write) as writer:
+                writer.write_from(source, advance)
+        self.fs.write_together(together)
+        advance(sum(map(len, together.values())))
+
+
+def _grouped(files: Sequence[_File]) -> Iterator[list[_File]]:
+    """Small files go in groups that are still small, and enough of them to keep the nodes busy."""
+    most_files = min(MAX_BATCH_REQUESTS, len(files) // GROUPS_WANTED + 1)
+    group: list[_File] = []
+    group_bytes = 0
+    for file in files:
+        if file.size is None or file.size > SMALL_FILE_BYTES:
+            yield [file]
+            continue
+        if len(group) == most_files or group_bytes + file.size > SMALL_FILE_BYTES:
+            yield group
+            group, group_bytes = [], 0
+        group.append(file)
+        group_bytes += file.size
+    if group:
+        yield group
 
 
 def _local_entries(path: Path, relative: str, ancestors: tuple[Path, ...]) -> Iterator[Entry]:

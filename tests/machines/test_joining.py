@@ -86,7 +86,7 @@ def test_strangers_and_other_versions_get_nothing(cluster, new_host, monkeypatch
     ):
         pass
     monkeypatch.setattr("dfswire.rpc.client.PROTOCOL_VERSION", "0")
-    with pytest.raises(Incompatible, match="namenode speaks protocol 1, not '0'"):
+    with pytest.raises(Incompatible, match=r"namenode speaks protocol \d+, not '0'"):
         connect(client.home)
 
     (client.home / "certificate.pem").unlink()

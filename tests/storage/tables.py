@@ -12,6 +12,23 @@ def recording_seams(home, daemon):
     server = sys.modules[
         f"{daemon if daemon in ('namenode', 'scheduler') else 'chunkserver'}.server"
     ]
+    file = home.folder_of(daemon) / TABLES_FILE
+    (_record_app if hasattr(server, "make_app") else _record_routes)(server, file)
+    return real_seams(home, daemon)
+
+
+def _record_routes(server, file):
+    make_server = server.Server
+
+    def recording(home, node, routes):
+        [handlers] = routes["POST", "/rpc/{name}"].args
+        file.write_bytes(pickle.dumps((list(routes), list(handlers))))
+        return make_server(home, node, routes)
+
+    server.Server = recording
+
+
+def _record_app(server, file):
     make_app, listening, requests = server.make_app, server.listening, []
 
     def making(home, daemon, request_types, answer):
@@ -20,8 +37,7 @@ def recording_seams(home, daemon):
 
     def recording(app, home, daemon):
         routes = [(route.method, route.resource.canonical) for route in app.router.routes()]
-        (home.folder_of(daemon) / TABLES_FILE).write_bytes(pickle.dumps((routes, requests)))
+        file.write_bytes(pickle.dumps((routes, requests)))
         return listening(app, home, daemon)
 
     server.make_app, server.listening = making, recording
-    return real_seams(home, daemon)

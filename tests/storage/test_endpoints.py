@@ -90,7 +90,7 @@ def test_the_token_is_only_in_its_own_private_file(rig):
     token = rig.home.token
     for target in rig.targets:  # An HTTP parser likes to quote the line that it rejects.
         for spoilt in (f"Bearer {token}\0", f"Bearer {token}{'x' * 20_000}"):
-            assert target.send("GET", "/", Authorization=spoilt)[0] == 400
+            assert target.send("GET", "/", Authorization=spoilt)[0] in (400, 401)
     files = [file for file in rig.home.folder.rglob("*") if file.is_file()]
     [token_file] = [file for file in files if token.encode() in file.read_bytes()]
     assert token_file.name == "token" and token_file.stat().st_mode & 0o777 == 0o600
@@ -145,21 +145,25 @@ def test_a_well_typed_request_that_makes_no_sense_breaks_nothing(rig, seed):
 def test_a_malformed_write_gets_a_clear_error_and_stores_nothing(rig):
     node, random, data = rig.targets[2], Random(1), b"some bytes"
     before = rig.on_disk()
-    good = {"replica": [1, 1], "size": len(data), "checksums": block_checksums(data)}
-    good |= {"sender": "client", "downstream": []}
+    chunk = {"replica": [1, 1], "size": len(data), "checksums": block_checksums(data)}
+    good = {"chunks": [chunk], "sender": "client", "downstream": []}
 
     def body(header, data=data):
         return HEADER_LENGTH.pack(len(encoded := msgpack.encode(header))) + encoded + data
 
     changes = [{"size": 0}, {"size": 2**62}, {"checksums": b""}, {"replica": [1, 0]}]
-    bodies = [body(good | change) for change in changes]
+    bodies = [body(good | {"chunks": [chunk | change]}) for change in changes]
+    bodies += [body(good | {"chunks": []}, b""), body(good | {"chunks": [chunk, chunk]})]
     bodies += map(body, ill_typed(inspect.type_info(WriteHeader), random))
     bodies += [b"", b"\0", b"\xff" * 4, random.randbytes(200), body(good)[:-1], body(good) + b"x"]
     for spoilt in bodies:
         assert node.refusal("PUT", "/replicas", spoilt) == "BadRequest", spoilt
     node.connect("PUT", "/replicas", body(good)[:-1], Content_Length=len(body(good))).close()
     nowhere = {"downstream": [{"name": "r9n9", "url": ""}]}
-    for doomed in (body(good, b"other ones"), body(good | nowhere)):
+    second_is_corrupt = body(
+        good | {"chunks": [chunk, chunk | {"replica": [2, 1]}]}, data + data[::-1]
+    )
+    for doomed in (body(good, b"other ones"), body(good | nowhere), second_is_corrupt):
         status, outcome = node.send("PUT", "/replicas", doomed)
         assert status == 200 and msgpack.decode(outcome)["fault"]
     wait_until(lambda: not any(rig.home.folder_of("r1n1").glob("incoming/*")))

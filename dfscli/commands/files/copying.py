@@ -147,5 +147,5 @@ def _run(label: str, copies: list[FileCopy], verbose: bool = False) -> None:
     if verbose:  # A bar would draw over the narration.
         run_copies(copies)
         return
-    with progress_bar(label, total_bytes(copies)) as advance:
+    with progress_bar(label, total_bytes(copy.size for copy in copies)) as advance:
         run_copies(copies, advance)

@@ -1,0 +1,85 @@
+"""Small files that are written together are as safe as those written one by one."""
+
+import pytest
+
+from dfslab.faults.damage import cut_power
+from dfswire.errors import AlreadyExists
+from dfswire.messages.batch import Batch
+from dfswire.text import KIB
+from mrclient.transfer.batch import run_copies
+from mrclient.transfer.upload import Upload, local_source
+from tests.storage.rig import content, holders
+
+
+@pytest.fixture
+def local(tmp_path):
+    (folder := tmp_path / "small").mkdir()
+    for number in range(60):
+        (folder / f"{number:02}").write_bytes(content(number * 50, seed=number))
+    return folder
+
+
+def prepare(rig, local, **options):
+    return Upload(rig.fs, **options).prepare([local_source(str(local))], "/small")
+
+
+def stored(rig):
+    return {entry.name: rig.read(entry.path) for entry in rig.fs.scandir("/small")}
+
+
+def originals(local):
+    return {file.name: file.read_bytes() for file in local.iterdir()}
+
+
+def test_they_outlast_a_power_cut(rig, local):
+    copies = prepare(rig, local, chunk_size=KIB)
+    assert len(copies) < 10
+    run_copies(copies)
+    cut_power(rig.cluster, *rig.home.daemons())
+    assert [len(nodes) for nodes in rig.on_disk().values()] == [3] * sum(
+        -(-len(data) // KIB) for data in originals(local).values()
+    )
+    rig.cluster.up()
+    assert stored(rig) == originals(local)
+
+
+@pytest.mark.parametrize("action", ["kill", "pause"])
+def test_they_go_round_a_node_that_is_lost(rig, local, action):
+    copies = prepare(rig, local)
+    getattr(rig.cluster, action)("r2n1")
+    run_copies(copies)
+    assert stored(rig) == originals(local)
+    chunks = [chunk for entry in rig.fs.scandir("/small") for chunk in rig.fs.chunks(entry.path)]
+    assert all(len(set(holders(chunk)) - {"r2n1"}) == 3 for chunk in chunks)
+
+
+@pytest.mark.parametrize("batches_before", range(4))
+def test_they_survive_a_restart_of_the_namenode_at_any_step(rig, local, batches_before):
+    group, asked = prepare(rig, local)[0], []
+
+    def restart_once(request):
+        if len(asked) == batches_before:
+            rig.cluster.kill("namenode")
+            rig.cluster.start("namenode")
+        asked.append(request)
+
+    rig.intercept(Batch, before=restart_once)
+    run_copies([group])
+    assert len(asked) == 4
+    assert len(stored(rig)) > 1 and stored(rig).items() <= originals(local).items()
+
+
+def test_one_that_grows_after_the_copy_is_planned_arrives_whole(rig, local):
+    copies = prepare(rig, local)
+    for name in ("00", "07"):
+        (local / name).write_bytes(content(300 * KIB))
+    run_copies(copies)
+    assert stored(rig) == originals(local)
+
+
+def test_a_clash_stops_the_copy_and_leaves_no_write_open(rig, local):
+    copies = prepare(rig, local)
+    rival = rig.put("/small/03", 10)
+    with pytest.raises(AlreadyExists, match="/small/03"):
+        run_copies(copies[:1])
+    assert stored(rig) == {"03": rival} and not rig.report().open_writes
