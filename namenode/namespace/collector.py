@@ -1,6 +1,6 @@
 """Deleting what has been discarded, a little at a time, so that a huge folder stalls no one.
 
-Why this cannot lose data: an inode reaches GARBAGE only by `Tree.discard` or an emptied trash, and
+Why this cannot lose data: an inode reaches GARBAGE only by `Tree.discard` or out of the trash, and
 never comes back. A chunk goes only when no inode at all lists it, be that a file, a draft, an entry
 of the trash or a job's pinned input. The orders leave only after this transaction is on disk.
 """

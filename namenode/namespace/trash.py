@@ -2,15 +2,19 @@
 
 import posixpath
 import sqlite3
+from contextlib import closing
 from dataclasses import dataclass
 
 from dfswire import paths
 from dfswire.clock import Clock
-from dfswire.errors import AlreadyExists, NotEmpty, NotFound
+from dfswire.errors import AlreadyExists, NotEmpty, NotFound, TryAgain
 from dfswire.limits import PAGE_ITEMS
 from dfswire.messages.files import EmptyTrash, ListTrash, Remove, Restore, TrashEntry
 from namenode.metadata.database import GARBAGE, TRASH
 from namenode.namespace.tree import Inode, Tree, check_users_may_change
+
+ENTRIES_PER_STEP = 10 * PAGE_ITEMS
+"""How many leave the trash at once. Each is only two rows."""
 
 
 @dataclass
@@ -19,6 +23,8 @@ class Trash:
     _tree: Tree
     _clock: Clock
     _keep_s: float
+    _emptying_to: int = 0
+    """The number of the last entry that a user has asked to be rid of."""
 
     def remove(self, request: Remove) -> None:
         check_users_may_change(request.path)
@@ -53,21 +59,32 @@ class Trash:
             self._db.execute("DELETE FROM trash WHERE number = ?", (number,))
 
     def empty(self, request: EmptyTrash) -> None:
-        # Safe: all of it was removed by its users, who now ask for the space.
-        self._db.execute("UPDATE inodes SET parent = ? WHERE parent = ?", (GARBAGE, TRASH))
-        self._db.execute("DELETE FROM trash")
+        """A huge trash is left to `expire`, while the client asks again until the rest is small."""
+        (last,) = self._db.execute("SELECT coalesce(max(number), 0) FROM trash").fetchone()
+        if self._db.execute("SELECT 1 FROM trash LIMIT 1 OFFSET ?", (ENTRIES_PER_STEP,)).fetchone():
+            self._emptying_to = last
+            raise TryAgain("the trash is large, and is still being emptied")
+        self._discard_up_to(last)  # Safe: its users removed it all, and now ask for the space.
 
     def expire(self) -> None:
-        query = "SELECT number, inode, removed FROM trash ORDER BY number LIMIT 1"
-        while row := self._db.execute(query).fetchone():
-            number, inode, removed = row
-            if removed + self._keep_s > self._clock.wall_s():
-                return
-            # Safe: its user removed it, and has had the promised time to take that back.
-            self._tree.discard(self._tree[inode])
-            self._db.execute("DELETE FROM trash WHERE number = ?", (number,))
-            if number % PAGE_ITEMS == 0:
-                return  # The rest can wait for the next tick.
+        last, now = 0, self._clock.wall_s()
+        query = "SELECT number, removed FROM trash ORDER BY number LIMIT ?"
+        with closing(self._db.execute(query, (ENTRIES_PER_STEP,))) as oldest:
+            for number, removed in oldest:
+                if number > self._emptying_to and removed + self._keep_s > now:
+                    break
+                last = number
+        if last:
+            # Safe: its user has had the promised time to take it back, or has emptied the trash.
+            # Numbers are never used again, so `_emptying_to` covers nothing that came later.
+            self._discard_up_to(last)
+
+    def _discard_up_to(self, number: int) -> None:
+        self._db.execute(
+            "UPDATE inodes SET parent = ? WHERE id IN (SELECT inode FROM trash WHERE number <= ?)",
+            (GARBAGE, number),
+        )
+        self._db.execute("DELETE FROM trash WHERE number <= ?", (number,))
 
     def _find(self, path: str) -> tuple[int, Inode]:
         """The newest entry that is `path`, or that is a folder which holds it."""

@@ -1,6 +1,6 @@
 import pytest
 
-from dfswire.errors import AlreadyExists, NotFound
+from dfswire.errors import AlreadyExists, NotFound, TryAgain
 from dfswire.events import DeletionOrdered
 from dfswire.limits import PAGE_ITEMS
 from dfswire.messages.files import EmptyTrash, ListTrash, MakeFolder, Remove, Restore
@@ -69,6 +69,23 @@ def test_the_trash_is_listed_in_pages_and_all_of_it_expires(cluster):
     page = cluster.ask(ListTrash())
     assert (len(page), len(cluster.ask(ListTrash(page[-1].number)))) == (PAGE_ITEMS, 1)
     cluster.run(TIMERS.trash_s + 1)
+    assert cluster.ask(ListTrash()) == []
+
+
+def test_a_large_trash_is_emptied_in_steps_that_spare_what_came_later(cluster, monkeypatch):
+    monkeypatch.setattr("namenode.namespace.trash.ENTRIES_PER_STEP", 2)
+    for _ in range(5):
+        cluster.put("/f")
+        cluster.ask(Remove("/f"))
+    with pytest.raises(TryAgain, match="still being emptied"):
+        cluster.ask(EmptyTrash())
+    later = cluster.put("/later")
+    cluster.ask(Remove("/later"))
+    cluster.core.tick()
+    assert len(cluster.ask(ListTrash())) == 4
+    cluster.settle()
+    assert cluster.all_replicas() == {later}
+    cluster.ask(EmptyTrash())
     assert cluster.ask(ListTrash()) == []
 
 
