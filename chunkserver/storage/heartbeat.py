@@ -13,7 +13,6 @@ from chunkserver.storage.chores import Chores
 from chunkserver.storage.store import ReplicaStore
 from dfswire.cluster.home import NAMENODE
 from dfswire.errors import NotRunning, Superseded, TryAgain
-from dfswire.limits import PAGE_ITEMS
 from dfswire.messages.nodes import DiskState, Heartbeat, RegisterNode
 from dfswire.rpc.client import Caller
 
@@ -56,7 +55,7 @@ class NameNodeLink:
             inventory.news_was_heard(len(news))
             for last_order, order in sorted(orders.items()):
                 self._chores.start(last_order, order)
-            if len(news) < PAGE_ITEMS and inventory.urgent.wait(heartbeat_s):
+            if not beat.is_full and inventory.urgent.wait(heartbeat_s):
                 time.sleep(GATHER_NEWS_S)
 
     def _disk_state(self) -> DiskState:

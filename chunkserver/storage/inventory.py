@@ -1,12 +1,19 @@
 """Which replicas this node holds, and what the NameNode has yet to hear. It never waits on I/O."""
 
 import threading
-from collections import deque
-from itertools import islice
+from collections import defaultdict, deque
 
 from dfswire.limits import PAGE_ITEMS
 from dfswire.messages.chunks import ReplicaId
-from dfswire.messages.nodes import News, OrderDone, ReplicaStored, ReportComplete
+from dfswire.messages.nodes import (
+    BATCH_BITS,
+    News,
+    OrderDone,
+    ReplicaBatch,
+    ReplicaStored,
+    ReportComplete,
+    items_in,
+)
 
 
 class Inventory:
@@ -54,7 +61,11 @@ class Inventory:
         """The NameNode knows nothing of us now, so the news starts with a full chunk report."""
         with self._lock:
             self.session, self._first_news = session, 0
-            self._news = deque([*self._replicas.values(), ReportComplete()])
+            self._news.clear()
+            held = list(self._replicas.values())
+        report = _chunk_report(held)  # Slow for a large store, and writers need the lock.
+        with self._lock:
+            self._news.extendleft(reversed(report))
 
     def order_done(self, session: int, number: int, error: str) -> None:
         with self._lock:
@@ -63,12 +74,36 @@ class Inventory:
                 self.urgent.set()
 
     def unheard_news(self) -> tuple[int, list[News]]:
-        """One page of it, and the number of its first item."""
+        """Enough of it to fill a heartbeat, and the number of its first item."""
+        page, items = [], 0
         with self._lock:
-            return self._first_news, list(islice(self._news, PAGE_ITEMS))
+            for news in self._news:
+                page.append(news)
+                if (items := items + items_in(news)) >= PAGE_ITEMS:
+                    break
+            return self._first_news, page
 
     def news_was_heard(self, count: int) -> None:
         with self._lock:
             for _ in range(count):
                 self._news.popleft()
             self._first_news += count
+
+
+def _chunk_report(held: list[ReplicaStored]) -> list[News]:
+    """Close ids go together, since the NameNode finds their records side by side on its disk.
+
+    Dealing the replicas into batches takes a fraction of the time that sorting them would.
+    """
+    batches: dict[tuple[int, int], tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
+    damaged = []
+    for stored in held:
+        if stored.damage:
+            damaged.append(stored)
+        else:
+            replica = stored.replica
+            chunks, sizes = batches[replica.stamp, replica.chunk >> BATCH_BITS]
+            chunks.append(replica.chunk)
+            sizes.append(stored.size)
+    sound = [ReplicaBatch(stamp, *columns) for (stamp, _), columns in sorted(batches.items())]
+    return [*sound, *damaged, ReportComplete()]

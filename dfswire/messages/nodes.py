@@ -6,9 +6,13 @@ simply the first news of a session. Each side repeats what the other has not ack
 what it has already seen, so a lost, late or doubled message changes nothing.
 """
 
+from dfswire.limits import PAGE_ITEMS
 from dfswire.messages import Count, Message, Name, Request
 from dfswire.messages.chunks import LocatedChunk, ReplicaId
 from dfswire.topology import Peer
+
+BATCH_BITS = 10
+"""The chunks of a batch have ids that differ only in so many of their last bits."""
 
 
 class RegisterNode(Request[int], frozen=True):
@@ -27,6 +31,18 @@ class ReplicaStored(Message, frozen=True, tag=True, array_like=True, gc=False):
     """What the holder itself found wrong with it, if anything."""
 
 
+class ReplicaBatch(Message, frozen=True, tag=True, array_like=True):
+    """Undamaged replicas with one stamp. In columns, millions can be checked in seconds."""
+
+    stamp: Count
+    chunks: list[Count]
+    sizes: list[Count]
+
+    def __post_init__(self) -> None:
+        if not 0 < len(self.chunks) == len(self.sizes) <= 2**BATCH_BITS:
+            raise ValueError(f"a batch is 1 to {2**BATCH_BITS} chunks, each with its size")
+
+
 class ReportComplete(Message, frozen=True, tag=True, array_like=True):
     """Every replica that the node held when it registered has now been named."""
 
@@ -36,7 +52,12 @@ class OrderDone(Message, frozen=True, tag=True, array_like=True):
     error: str = ""
 
 
-News = ReplicaStored | ReportComplete | OrderDone
+News = ReplicaStored | ReplicaBatch | ReportComplete | OrderDone
+
+
+def items_in(news: News) -> int:
+    """A heartbeat takes no more news once it has `PAGE_ITEMS` of these."""
+    return len(news.chunks) if isinstance(news, ReplicaBatch) else 1
 
 
 class CopyChunk(Message, frozen=True, tag=True):
@@ -84,3 +105,8 @@ class Heartbeat(Request[dict[int, Order]], frozen=True):
     news: list[News]
     last_order: Count
     """The highest order number that the node has received."""
+
+    @property
+    def is_full(self) -> bool:
+        """If so, more news may be waiting."""
+        return sum(map(items_in, self.news)) >= PAGE_ITEMS

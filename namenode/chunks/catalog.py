@@ -1,11 +1,14 @@
 """The durable record of chunks, and of the files that they make up."""
 
-import json
 import sqlite3
 from typing import NamedTuple
 
+import msgspec
+
 from dfswire.limits import PAGE_ITEMS
 from dfswire.messages.chunks import ReplicaId
+
+BEFORE_ALL_CHUNKS = -1
 
 
 class Chunk(NamedTuple):
@@ -34,6 +37,8 @@ class Extent(NamedTuple):
 class Catalog:
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
+        self._counts_after: dict[int, int] = {}
+        """Counting reads the whole table, and whoever waits for a start asks again and again."""
 
     def get(self, chunk: int) -> Chunk | None:
         row = self._db.execute("SELECT * FROM chunks WHERE id = ?", (chunk,)).fetchone()
@@ -41,7 +46,14 @@ class Catalog:
 
     def get_many(self, chunks: list[int]) -> dict[int, Chunk]:
         query = "SELECT * FROM chunks WHERE id IN (SELECT value FROM json_each(?))"
-        return {row[0]: Chunk(*row) for row in self._db.execute(query, (json.dumps(chunks),))}
+        return {row[0]: Chunk(*row) for row in self._db.execute(query, (_as_json(chunks),))}
+
+    def sizes(self, chunks: list[int], stamp: int) -> list[int | None]:
+        """None for a chunk that is absent or has another stamp. One row is far faster than many."""
+        query = """SELECT json_group_array(size)
+                   FROM json_each(?) LEFT JOIN chunks ON chunks.id = value AND stamp = ?"""
+        (sizes,) = self._db.execute(query, (_as_json(chunks), stamp)).fetchone()
+        return msgspec.json.decode(sizes, type=list[int | None])
 
     def page_after(self, chunk: int) -> list[Chunk]:
         query = "SELECT * FROM chunks WHERE id > ? ORDER BY id LIMIT ?"
@@ -51,17 +63,18 @@ class Catalog:
         query = "SELECT * FROM chunks WHERE pipeline IS NOT NULL"
         return [Chunk(*row) for row in self._db.execute(query)]
 
-    def count(self) -> int:
-        return int(self._db.execute("SELECT count(*) FROM chunks").fetchone()[0])
-
-    def count_after(self, chunk: int) -> int:
-        query = "SELECT count(*) FROM chunks WHERE id > ?"
-        return int(self._db.execute(query, (chunk,)).fetchone()[0])
+    def count(self, after: int = BEFORE_ALL_CHUNKS) -> int:
+        if after not in self._counts_after:
+            query = "SELECT count(*) FROM chunks WHERE id > ?"
+            self._counts_after[after] = self._db.execute(query, (after,)).fetchone()[0]
+        return self._counts_after[after]
 
     def save(self, chunk: Chunk) -> None:
+        self._counts_after.clear()
         self._db.execute("REPLACE INTO chunks VALUES (?, ?, ?, ?, ?, ?)", chunk)
 
     def forget(self, chunk: int) -> None:
+        self._counts_after.clear()
         self._db.execute("DELETE FROM chunks WHERE id = ?", (chunk,))
 
     def is_referenced(self, chunk: int) -> bool:
@@ -106,3 +119,7 @@ class Catalog:
             {"inode": inode, "replication": replication},
         )
         return [chunk for (chunk,) in changed]
+
+
+def _as_json(chunks: list[int]) -> str:
+    return msgspec.json.encode(chunks).decode()

@@ -21,7 +21,7 @@ class PipelinePlanner:
         self, size: int, replication: int, writer: str, suspects: tuple[str, ...]
     ) -> list[Choice]:
         active = [node for node in self._members if node.service == "active"]
-        hopeful = [node for node in active if node.liveness != "dead" and not node.lacks_room(size)]
+        hopeful = [node for node in active if node.counts and not node.lacks_room(size)]
         ready = [node for node in hopeful if node.is_ready]
         nodes_needed = max(1, min(SAFE_COPIES, replication, len(active)))
         racks_needed = min(nodes_needed, len({node.rack for node in hopeful}))

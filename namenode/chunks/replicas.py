@@ -9,7 +9,7 @@ from dfswire.messages.chunks import Holder, HolderState, LocatedChunk, ReplicaId
 from dfswire.messages.nodes import DeleteReplica
 from dfswire.topology import NEAREST_FIRST, locality
 from namenode.chunks.catalog import Chunk
-from namenode.chunks.locations import Locations
+from namenode.chunks.locations import Locations, Names
 from namenode.nodes.membership import Membership, Node
 from namenode.nodes.orders import OrderBook
 
@@ -24,8 +24,7 @@ class Census(NamedTuple):
 
     @property
     def counted(self) -> list[Node]:
-        """The good ones that are here to stay. A retiring node's can be read, but do not count."""
-        return [node for node in self.good if node.service == "active"]
+        return [node for node in self.good if node.counts]
 
 
 @dataclass
@@ -67,6 +66,15 @@ class Replicas:
             self._locations.remove(chunk.id, name)
             self.order_deletion(chunk.replica, name, reason)
 
+    def plain_holders(self, chunk: int) -> Names:
+        """Its holders, if their names say it all: none is damaged, and no order is pending."""
+        if self._orders.about(chunk) or self._locations.damaged(chunk):
+            return ()
+        return self._locations.holders(chunk)
+
+    def ordered_about(self, chunks: list[int]) -> set[int]:
+        return self._orders.concerning(chunks)
+
     def is_doomed(self, replica: ReplicaId, node: str) -> bool:
         return node in self._orders.nodes_told_to(DeleteReplica, replica)
 
@@ -80,6 +88,6 @@ class Replicas:
     def _state(self, chunk: Chunk, node: Node) -> HolderState:
         if node.liveness == "dead":
             return "dead"
-        if self._locations.is_damaged(chunk.id, node.name):
+        if node.name in self._locations.damaged(chunk.id):
             return "damaged"
         return "good" if node.liveness == "live" else "stale"

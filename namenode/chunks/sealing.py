@@ -56,7 +56,7 @@ class Sealing:
             session = self._members[receipt.node].session
             reported = receipt.node in self._locations.holders(chunk.id)
             if session and session.boot == receipt.boot and not reported:
-                self._locations.add(chunk.id, receipt.node)
+                self._locations.add_sound([chunk.id], receipt.node)
         self._monitor.recheck([chunk.id])
         self._events.emit(ChunkSealed(chunk.id, chunk.size, nodes))
 

@@ -15,9 +15,11 @@ from dfswire.messages.nodes import (
     Order,
     OrderDone,
     RegisterNode,
+    ReplicaBatch,
     ReplicaStored,
     ReportComplete,
     VerifyReplica,
+    items_in,
 )
 from namenode.chunks.catalog import Catalog
 from namenode.chunks.locations import Locations
@@ -64,8 +66,9 @@ class Heartbeats:
         session = node.session
         if request.sequence <= session.last_sequence:
             return {}  # It was delayed or doubled, and a later one has overtaken it.
-        if request.first_news > session.news_applied or len(request.news) > PAGE_ITEMS:
-            raise BadRequest(f"news must come in order, at most {PAGE_ITEMS} items at a time")
+        overfull = sum(map(items_in, request.news[:-1])) >= PAGE_ITEMS
+        if request.first_news > session.news_applied or overfull:
+            raise BadRequest("news must come in order, a page at a time")
         session.last_sequence = request.sequence
         self._members.heard_from(node, request.disk)
         if news := request.news[session.news_applied - request.first_news :]:
@@ -85,16 +88,20 @@ class Heartbeats:
             self._monitor.recheck(self._locations.chunks_on(node.name))
 
     def _apply(self, node: Node, session: Session, news: list[News]) -> None:
-        for kind, items in groupby(news, type):
-            if kind is ReplicaStored:
+        for are_replicas, items in groupby(news, lambda item: isinstance(item, ReplicaStored)):
+            if are_replicas:  # A run of them shares one look at the catalog.
                 self._reports.accept(node.name, cast(list[ReplicaStored], list(items)))
-            elif kind is ReportComplete:
-                self._members.note_report_complete(session)
-                self._reports.note_losses(node.name)
-            else:
-                for done in cast(list[OrderDone], list(items)):
-                    if order := self._orders.complete(node.name, done.number):
-                        self._order_done(node, order, done.error)
+                continue
+            for item in items:
+                match item:
+                    case ReplicaBatch():
+                        self._reports.accept_batch(node.name, item)
+                    case ReportComplete():
+                        self._members.note_report_complete(session)
+                        self._reports.note_losses(node.name)
+                    case OrderDone(number, error):
+                        if order := self._orders.complete(node.name, number):
+                            self._order_done(node, order, error)
 
     def _order_done(self, node: Node, order: Order, error: str) -> None:
         chunk_id = order.replica.chunk

@@ -55,6 +55,11 @@ class Node:
     def is_ready(self) -> bool:
         return self.liveness == "live" and self.has_reported
 
+    @property
+    def counts(self) -> bool:
+        """Whether its replicas are here to stay. A retiring node's can be read, but no more."""
+        return self.service == "active" and self.liveness != "dead"
+
     def lacks_room(self, size: int) -> bool:
         return self.has_reported and (bool(self.disk.fault) or self.disk.free_bytes < size)
 

@@ -43,6 +43,10 @@ class OrderBook:
     def about(self, chunk: int) -> Sequence[Pending]:
         return self._by_chunk.get(chunk, ())
 
+    def concerning(self, chunks: list[int]) -> set[int]:
+        """Those of the chunks about which there is an order."""
+        return self._by_chunk.keys() & chunks if self._by_chunk else set()
+
     def find(self, kind: type[Order], replica: ReplicaId) -> list[Pending]:
         return [
             pending

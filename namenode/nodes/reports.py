@@ -6,7 +6,7 @@ from itertools import islice
 from dfswire.events import EventLog, ReplicaDamaged, ReplicaLost
 from dfswire.limits import PAGE_ITEMS
 from dfswire.messages.chunks import ReplicaId
-from dfswire.messages.nodes import ReplicaStored
+from dfswire.messages.nodes import ReplicaBatch, ReplicaStored
 from namenode.chunks.catalog import Catalog, Chunk
 from namenode.chunks.ids import ChunkIds
 from namenode.chunks.locations import Locations
@@ -34,8 +34,24 @@ class Reports:
         for stored in reported:
             self._accept_one(node, stored, chunks.get(stored.replica.chunk))
 
+    def accept_batch(self, node: str, batch: ReplicaBatch) -> None:
+        """Replicas that are just as the catalog says are noted in bulk, and the rest one by one."""
+        plain, right_sizes = batch.chunks, self._catalog.sizes(batch.chunks, batch.stamp)
+        maybe_doomed = self._replicas.ordered_about(batch.chunks)
+        if batch.sizes != right_sizes or maybe_doomed:
+            plain, odd = [], []
+            for chunk, size, right_size in zip(batch.chunks, batch.sizes, right_sizes, strict=True):
+                if size == right_size and chunk not in maybe_doomed:
+                    plain.append(chunk)
+                else:
+                    odd.append(ReplicaStored(ReplicaId(chunk, batch.stamp), size))
+            self.accept(node, odd)
+        self._locations.add_sound(plain, node)
+        self._monitor.recheck(plain)
+
     def mark_damaged(self, chunk: int, node: str, damage: str) -> None:
-        if self._locations.add(chunk, node, damaged=True):
+        if node not in self._locations.damaged(chunk):
+            self._locations.add_damaged(chunk, node)
             self._events.emit(ReplicaDamaged(chunk, node, damage))
             self._monitor.recheck([chunk])
 
@@ -72,7 +88,8 @@ class Reports:
         if stored.damage or stored.size != chunk.size:
             damage = stored.damage or f"it has {stored.size} bytes, not {chunk.size}"
             self.mark_damaged(chunk.id, node, damage)
-        elif self._locations.add(chunk.id, node):
+        elif not self._locations.has_sound(chunk.id, node):
+            self._locations.add_sound([chunk.id], node)
             self._monitor.recheck([chunk.id])
 
     def _is_garbage(self, chunk: int) -> bool:

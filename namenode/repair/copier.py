@@ -38,10 +38,10 @@ class Copier:
         self._queues: dict[int, OrderedDict[int, None]] = defaultdict(OrderedDict)
         """The chunks that wait for a copy, by how many they have or are about to have."""
 
-    def __len__(self) -> int:
-        return sum(map(len, self._queues.values()))
-
-    def enqueue(self, chunk: int, copies: int) -> None:
+    def enqueue(self, chunk: int, holders: list[Node]) -> None:
+        # A rack's nodes are given up one by one, but when the first is, the rest are stale. So
+        # stale copies add no safety here. If they are all there is, hurrying would not help.
+        copies = sum(node.liveness == "live" for node in holders) or len(holders)
         self._queues[copies][chunk] = None
 
     def dequeue(self, chunk: int) -> None:
@@ -72,7 +72,7 @@ class Copier:
         chunks, size = self._orders.copy_backlog(node.name)
         return chunks < MAX_BACKLOG_CHUNKS and size < MAX_BACKLOG_BYTES
 
-    def order_copies(self, rejudge: Callable[[int], None]) -> None:
+    def order_copies(self, rejudge: Callable[[int, Chunk | None], None]) -> None:
         """Work through the queues until the chosen nodes are busy."""
         busy_targets, nodes = 0, len(self._members.roll().writable)
         while (
@@ -88,9 +88,9 @@ class Copier:
             if chunk and outcome != "ordered":
                 busy_targets += 1
             if outcome == "busy":
-                self.enqueue(chunk_id, fewest)  # Nothing has changed, so the verdict stands.
+                self._queues[fewest][chunk_id] = None  # Nothing has changed, so the verdict stands.
             else:
-                rejudge(chunk_id)
+                rejudge(chunk_id, chunk)
 
     def order_copy(self, chunk: Chunk, target: Node, reason: str) -> None:
         located = self._replicas.locate(chunk, 0, target.name)

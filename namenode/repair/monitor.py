@@ -5,14 +5,16 @@ corrupt replica, `setrep`, a returning rack and a decommission all take the same
 """
 
 import heapq
-from collections import Counter, OrderedDict
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 
 from dfswire.clock import AwakeTimer
 from dfswire.limits import PAGE_ITEMS
 from dfswire.messages.nodes import DeleteReplica, Order
-from namenode.chunks.catalog import Catalog, Chunk
+from namenode.chunks.catalog import BEFORE_ALL_CHUNKS, Catalog, Chunk
+from namenode.chunks.locations import Names
 from namenode.chunks.replicas import Replicas
 from namenode.nodes.membership import Membership, Node, Roll
 from namenode.nodes.orders import OrderBook
@@ -35,13 +37,15 @@ class Monitor:
     _timer: AwakeTimer
 
     def __post_init__(self) -> None:
-        self._swept_to: int | None = -1
+        self._swept_to: int | None = BEFORE_ALL_CHUNKS
         """After a start, every chunk is judged once, in order of id. None when that is done."""
-        self._to_judge: OrderedDict[int, None] = OrderedDict()
+        self._to_judge: set[int] = set()
         self._trims_waiting: set[int] = set()
         self._stuck: set[int] = set()
         """Chunks that may need something different as soon as any node's condition changes."""
         self._roll: Roll | None = None
+        self._are_just_right = lru_cache(maxsize=4096)(self._weigh_holders)
+        """Most chunks share their holders with many others. It is cleared when the roll changes."""
         self._room_wanted_bytes: dict[Node, int] = {}
         """The smallest stuck chunk for which each node had no room."""
         self._failed_copies: Counter[int] = Counter()
@@ -55,13 +59,14 @@ class Monitor:
         return self._swept_to is not None or bool(self._to_judge)
 
     def count_unsettled(self) -> int:
-        unswept = 0 if self._swept_to is None else self._catalog.count_after(self._swept_to)
+        unswept = 0 if self._swept_to is None else self._catalog.count(after=self._swept_to)
         return len(self.exposed) + len(self._to_judge) + len(self._trims_waiting) + unswept
 
     def recheck(self, chunks: Iterable[int]) -> None:
-        for chunk in chunks:
-            if self._swept_to is None or chunk <= self._swept_to:
-                self._to_judge[chunk] = None
+        if self._swept_to is None:
+            self._to_judge.update(chunks)
+        elif self._swept_to != BEFORE_ALL_CHUNKS:
+            self._to_judge.update(chunk for chunk in chunks if chunk <= self._swept_to)
 
     def copy_failed(self, chunk: int) -> None:
         """The chunk is tried again later, and ever less often: no replica may be readable."""
@@ -87,15 +92,17 @@ class Monitor:
         while self._retries and self._retries[0][0] <= self._timer.now_s():
             self.recheck([heapq.heappop(self._retries)[1]])
         room = min(PAGE_ITEMS, MAX_ORDERS_BEFORE_TRIMS_WAIT - len(self._orders))
-        self.recheck(self._trims_waiting.pop() for _ in range(min(room, len(self._trims_waiting))))
+        self.recheck(_take(self._trims_waiting, room))
         if self._swept_to is not None:
             page = self._catalog.page_after(self._swept_to)
             self._swept_to = page[-1].id if len(page) == PAGE_ITEMS else None
             for chunk in page:
                 if chunk.sealed:
                     self._judge(chunk)
-        for _ in range(min(PAGE_ITEMS, len(self._to_judge))):
-            self._judge_afresh(self._to_judge.popitem(last=False)[0])
+        if batch := _take(self._to_judge, PAGE_ITEMS):
+            chunks = self._catalog.get_many(batch)
+            for chunk_id in batch:
+                self._judge_afresh(chunk_id, chunks.get(chunk_id))
         self._copier.order_copies(self._judge_afresh)
         return self.has_backlog
 
@@ -104,13 +111,13 @@ class Monitor:
         has_room = any(n.disk.free_bytes >= size for n, size in self._room_wanted_bytes.items())
         if has_room or roll is not self._roll:
             self._roll, self._room_wanted_bytes = roll, {}
+            self._are_just_right.cache_clear()
             self.recheck(self._stuck)
 
-    def _judge_afresh(self, chunk_id: int) -> None:
+    def _judge_afresh(self, chunk_id: int, chunk: Chunk | None) -> None:
         self._copier.dequeue(chunk_id)
         for verdict in (self._stuck, self.missing, self.exposed):
             verdict.discard(chunk_id)
-        chunk = self._catalog.get(chunk_id)
         if chunk and chunk.sealed:
             self._judge(chunk)
         else:
@@ -118,7 +125,15 @@ class Monitor:
         if chunk_id not in self.exposed:
             self._failed_copies.pop(chunk_id, None)
 
+    def _weigh_holders(self, names: Names, replication: int) -> bool:
+        """Whether sound replicas on these nodes leave nothing to copy, trim or wait for."""
+        counted = [node for name in names if (node := self._members[name]).counts]
+        return len(counted) == replication and (replication == 1 or spans_racks(counted))
+
     def _judge(self, chunk: Chunk) -> None:
+        if self._are_just_right(self._replicas.plain_holders(chunk.id), chunk.replication):
+            self._trimmer.forget(chunk.id)
+            return
         census = self._replicas.census(chunk)
         if self._lacks_copy(chunk, census.counted) and self._trimmer.reprieve(chunk):
             census = self._replicas.census(chunk)
@@ -134,7 +149,7 @@ class Monitor:
         # Damaged replicas are sources too: between them, they may have every block.
         has_source = census.good or census.damaged
         if has_source and any(self._copier.useful_targets(chunk, planned)):
-            self._copier.enqueue(chunk.id, len(planned))
+            self._copier.enqueue(chunk.id, planned)
         elif self._orders.about(chunk.id):
             pass  # It is judged again when they are done.
         elif len(counted) <= chunk.replication and not census.damaged:
@@ -160,3 +175,10 @@ class Monitor:
         if chunk.replication == 1 or spans_racks(holders):
             return False
         return any(n.rack != holders[0].rack and n.can_take(chunk.size) for n in self._members)
+
+
+def _take(chunks: set[int], most: int) -> list[int]:
+    taken = sorted(chunks.pop() for _ in range(min(most, len(chunks))))
+    if not chunks:
+        chunks.clear()  # Only this shrinks a set, and a large, sparse one is slow to pop from.
+    return taken

@@ -47,11 +47,7 @@ class Retirement:
         return len(exposed) + len(writing)
 
     def _others(self, node: Node) -> list[Node]:
-        return [
-            other
-            for other in self._members
-            if other is not node and other.service == "active" and other.liveness != "dead"
-        ]
+        return [other for other in self._members if other is not node and other.counts]
 
     def _require_room_for(self, chunks: list[int], node: Node) -> None:
         for chunk in self._catalog.get_many(chunks[:100]).values():

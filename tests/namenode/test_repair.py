@@ -30,6 +30,17 @@ def test_the_chunks_with_the_fewest_copies_go_first(cluster):
     assert cluster.events(CopyOrdered)[0].chunk == urgent.chunk
 
 
+def test_they_go_first_even_before_the_last_node_of_a_rack_is_given_up(cluster):
+    for number in range(5):
+        cluster.put_on(f"/two-left-{number}", "r1n1 r2n1 r2n2")
+    urgent = cluster.put_on("/one-left", "r1n1 r1n2 r2n1")
+    cluster.silence("r1n1")
+    cluster.run(1)
+    cluster.kill("r1n2")
+    first = cluster.events(CopyOrdered)[0]
+    assert first.chunk == urgent.chunk and "has 2 of 3" in first.reason
+
+
 @pytest.mark.parametrize(
     ("chunk_size", "chunks", "at_once"), [(CHUNK, 100, MAX_BACKLOG_CHUNKS), (64 * MIB, 5, 2)]
 )
@@ -49,9 +60,8 @@ def test_a_repair_does_not_wait_behind_a_mass_of_trimming(make_cluster):
     cluster.put("/excess", (PAGE_ITEMS + 10) * CHUNK)
     urgent = cluster.put_on("/urgent", "r2n1")
     cluster.settle()
-    cluster[
-        "r2n1"
-    ].disk.capacity_bytes //= 2  # So that r1n1 keeps its copies, and must read them all.
+    # So that r1n1 keeps its copies, and must read them all.
+    cluster["r2n1"].disk.capacity_bytes //= 2
     cluster["r1n1"].stalled = VerifyReplica
     cluster.run(1)
     cluster.ask(SetReplication("/excess", 1))

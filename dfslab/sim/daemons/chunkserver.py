@@ -2,6 +2,7 @@
 
 from collections import deque
 
+from chunkserver.storage.heartbeat import GATHER_NEWS_S
 from dfslab.sim.daemons.client import DISK_BYTES_PER_S, SYNC_S, Client
 from dfslab.sim.daemons.replicas import Chore, ReplicaKeeper
 from dfslab.sim.daemons.slot import Slot
@@ -11,11 +12,8 @@ from dfslab.sim.world.timeline import Doorbell, Process
 from dfslab.sim.world.trace import Remark
 from dfswire.cluster.home import NAMENODE
 from dfswire.errors import Superseded, TryAgain
-from dfswire.limits import PAGE_ITEMS
 from dfswire.messages.chunks import LocatedChunk, ReplicaId
 from dfswire.messages.nodes import CopyChunk, DeleteReplica, Order, VerifyReplica
-
-GATHER_NEWS_S = 0.02
 
 
 class Chunkserver:
@@ -65,7 +63,7 @@ class Chunkserver:
                 continue
             for chore in self.replicas.take_orders(beat, orders):
                 self._queue(chore)
-            if len(beat.news) < PAGE_ITEMS and not urgent.is_set():
+            if not beat.is_full and not urgent.is_set():
                 await self._news.wait(heartbeat_s)
 
     def _queue(self, chore: Chore) -> None:
