@@ -1,20 +1,17 @@
 """What happens with a hundred times the files, ten times the input, and many clients at once."""
 
-import sqlite3
 import subprocess
 import time
 from collections.abc import Iterator
-from contextlib import closing
-from itertools import count
+from functools import partial
 
-import psutil
-
+from dfslab.local.cluster import temporary_cluster
+from dfslab.local.processes import pause, resume
 from dfswire.cluster.home import NAMENODE
 from dfswire.events import NodeChanged
 from dfswire.text import MIB
-from mrclient import FileSystem, connect
+from mrclient import connect
 from mrclient.explaining.stories import events_about
-from namenode.metadata.database import DATABASE_FILE
 from scripts.benchmarks import inputs
 from scripts.benchmarks.against_engines import WORD_COUNT
 from scripts.benchmarks.measuring import (
@@ -24,31 +21,28 @@ from scripts.benchmarks.measuring import (
     Result,
     at_most,
     medians_in_turn,
-    require,
     seconds,
     times_as_long,
 )
+from scripts.benchmarks.stand_in import holders_of_chunks
+from scripts.benchmarks.stocked import Stocked, stocked
 
 CLIENTS = 64
-_numbers = count()
 
 
 def million_files(bench: Bench) -> Iterator[Result]:
-    """A NameNode with a million empty files, against one with ten thousand."""
-    costs_s = []
-    with connect(bench.cluster.home.folder) as fs:
-        fs.mkdir("/many")
-        for first, end in ((0, 10_000), (10_000, 1_000_000)):
-            folder = fs.stat("/many").id
-            bench.cluster.kill(NAMENODE)
-            _add_empty_files(bench, folder, range(first, end))
-            restart_s = seconds(lambda: (bench.cluster.start(NAMENODE), fs.touch("/many")))
-            costs_s += medians_in_turn(lambda end=end: seconds(_operations, fs, end))
-        require(sum(1 for _ in fs.scandir("/many")) == 1_000_000, "all are listed")
-    resident = psutil.Process(bench.cluster.home.find(NAMENODE).pid).memory_info().rss
-    yield times_as_long("A million empty files: cost of ten thousand", costs_s[1], costs_s[0], 1.5)
-    yield at_most("A million empty files: NameNode's restart", restart_s, "s", 5)
-    yield at_most("A million empty files: NameNode's memory", resident / MIB, "MiB", 400)
+    """A NameNode with a million chunks on stand-in nodes, against one with ten thousand."""
+    with stocked(bench.cluster, 1_000_000) as many:
+        many.cluster.kill(NAMENODE)
+        restart_s = seconds(lambda: (many.cluster.start(NAMENODE), many.operate(rounds=1)))
+        yield at_most("A million files: from a restart to the first write", restart_s, "s", 5)
+        many.settle()
+        with temporary_cluster() as cluster, stocked(cluster, 10_000) as few:
+            costs_s = medians_in_turn(*(partial(seconds, one.operate, 200) for one in (many, few)))
+        yield times_as_long("A million files: cost against ten thousand", *costs_s, 1.5)
+        many.settle()
+        yield at_most("A million files: NameNode's peak memory", many.peak_memory_mib(), "MiB", 400)
+        yield from _rack_dies_and_returns(many, "r1")
 
 
 def ten_times(bench: Bench) -> Iterator[Result]:
@@ -89,18 +83,19 @@ def simulation(bench: Bench) -> Iterator[Result]:
     yield at_most("Simulate 1,000 nodes that lose a rack", took_s, "s", 60)
 
 
-def _add_empty_files(bench: Bench, folder: int, numbers: range) -> None:
-    """Straight into the database, since a million durable requests would take many minutes."""
-    database = bench.cluster.home.folder_of(NAMENODE) / DATABASE_FILE
-    rows = ((folder, f"file-{number}", 64 * MIB) for number in numbers)
-    with closing(sqlite3.connect(database)) as db, db:
-        db.executemany("INSERT INTO inodes VALUES (NULL, ?, ?, 0, 0, 3, ?, 0, 'bench', 420)", rows)
-
-
-def _operations(fs: FileSystem, files: int) -> None:
-    for number in range(0, files, files // 200):
-        new = f"/many/file-{number}-{next(_numbers)}"
-        fs.stat(f"/many/file-{number}")
-        fs.touch(new)
-        fs.rename(new, f"{new}-moved")
-        fs.remove(f"{new}-moved", skip_trash=True)
+def _rack_dies_and_returns(many: Stocked, rack: str) -> Iterator[Result]:
+    """It returns once every chunk that it held is found wanting, and then has to be trimmed."""
+    home, victims = many.cluster.home, many.cluster.select(rack)
+    placed = holders_of_chunks(home.settings.nodes, many.files)
+    exposed = sum(not holders.isdisjoint(victims) for holders in placed)
+    processes, struck_at = [many.stand_ins[name] for name in victims], time.time()
+    pause(processes)
+    waits_s = [many.watch_until(lambda report: report.exposed_chunks > 0.9 * exposed)]
+    resume(processes)
+    waits_s.append(many.watch_until(lambda report: report.exposed_chunks == 0))
+    others = [node.name for node in home.settings.nodes if node.name not in victims]
+    doubts = sum(logged.time > struck_at for logged in events_about(many.fs, others))
+    what = "The same, as a rack dies and returns"
+    yield at_most(f"{what}: longest wait", max(waits_s), "s", home.timers.stale_s)
+    yield at_most(f"{what}: others called stale", doubts, "times", 0)
+    yield at_most(f"{what}: peak memory", many.peak_memory_mib(), "MiB", 400)

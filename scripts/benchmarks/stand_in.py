@@ -1,0 +1,72 @@
+"""A chunkserver whose replicas have no files: `python -m scripts.benchmarks.stand_in HOME NODE N`.
+
+Millions of files would take too long to make. The inventory, the heartbeats and the RPC are real.
+"""
+
+import sys
+from random import Random
+
+from chunkserver.storage.chores import Chores
+from chunkserver.storage.disk import Disk
+from chunkserver.storage.health import DiskHealth
+from chunkserver.storage.heartbeat import NameNodeLink
+from chunkserver.storage.inventory import Inventory
+from chunkserver.storage.store import ReplicaStore
+from dfswire.cluster.home import ClusterHome
+from dfswire.cluster.settings import NodeSettings
+from dfswire.messages.chunks import COUNTER_BITS, LocatedChunk, ReplicaId
+from dfswire.messages.nodes import RegisterNode, ReplicaStored
+from dfswire.replicas.reader import ReplicaReader
+from dfswire.rpc.client import Caller
+from dfswire.topology import Peer
+
+FIRST_CHUNK = (2**30 << COUNTER_BITS) + 1
+BOOT = 1
+
+
+def size_of(chunk: int) -> int:
+    return 1 + chunk * 7919 % 65_536
+
+
+def holders_of_chunks(nodes: tuple[NodeSettings, ...], chunks: int) -> list[set[str]]:
+    """One node, and the whole of another rack. Every process works out the same list."""
+    racks = dict.fromkeys(node.rack for node in nodes)
+    choices = [
+        {first.name, *(node.name for node in nodes if node.rack == rack)}
+        for first in nodes
+        for rack in racks
+        if rack != first.rack
+    ]
+    return Random(0).choices(choices, k=chunks)
+
+
+class _FilelessStore(ReplicaStore):
+    def verify(self, replica: ReplicaId) -> str:
+        return ""
+
+
+class _InstantChores(Chores):
+    def _copy(self, session: int, chunk: LocatedChunk) -> None:
+        self._inventory.record(ReplicaStored(chunk.replica, chunk.size))
+
+
+def main(home: ClusterHome, name: str, chunks: int) -> None:
+    settings, folder, disk = home.settings, home.folder_of(name), Disk()
+    health = DiskHealth(disk, folder, home.timers.stall_s)
+    store = _FilelessStore(folder, settings.cluster_id, disk, health, Inventory())
+    everywhere = enumerate(holders_of_chunks(settings.nodes, chunks))
+    held = [number for number, holders in everywhere if name in holders]
+    Random(name).shuffle(held)  # As a real folder lists them.
+    for number in held:
+        chunk = FIRST_CHUNK + number
+        store.inventory.record(ReplicaStored(ReplicaId(chunk, 1), size_of(chunk)))
+    [rack] = [node.rack for node in settings.nodes if node.name == name]
+    registration = RegisterNode(Peer(name, "", rack), settings.cluster_id, BOOT, str(folder))
+    caller = Caller(home, name)
+    chores = _InstantChores(store, ReplicaReader(caller), settings.copy_bytes_per_s)
+    print("ready", flush=True)
+    NameNodeLink(caller, registration, store, chores).beat_for_ever()
+
+
+if __name__ == "__main__":
+    main(ClusterHome(sys.argv[1]), sys.argv[2], int(sys.argv[3]))
