@@ -10,7 +10,7 @@ from dfswire.messages.workers import Launch
 
 
 class Briefing(Message, frozen=True):
-    """The one message from the chunkserver. After it, hanging up means: die."""
+    """All that the chunkserver says about an attempt. Hanging up means: die."""
 
     launch: Launch
     node: str
@@ -30,6 +30,10 @@ class Progress(Message, frozen=True, tag=True):
     fraction_done: float
 
 
+class Staying(Message, frozen=True, tag=True):
+    """After the result that follows, the worker waits for another briefing."""
+
+
 class Preload(Message, frozen=True, tag=True):
     """The worker has done nothing. It asks to be forked anew, once its server has this module."""
 
@@ -37,7 +41,7 @@ class Preload(Message, frozen=True, tag=True):
 
 
 Outcome = TaskResult | TaskFailure | Preload
-Update = Started | Progress | Outcome
+Update = Started | Progress | Staying | Outcome
 
 FORK_REQUEST_BYTES = 256
 """A request to a fork server is a module to import first, or none, padded with spaces."""
@@ -46,11 +50,18 @@ BUNDLE_FOLDER = "bundle"
 SCRATCH_SUFFIX = ".scratch"
 MAP_OUTPUT_SUFFIX = ".out"
 
+# Made on import, so that the fork server works the types out once for all of its children.
+_BRIEFINGS = msgspec.msgpack.Decoder(Briefing)
+_UPDATES: msgspec.msgpack.Decoder[Update] = msgspec.msgpack.Decoder(Update)
+
 
 def send(connection: Connection, message: Briefing | Update) -> None:
     connection.send_bytes(msgspec.msgpack.encode(message))
 
 
+def receive_briefing(connection: Connection) -> Briefing:
+    return _BRIEFINGS.decode(connection.recv_bytes())
+
+
 def receive_update(connection: Connection) -> Update:
-    update: Update = msgspec.msgpack.decode(connection.recv_bytes(), type=Update)
-    return update
+    return _UPDATES.decode(connection.recv_bytes())

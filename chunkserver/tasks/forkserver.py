@@ -1,7 +1,7 @@
-"""The fork server: a Python that has imported the engine, and forks a guard for each attempt.
+"""The fork server: a Python that has imported the engine, and forks a guard for each worker.
 
 Forking takes a few milliseconds, where starting Python takes a hundred. The server is started
-afresh and never runs user code, so every task begins from the same clean state. It ends when its
+afresh and never runs user code, so every worker begins from the same clean state. It ends when its
 chunkserver closes the socket on its standard input.
 
 Other kinds of job are imported when a task first asks, so only a node that works on tables holds
@@ -9,6 +9,7 @@ polars. That must stay an import: running polars starts a thread pool, which for
 without threads, and every task would hang on it.
 """
 
+import encodings.idna  # noqa: F401 - a task's first connection would import it
 import gc
 import importlib
 import os
@@ -18,10 +19,11 @@ import traceback
 from contextlib import suppress
 from multiprocessing.connection import Connection
 
+import dfswire.cluster.presence  # noqa: F401
 import mrclient.files.writing
 import mrclient.jobs.generator  # noqa: F401 - imported once here, and not by each task
 from chunkserver.tasks.channel import FORK_REQUEST_BYTES
-from chunkserver.tasks.guard import guard_attempt
+from chunkserver.tasks.guard import guard_worker
 
 
 def main() -> None:
@@ -39,7 +41,7 @@ def main() -> None:
             try:
                 chunkserver.close()
                 signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-                guard_attempt(Connection(descriptors[0]))
+                guard_worker(Connection(descriptors[0]))
             except BaseException:
                 traceback.print_exc()
             finally:

@@ -1,8 +1,9 @@
-"""The guard: a small process that forks an attempt's worker, watches it, and cleans up after it.
+"""The guard: a small process that forks a worker, watches it, and cleans up after it.
 
 User code can hang, hold the interpreter lock or eat all memory, so the watching cannot be left to
 a thread in the worker. Guard and worker share a process group, which the guard kills when the
-attempt ends or the chunkserver hangs up. The kernel hangs up for a chunkserver that has died.
+worker's last attempt ends or the chunkserver hangs up. The kernel hangs up for a chunkserver that
+has died.
 """
 
 import ctypes
@@ -16,11 +17,20 @@ from pathlib import Path
 import msgspec
 import psutil
 
-from chunkserver.tasks.channel import Briefing, Outcome, Progress, Started, receive_update, send
+from chunkserver.tasks.channel import (
+    Briefing,
+    Outcome,
+    Progress,
+    Started,
+    Staying,
+    receive_briefing,
+    receive_update,
+    send,
+)
 from chunkserver.tasks.logs import TaskLog
 from chunkserver.tasks.worker import work
 from dfswire.clock import AwakeTimer, Clock
-from dfswire.messages.tasks import TaskFailure, TaskLimits
+from dfswire.messages.tasks import TaskFailure, TaskLimits, TaskResult
 from dfswire.text import format_size
 
 CHECK_EVERY_S = 0.1
@@ -30,22 +40,22 @@ _PR_SET_CHILD_SUBREAPER = 36
 _ORPHANS_COME_TO_US = sys.platform == "linux"
 
 
-def guard_attempt(chunkserver: Connection) -> None:
+def guard_worker(chunkserver: Connection) -> None:
     os.setsid()
     if _ORPHANS_COME_TO_US:
         # Orphans become our children, so one that left the process group is still found.
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     try:
-        briefing = msgspec.msgpack.decode(chunkserver.recv_bytes(), type=Briefing)
+        briefing = receive_briefing(chunkserver)
         send(chunkserver, Started(os.getpid()))
-        worker = _Worker(briefing, chunkserver)
-        outcome = worker.watch(briefing.launch.limits)
-        worker.kill()
-        _kill_descendants()
-        log_tail = worker.finish_log()
-        if isinstance(outcome, TaskFailure):
-            outcome = msgspec.structs.replace(outcome, log_tail=log_tail)
-        send(chunkserver, outcome)
+        worker = _Worker(chunkserver)
+        send(chunkserver, worker.run(briefing))
+        while worker.is_wanted_again():
+            briefing = receive_briefing(chunkserver)
+            send(chunkserver, Started(os.getpid()))
+            send(chunkserver, worker.run(briefing))
+    except EOFError:
+        pass  # The chunkserver has no more work for it.
     except OSError as error:
         with suppress(OSError):
             send(chunkserver, TaskFailure(f"the node cannot run the task: {error}"))
@@ -55,30 +65,55 @@ def guard_attempt(chunkserver: Connection) -> None:
 
 
 class _Worker:
-    def __init__(self, briefing: Briefing, chunkserver: Connection) -> None:
+    def __init__(self, chunkserver: Connection) -> None:
         self._chunkserver = chunkserver
-        self._log = TaskLog(Path(briefing.log_file))
-        self._updates, to_guard = Pipe(duplex=False)
+        self._updates, to_guard = Pipe()
         self._printed, printing = os.pipe()
         self._pid = os.fork()
         if self._pid == 0:
             chunkserver.close()
+            self._updates.close()
             os.dup2(printing, 1)
             os.dup2(printing, 2)
-            work(briefing, to_guard)
+            work(to_guard)
         to_guard.close()
         os.close(printing)
+        os.set_blocking(self._printed, False)
         self._processes = [psutil.Process(self._pid)]
         self._timer = AwakeTimer(Clock(), longest_gap_s=1)
         self._checked_s = self._listed_s = self._heard_s = 0.0
+        self._is_staying = False
 
-    def watch(self, limits: TaskLimits) -> Outcome:
+    def run(self, briefing: Briefing) -> Outcome:
+        log = TaskLog(Path(briefing.log_file))
+        self._heard_s, self._is_staying = self._timer.now_s(), False
+        send(self._updates, briefing)
+        outcome = self._watch(briefing.launch.limits, log)
+        self._is_staying &= isinstance(outcome, TaskResult)
+        if self._is_staying:
+            send(self._chunkserver, Staying())
+        else:
+            self._kill()
+            _kill_descendants()
+        with suppress(BlockingIOError):
+            while log.take_from(self._printed):
+                pass
+        log_tail = log.close()
+        if isinstance(outcome, TaskFailure):
+            return msgspec.structs.replace(outcome, log_tail=log_tail)
+        return outcome
+
+    def is_wanted_again(self) -> bool:
+        """Waits until the chunkserver speaks or hangs up. A worker that stirs first has died."""
+        return self._is_staying and self._updates not in wait([self._chunkserver, self._updates])
+
+    def _watch(self, limits: TaskLimits, log: TaskLog) -> Outcome:
         sources: list[Connection | int] = [self._chunkserver, self._updates, self._printed]
         while True:
             ready = wait(sources, CHECK_EVERY_S)
             if self._chunkserver in ready:
                 return TaskFailure("it was told to stop")
-            if self._printed in ready and not self._log.take_from(self._printed):
+            if self._printed in ready and not log.take_from(self._printed):
                 sources.remove(self._printed)
             if self._updates in ready:
                 try:
@@ -88,24 +123,19 @@ class _Worker:
                     continue
                 if isinstance(update, Outcome):
                     return update
+                if isinstance(update, Staying):
+                    self._is_staying = True
                 if isinstance(update, Progress):
                     self._heard_s = self._timer.now_s()
                     send(self._chunkserver, update)
             elif trouble := self._trouble(limits):
                 return trouble
 
-    def kill(self) -> None:
+    def _kill(self) -> None:
         with suppress(ChildProcessError):  # It has died, and been reaped, already.
             if _ORPHANS_COME_TO_US and os.waitpid(self._pid, os.WNOHANG)[0] == 0:
                 os.kill(self._pid, signal.SIGKILL)
                 os.waitpid(self._pid, 0)
-
-    def finish_log(self) -> str:
-        os.set_blocking(self._printed, False)
-        with suppress(BlockingIOError):
-            while self._log.take_from(self._printed):
-                pass
-        return self._log.close()
 
     def _trouble(self, limits: TaskLimits) -> TaskFailure | None:
         now_s = self._timer.now_s()
@@ -137,7 +167,7 @@ class _Worker:
         return total
 
     def _death(self) -> TaskFailure | None:
-        # A worker that has sent its outcome waits to be killed, so any other end is a failure.
+        # A worker that has sent its outcome waits for more, so any other end is a failure.
         pid, status = os.waitpid(self._pid, os.WNOHANG)
         if not pid:
             return None

@@ -17,9 +17,10 @@ from msgspec.structs import replace
 
 from chunkserver.storage.folder import JOBS_FOLDER
 from chunkserver.tasks import channel
-from chunkserver.tasks.channel import Briefing, Outcome, Preload, Progress, Started
+from chunkserver.tasks.channel import Briefing, Outcome, Preload, Progress, Started, Staying
 from chunkserver.tasks.logs import log_file, prune_logs
 from chunkserver.tasks.spawner import Spawner
+from chunkserver.tasks.standby import Standby
 from dfswire.cluster.home import ClusterHome
 from dfswire.messages.jobs import PYTHON_VERSION
 from dfswire.messages.tasks import TaskFailure
@@ -46,6 +47,7 @@ class Slots:
         self._folder = home.folder_of(node)
         self._network = pickle.dumps(network)
         self._spawner = Spawner()
+        self._standby = Standby()
         self._cleaner = ThreadPoolExecutor(1, "clean")
         self._lock = threading.Lock()
         self._attempts: dict[str, _Attempt] = {}
@@ -89,11 +91,13 @@ class Slots:
         """Safe: the step is over, so no reducer will ask for this map output again."""
         if all(attempt.step != step for attempt in self._attempts.values()):
             self._steps.discard(step)
+            self._standby.dismiss_step(step)
             folder = step_folder(self._folder, step.job, step.step)
             self._cleaner.submit(shutil.rmtree, folder, ignore_errors=True)
             self._cleaner.submit(prune_logs, self._folder)
 
     def rest(self) -> None:
+        self._standby.dismiss_idle()
         self._spawner.stop_idle_servers()
 
     def _wrong_python(self, launch: Launch) -> TaskFailure:
@@ -129,30 +133,37 @@ class Slots:
         self.changed.set()
 
     def _follow(self, attempt: _Attempt, briefing: Briefing, preload: str = "") -> Outcome:
-        process_group = 0
-        with self._spawner.spawn_guard(briefing.launch.interpreter, preload) as guard:
-            try:
-                channel.send(guard, briefing)
-                with self._lock:
-                    attempt.guard = guard
-                    if attempt.killed:
-                        _hang_up(guard)
-                while isinstance(update := channel.receive_update(guard), Started | Progress):
-                    if isinstance(update, Started):
+        launch, process_group, is_staying = briefing.launch, 0, False
+        guard = None if preload else self._standby.take(attempt.step, launch.limits)
+        guard = guard or self._spawner.spawn_guard(launch.interpreter, preload)
+        try:
+            channel.send(guard, briefing)
+            with self._lock:
+                attempt.guard = guard
+                if attempt.killed:
+                    _hang_up(guard)
+            while not isinstance(update := channel.receive_update(guard), Outcome):
+                match update:
+                    case Started():
                         process_group = update.process_group
-                    else:
-                        attempt.status = AttemptStatus(
-                            briefing.launch.attempt, update.fraction_done
-                        )
-                return update
-            except (OSError, EOFError):
-                if process_group:  # Something killed the guard, so it could not clean up.
-                    with suppress(OSError):
-                        os.killpg(process_group, signal.SIGKILL)
-                raise
-            finally:
-                with self._lock:
-                    attempt.guard = None
+                    case Progress():
+                        attempt.status = AttemptStatus(launch.attempt, update.fraction_done)
+                    case Staying():
+                        is_staying = True
+            return update
+        except (OSError, EOFError):
+            is_staying = False
+            if process_group:  # Something killed the guard, so it could not clean up.
+                with suppress(OSError):
+                    os.killpg(process_group, signal.SIGKILL)
+            raise
+        finally:
+            with self._lock:
+                attempt.guard = None
+            if is_staying and not attempt.killed:
+                self._standby.keep(guard, attempt.step, launch.limits)
+            else:
+                guard.close()
 
 
 def _hang_up(guard: Connection) -> None:

@@ -22,6 +22,8 @@ TASK_ENVIRONMENT = {
     # glibc would hand each large buffer back to the kernel, and fault it in again for the next.
     "MALLOC_MMAP_THRESHOLD_": str(16 * 2**20),
     "MALLOC_TRIM_THRESHOLD_": str(64 * 2**20),
+    # So would the jemalloc inside polars, after half a second.
+    "_RJEM_MALLOC_CONF": "narenas:1,dirty_decay_ms:5000",
     # A task has one slot, and so one core.
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",

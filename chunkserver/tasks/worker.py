@@ -1,11 +1,11 @@
 """The worker: the one process on a node in which user code runs. It connects the engine to the
 cluster."""
 
+import gc
 import importlib
 import io
 import os
 import pickle
-import signal
 import sys
 import time
 import traceback
@@ -15,8 +15,10 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import BinaryIO, NoReturn, cast
 
+import psutil
+
 from chunkserver.tasks import channel
-from chunkserver.tasks.channel import Briefing, Outcome, Preload, Progress
+from chunkserver.tasks.channel import Briefing, Outcome, Preload, Progress, Staying
 from dfswire.cluster.home import ClusterHome
 from dfswire.messages.jobs import (
     STAGING_CHUNK_BYTES,
@@ -24,9 +26,16 @@ from dfswire.messages.jobs import (
     bundle_path,
     step_output_folder,
 )
-from dfswire.messages.tasks import Counters, InputFile, MapOutput, TaskFailure
+from dfswire.messages.tasks import (
+    Counters,
+    InputFile,
+    MapOutput,
+    TaskFailure,
+    TaskLimits,
+    TaskResult,
+)
 from dfswire.rpc.client import Caller
-from mrclient.engine.program import program_module, unpack
+from mrclient.engine.program import hosting_of, unpack
 from mrclient.engine.ranges import sample
 from mrclient.engine.task import run_task
 from mrclient.files.filesystem import FileSystem
@@ -34,16 +43,17 @@ from mrclient.files.filesystem import FileSystem
 REPORT_EVERY_S = 0.2
 
 
-def work(briefing: Briefing, guard: Connection) -> NoReturn:
+def work(guard: Connection) -> NoReturn:
+    """Unless it has said that it is staying, it is killed while it waits for a second briefing."""
     try:
         importlib.invalidate_caches()  # Modules may have been installed since the server started.
-        outcome = _run(briefing, guard)
-        for stream in (sys.stdout, sys.stderr):
-            with suppress(OSError, ValueError):  # User code may have closed it.
-                stream.flush()
-        channel.send(guard, outcome)
         while True:
-            signal.pause()
+            briefing = channel.receive_briefing(guard)
+            outcome = _run(briefing, guard)
+            for stream in (sys.stdout, sys.stderr):
+                with suppress(OSError, ValueError):  # User code may have closed it.
+                    stream.flush()
+            channel.send(guard, outcome)
     except BaseException:
         traceback.print_exc()
     finally:
@@ -57,10 +67,21 @@ def _run(briefing: Briefing, guard: Connection) -> Outcome:
         bundle_folder = context.fetch_bundle()
     except OSError as error:
         return TaskFailure(f"the task could not start: {error}")
-    module = program_module(bundle_folder)
-    if briefing.may_ask_to_preload and module.startswith("mrclient.") and module not in sys.modules:
-        return Preload(module)
-    return run_task(briefing.launch.task, bundle_folder, context)
+    hosting = hosting_of(bundle_folder)
+    is_missing = hosting.preload.startswith("mrclient.") and hosting.preload not in sys.modules
+    if briefing.may_ask_to_preload and is_missing:
+        return Preload(hosting.preload)
+    outcome = run_task(briefing.launch.task, bundle_folder, context)
+    if hosting.shares_process and isinstance(outcome, TaskResult):
+        context.close()
+        if _has_room_for_another_task(briefing.launch.limits):
+            channel.send(guard, Staying())
+    return outcome
+
+
+def _has_room_for_another_task(limits: TaskLimits) -> bool:
+    gc.collect()
+    return psutil.Process().memory_info().rss <= limits.memory_bytes / 2
 
 
 class ClusterContext:
@@ -78,6 +99,9 @@ class ClusterContext:
         self._fs = FileSystem(Caller(home, self._node, network))
         self.scratch = self._step_folder / f"{launch.attempt}{channel.SCRATCH_SUFFIX}"
         self.map_output_file = self._output_file_of(launch.attempt)
+
+    def close(self) -> None:
+        self._fs.caller.close()
 
     def fetch_bundle(self) -> Path:
         """The job's code. The node's first attempt at a step leaves it there for the rest."""

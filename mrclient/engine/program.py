@@ -28,8 +28,16 @@ MAX_BUNDLE_FILES = 5_000
 FILES_FOLDER = "files"
 """The part of a bundle that becomes each task's working folder."""
 _MANIFEST_FILE = "manifest.json"
-_WITH_ALL_IT_NEEDS = {"mrclient.tables.running.tasks.program": "mrclient.tables.tall.gathering"}
-"""A table program unpickles readers and tall plans, which its own module cannot import."""
+
+
+class Hosting(msgspec.Struct, frozen=True):
+    """What a kind of program asks of the processes that run its tasks."""
+
+    preload: str = ""
+    """A module of mrclient, for a fork server to import once. By default the program's own."""
+    shares_process: bool = False
+    """Whether a task may follow another of its step in one process. `restore` must then give it
+    user code that has never run."""
 
 
 class BaseProgram(ABC):
@@ -41,6 +49,7 @@ class BaseProgram(ABC):
     """For each step, the job settings that its tasks find in their environment."""
     side_files: Mapping[str, Path]
     """Files for each task's working folder, by their relative path there."""
+    hosting = Hosting()
 
     @abstractmethod
     def modules(self) -> Mapping[str, Path]:
@@ -108,6 +117,7 @@ class Manifest(msgspec.Struct, frozen=True):
     settings: tuple[dict[str, str], ...]
     recipe: Any
     schedule: tuple[Step, ...]
+    hosting: Hosting = Hosting()
 
     @classmethod
     def read(cls, bundle_folder: Path) -> Self:
@@ -118,18 +128,20 @@ class Manifest(msgspec.Struct, frozen=True):
         return kind.restore(self.recipe)
 
 
-def program_module(bundle_folder: Path) -> str:
-    """The module that a fork server should import, once, for all of the bundle's tasks."""
+def hosting_of(bundle_folder: Path) -> Hosting:
     try:
-        module = Manifest.read(bundle_folder).kind.partition(":")[0]
-        return _WITH_ALL_IT_NEEDS.get(module, module)
+        manifest = Manifest.read(bundle_folder)
     except (OSError, ValueError, msgspec.ValidationError):
-        return ""  # Running the task will say what is wrong.
+        return Hosting()  # Running the task will say what is wrong.
+    preload = manifest.hosting.preload or manifest.kind.partition(":")[0]
+    return msgspec.structs.replace(manifest.hosting, preload=preload)
 
 
 def pack(program: BaseProgram) -> bytes:
     kind = f"{type(program).__module__}:{type(program).__qualname__}"
-    manifest = Manifest(kind, program.settings, program.recipe(), schedule_of(program.steps))
+    manifest = Manifest(
+        kind, program.settings, program.recipe(), schedule_of(program.steps), program.hosting
+    )
     files = _files_to_ship(program)
     bundle = io.BytesIO()
     with zipfile.ZipFile(bundle, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:

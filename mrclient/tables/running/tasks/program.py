@@ -20,7 +20,7 @@ from dfswire.messages.tasks import Step
 from mrclient.engine import counters
 from mrclient.engine.attempt import Attempt
 from mrclient.engine.pieces import OpenPieces
-from mrclient.engine.program import BaseProgram
+from mrclient.engine.program import BaseProgram, Hosting
 from mrclient.engine.shuffle.records import BATCH_BYTES, Batch, Ordering
 from mrclient.tables.reading.source import NeedsSurvey
 from mrclient.tables.running.tasks.calls import Calls, Function, name_of
@@ -57,6 +57,9 @@ class Functions:
 
 
 class TableProgram(BaseProgram):
+    # Each task unpickles its own copy of the user's functions, with their globals and modules.
+    hosting = Hosting(preload="mrclient.tables.preload", shares_process=True)
+
     def __init__(
         self,
         functions: Functions,
