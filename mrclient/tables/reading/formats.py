@@ -149,7 +149,7 @@ def _head_evidence(
         )
     if block is None:
         return {}
-    stretch = surveys.examine(block, layout, file.name, layout.end, columns, options)
+    stretch = surveys.examine(block, file.name, layout.end, columns, options)
     if stretch.fault:
         raise error_at(file.name, layout.start_line + stretch.fault.lines_before, stretch.fault.why)
     return surveys.gather_evidence([(stretch, layout.start_line)])

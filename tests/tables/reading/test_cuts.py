@@ -46,6 +46,7 @@ def test_every_cut_agrees_with_pythons_csv(store, as_tasks, seed):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_settled_source_is_right_for_other_cuts(store, as_tasks, monkeypatch, seed):
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 30)
+    monkeypatch.setattr(delimited, "_IRREGULAR_BYTES", 10)
     text, expected = awkward_csv(seed, rows=20)
     table, size = store(text, delimiter=","), len(text.encode())
     found, settled = as_tasks(table, range(1, size))
@@ -75,6 +76,12 @@ def test_a_clean_file_is_read_once(store, as_tasks):
         ("1 2 2.5", pl.Float64, [1, 2, 2.5]),
         ("1 NA x", pl.String, ["1", "NA", "x"]),
         ("1 2 007", pl.String, ["1", "2", "007"]),
+        ("1 NA -01", pl.String, ["1", "NA", "-01"]),
+        ("1 00", pl.String, ["1", "00"]),
+        ("1 +12345678", pl.String, ["1", "+12345678"]),
+        ("1 NA +7 -0 -10 999", pl.Int64, [1, None, 7, 0, -10, 999]),
+        (f"1 {-(2**63)} {2**63 - 1}", pl.Int64, [1, -(2**63), 2**63 - 1]),
+        (f"1 {-(2**63)} 01", pl.String, ["1", str(-(2**63)), "01"]),
         ("NA NA 3", pl.Int64, [None, None, 3]),
         (f"1 {2**63}", pl.Int128, [1, 2**63]),
         (f"1 {2**127}", pl.String, ["1", str(2**127)]),
@@ -114,6 +121,22 @@ def test_a_bad_row_has_its_line(store, as_tasks, short_head, row, message):
         with pytest.raises(TableError, match=rf"t\.csv:7: .*{message}"):
             table = store(data, select="n", types={"n": int})
             as_tasks(table, range(step, len(data), step))
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        (b"4,\xe9,e", "encoding="),
+        (b'4,"\xe9",e', "encoding="),
+        (b"4,d\n5,e,f,g", "2 fields"),
+        (b"4,d,e,", "4 fields"),
+        (b"x,d,e\n", "'x' in column 'n'"),
+    ],
+)
+def test_a_bad_row_is_found_deep_in_a_large_block(store, as_tasks, row, message):
+    rows = b"1,a,b\n" * 200_000
+    with pytest.raises(TableError, match=rf"t\.csv:200002: .*{message}"):
+        as_tasks(store(b"n,b,c\n" + rows + row + b"\n" + rows, select="n", types={"n": int}), [])
 
 
 def test_a_doubt_about_one_column_does_not_stop_the_others(store, as_tasks):

@@ -11,6 +11,7 @@ from dfswire.errors import BadRequest
 from dfswire.messages.tasks import InputFile, Piece
 from mrclient.tables.reading.datastore import datastore
 from mrclient.tables.reading.source import TableError
+from mrclient.tables.reading.text.blocks import BLOCK_BYTES
 
 
 @pytest.fixture
@@ -55,7 +56,7 @@ def test_plain_text_is_left_as_it_is(store, as_tasks):
 
 
 def test_preview_reads_only_the_start(store):
-    table = store("n\n" + "1\n" * 3_300_000 + "x,y\n")
+    table = store("n\n" + "1\n" * (BLOCK_BYTES // 2 + 9) + "x,y\n")
     assert table.preview(3).rows() == [(1,)] * 3
 
 

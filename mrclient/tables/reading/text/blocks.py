@@ -1,5 +1,6 @@
 """Reading the records that start in a stretch of text, a block at a time."""
 
+import io
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import BinaryIO, NamedTuple
@@ -7,9 +8,10 @@ from typing import BinaryIO, NamedTuple
 import polars as pl
 
 from dfswire.text import MIB
+from mrclient.tables.reading.text.counting import count_lines
 from mrclient.tables.reading.text.decoding import Storage
 
-BLOCK_BYTES = 6 * MIB
+BLOCK_BYTES = 8 * MIB
 MAX_RECORD_BYTES = 16 * MIB
 """Without a limit, one quote that is never closed would pull the rest of the file into memory."""
 TOO_LONG = f"a record is longer than {MAX_RECORD_BYTES // MIB} MiB"
@@ -42,11 +44,16 @@ class Syntax:
 
     columns: tuple[str, ...] = ("line",)
 
+    def simplest_for(self, data: bytes) -> "Syntax":
+        """One that reads these bytes as this one does, perhaps with less work."""
+        return self
+
     def ends_inside_quotes(self, lines: bytes, starts_inside: bool) -> bool:
         return False
 
     def cells(self, data: bytes, columns: Sequence[str] | None) -> Cells:
-        """`data` is whole records in valid UTF-8, and ends with a line feed."""
+        """`data` is whole records, and ends with a line feed. It is a `Fault` unless UTF-8."""
+        require_utf8(data)
         lines = pl.Series("line", split_lines(data), pl.Binary).cast(pl.String)
         return Cells(lines.str.strip_chars_end("\r").to_frame(), range(len(lines)))
 
@@ -65,6 +72,7 @@ class Layout:
 
 class Block(NamedTuple):
     data: bytes
+    syntax: Syntax
     start: int
     cut: int
     """No record starts from here to the block's end."""
@@ -74,27 +82,41 @@ class Block(NamedTuple):
         return self.start + len(self.data)
 
     @property
+    def lines(self) -> int:
+        return count_lines(self.data)
+
+    @property
     def last_line_start(self) -> int:
         return self.start + self.data.rfind(b"\n", 0, -1) + 1
 
-    def cells(self, syntax: Syntax, columns: Sequence[str] | None) -> Cells:
+    def cells(self, columns: Sequence[str] | None) -> Cells:
         data = self.data if self.data.endswith(b"\n") else self.data + b"\n"
         if len(self.data) > MAX_RECORD_BYTES:
             split_lines(data)  # Refuses a long line before its cut end is blamed on the encoding.
-        require_utf8(data)
-        return syntax.cells(data, columns)
+        return self.syntax.cells(data, columns)
 
 
-def read_blocks(text: BinaryIO, syntax: Syntax, start: int, end: int) -> Iterator[Block]:
+def read_blocks(
+    text: BinaryIO, syntax: Syntax, start: int, end: int, block_bytes: int | None = None
+) -> Iterator[Block]:
     """The records that start in `range(start, end)`. The text stands at `start`, as does one."""
-    while start < end and (data := text.read(min(BLOCK_BYTES, end - start))):
-        cut = start + len(data)
-        if not data.endswith(b"\n"):
-            data += text.readline(MAX_RECORD_BYTES)
-        if syntax.ends_inside_quotes(data, False):
+    while start < end:
+        size = min(block_bytes or BLOCK_BYTES, end - start)
+        if not (data := _read_whole_lines(text, size)):
+            return
+        cut, simplest = start + min(size, len(data)), syntax.simplest_for(data)
+        if simplest.ends_inside_quotes(data, False):
             data += finish_quoted_record(text, syntax, MAX_RECORD_BYTES)
-        yield Block(data, start, cut)
+        yield Block(data, simplest, start, cut)
         start += len(data)
+
+
+def _read_whole_lines(text: BinaryIO, min_bytes: int) -> bytes:
+    lines = io.BytesIO(text.read(min_bytes))  # It grows in place, where `+` would copy the block.
+    lines.seek(-1, io.SEEK_END)
+    if lines.read() != b"\n":
+        lines.write(text.readline(MAX_RECORD_BYTES))
+    return lines.getvalue()
 
 
 def finish_quoted_record(text: BinaryIO, syntax: Syntax, max_bytes: int) -> bytes:

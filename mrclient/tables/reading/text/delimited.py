@@ -8,20 +8,29 @@ of a block counts only if that is shown to be regular. Any other goes through `D
 """
 
 import codecs
+import io
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-import numpy as np
-import numpy.typing as npt
 import polars as pl
 
-from dfswire.text import KIB, count_of
+from dfswire.text import MIB, count_of
 from mrclient.engine.lines import excerpt
-from mrclient.tables.reading.text.blocks import MAX_RECORD_BYTES, TOO_LONG, Cells, Fault, Syntax
+from mrclient.tables.reading.text import counting
+from mrclient.tables.reading.text.blocks import (
+    MAX_RECORD_BYTES,
+    TOO_LONG,
+    Cells,
+    Fault,
+    Syntax,
+    read_blocks,
+    require_utf8,
+)
 
-_QUOTE, _SPACE, _RETURN, _LINE_FEED = b'" \r\n'
-_STRETCH_BYTES = 256 * KIB
+_QUOTE, _SPACE, _LINE_FEED = b'" \n'
+_IRREGULAR_BYTES = MIB
+"""`fields` is given this much at a time, since it takes up to seventy times as much memory."""
 _QUOTED = '"(?:[^"]|"")*"'
 _MISLEADING_STARTS = (codecs.BOM_UTF8, b"x^", b"x\x01", b"x\xda", b"\n", b"\r")
 """polars would drop these, or take them for the start of a zlib stream."""
@@ -33,6 +42,9 @@ class Delimited(Syntax):
     quotes: bool
     columns: tuple[str, ...] = ()
     """A name for each field. One without a name must be empty in every row."""
+
+    def simplest_for(self, data: bytes) -> "Delimited":
+        return replace(self, quotes=False) if self.quotes and _QUOTE not in data else self
 
     def ends_inside_quotes(self, lines: bytes, starts_inside: bool) -> bool:
         """Works backwards, because the last quote nearly always decides.
@@ -107,13 +119,12 @@ class Delimited(Syntax):
         return rf"\x{ord(self.delimiter):02x}"
 
     def _read_regular(self, data: bytes, places: list[int]) -> pl.DataFrame | None:
-        has_quotes = self.quotes and b'"' in data
         if len(data) > MAX_RECORD_BYTES or data.startswith(_MISLEADING_STARTS):
             return None
-        table = self._read_quoted(data, places) if has_quotes else self._read_bare(data, places)
+        table = self._read_quoted(data, places) if self.quotes else self._read_bare(data, places)
         if table is None:
             return None
-        if has_quotes:
+        if self.quotes:
             table = table.select(pl.all().replace("", None))
         elif b" " in data:
             table = table.select(_trimmed(pl.all()).replace("", None))
@@ -124,32 +135,26 @@ class Delimited(Syntax):
         return table
 
     def _read_quoted(self, data: bytes, places: list[int]) -> pl.DataFrame | None:
+        require_utf8(data)
         return self._read_csv(data, places, '"') if self._is_regular_with_quotes(data) else None
 
     def _read_bare(self, data: bytes, places: list[int]) -> pl.DataFrame | None:
         """None unless each line has the right number of delimiters, and a CR at most at its end."""
-        codes, last = np.frombuffer(data, np.uint8), len(self.columns) - 1
-        if b"\r" in data and ((codes[:-1] == _RETURN) & (codes[1:] != _LINE_FEED)).any():
+        delimiter, last = ord(self.delimiter), len(self.columns) - 1
+        if counting.has_return_within_a_line(data):
             return None
         try:
             table = self._read_csv(data, sorted({*places, last}), None)
-        except pl.exceptions.PolarsError:
+        except pl.exceptions.PolarsError:  # Also for bytes that are not UTF-8, in any column.
             return None
         # polars makes a row of every line, a blank one too.
-        if _count(codes, ord(self.delimiter)) != last * table.height:
+        if counting.count(data, delimiter) != last * table.height:
             return None
         # Given that total, a long line implies a short one, and a short one lacks its last field.
         # Only if some last field is empty must the lines be counted one by one, which is slower.
-        if table.to_series(-1).has_nulls():
-            starts = np.append(0, np.flatnonzero(codes == _LINE_FEED)[:-1] + 1)
-            is_delimiter = codes == ord(self.delimiter)
-            # The narrowest sums are the fastest. One that wraps hides nothing, given the total.
-            sums = np.add.reduceat(
-                is_delimiter.view(np.uint8), starts, dtype=np.min_scalar_type(last)
-            )
-            if (sums != last).any():
-                return None
-        return table[:, : len(places)]
+        if table.to_series(-1).has_nulls() and not counting.is_spread_evenly(data, delimiter, last):
+            return None
+        return table if last in places else pl.DataFrame(table.get_columns()[:-1])
 
     def _read_csv(self, data: bytes, places: list[int], quote: str | None) -> pl.DataFrame:
         return pl.read_csv(
@@ -170,6 +175,19 @@ class Delimited(Syntax):
         return bool(_as_series(data).str.contains(f"^(?:{row})*$", strict=False).item())
 
     def _read_irregular(self, data: bytes, places: list[int]) -> tuple[pl.DataFrame, pl.Series]:
+        require_utf8(data)
+        tables, lines_before, lines = [], [], 0
+        for part in read_blocks(io.BytesIO(data), self, 0, len(data), _IRREGULAR_BYTES):
+            try:
+                table, lines_in_part = self._read_fields(part.data, places)
+            except Fault as fault:
+                raise Fault(lines + fault.lines_before, fault.why) from None
+            tables.append(table)
+            lines_before.append(lines_in_part + lines)
+            lines += part.lines
+        return pl.concat(tables), pl.concat(lines_before)
+
+    def _read_fields(self, data: bytes, places: list[int]) -> tuple[pl.DataFrame, pl.Series]:
         fields = self.fields(data)
         records = (
             fields.with_row_index("first")
@@ -207,12 +225,6 @@ class Delimited(Syntax):
         else:
             why = TOO_LONG
         return Fault(lines_before, why)
-
-
-def _count(codes: npt.NDArray[np.uint8], code: int) -> int:
-    """In stretches that fit the processor's cache, it is several times as fast as `bytes.count`."""
-    starts = range(0, len(codes), _STRETCH_BYTES)
-    return sum(int(np.count_nonzero(codes[at : at + _STRETCH_BYTES] == code)) for at in starts)
 
 
 def _as_series(data: bytes) -> pl.Series:

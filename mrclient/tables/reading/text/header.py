@@ -23,6 +23,9 @@ SAMPLE_LINES = 60
 SNIFFED_CHARS = 16_000
 _EXCEL_HINT = re.compile(rb'"?sep=([ -~\t])"?[,;]*\r?\n')
 _YEAR = re.compile(r"(19|20)\d\d")
+_VALUE_LIKE = re.compile(
+    rf"(?is)({dates.MONTH}|(?![a-z])).*\d|(true|false|#?n/?a|null|none|nan|-?inf|\\N)$"
+)
 _VALUE_KINDS = numbers.KINDS | dates.KINDS | {Kind.TRUTH}
 
 
@@ -124,7 +127,7 @@ def _names(header: Row, body: list[Row], options: Options) -> list[str]:
         )
         raise Fault(header.lines_before, why)
     values = [name for name in names if _are_values(name) and not _YEAR.fullmatch(name)]
-    above_values = [name for name, cells in zip(names, columns, strict=True) if _are_values(*cells)]
+    above_values = (name for name, cells in zip(names, columns, strict=True) if _are_values(*cells))
     if values and all(
         name in MARKERS or name.isdigit() or _are_values(name) for name in above_values
     ):
@@ -141,15 +144,17 @@ def _refuse_units(body: list[Row]) -> None:
     if len(body) < 2:
         return
     first, columns = body[0], _columns(body[1:], len(body[0].cells))
-    if all(cell is None or _are_values(cell) for cell in first.cells):
-        return
-    above_values = [
+    pairs = [(cell, below) for cell, below in zip(first.cells, columns, strict=True) if cell]
+    labels = [
         cell
-        for cell, below in zip(first.cells, columns, strict=True)
-        if cell and _are_values(*below)
+        for cell, below in pairs
+        if not _are_values(cell) and _are_values(*below)
+        if Kind.TEXT in _kinds(cell) and cell[0] != "0"
     ]
-    labels = [cell for cell in above_values if Kind.TEXT in _kinds(cell) and cell[0] != "0"]
-    if not labels or any(map(_are_values, above_values)):
+    if not labels:
+        return
+    above_values = [cell for cell, below in pairs if _are_values(*below)]
+    if any(map(_are_values, above_values)):
         return
     is_sparse = first.filled == len(above_values) < len(first.cells)
     if len(above_values) > 1 or labels[0][0] in "([" or is_sparse:
@@ -174,7 +179,7 @@ def _are_values(*cells: str | None) -> bool:
 
 def _could_be_a_value(cell: str) -> bool:
     """Most names fail this, which spares a wide table a round of polars calls for each."""
-    return re.search(r"(?i)\d|^(true|false|#?n/?a|null|none|nan|-?inf|\\N)$", cell) is not None
+    return _VALUE_LIKE.match(cell) is not None
 
 
 @lru_cache(maxsize=1024)

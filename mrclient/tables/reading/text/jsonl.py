@@ -8,7 +8,7 @@ from itertools import chain
 import polars as pl
 
 from mrclient.engine.lines import excerpt
-from mrclient.tables.reading.text.blocks import Cells, Fault, Syntax, split_lines
+from mrclient.tables.reading.text.blocks import Cells, Fault, Syntax, require_utf8, split_lines
 
 
 @dataclass(frozen=True)
@@ -16,6 +16,7 @@ class JsonLines(Syntax):
     columns: tuple[str, ...] = ()
 
     def cells(self, data: bytes, columns: Sequence[str] | None) -> Cells:
+        require_utf8(data)
         records = {
             number: _decode(line, number)
             for number, line in enumerate(split_lines(data))

@@ -60,13 +60,13 @@ class TextSource(Source):
                 if not self.is_settled and block.last_line_start >= end:
                     raise NeedsSurvey(f"a quoted field spans byte {end} of {piece.file.name}")
                 try:
-                    table = self._table(block, layout, columns)
+                    table = self._table(block, columns)
                 except Fault as fault:
                     if not self.is_settled:
                         raise NeedsSurvey(fault.why) from None
                     raise error_at(piece.file.name, line + fault.lines_before, fault.why) from None
                 yield from table.iter_slices(self.options.batch_size)
-                line += block.data.count(b"\n") if self.is_settled else 0
+                line += block.lines if self.is_settled else 0
 
     def survey(self, stream: BinaryIO, piece: Piece) -> Survey:
         layout = self._layout(piece)
@@ -121,11 +121,11 @@ class TextSource(Source):
         _, offset, line = landmarks[passed - 1] if passed else (0, layout.start, layout.start_line)
         # With the cuts that were surveyed, there is nothing to pass over.
         for block in read_blocks(text, layout.syntax, text.seek(offset), piece.start):
-            offset, line = block.end, line + block.data.count(b"\n")
+            offset, line = block.end, line + block.lines
         return offset, line
 
-    def _table(self, block: Block, layout: Layout, columns: Sequence[str]) -> pl.DataFrame:
-        cells = block.cells(layout.syntax, columns)
+    def _table(self, block: Block, columns: Sequence[str]) -> pl.DataFrame:
+        cells = block.cells(columns)
         if self.options.select is None and (new := set(cells.names) - set(self.evidence)):
             raise Fault(0, f"there is a new column, {min(new)!r}")
         typed = [self._column(cells, name) for name in columns]
@@ -135,6 +135,8 @@ class TextSource(Source):
         column = surveys.present(cells.table[name], self.options)
         reading, kinds = self.readings[name], self.evidence[name].keys()
         if not (self.is_settled or is_text_for_good(name, kinds, self.options)):
+            if name not in cells.strings and (plain := reading.parse_if_plain(column)) is not None:
+                return plain
             found = kinds | surveys.column_kinds(cells, column, self.options).keys()
             if choose(name, found, self.options, self.usual_mark) != reading:
                 raise NeedsSurvey(f"{name!r} is not like its head throughout")

@@ -71,7 +71,8 @@ def go_to_first_line(text: BinaryIO, layout: Layout, piece: Piece) -> int:
 def present(cells: pl.Series, options: Options) -> pl.Series:
     """With the cells that the user calls missing made null."""
     for marker in options.missing:
-        cells = cells.set(cells == marker, None)
+        if (is_missing := cells == marker).any():
+            cells = cells.set(is_missing, None)
     return cells
 
 
@@ -91,7 +92,7 @@ def survey_piece(
 ) -> list[Stretch]:
     def walk(start: int, until: int) -> Iterator[Stretch]:
         for block in read_blocks(text, layout.syntax, start, until):
-            yield (stretch := examine(block, layout, piece.file.name, end, columns, options))
+            yield (stretch := examine(block, piece.file.name, end, columns, options))
             if stretch.fault:
                 return
 
@@ -112,16 +113,11 @@ def survey_piece(
 
 
 def examine(
-    block: Block,
-    layout: Layout,
-    file: str,
-    piece_end: int,
-    columns: Sequence[str] | None,
-    options: Options,
+    block: Block, file: str, piece_end: int, columns: Sequence[str] | None, options: Options
 ) -> Stretch:
-    lines, misleads = block.data.count(b"\n"), block.last_line_start >= piece_end
+    lines, misleads = block.lines, block.last_line_start >= piece_end
     try:
-        cells = block.cells(layout.syntax, columns)
+        cells = block.cells(columns)
     except Fault as fault:
         return Stretch(file, block.start, block.cut, block.end, lines, misleads, {}, fault)
     evidence = {}

@@ -8,15 +8,15 @@ from dfswire.errors import BadRequest
 from mrclient.tables.reading.values.kinds import Kind, Sieve, only_where
 
 _N, _NN, _YEAR = "[0-9]{1,2}", "[0-9]{2}", "[0-9]{4}"
-_MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]*"
+MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]*"
 _YEAR_LAST = f"{_N}/{_N}/{_YEAR}|{_N}-{_N}-{_YEAR}"
 _DOTTED = f"{_N}[.]{_N}[.]{_YEAR}"
 _PLAIN = (
     f"{_YEAR}-{_N}-{_N}|{_YEAR}/{_N}/{_N}|{_YEAR}[.]{_NN}[.]{_NN}"
-    f"|{_N}[- ]{_MONTH}[- ]{_YEAR}|{_MONTH} {_N},? {_YEAR}"
+    f"|{_N}[- ]{MONTH}[- ]{_YEAR}|{MONTH} {_N},? {_YEAR}"
 )
 _DATE = f"{_PLAIN}|{_YEAR_LAST}|{_DOTTED}"
-_SHORT_YEAR = f"{_N}/{_N}/{_NN}|{_NN}[.]{_NN}[.]{_NN}|{_N}[- ]{_MONTH}[- ]{_NN}"
+_SHORT_YEAR = f"{_N}/{_N}/{_NN}|{_NN}[.]{_NN}[.]{_NN}|{_N}[- ]{MONTH}[- ]{_NN}"
 _ZONE = f"Z| UTC| ?[-+]{_NN}(?::?{_NN})?"
 _TIME = f"[T ]{_N}:{_NN}(?::[0-5][0-9](?:[.][0-9]{{1,9}})?)?(?: ?[AaPp][Mm]|{_ZONE})?"
 _ISO = f"{_YEAR}-{_NN}-{_NN}(?:[T ].*)?"

@@ -60,6 +60,8 @@ class Sieve:
         if not len(self.left):
             return self.left
         fits = self.left.str.contains(f"^(?:{pattern})$")
+        if not fits.any():
+            return self.left.clear()
         taken, self.left = self.left.filter(fits), self.left.filter(~fits)
         if kind:
             self.note(kind, taken)

@@ -1,5 +1,7 @@
 """Numbers, as programs and spreadsheets in various countries spell them."""
 
+from itertools import takewhile
+
 import polars as pl
 
 from mrclient.tables.reading.values.kinds import Kind, Sieve, only_where
@@ -53,6 +55,20 @@ def sift_integers(sieve: Sieve) -> None:
 def sift_others(sieve: Sieve) -> None:
     for kind, pattern in _PATTERNS.items():
         sieve.take(pattern, kind)
+
+
+def are_shortest(cells: pl.Series, integers: pl.Series) -> bool:
+    """Whether each integer that a cast made of a cell was written as Python would write it.
+
+    The cast also takes 007 and +7. Those are longer than need be, so the total length tells.
+    """
+    sizes = integers.abs()  # That of -2**63 wraps, which errs on the side of no.
+    longer_than = ((sizes >= 10**digits).sum() for digits in range(1, _SAFE_DIGITS + 1))
+    shortest = integers.count() + (integers < 0).sum() + sum(takewhile(bool, longer_than))
+    lengths = cells.str.len_bytes()
+    if integers.null_count() > cells.null_count():
+        lengths = lengths.filter(integers.is_not_null())
+    return lengths.sum() == shortest
 
 
 def parse(cells: pl.Series, dtype: pl.DataType, mark: str) -> pl.Series:

@@ -42,6 +42,14 @@ class Reading:
         values = self._parse(cells).alias(cells.name)
         return values, _first_failure(cells, values)
 
+    def parse_if_plain(self, cells: pl.Series) -> pl.Series | None:
+        """The values, if it is cheap to see that no cell could change this reading."""
+        if self.dtype != pl.Int64:
+            return None
+        values = cells.cast(pl.Int64, strict=False)
+        is_plain = _first_failure(cells, values) is None and numbers.are_shortest(cells, values)
+        return values if is_plain else None
+
     def _parse(self, cells: pl.Series) -> pl.Series:
         if self.dtype.is_numeric():
             return numbers.parse(cells, self.dtype, self.decimal)

@@ -8,8 +8,6 @@ from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from functools import lru_cache
 
-import numpy as np
-
 _END, _NONE, _NUMBER, _TEXT, _BYTES, _MOMENT, _TIME, _DURATION, _TUPLE = (
     bytes([rank]) for rank in range(9)
 )
@@ -44,6 +42,13 @@ def _encode(key: object) -> tuple[bytes, bytes]:
             return _NUMBER + _number(key), _DECIMAL
         case bytes():
             return _BYTES + _terminated(key), b""
+    return _encode_time(key) if isinstance(key, date | time | timedelta) else _encode_numpy(key)
+
+
+def _encode_numpy(key: object) -> tuple[bytes, bytes]:
+    import numpy as np  # Late, since it is slow to import and a client seldom needs it.
+
+    match key:
         case np.datetime64() | np.timedelta64() if isinstance(key.item(), int):
             # Finer than Python's own types can hold.
             nanoseconds = _number(int(key.astype(f"{key.dtype.kind}8[ns]").astype(np.int64)))
@@ -52,7 +57,7 @@ def _encode(key: object) -> tuple[bytes, bytes]:
             return _DURATION + nanoseconds, b""
         case np.generic() if not isinstance(key.item(), np.generic):
             return _encode(key.item())
-    return _encode_time(key)
+    raise _refusal(key)
 
 
 def _encode_time(key: object) -> tuple[bytes, bytes]:
@@ -67,7 +72,11 @@ def _encode_time(key: object) -> tuple[bytes, bytes]:
             return _TIME + _span(datetime.combine(_EPOCH, key) - _EPOCH), b""
         case timedelta():
             return _DURATION + _span(key), b""
-    raise TypeError(
+    raise _refusal(key)
+
+
+def _refusal(key: object) -> TypeError:
+    return TypeError(
         "a key must be a number, str, bytes, None, date or time, or a tuple of them, "
         f"not {type(key).__name__}"
     )
