@@ -84,7 +84,7 @@ def simulation(bench: Bench) -> Iterator[Result]:
 
 
 def _rack_dies_and_returns(many: Stocked, rack: str) -> Iterator[Result]:
-    """It returns once every chunk that it held is found wanting, and then has to be trimmed."""
+    """It returns, and registers again, once nearly all of its chunks are queued for repair."""
     home, victims = many.cluster.home, many.cluster.select(rack)
     placed = holders_of_chunks(home.settings.nodes, many.files)
     exposed = sum(not holders.isdisjoint(victims) for holders in placed)
