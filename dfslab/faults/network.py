@@ -43,7 +43,7 @@ class FaultyNetwork(Network):
 
 
 class _FaultySocket(socket.socket):
-    """`http.client` moves every byte through these two methods."""
+    """A caller moves every byte through these two methods."""
 
     def __init__(self, real: socket.socket, network: FaultyNetwork, outward: Link) -> None:
         super().__init__(fileno=real.detach())

@@ -2,13 +2,14 @@
 
 import os
 import select
+import socket
 import ssl
 import threading
 import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from http.client import HTTPConnection, HTTPException, HTTPResponse
+from http.client import HTTPException, HTTPResponse
 from typing import cast
 
 import msgspec
@@ -70,7 +71,7 @@ def pauses(deadline_s: float) -> Iterator[None]:
 class Exchange:
     """One HTTP request and its response. Whoever opens one closes it."""
 
-    def __init__(self, peer: Peer, connection: HTTPConnection, idle: list[HTTPConnection]) -> None:
+    def __init__(self, peer: Peer, connection: socket.socket, idle: list[socket.socket]) -> None:
         self.peer = peer
         self._connection = connection
         self._idle = idle
@@ -78,13 +79,14 @@ class Exchange:
 
     def send(self, data: bytes | memoryview) -> None:
         with blaming(self.peer):
-            self._connection.send(data)
+            self._connection.sendall(data)
 
     def response(self) -> HTTPResponse:
         """Wait for the response to begin, and raise the peer's refusal if that is what it is."""
         if self._response is None:
             with blaming(self.peer):
-                self._response = self._connection.getresponse()
+                self._response = HTTPResponse(self._connection)
+                self._response.begin()
                 if self._response.status != 200:
                     raise _refusal(self.peer, self._response.status, self._response.read())
         return self._response
@@ -99,12 +101,14 @@ class Exchange:
                 raise Unreachable(f"{self.peer.name} broke off its reply")
 
     def close(self) -> None:
-        complete = self._response is not None and self._response.isclosed()
-        if complete and self._connection.sock and len(self._idle) < MAX_IDLE_CONNECTIONS_PER_PEER:
+        response, self._response = self._response, None
+        is_reusable = response and response.length == 0 and not response.will_close
+        if response:
+            response.close()
+        if is_reusable and len(self._idle) < MAX_IDLE_CONNECTIONS_PER_PEER:
             self._idle.append(self._connection)
         else:
             self._connection.close()
-        self._response = None
 
 
 class Caller:
@@ -116,7 +120,7 @@ class Caller:
         self._network = network or Network()
         self._tls = tls.calling_context(home.folder) if home.machine else None
         # Keyed by pid as well, since a forked child must not share its parent's connections.
-        self._idle: dict[tuple[int, Peer], list[HTTPConnection]] = defaultdict(list)
+        self._idle: dict[tuple[int, Peer], list[socket.socket]] = defaultdict(list)
         self._idle_lock = threading.Lock()
 
     def open(
@@ -131,17 +135,19 @@ class Caller:
         request_id: str = "",
     ) -> Exchange:
         """Send a request whose body is `body` and then `more_bytes` that the caller will send."""
-        headers = {
-            "Authorization": f"Bearer {self.home.token}",
-            "Content-Length": str(len(body) + more_bytes),
-            PROTOCOL_HEADER: PROTOCOL_VERSION,
-            DESTINATION_HEADER: peer.name,
-            REQUEST_ID_HEADER: request_id,
-        }
+        head = (
+            f"{method} {target} HTTP/1.1\r\n"
+            f"Host: {peer.name}\r\n"
+            f"Authorization: Bearer {self.home.token}\r\n"
+            f"Content-Length: {len(body) + more_bytes}\r\n"
+            f"{PROTOCOL_HEADER}: {PROTOCOL_VERSION}\r\n"
+            f"{DESTINATION_HEADER}: {peer.name}\r\n"
+            f"{REQUEST_ID_HEADER}: {request_id}\r\n\r\n"
+        )
         with blaming(peer):
             connection = self._connection_to(peer, timeout_s or self.home.timers.stall_s)
             try:
-                connection.request(method, target, body, headers)
+                connection.sendall(head.encode() + body)  # In one piece, it wakes the peer once.
             except BaseException:
                 connection.close()
                 raise
@@ -195,29 +201,25 @@ class Caller:
                 while connections:
                     connections.pop().close()
 
-    def _connection_to(self, peer: Peer, timeout_s: float) -> HTTPConnection:
+    def _connection_to(self, peer: Peer, timeout_s: float) -> socket.socket:
         with self._idle_lock:
             idle = self._idle[os.getpid(), peer]
             while idle:
                 connection = idle.pop()
                 if not _peer_hung_up(connection):
-                    connection.sock.settimeout(timeout_s)
+                    connection.settimeout(timeout_s)
                     return connection
                 connection.close()
-        connection = HTTPConnection(peer.name)
-        connection.auto_open = False
-        connection.sock = self._network.connect(self.name, peer, timeout_s)
+        connection = self._network.connect(self.name, peer, timeout_s)
         if self._tls:  # Whatever the peer's URL says, so that no peer can talk us out of it.
-            connection.sock = self._tls.wrap_socket(
-                connection.sock, server_hostname=tls.SERVER_NAME
-            )
+            return self._tls.wrap_socket(connection, server_hostname=tls.SERVER_NAME)
         return connection
 
 
-def _peer_hung_up(connection: HTTPConnection) -> bool:
+def _peer_hung_up(connection: socket.socket) -> bool:
     # An idle connection has nothing to read but its end.
     poller = select.poll()
-    poller.register(connection.sock, select.POLLIN)
+    poller.register(connection, select.POLLIN)
     return bool(poller.poll(0))
 
 

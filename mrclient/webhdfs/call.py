@@ -1,11 +1,14 @@
 """One request as the operations see it, and the kinds of reply that they give."""
 
 import re
-from collections.abc import Callable, Generator
+from collections.abc import Awaitable, Callable, Generator
 from dataclasses import dataclass
+from typing import Any, cast
 
-from dfswire.errors import BadRequest
+from dfswire.errors import BadRequest, NotAFolder, NotFound
 from dfswire.limits import check_attributes
+from dfswire.messages.batch import Batchable
+from dfswire.messages.files import FileStatus, Stat
 from dfswire.text import MIB
 from mrclient.files.filesystem import FileSystem
 from mrclient.files.writing import FileWriter
@@ -24,6 +27,14 @@ class Call:
     path: str
     parameters: dict[str, str]
     """By lower-case name. None is empty."""
+    ask: Callable[[Batchable], Awaitable[Any]]
+    """For an operation that runs in the event loop, where `fs` must not be made to wait."""
+
+    async def find(self, path: str) -> FileStatus | None:
+        try:
+            return cast(FileStatus, await self.ask(Stat(path)))
+        except (NotFound, NotAFolder):
+            return None
 
     def flag(self, name: str) -> bool:
         return self._checked(name, "(?i)true|false", "true or false").lower() == "true"

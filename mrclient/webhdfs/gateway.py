@@ -1,12 +1,13 @@
-"""The HTTP side: admit a request, run its operation in a thread, and word the reply."""
+"""The HTTP side: admit a request, run its operation, and word the reply."""
 
 import asyncio
+import inspect
 import logging
 import re
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
-from functools import partial
+from functools import lru_cache, partial
 from urllib.parse import quote, unquote, urlencode
 
 import msgspec
@@ -15,6 +16,7 @@ from aiohttp import http_parser, web, web_protocol
 from dfswire.errors import BadRequest, DfsError, TryAgain
 from mrclient.files.filesystem import FileSystem
 from mrclient.webhdfs import PREFIX, streaming
+from mrclient.webhdfs.batcher import Batcher
 from mrclient.webhdfs.call import JSON_TYPE, Call, Download, Json, Upload, invalid
 from mrclient.webhdfs.credentials import user_of
 from mrclient.webhdfs.operations import OPERATIONS, Operation
@@ -62,6 +64,8 @@ class _Gateway:
     def __init__(self, fs: FileSystem) -> None:
         self._fs = fs
         self._threads = ThreadPoolExecutor(MAX_THREADS, "webhdfs")
+        self._batcher = Batcher(fs.caller, self._threads)
+        self._file_system_for = lru_cache(self._log_in)  # A refusal is never cached.
         self._upload_slots = asyncio.Semaphore(MAX_UPLOADS)
 
     async def answer(self, http: web.Request) -> web.StreamResponse:
@@ -85,16 +89,22 @@ class _Gateway:
         return response
 
     def _admit(self, http: web.Request, parameters: dict[str, str]) -> Call:
-        holder = user_of(parameters.get("delegation", ""), self._fs.caller.home.token)
-        fs = self._fs.as_user(parameters.get("doas") or parameters.get("user.name") or holder)
+        user = parameters.get("doas") or parameters.get("user.name")
+        fs = self._file_system_for(parameters.get("delegation", ""), user)
         path = unquote(http.rel_url.raw_path, errors="surrogateescape").removeprefix(PREFIX)
-        return Call(fs, fs.resolve(path or "/"), parameters)
+        return Call(fs, fs.resolve(path or "/"), parameters, self._batcher.ask)
+
+    def _log_in(self, credential: str, user: str | None) -> FileSystem:
+        holder = user_of(credential, self._fs.caller.home.token)
+        return self._fs.as_user(user or holder)
 
     async def _perform(
         self, http: web.Request, call: Call, operation: Operation, is_second: bool
     ) -> web.StreamResponse:
         in_thread: streaming.InThread
         in_thread = partial(asyncio.get_running_loop().run_in_executor, self._threads)
+        if inspect.iscoroutinefunction(operation.run):
+            return await _reply(http, await operation.run(call), in_thread)
         if operation.check is None:
             return await _reply(http, await in_thread(operation.run, call), in_thread)
         if not is_second:

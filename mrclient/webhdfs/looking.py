@@ -21,9 +21,7 @@ GROUP = "supergroup"
 
 
 def require(call: Call) -> FileStatus:
-    if status := call.fs.find(call.path):
-        return status
-    raise NotFound("no such file or folder", call.path)
+    return _found(call.fs.find(call.path), call)
 
 
 def require_file(call: Call) -> FileStatus:
@@ -32,8 +30,8 @@ def require_file(call: Call) -> FileStatus:
     return status
 
 
-def file_status(call: Call) -> Json:
-    return {"FileStatus": _described(require(call), "")}
+async def file_status(call: Call) -> Json:
+    return {"FileStatus": _described(_found(await call.find(call.path), call), "")}
 
 
 def list_status(call: Call) -> Download:
@@ -139,6 +137,12 @@ def located_blocks(call: Call) -> Json:
     ]
     state = {"isUnderConstruction": False, "isLastBlockComplete": True, "lastLocatedBlock": None}
     return {"LocatedBlocks": {"fileLength": size, "locatedBlocks": blocks, **state}}
+
+
+def _found(status: FileStatus | None, call: Call) -> FileStatus:
+    if status is None:
+        raise NotFound("no such file or folder", call.path)
+    return status
 
 
 def _entries(call: Call, after: str = "") -> Iterator[Json]:

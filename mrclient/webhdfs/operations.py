@@ -1,6 +1,6 @@
 """Every operation that the gateway answers, by HTTP method and name."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
 from mrclient.webhdfs import changing, content, looking
@@ -8,7 +8,8 @@ from mrclient.webhdfs.call import Call, Download, Json, Upload
 
 
 class Operation(NamedTuple):
-    run: Callable[[Call], Json | Download | Upload | None]
+    run: Callable[[Call], Awaitable[Json | None] | Json | Download | Upload | None]
+    """A coroutine runs in the event loop, and any other function in a thread."""
     check: Callable[[Call], object] | None = None
     """If there is one, the first request gets only this, and a redirect."""
 

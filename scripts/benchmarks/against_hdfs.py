@@ -21,6 +21,7 @@ from scripts.benchmarks.measuring import (
     medians_in_turn,
     require,
     seconds,
+    seconds_on_warm_memory,
     times_as_fast,
 )
 from scripts.benchmarks.peers import hdfs
@@ -88,7 +89,7 @@ def copying(bench: Bench) -> Iterator[Result]:
         def put_times(source: Path) -> list[float]:
             # HDFS deletes lazily, which would slow whatever came next, so its files stay.
             def theirs() -> float:
-                elapsed_s = seconds(peer.shell, "-put", source, f"/{next(numbers)}")
+                elapsed_s = seconds_on_warm_memory(peer.shell, "-put", source, f"/{next(numbers)}")
                 os.sync()
                 return elapsed_s
 
@@ -103,8 +104,8 @@ def copying(bench: Bench) -> Iterator[Result]:
         yield times_as_fast("Put 2,000 small files: speed of HDFS", *put_times(small), 10)
         bench.dfs("put", big, "/0")
         times = medians_in_turn(
-            lambda: checked(seconds(bench.dfs, "get", "/0", back)),
-            lambda: checked(seconds(peer.shell, "-get", "/0", back)),
+            lambda: checked(seconds_on_warm_memory(bench.dfs, "get", "/0", back)),
+            lambda: checked(seconds_on_warm_memory(peer.shell, "-get", "/0", back)),
         )
         yield times_as_fast("Get 1 GiB: speed of HDFS", *times, 3)
 

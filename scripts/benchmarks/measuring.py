@@ -1,5 +1,6 @@
 """Timing whole commands, watching their memory, and judging the results."""
 
+import mmap
 import os
 import subprocess
 import sys
@@ -16,11 +17,12 @@ import psutil
 
 from dfslab.local.cluster import LocalCluster, temporary_cluster
 from dfslab.local.processes import with_descendants
-from dfswire.text import MIB
+from dfswire.text import GIB, MIB
 
 RUNS = 3
 RUN_ONCE_PAST_S = 30
 """A contestant that takes longer than this is timed only once."""
+WARMED_BYTES = min(6 * GIB, psutil.virtual_memory().available // 2 // GIB * GIB) or GIB
 DFS = Path(sys.executable).with_name("dfs")
 
 
@@ -92,6 +94,17 @@ def seconds(work: Callable[..., object], *arguments: object, **options: object) 
     started = time.perf_counter()
     work(*arguments, **options)
     return time.perf_counter() - started
+
+
+def seconds_on_warm_memory(work: Callable[..., object], *arguments: object) -> float:
+    """For work that fills gigabytes of page cache.
+
+    A virtual machine may hand its free memory back to the host. Whoever touches that memory next
+    pays for it, which can take longer than the work itself, and who that is depends on chance.
+    """
+    with mmap.mmap(-1, WARMED_BYTES, flags=mmap.MAP_PRIVATE) as memory:
+        memory[:: mmap.PAGESIZE] = bytes(WARMED_BYTES // mmap.PAGESIZE)
+    return seconds(work, *arguments)
 
 
 def medians_in_turn(*contestants: Callable[[], float], runs: int = RUNS) -> list[float]:

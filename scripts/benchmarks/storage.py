@@ -18,7 +18,7 @@ from scripts.benchmarks.measuring import (
     at_most,
     medians_in_turn,
     require,
-    seconds,
+    seconds_on_warm_memory,
     times_as_fast,
 )
 
@@ -29,7 +29,7 @@ def put(bench: Bench) -> Iterator[Result]:
 
     def three_copies() -> float:
         script = 'for n in 1 2 3; do cp --reflink=never "$0" copy$n && sync copy$n; done'
-        elapsed_s = seconds(bench.run, "sh", "-ec", script, source)
+        elapsed_s = seconds_on_warm_memory(bench.run, "sh", "-ec", script, source)
         bench.run("sh", "-c", "rm copy? && sync")
         return elapsed_s
 
@@ -78,7 +78,7 @@ def gibibyte(bench: Bench) -> Path:
 
 def timed_put(bench: Bench, source: Path) -> float:
     """Afterwards it waits until the replicas are gone, or that would slow the next measurement."""
-    elapsed_s = seconds(bench.dfs, "put", source, "/timed")
+    elapsed_s = seconds_on_warm_memory(bench.dfs, "put", source, "/timed")
     with connect(bench.cluster.home.folder) as fs:
         fs.remove("/timed", recursive=True, skip_trash=True)
         while (report := fs.ask(GetReport())).chunks or report.pending_orders:

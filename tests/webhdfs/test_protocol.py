@@ -109,10 +109,10 @@ def test_listings_of_several_pages(fs, folder, monkeypatch):
     monkeypatch.setattr(looking, "PAGE_ITEMS", 2)
     for name in "abcde":
         fs.mkdir(f"{folder}/{name}")
-    whole = json.loads(b"".join(looking.list_status(Call(fs, folder, {})).pieces))
+    whole = json.loads(b"".join(looking.list_status(Call(fs, folder, {}, None)).pieces))
     assert [entry["pathSuffix"] for entry in whole["FileStatuses"]["FileStatus"]] == [*"abcde"]
     for after, names, remaining in [("a", "bc", 1), ("c", "de", 0)]:
-        batch = looking.list_status_batch(Call(fs, folder, {"startafter": after}))
+        batch = looking.list_status_batch(Call(fs, folder, {"startafter": after}, None))
         page = batch["DirectoryListing"]["partialListing"]["FileStatuses"]["FileStatus"]
         assert [entry["pathSuffix"] for entry in page] == [*names]
         assert batch["DirectoryListing"]["remainingEntries"] == remaining

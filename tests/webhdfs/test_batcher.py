@@ -1,0 +1,53 @@
+"""Requests that share a batch each get their own answer."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+
+from msgspec import msgpack
+
+from dfswire.errors import NotFound, NotRunning, TryAgain
+from dfswire.messages import Refusal
+from dfswire.messages.batch import Batch
+from dfswire.messages.files import Remove
+from mrclient.webhdfs.batcher import Batcher
+
+
+class ScriptedCaller:
+    def __init__(self):
+        self.asked, self.is_running = [], True
+
+    def ask(self, daemon, request):
+        self.asked.append(request)
+        if not self.is_running:
+            raise NotRunning("it is stopped")
+        if not isinstance(request, Batch):
+            return None
+        refusals = {"/missing": Refusal.of(NotFound("no")), "/early": Refusal.of(TryAgain("wait"))}
+        return [refusals.get(each.path, msgpack.encode(None)) for each in request.requests]
+
+
+async def outcomes(batcher, *paths):
+    asking = (batcher.ask(Remove(path)) for path in paths)
+    return [type(each) for each in await asyncio.gather(*asking, return_exceptions=True)]
+
+
+def test_they_share_one_round_trip_and_only_one_that_must_wait_is_asked_again():
+    caller, paths = ScriptedCaller(), ("/a", "/missing", "/early")
+    with ThreadPoolExecutor() as threads:
+        found = asyncio.run(outcomes(Batcher(caller, threads), *paths))
+    assert found == [type(None), NotFound, type(None)]
+    assert caller.asked == [Batch([Remove(path) for path in paths]), Remove("/early")]
+
+
+def test_neither_a_failed_batch_nor_a_cancelled_request_stops_later_ones():
+    async def run(caller, batcher):
+        caller.is_running = False
+        assert await outcomes(batcher, "/a", "/b") == [NotRunning, NotRunning]
+        caller.is_running = True
+        cancelled = asyncio.create_task(batcher.ask(Remove("/a")))
+        await asyncio.sleep(0)
+        cancelled.cancel()
+        assert await outcomes(batcher, "/b") == [type(None)]
+
+    with ThreadPoolExecutor() as threads:
+        asyncio.run(run(caller := ScriptedCaller(), Batcher(caller, threads)))
