@@ -37,6 +37,7 @@ from namenode.chunks.pipelines import PipelinePlanner
 from namenode.chunks.placement import PlacementPolicy, RackAwarePlacement
 from namenode.chunks.replicas import Replicas
 from namenode.chunks.sealing import Sealing
+from namenode.lost_and_found import LostAndFound
 from namenode.metadata.database import JOBS
 from namenode.metadata.events import StoredEvents
 from namenode.metadata.replies import ReplyLog
@@ -116,9 +117,10 @@ class NameNodeCore:
         self._jobs = JobLedger(db, settings, tree, catalog, self._job_leases, clock)
         self._retirement = Retirement(catalog, locations, members, monitor)
         self._balancer = Balancer(catalog, locations, replicas, members, orders, copier, trimmer)
+        self._lost_and_found = LostAndFound(settings, tree, catalog, ids, replicas, reports)
         self._admin = Admin(
-            settings, tree, catalog, ids, locations, replicas, members,
-            orders, reports, monitor, safe_mode, self._write_leases,
+            catalog, locations, members, orders,
+            self._lost_and_found, monitor, safe_mode, self._write_leases,
         )  # fmt: skip
         self.handlers = self._route_requests()
 
@@ -149,6 +151,7 @@ class NameNodeCore:
             self._trash.expire()
             more = self._collector.work()
         if not self._safe_mode.starting:
+            more |= self._lost_and_found.work()
             more |= self._monitor.work()
         return more
 

@@ -30,7 +30,7 @@ class SafeModeSwitch:
             awaited = ", ".join(self._awaited_nodes())
             return SafeMode("starting", f"the NameNode is waiting for chunk reports from {awaited}")
         if self._reports.unknown:
-            replicas = count_of(sum(map(len, self._reports.unknown.values())), "replica")
+            replicas = count_of(len(self._reports.unknown), "replica")
             return SafeMode(
                 "unknown-chunks",
                 f"the nodes hold {replicas} that the metadata does not know, so it is older than "

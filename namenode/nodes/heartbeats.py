@@ -54,7 +54,7 @@ class Heartbeats:
         session = Session(self._random.getrandbits(63), request.boot)
         self._members.admit(request.node, request.folder, session)
         self._monitor.recheck(self._orders.cancel_all(name))
-        if name in self._reports.unknown:
+        if self._reports.unknown.any_on(name):
             self._safe_mode.await_reports()  # Or it would lapse until they are reported again.
         self._reports.forget_node(name)
         return session.number

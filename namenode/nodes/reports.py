@@ -11,6 +11,7 @@ from namenode.chunks.catalog import Catalog, Chunk
 from namenode.chunks.ids import ChunkIds
 from namenode.chunks.locations import Locations
 from namenode.chunks.replicas import Replicas
+from namenode.nodes.unknown import UnknownReplicas
 from namenode.repair.monitor import Monitor
 
 
@@ -24,8 +25,7 @@ class Reports:
     _events: EventLog
 
     def __post_init__(self) -> None:
-        self.unknown: dict[str, dict[ReplicaId, ReplicaStored]] = {}
-        """By node, the replicas that this metadata cannot account for. They prove it to be old."""
+        self.unknown = UnknownReplicas()
         self._expected: dict[str, list[int]] = {}
         """What each node that is reporting anew held before."""
 
@@ -56,7 +56,7 @@ class Reports:
             self._monitor.recheck([chunk])
 
     def forget_node(self, node: str) -> None:
-        self.unknown.pop(node, None)
+        self.unknown.forget_node(node)
         held = self._locations.remove_node(node)
         self._expected.setdefault(node, held)
         self._monitor.recheck(held)
@@ -73,7 +73,7 @@ class Reports:
         if chunk is None and self._is_garbage(replica.chunk):
             self._replicas.order_deletion(replica, node, "no file uses its chunk any more")
         elif chunk is None or replica.stamp > chunk.stamp:
-            self.unknown.setdefault(node, {})[replica] = stored
+            self.unknown.add(node, stored)
         elif replica.stamp < chunk.stamp:
             # Safe: a chunk is sealed only under its newest stamp, so no writer was ever told that
             # this replica holds its data. The order names the old stamp and can hit no other.

@@ -3,15 +3,16 @@ from contextlib import closing
 
 import pytest
 
-from dfswire.errors import Damaged, Incompatible, ReadOnly
-from dfswire.messages.admin import LeaveSafeMode
+from dfswire.errors import Damaged, Incompatible, ReadOnly, TryAgain
+from dfswire.limits import PAGE_ITEMS
+from dfswire.messages.admin import EnterSafeMode, LeaveSafeMode
 from dfswire.messages.chunks import chunk_name
 from dfswire.messages.files import ListTrash, MakeFolder, Remove, Stat
 from dfswire.messages.jobs import CreateJob
 from dfswire.messages.nodes import DeleteReplica
 from namenode.metadata.backup import forget_work_in_progress, make_backup, restore_backup
 from namenode.metadata.database import DATABASE_FILE, create_database, open_database
-from tests.namenode.cluster import TIMERS, empty_database
+from tests.namenode.cluster import CHUNK, TIMERS, empty_database
 from tests.namenode.invariants import check_healed
 
 
@@ -117,6 +118,31 @@ def test_a_newer_stamp_that_turns_up_later_replaces_the_adopted_one(cluster):
     cluster.ask(LeaveSafeMode())
     cluster.settle()
     assert cluster.all_replicas() == set(write.replicas)
+    check_healed(cluster)
+
+
+def test_many_unknown_chunks_are_adopted_in_steps_that_can_be_interrupted(make_cluster):
+    cluster, chunks = make_cluster("r1n1 r2n1", replication=2), 2 * PAGE_ITEMS + 10
+    backup = back_up(cluster)
+    cluster.put("/f", chunks * CHUNK)
+    replicas = cluster.all_replicas()
+    restore(cluster, backup)
+    cluster.settle()
+    with pytest.raises(TryAgain, match="4,020 unknown replicas"):
+        cluster.ask(LeaveSafeMode())
+    assert cluster.core.tick()
+    cluster.ask(EnterSafeMode())
+    cluster.settle()
+    assert cluster.report().chunks == PAGE_ITEMS
+    cluster.restart()
+    cluster.settle()
+    assert cluster.report().safe_mode.kind == "unknown-chunks"
+    with pytest.raises(TryAgain):
+        cluster.ask(LeaveSafeMode())
+    cluster.tick()
+    assert cluster.ask(LeaveSafeMode()) == chunks - PAGE_ITEMS
+    cluster.settle()
+    assert cluster.all_replicas() == replicas and cluster.orders(DeleteReplica) == []
     check_healed(cluster)
 
 
