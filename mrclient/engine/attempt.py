@@ -1,7 +1,7 @@
 """What a running task knows about itself: its counters, its progress and what it is working on."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from operator import length_hint
 from typing import TypeVar
@@ -9,6 +9,7 @@ from typing import TypeVar
 from dfswire.messages.tasks import Counters, RecordPlace, Task
 from mrclient.engine import counters
 from mrclient.engine.lines import LineBlock, excerpt
+from mrclient.engine.shuffle.records import Batch
 
 MEMORY_BYTES = 100 << 20
 """How much the shuffle buffers before it spills. A combiner's buffer may hold as much again."""
@@ -16,15 +17,19 @@ REPORT_INTERVAL_S = 0.1
 MAX_CALLS_BETWEEN_REPORTS = 256
 
 Item = TypeVar("Item")
+Source = LineBlock | list[bytes]
+"""Lines of input, or encoded keys."""
 
 
 @dataclass(frozen=True)
-class _LineCursor:
-    block: LineBlock
+class _Cursor:
+    source: Source
+    length: int
     unread: Iterator[object]
 
-    def place(self) -> RecordPlace:
-        return self.block.place(max(self.block.line_count - length_hint(self.unread) - 1, 0))
+    @property
+    def index(self) -> int:
+        return max(self.length - length_hint(self.unread) - 1, 0)
 
 
 class Attempt:
@@ -40,7 +45,7 @@ class Attempt:
         self.memory_bytes = memory_bytes
         self.counters: Counters = {}
         self.fraction_done = 0.0
-        self.working_on: _LineCursor | bytes | None = None
+        self.working_on: _Cursor | None = None
         """The input line or the encoded key to blame, should something raise now."""
         self._report = report
         self._counter_count = 0
@@ -57,6 +62,12 @@ class Attempt:
         counters.check_amount(name, total)
         amounts[name] = total
         self.report()
+
+    def counting(self, batches: Iterable[Batch], name: str) -> Iterator[Batch]:
+        """Pass batches on, and add their records to a counter."""
+        for batch in batches:
+            self.count(name, len(batch))
+            yield batch
 
     def report(self) -> None:
         self._report(min(self.fraction_done, 1.0), self.counters)
@@ -75,17 +86,22 @@ class Attempt:
         self._paced_at_s = now_s
         return self._calls_between_reports
 
-    def follow(self, block: LineBlock, items: list[Item]) -> Iterator[Item]:
-        """Iterate over one item for each line of the block, blaming the line last handed out.
+    def follow(self, source: Source, items: list[Item]) -> Iterator[Item]:
+        """Iterate over one item for each line or key, blaming the one last handed out.
 
-        This costs nothing per line: after a failure, the iterator itself says how far it got.
+        This costs nothing per item: after a failure, the iterator itself says how far it got.
         """
         unread = iter(items)
-        self.working_on = _LineCursor(block, unread)
+        self.working_on = _Cursor(source, len(items), unread)
         return unread
 
+    def blame(self, source: Source, index: int) -> None:
+        self.working_on = _Cursor(source, index + 1, iter(()))
+
     def current_record(self) -> RecordPlace | None:
-        return self.working_on.place() if isinstance(self.working_on, _LineCursor) else None
+        at = self.working_on
+        return at.source.place(at.index) if at and isinstance(at.source, LineBlock) else None
 
     def current_key(self) -> str | None:
-        return excerpt(self.working_on) if isinstance(self.working_on, bytes) else None
+        at = self.working_on
+        return excerpt(at.source[at.index]) if at and isinstance(at.source, list) else None

@@ -25,6 +25,7 @@ _OUR_CODE = f"{Path(__file__).parents[1]}{sep}"
 _OUR_PACKAGES = {"chunkserver", "dfswire", "mrclient"}
 
 _PYTHON_2 = "This looks like Python 2, and jobs run on Python 3."
+_ITERATOR = r"((itertools\.)?chain|(list|tuple)_iterator|map|generator)"
 _HINTS = {
     r"ModuleNotFoundError": (
         "Install the module where the tasks run. One of your own is shipped with the job if it "
@@ -35,15 +36,15 @@ _HINTS = {
         "Each task runs in a folder of its own. To give it a file, list the file in FILES or "
         "declare its option with add_file_arg(). For mapreduce(), read it outside the function."
     ),
-    r"TypeError: Object of type (map|chain|generator) is not JSON serializable": (
+    rf"TypeError: Object of type {_ITERATOR} is not JSON serializable": (
         "An iterator, such as a key's values, cannot be yielded. Try list(values)."
     ),
     r"TypeError: (Object of type \S+ is not JSON serializable|keys must be str)": (
         "Keys and values travel as JSON. Convert this one to a str, number, list or dict, or set "
         "INTERNAL_PROTOCOL and OUTPUT_PROTOCOL to PickleProtocol."
     ),
-    r"TypeError: (object of type '(map|\S+\.(chain|repeat)|list_iterator)' has no len"
-    r"|'(map|\S+\.(chain|repeat)|list_iterator)' object is not subscriptable)": (
+    rf"TypeError: (object of type '{_ITERATOR}' has no len"
+    rf"|'{_ITERATOR}' object is not subscriptable)": (
         "The values of a key are an iterator, which can be read once. Try list(values)."
     ),
     r"SyntaxError: (Missing parentheses in call|multiple exception types must be)": _PYTHON_2,

@@ -143,13 +143,12 @@ def _write_output(output: Iterable[bytes], context: TaskContext) -> None:
 def _map_and_sort(
     program: BaseProgram, step: Step, attempt: Attempt, context: TaskContext
 ) -> tuple[Partition, ...]:
-    ordering, reducers_of = program.ordering(attempt.task.step), None
-    if step.total_order and step.reducers > 1:
-        reducers_of = KeyRanges(context.read_cuts(), ordering).reducers_of
-    sorter = Sorter(attempt, ordering, context.scratch, reducers_of)
-    for batch in program.map_split(attempt, _open_pieces(attempt.task, context)):
-        sorter.add(batch)
-    return sorter.finish(context.map_output_file)
+    ordering = program.ordering(attempt.task.step)
+    has_ranges = step.total_order and step.reducers > 1
+    divide = KeyRanges(context.read_cuts(), ordering).shares if has_ranges else ordering.shares
+    sorter = Sorter(attempt, ordering.sort_key, divide, context.scratch)
+    batches = program.map_split(attempt, _open_pieces(attempt.task, context))
+    return sorter.sort(batches, context.map_output_file)
 
 
 def _open_pieces(task: Task, context: TaskContext) -> OpenPieces:

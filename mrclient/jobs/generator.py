@@ -23,7 +23,7 @@ from mrclient.jobs.preparing.files import local_modules, side_files
 from mrclient.jobs.preparing.ordering import ordering_of
 from mrclient.jobs.preparing.plan import plan_steps
 from mrclient.jobs.running.calls import map_pairs, reduce_pairs
-from mrclient.jobs.running.codecs import Codec, JSONCodec, codec_for
+from mrclient.jobs.running.codecs import Codec, JSONCodec, codec_for, in_batches
 from mrclient.jobs.running.grouping import group_by_sorting, group_in_dict
 from mrclient.jobs.step import MRStep, Pair
 
@@ -122,20 +122,23 @@ class GeneratorProgram(Program):
         codec = codec_for(job.internal_protocol())
         if attempt.task.step > 0 and not step.has("mapper") and not step.has("combiner"):
             # The last step wrote these lines just as the shuffle wants them.
-            return _counted(map(codec.split_lines, blocks), counters.MAP_OUTPUT_RECORDS, attempt)
-        return self._map_and_combine(job, step, blocks, codec, attempt)
+            batches = (codec.split_lines(block.lines()) for block in blocks)
+            return attempt.counting(batches, counters.MAP_OUTPUT_RECORDS)
+        pairs, counter = self._map_and_combine(job, step, blocks, codec, attempt)
+        return attempt.counting(codec.encode(pairs), counter)
 
     def map_only(self, attempt: Attempt, blocks: Iterable[LineBlock]) -> Iterator[bytes]:
         job, step = self._start(attempt)
         codec = self._output_codec(job, attempt)
-        return _as_output(self._map_and_combine(job, step, blocks, codec, attempt), codec, attempt)
+        pairs, counter = self._map_and_combine(job, step, blocks, codec, attempt)
+        return _as_output(codec.write_lines(pairs), attempt, counter)
 
     def reduce(self, attempt: Attempt, batches: Iterable[Batch]) -> Iterator[bytes]:
         job, step = self._start(attempt)
-        groups = codec_for(job.internal_protocol()).groups(batches)
+        groups = codec_for(job.internal_protocol()).groups(batches, attempt)
         codec = self._output_codec(job, attempt)
         pairs = reduce_pairs(step.stage("reducer"), groups, attempt)
-        return _as_output(codec.encode(pairs), codec, attempt)
+        return _as_output(codec.write_lines(pairs), attempt)
 
     def _start(self, attempt: Attempt) -> tuple[MRJob, MRStep]:
         """A fresh instance of the job, and the step whose hooks are bound to it."""
@@ -152,16 +155,16 @@ class GeneratorProgram(Program):
 
     def _map_and_combine(
         self, job: MRJob, step: MRStep, blocks: Iterable[LineBlock], codec: Codec, attempt: Attempt
-    ) -> Iterator[Batch]:
+    ) -> tuple[Iterator[Pair], str]:
+        """The pairs that leave a map task, and the counter that they add to."""
         is_first = attempt.task.step == 0
         reader = Codec(job.input_protocol()) if is_first else codec_for(job.internal_protocol())
         pairs = map_pairs(step.stage("mapper"), blocks, reader, attempt)
         if self._plan.combines and step.has("combiner"):
-            combined = self._combine(pairs, codec, attempt)
-            return _counted(combined, counters.COMBINE_OUTPUT_RECORDS, attempt)
-        return _counted(codec.encode(pairs), counters.MAP_OUTPUT_RECORDS, attempt)
+            return self._combine(pairs, codec, attempt), counters.COMBINE_OUTPUT_RECORDS
+        return pairs, counters.MAP_OUTPUT_RECORDS
 
-    def _combine(self, pairs: Iterator[Pair], codec: Codec, attempt: Attempt) -> Iterator[Batch]:
+    def _combine(self, pairs: Iterator[Pair], codec: Codec, attempt: Attempt) -> Iterator[Pair]:
         """Run the combiner each time memory fills, on an instance of its own as Hadoop does."""
         sort_key = self.ordering(attempt.task.step).sort_key
         if isinstance(codec, JSONCodec) and sort_key is by_key:
@@ -170,14 +173,12 @@ class GeneratorProgram(Program):
             rounds = group_by_sorting(pairs, attempt, codec, sort_key)
         for groups in rounds:
             _, step = self._start(attempt)
-            yield from codec.encode(reduce_pairs(step.stage("combiner"), groups, attempt))
+            yield from reduce_pairs(step.stage("combiner"), groups, attempt)
 
 
-def _counted(batches: Iterable[Batch], counter: str, attempt: Attempt) -> Iterator[Batch]:
-    for batch in batches:
-        attempt.count(counter, len(batch))
-        yield batch
-
-
-def _as_output(batches: Iterable[Batch], codec: Codec, attempt: Attempt) -> Iterator[bytes]:
-    return map(codec.join_lines, _counted(batches, counters.OUTPUT_RECORDS, attempt))
+def _as_output(lines: Iterable[bytes], attempt: Attempt, *names: str) -> Iterator[bytes]:
+    """Join lines into large pieces, and add them to the output's counter and those named."""
+    for batch in in_batches(lines):
+        for name in (*names, counters.OUTPUT_RECORDS):
+            attempt.count(name, len(batch))
+        yield b"\n".join(batch) + b"\n"

@@ -68,8 +68,8 @@ def _nothing() -> Iterable[Pair]:
     return ()
 
 
-def _same_pair(key: Any, value: Any) -> Iterable[Pair]:
-    return ((key, value),)
+def _same_pair(key: Any, value: Any) -> Iterator[Pair]:
+    yield key, value
 
 
 def _same_values(key: Any, values: Iterable[Any]) -> Iterator[Pair]:

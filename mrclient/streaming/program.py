@@ -1,11 +1,9 @@
 """The program behind a Streaming job: which command each task runs, on which lines."""
 
 import os
-from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
-from itertools import accumulate, chain, groupby
-from operator import itemgetter
+from itertools import chain, groupby
 from pathlib import Path
 from typing import Any, Self
 
@@ -16,8 +14,7 @@ from mrclient.engine.attempt import Attempt
 from mrclient.engine.lines import LineBlock
 from mrclient.engine.program import Program
 from mrclient.engine.shuffle.keyfields import ordering_from_settings
-from mrclient.engine.shuffle.records import Batch, Ordering, counted_bytes
-from mrclient.engine.shuffle.sorter import SLICE_RECORDS
+from mrclient.engine.shuffle.records import Batch, Ordering, memory_loads
 from mrclient.streaming.plan import Plan, Role
 from mrclient.streaming.running.aggregate import aggregate
 from mrclient.streaming.running.fields import Formats, input_lines
@@ -81,25 +78,22 @@ class StreamingProgram(Program):
         else:
             output = (feed.lines for feed in feeds)
         batches = map(self._formats.mapper_output.split, output)
-        return _counted(batches, counters.MAP_OUTPUT_RECORDS, attempt)
+        return attempt.counting(batches, counters.MAP_OUTPUT_RECORDS)
 
     def _combined(self, attempt: Attempt, batches: Iterable[Batch]) -> Iterator[Batch]:
         """Run the combiner each time memory fills. The mapper waits meanwhile, on a full pipe."""
         sort_key = self.ordering(0).sort_key
-        for records in _memory_loads(batches, attempt.memory_bytes):
+        for records in filter(None, memory_loads(batches, attempt.memory_bytes)):
             attempt.count(counters.COMBINE_INPUT_RECORDS, len(records))
-            records.sort(key=sort_key)
-            starts = range(0, len(records), SLICE_RECORDS)
-            slices = (records[start : start + SLICE_RECORDS] for start in starts)
-            lines = self._reduce_with("combiner", attempt, slices)
+            lines = self._reduce_with("combiner", attempt, records.sorted(sort_key))
             combined = map(self._formats.combiner_output.split, lines)
-            yield from _counted(combined, counters.COMBINE_OUTPUT_RECORDS, attempt)
+            yield from attempt.counting(combined, counters.COMBINE_OUTPUT_RECORDS)
 
     def _reduce_with(
         self, role: Role, attempt: Attempt, batches: Iterable[Batch]
     ) -> Iterator[bytes]:
         join = self._formats.reducer_input.join
-        feeds = (Feed(join(batch), partial(_blame_key, attempt, batch)) for batch in batches)
+        feeds = (Feed(join(batch), partial(attempt.blame, batch.keys)) for batch in batches)
         return self._stage(role, attempt).run(feeds)
 
     def _stage(self, role: Role, attempt: Attempt) -> Stage:
@@ -111,7 +105,7 @@ class StreamingProgram(Program):
         return Feed(lines, partial(_blame_line, attempt, block))
 
     def _as_output(self, attempt: Attempt, batches: Iterable[Batch]) -> Iterator[bytes]:
-        return map(self._formats.output.join, _counted(batches, counters.OUTPUT_RECORDS, attempt))
+        return map(self._formats.output.join, attempt.counting(batches, counters.OUTPUT_RECORDS))
 
 
 def _name_of(plan: Plan, files: Mapping[str, Path]) -> str:
@@ -123,43 +117,15 @@ def _name_of(plan: Plan, files: Mapping[str, Path]) -> str:
     return " | ".join(dict.fromkeys(names)) or "stream"
 
 
-def _counted(batches: Iterable[Batch], counter: str, attempt: Attempt) -> Iterator[Batch]:
-    for batch in batches:
-        attempt.count(counter, len(batch))
-        yield batch
-
-
 def _counting_keys(batches: Iterable[Batch], attempt: Attempt) -> Iterator[Batch]:
     last_key = None
     for batch in filter(None, batches):
-        keys = sum(1 for _ in groupby(batch, itemgetter(0)))
-        attempt.count(counters.REDUCE_INPUT_GROUPS, keys - (batch[0][0] == last_key))
-        last_key = batch[-1][0]
+        keys = sum(1 for _ in groupby(batch.keys))
+        attempt.count(counters.REDUCE_INPUT_GROUPS, keys - (batch.keys[0] == last_key))
+        last_key = batch.keys[-1]
         yield batch
-
-
-def _memory_loads(batches: Iterable[Batch], memory_bytes: int) -> Iterator[Batch]:
-    """Cut by record, since the size of a batch from a pipe depends on timing."""
-    records: Batch = []
-    room = memory_bytes
-    for batch in batches:
-        while (size := counted_bytes(batch)) >= room:
-            bytes_so_far = accumulate(counted_bytes([record]) for record in batch)
-            taken = bisect_left(list(bytes_so_far), room) + 1
-            records += batch[:taken]
-            yield records
-            records.clear()
-            batch, room = batch[taken:], memory_bytes
-        records += batch
-        room -= size
-    if records:
-        yield records
 
 
 def _blame_line(attempt: Attempt, block: LineBlock, index: int) -> None:
     if b"\r" not in block.data.replace(b"\r\n", b""):  # Or the mapper saw more lines than we did.
-        next(attempt.follow(block, block.lines()[index:]))
-
-
-def _blame_key(attempt: Attempt, batch: Batch, index: int) -> None:
-    attempt.working_on = batch[index][0]
+        attempt.blame(block, index)

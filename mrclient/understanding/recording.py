@@ -16,14 +16,14 @@ from mrclient.understanding.rehearsal import Rehearsal, lines_of
 class MapNotes:
     lines: list[tuple[str, bytes]] = field(default_factory=list)
     """Each with the name of its file."""
-    pairs: Batch = field(default_factory=list)
-    combined: Batch = field(default_factory=list)
+    pairs: list[Record] = field(default_factory=list)
+    combined: list[Record] = field(default_factory=list)
 
 
 @dataclass
 class ReduceNotes:
-    received: Batch
-    output: Batch = field(default_factory=list)
+    received: list[Record]
+    output: list[Record] = field(default_factory=list)
 
 
 @dataclass
@@ -44,7 +44,7 @@ class Recording(Rehearsal):
         records = self._note_map(
             attempt, read, lambda job, on: list(chain.from_iterable(job.map(on, read)))
         )
-        return iter([records] if records else [])
+        return iter([Batch.of(records)] if records else [])
 
     def map_only(self, attempt: Attempt, blocks: Iterable[LineBlock]) -> Iterator[bytes]:
         read = list(blocks)
@@ -60,8 +60,11 @@ class Recording(Rehearsal):
         return iter(output)
 
     def _note_map(
-        self, attempt: Attempt, blocks: list[LineBlock], run: Callable[[Program, Attempt], Batch]
-    ) -> Batch:
+        self,
+        attempt: Attempt,
+        blocks: list[LineBlock],
+        run: Callable[[Program, Attempt], list[Record]],
+    ) -> list[Record]:
         notes = self.notes[attempt.task.step].maps.setdefault(attempt.task.index, MapNotes())
         notes.lines += [(block.file.name, line) for block in blocks for line in block.lines()]
         combined_before = _combined_so_far(attempt)

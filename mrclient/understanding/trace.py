@@ -7,7 +7,7 @@ from operator import itemgetter
 from dfswire.messages.tasks import Step
 from dfswire.text import count_of, printable
 from mrclient.engine.program import Program
-from mrclient.engine.shuffle.records import Batch
+from mrclient.engine.shuffle.records import Record
 from mrclient.understanding.excerpt import Excerpt
 from mrclient.understanding.recording import MapNotes, Recording, StepNotes
 from mrclient.understanding.rehearsal import as_text
@@ -75,7 +75,7 @@ def _stage(heading: str, rows_by_task: Mapping[str, Sequence[str]]) -> Iterator[
             yield f"{'' if index else f'  {label}':<{LABEL_COLUMNS - 1}} {row}".rstrip()
 
 
-def _pair_stage(heading: str, pairs_by_task: Mapping[str, Batch]) -> Iterator[str]:
+def _pair_stage(heading: str, pairs_by_task: Mapping[str, list[Record]]) -> Iterator[str]:
     count = count_of(sum(map(len, pairs_by_task.values())), "pair")
     rows = {label: _flow(_pair_texts(pairs)) for label, pairs in pairs_by_task.items()}
     return _stage(f"{heading} {count}", rows)
@@ -89,7 +89,7 @@ def _split_rows(task: MapNotes) -> list[str]:
     return rows
 
 
-def _pair_texts(pairs: Batch) -> Iterator[str]:
+def _pair_texts(pairs: list[Record]) -> Iterator[str]:
     for key, value in pairs:
         key_text = as_text(key, MAX_KEY_COLUMNS if value else TEXT_COLUMNS - 4)
         yield f"({key_text}, {_value_text(value, TEXT_COLUMNS - len(key_text) - 4)})"
@@ -106,7 +106,7 @@ def _flow(items: Iterable[str]) -> list[str]:
     return rows
 
 
-def _group_rows(records: Batch) -> list[str]:
+def _group_rows(records: list[Record]) -> list[str]:
     groups = [(key, [v for _, v in group]) for key, group in groupby(records, itemgetter(0))]
     keys = _aligned(key for key, _ in groups)
     return [
@@ -124,7 +124,7 @@ def _value_list(values: list[bytes], columns: int) -> str:
     return f"{start.rpartition(', ')[0]}, {ending}" if ", " in start else start + ending
 
 
-def _output_rows(records: Batch) -> list[str]:
+def _output_rows(records: list[Record]) -> list[str]:
     if not any(value for _, value in records):
         return [as_text(key, TEXT_COLUMNS) for key, _ in records]
     return [

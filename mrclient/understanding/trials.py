@@ -15,7 +15,7 @@ from dfswire.errors import JobError
 from dfswire.text import count_of
 from mrclient.engine.attempt import Attempt
 from mrclient.engine.program import Program
-from mrclient.engine.shuffle.records import Batch
+from mrclient.engine.shuffle.records import Batch, Record
 from mrclient.jobs.preparing.plan import MAPS, REDUCERS
 from mrclient.understanding.excerpt import Excerpt
 from mrclient.understanding.rehearsal import Rehearsal
@@ -80,9 +80,9 @@ class _Arranged(Rehearsal):
     def _reordered(self, attempt: Attempt, batches: Iterable[Batch]) -> list[Batch]:
         """Only records that tie change places, so an order that the job asked for is kept."""
         sort_key, chance = self.ordering(attempt.task.step).sort_key, Random(0)
-        records: Batch = []
+        records: list[Record] = []
         for _, group in groupby(chain.from_iterable(batches), lambda r: (r[0], sort_key(r))):
             tied = list(group)
             is_reversed = self._trial.values == "reversed"
             records += tied[::-1] if is_reversed else chance.sample(tied, len(tied))
-        return [records] if records else []
+        return [Batch.of(records)] if records else []

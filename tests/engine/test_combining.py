@@ -6,12 +6,11 @@ import random
 
 import pytest
 
-from dfswire.messages.tasks import Task
-from mrclient.engine.attempt import Attempt
 from mrclient.engine.shuffle.records import by_key
 from mrclient.jobs.protocol import JSONProtocol
 from mrclient.jobs.running.codecs import Codec, JSONCodec
 from mrclient.jobs.running.grouping import group_by_sorting, group_in_dict
+from tests.support.engine import each_group, flatten, new_attempt
 
 
 class Colour(enum.IntEnum):
@@ -29,20 +28,16 @@ TRAPS = [
 ]
 
 
-def new_attempt(memory_bytes=1 << 20):
-    return Attempt(Task("job", 0, "map", 0, 1), lambda *_: None, memory_bytes)
-
-
-def spelled_out(groups):
+def spelled_out(all_groups):
     """As reprs, which tell 1 from 1.0 and a tuple from a list."""
-    return [(text, repr(key), repr(list(values))) for text, key, values in groups]
+    return [(text, repr(key), repr(list(values))) for text, key, values in each_group(all_groups)]
 
 
 def model(pairs):
     groups = {}
     for key, value in pairs:
         groups.setdefault(json.dumps(key).encode(), []).append(json.loads(json.dumps(value)))
-    return spelled_out((text, json.loads(text), groups[text]) for text in sorted(groups))
+    return [(text, repr(json.loads(text)), repr(groups[text])) for text in sorted(groups)]
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -59,10 +54,11 @@ def test_grouping_equals_a_round_trip_through_json(seed):
 def test_the_fast_codec_writes_what_the_protocol_would():
     pairs = [(key, value) for key in TRAPS for value in TRAPS]
     fast, plain = (
-        b"".join(map(codec.join_lines, codec.encode(pairs)))
+        list(codec.write_lines(pairs))
         for codec in (JSONCodec(JSONProtocol()), Codec(JSONProtocol()))
     )
     assert fast == plain
+    assert list(map(b"\t".join, flatten(JSONCodec(JSONProtocol()).encode(pairs)))) == plain
 
 
 def test_a_value_is_taken_as_it_was_when_yielded():
@@ -73,7 +69,7 @@ def test_a_value_is_taken_as_it_was_when_yielded():
             yield "key", reused
 
     (groups,) = group_in_dict(pairs(), new_attempt())
-    assert [list(values) for _, _, values in groups] == [[[0], [0, 1], [0, 1, 2]]]
+    assert [list(values) for _, _, values in each_group(groups)] == [[[0], [0, 1], [0, 1, 2]]]
 
 
 @pytest.mark.parametrize("pair", [lambda n: (f"word{n}", 1), lambda n: ("key", n)])

@@ -38,6 +38,34 @@ def test_a_reducer_failure_names_its_key(fake_cluster):
     assert describe_failure(failure, None).endswith('while working on the key "7"')
 
 
+@pytest.mark.parametrize("protocol", ["JSONProtocol", "RawProtocol", "ReprProtocol"])
+@pytest.mark.parametrize("bad", ["0000", "0511", "0512", "1499"])
+def test_the_right_key_is_named_among_many(fake_cluster, protocol, bad):
+    source = f"""
+        class Job(MRJob):
+            INTERNAL_PROTOCOL = {protocol}
+            def mapper(self, _, line):
+                yield line, line
+            def reducer(self, key, values):
+                assert list(values) != ["{bad}"]
+    """
+    data = b"".join(b"%04d\n" % number for number in range(1500))
+    assert fake_cluster.run(source, data).failure.key.strip("'\"") == bad
+
+
+def test_a_record_that_the_protocol_cannot_read_back_is_named(fake_cluster):
+    source = job_with_mapper("yield line, range if line == 'b' else 0")
+    source += "\n  INTERNAL_PROTOCOL = ReprProtocol\n  def reducer(self, key, values): pass"
+    assert fake_cluster.run(source, b"a\nb\nc\n").failure.key == "'b'"
+
+
+@pytest.mark.parametrize("data", [b"a\n", b"a\nb\n", b"a\na\nb\n"])
+@pytest.mark.parametrize("misuse", ["len(values)", "values[0]", "values"])
+def test_taking_the_values_for_a_list_gets_a_hint(fake_cluster, data, misuse):
+    source = job_with_mapper(f"yield line, 1\n  def reducer(self, key, values): yield 1, {misuse}")
+    assert "Try list(values)" in fake_cluster.run(source, data).failure.hint
+
+
 def test_a_combiner_failure_names_its_key_and_no_line(fake_cluster):
     source = DIVIDE.replace("yield key, 1\n", "yield key, {key}\n")
     failure = fake_cluster.run(source, b"6\n7\n", memory_bytes=1).failure

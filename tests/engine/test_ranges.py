@@ -16,7 +16,7 @@ from mrclient.engine.ranges import sample
 from mrclient.engine.ranges.cuts import KeyRanges, choose_cuts
 from mrclient.engine.ranges.schedule import in_total_order
 from mrclient.engine.shuffle import keyfields
-from mrclient.engine.shuffle.records import Ordering, by_key_and_value
+from mrclient.engine.shuffle.records import Batch, Ordering, by_key_and_value
 
 SORT = """
     class Job(MRJob):
@@ -115,9 +115,11 @@ def test_a_last_step_without_a_reducer_is_refused(run):
 def deal(records, ordering, parts):
     """Each record's part, in sorted order, with the cuts chosen from a tenth of them."""
     sampled = sorted(random.Random(0).sample(records, len(records) // 10), key=ordering.sort_key)
-    ranges = KeyRanges(choose_cuts([sampled], ordering, parts), ordering)
-    records = sorted(records, key=ordering.sort_key)
-    return list(zip(ranges.reducers_of(records), records, strict=True))
+    ranges = KeyRanges(choose_cuts([Batch.of(sampled)], ordering, parts), ordering)
+    shares = ranges.shares(Batch.of(records), parts)
+    dealt = [(part, records[index]) for part, share in enumerate(shares) for index in share]
+    assert [record for _, record in dealt] == sorted(records, key=ordering.sort_key)
+    return dealt
 
 
 @pytest.mark.parametrize("heavy", [b"0000", b"5000", b"9999"])

@@ -1,18 +1,18 @@
 import io
 import random
+from itertools import islice
 
 import pytest
 
-from dfswire.messages.tasks import Task
-from mrclient.engine.attempt import Attempt
 from mrclient.engine.shuffle import merge, runs, sorter
-from mrclient.engine.shuffle.records import Ordering, by_key, by_key_and_value
+from mrclient.engine.shuffle.records import Batch, Ordering, by_key, by_key_and_value, memory_loads
+from tests.support.engine import flatten, in_batches_of, new_attempt
 
 
 @pytest.fixture(autouse=True)
 def tiny_blocks(monkeypatch):
-    monkeypatch.setattr(runs, "BATCH_BYTES", 700)
-    monkeypatch.setattr(sorter, "SLICE_RECORDS", 5)
+    monkeypatch.setattr(runs, "BLOCK_BYTES", 40)
+    monkeypatch.setattr("mrclient.engine.shuffle.records.BATCH_RECORDS", 5)
     monkeypatch.setattr(merge, "FAN_IN", 3)
 
 
@@ -24,50 +24,71 @@ def random_records(rng, count):
 def in_batches(rng, records):
     start = 0
     while start < len(records):
-        yield records[start : (start := start + rng.randrange(1, 12))]
+        yield Batch.of(records[start : (start := start + rng.randrange(1, 12))])
 
 
-def flatten(batches):
-    return [record for batch in batches for record in batch]
-
-
+@pytest.mark.parametrize("sort_key", [by_key, by_key_and_value])
 @pytest.mark.parametrize("seed", range(50))
-def test_merging_equals_a_stable_sort(seed):
+def test_merging_equals_a_stable_sort(seed, sort_key):
     rng = random.Random(seed)
-    inputs = [sorted(random_records(rng, rng.randrange(60)), key=by_key) for _ in range(seed % 7)]
-    merged = merge.merge([in_batches(rng, records) for records in inputs], by_key)
-    assert flatten(merged) == sorted(flatten(inputs), key=by_key)
+    inputs = [sorted(random_records(rng, rng.randrange(60)), key=sort_key) for _ in range(seed % 7)]
+    merged = merge.merge([in_batches(rng, records) for records in inputs], sort_key)
+    assert flatten(merged) == sorted(flatten(inputs), key=sort_key)
 
 
 def test_merging_one_endless_key_holds_only_a_block_of_each_run():
     def endless(value):
         while True:
-            yield [(b"key", value)] * 10
+            yield Batch.of([(b"key", value)] * 10)
 
     merged = merge.merge([endless(b"first"), endless(b"second")], by_key)
-    assert [next(merged) for _ in range(100)] == [[(b"key", b"first")] * 10] * 100
+    assert set(flatten(islice(merged, 100))) == {(b"key", b"first")}
 
 
 @pytest.mark.parametrize("sort_key", [by_key, by_key_and_value])
+@pytest.mark.parametrize(
+    ("memory_bytes", "load_records"), [(1 << 30, 999), (1 << 30, 40), (9000, 58), (1, 999)]
+)
 @pytest.mark.parametrize("seed", range(8))
-def test_spilling_changes_neither_the_order_nor_the_digests(seed, sort_key, tmp_path):
+def test_spilling_keeps_the_order_and_batching_changes_no_digest(
+    seed, memory_bytes, load_records, sort_key, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(sorter, "LOAD_RECORDS", load_records)
+    monkeypatch.setattr(sorter, "LOAD_RECORDS_PER_REDUCER", 1)
     rng = random.Random(seed)
     records, ordering = random_records(rng, 400), Ordering(sort_key=sort_key)
     output = tmp_path / "output"
-    results = []
-    for memory_bytes in (1 << 30, 9000, 1):
-        attempt = Attempt(Task("job", 0, "map", 0, reducers=3), lambda *_: None, memory_bytes)
-        buffer = sorter.Sorter(attempt, ordering, tmp_path)
-        for batch in in_batches(rng, records):
-            buffer.add(batch)
-        results.append(buffer.finish(output))
-        assert bool(attempt.counters) == (memory_bytes < 1 << 30)
-        assert list(tmp_path.iterdir()) == [output]
-        for reducer, partition in enumerate(results[-1]):
-            share = [record for record in records if ordering.partition(record[0]) % 3 == reducer]
-            run = runs.Run(output, partition.offset, partition.size)
-            assert flatten(run.read()) == sorted(share, key=sort_key)
-    assert results[0] == results[1] == results[2]
+
+    def sort(batches):
+        attempt = new_attempt(memory_bytes, reducers=3)
+        result = sorter.Sorter(attempt, sort_key, ordering.shares, tmp_path).sort(batches, output)
+        assert bool(attempt.counters) == (memory_bytes < 1 << 30 or load_records < len(records))
+        return result
+
+    partitions = sort(in_batches(rng, records))
+    assert partitions == sort([Batch.of(records)])
+    assert list(tmp_path.iterdir()) == [output]
+    for reducer, partition in enumerate(partitions):
+        share = [record for record in records if ordering.partition(record[0]) % 3 == reducer]
+        run = runs.Run(output, partition.offset, partition.size)
+        assert flatten(run.read()) == sorted(share, key=sort_key)
+
+
+@pytest.mark.parametrize("batch_size", [1, 7, 100])
+def test_loads_hold_the_same_records_however_they_were_batched(batch_size):
+    records = [(b"%02d" % number, b"") for number in range(100)]
+    for limits in [Batch.of(records[:30]).counted_bytes()], [1 << 30, 30]:
+        loads = map(list, memory_loads(in_batches_of(batch_size, records), *limits))
+        assert list(loads) == [records[:30], records[30:60], records[60:90], records[90:]]
+
+
+@pytest.mark.parametrize("sizes", [[0, 0, 99, 1, 30, 30, 0], [99, 0, 0], [12] * 50])
+def test_only_a_single_record_makes_a_block_too_large(sizes):
+    records, stream = [(b"k", bytes(size)) for size in sizes], io.BytesIO()
+    size = runs.write_run([Batch.of(records)], stream).size
+    blocks = list(runs.Run(stream.getvalue(), 0, size).read())
+    assert flatten(blocks) == records
+    assert all(len(b) == 1 or sum(map(len, b.values)) <= runs.BLOCK_BYTES for b in blocks)
 
 
 LINES_BY_LENGTH = """

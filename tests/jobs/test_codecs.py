@@ -1,12 +1,16 @@
 """The fast codecs give what the general one gives."""
 
+from itertools import groupby, islice
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from dfswire.errors import JobError
 from mrclient.engine.shuffle.records import by_key
-from mrclient.jobs.protocol import BytesProtocol, TextProtocol
+from mrclient.jobs.protocol import BytesProtocol, JSONProtocol, ReprProtocol, TextProtocol
 from mrclient.jobs.running.codecs import Codec, codec_for
+from tests.support.engine import each_group, flatten, in_batches_of, new_attempt
 
 TEXT = st.none() | st.text("aé\t\r", max_size=3)
 
@@ -17,9 +21,10 @@ def test_same_records_and_groups(protocol, cast, texts, batch_size):
     pairs = [[None if text is None else cast(text) for text in pair] for pair in texts]
 
     def through(codec):
-        records = sorted((record for batch in codec.encode(pairs) for record in batch), key=by_key)
-        batches = [records[i : i + batch_size] for i in range(0, len(records), batch_size)]
-        return records, [(raw, key, list(values)) for raw, key, values in codec.groups(batches)]
+        records = sorted(flatten(codec.encode(pairs)), key=by_key)
+        groups = each_group(codec.groups(in_batches_of(batch_size, records), new_attempt()))
+        lines = list(codec.write_lines(pairs))
+        return lines, records, [(raw, key, list(values)) for raw, key, values in groups]
 
     assert through(codec_for(protocol())) == through(Codec(protocol()))
 
@@ -29,4 +34,30 @@ def test_a_subclass_is_asked_for_each_pair():
         def write(self, key, value):
             return super().write(key, value).upper()
 
-    assert list(codec_for(Shouting()).encode([("a", "b")])) == [[(b"A", b"\tB")]]
+    assert flatten(codec_for(Shouting()).encode([("a", "b")])) == [(b"A", b"\tB")]
+
+
+def groups_through(protocol, pairs, batch_size):
+    codec = codec_for(protocol())
+    batches = in_batches_of(batch_size, flatten(codec.encode(pairs)))
+    return each_group(codec.groups(batches, new_attempt()))
+
+
+@pytest.mark.parametrize("protocol", [JSONProtocol, ReprProtocol])
+@given(keys=st.lists(st.integers(0, 3)), batch_size=st.integers(1, 6), read=st.integers(0, 9))
+def test_groups_are_whole_however_they_are_batched_and_read(protocol, keys, batch_size, read):
+    pairs = [([key], number) for number, key in enumerate(keys)]
+    got = [
+        (key.pop(), list(islice(values, read)))  # The reducer may change its key.
+        for _, key, values in groups_through(protocol, pairs, batch_size)
+    ]
+    runs = groupby(range(len(keys)), keys.__getitem__)
+    assert got == [(key, list(numbers)[:read]) for key, numbers in runs]
+
+
+def test_values_that_are_kept_for_later_are_whole_or_refused():
+    pairs = [("a", 1), ("a", 2), ("b", 3), ("b", 4), ("c", 5)]
+    kept = {key: values for _, key, values in groups_through(JSONProtocol, pairs, 3)}
+    assert (list(kept["a"]), list(kept["c"])) == ([1, 2], [5])
+    with pytest.raises(JobError, match="take list"):
+        list(kept["b"])

@@ -86,8 +86,12 @@ def test_a_bad_key_option_is_named(options):
 
 
 def test_a_line_is_cut_after_its_key_fields():
-    assert LineFormat().split(b"a\tb\tc\r\nd\n\n") == [(b"a", b"b\tc"), (b"d", b""), (b"", b"")]
-    assert LineFormat(b".", 2).split(b"1.2.3.4\n1.2") == [(b"1.2", b"3.4"), (b"1.2", b"")]
+    assert list(LineFormat().split(b"a\tb\tc\r\nd\n\n")) == [
+        (b"a", b"b\tc"),
+        (b"d", b""),
+        (b"", b""),
+    ]
+    assert list(LineFormat(b".", 2).split(b"1.2.3.4\n1.2")) == [(b"1.2", b"3.4"), (b"1.2", b"")]
 
 
 @given(st.lists(st.sampled_from([b"a", b"\n", b"\r", b"b\r\nc"])))

@@ -9,9 +9,6 @@ from pathlib import Path
 
 import pytest
 
-from mrclient.engine.shuffle.records import counted_bytes
-from mrclient.streaming.program import _memory_loads
-
 EXAMPLES = Path(__file__).parents[2] / "examples" / "streaming"
 TEXT = b"to be or\r\nnot to be\n\ncaf\xe9 to"
 COUNTS = b"be\t2\ncaf\xe9\t1\nnot\t1\nor\t1\nto\t3\n"
@@ -172,11 +169,3 @@ def test_a_program_may_read_and_write_in_any_order(inline, write, script, lines_
 
 def test_a_process_left_behind_does_not_hold_the_task_up(on_cluster):
     assert on_cluster("-mapper \"sh -c 'sleep 1000 & cat'\"", "a\tb\n").data == b"a\tb\n"
-
-
-@pytest.mark.parametrize("batch_size", [1, 7, 100])
-def test_the_combiner_gets_the_same_records_however_they_were_batched(batch_size):
-    records = [(b"%02d" % number, b"") for number in range(100)]
-    batches = (records[start : start + batch_size] for start in range(0, 100, batch_size))
-    loads = [list(load) for load in _memory_loads(batches, counted_bytes(records[:30]))]
-    assert loads == [records[:30], records[30:60], records[60:90], records[90:]]

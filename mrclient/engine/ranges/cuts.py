@@ -4,16 +4,17 @@ A group is the records that the step's ordering would send to one reducer: those
 with the same fields if it partitions by fields. No cut divides a group.
 """
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import partial
+from itertools import islice, pairwise
+from typing import Any
 
 from msgspec import msgpack
 
 from dfswire.errors import JobError
 from mrclient.engine.lines import excerpt
-from mrclient.engine.shuffle.records import Batch, Ordering, Record
+from mrclient.engine.shuffle.records import Batch, Ordering, Record, by_key, deal
 
 MIN_KEPT_RECORDS = 10_000
 KEPT_RECORDS_PER_PART = 50
@@ -30,7 +31,7 @@ def choose_cuts(sorted_sample: Iterable[Batch], ordering: Ordering, parts: int) 
     kept = _thin(sorted_sample, max(MIN_KEPT_RECORDS, KEPT_RECORDS_PER_PART * parts))
     groups = _groups(kept, ordering)
     _cap_heavy_groups(groups, parts)
-    cuts: Batch = []
+    cuts: list[Record] = []
     weight_left, taken = sum(group.weight for group in groups), 0.0
     for group in groups:
         parts_left = parts - len(cuts)
@@ -43,35 +44,40 @@ def choose_cuts(sorted_sample: Iterable[Batch], ordering: Ordering, parts: int) 
 
 class KeyRanges:
     def __init__(self, encoded_cuts: bytes, ordering: Ordering) -> None:
-        cuts = msgpack.decode(encoded_cuts, type=Batch)
+        cuts = msgpack.decode(encoded_cuts, type=list[Record])
         self._ordering = ordering
-        self._find = partial(bisect_right, list(map(ordering.sort_key, cuts)))
+        self._cuts = list(map(ordering.sort_key, cuts))
         self._group_above = [*(ordering.group_of(key) for key, _ in cuts), None]
 
-    def reducers_of(self, batch: Batch) -> Iterable[int]:
-        parts = map(self._find, map(self._ordering.sort_key, batch))
-        if self._ordering == Ordering():
-            return parts  # A group's records all tie, so none of them sorts below its cut.
-        group_of, group_above = self._ordering.group_of, self._group_above
-        return (
-            part + (group_of(key) == group_above[part])
-            for part, (key, _) in zip(parts, batch, strict=True)
-        )
+    def shares(self, records: Batch, reducers: int) -> list[list[int]]:
+        """For each reducer, the indexes of its records, in sorted order."""
+        if self._ordering != Ordering():
+            ranks = records.ranks(self._ordering.sort_key)
+            return deal(ranks, map(self._reducer_of, records.keys, ranks), reducers)
+        # A group's records all tie, so none of them sorts below its cut.
+        order = records.order(by_key)
+        edges = [0, *(bisect_left(order, cut, key=records.keys.__getitem__) for cut in self._cuts)]
+        edges += [len(order)] * (reducers - len(self._cuts))
+        return [order[start:end] for start, end in pairwise(edges)]
+
+    def _reducer_of(self, key: bytes, rank: Any) -> int:
+        part = bisect_right(self._cuts, rank)
+        return part + (self._ordering.group_of(key) == self._group_above[part])
 
 
-def _thin(batches: Iterable[Batch], at_least: int) -> Batch:
+def _thin(batches: Iterable[Batch], at_least: int) -> list[Record]:
     """Every n-th record, where n doubles as often as it must to keep memory bounded."""
-    kept: Batch = []
+    kept: list[Record] = []
     stride, seen = 1, 0
     for batch in batches:
-        kept += batch[-seen % stride :: stride]
+        kept += islice(batch, -seen % stride, None, stride)
         seen += len(batch)
         while len(kept) > 2 * at_least:
             kept, stride = kept[::2], stride * 2
     return kept
 
 
-def _groups(records: Batch, ordering: Ordering) -> list[_Group]:
+def _groups(records: list[Record], ordering: Ordering) -> list[_Group]:
     """The stretches of records that must stay together, because they tie or share a group."""
     groups: list[_Group] = []
     stretch_of: dict[object, int] = {}

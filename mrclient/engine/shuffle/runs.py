@@ -1,15 +1,13 @@
 """A run is a stretch of sorted records in a file: a spill, or one partition of a map's output.
 
-It is a series of blocks, each a length and then a MessagePack list of records. Where a block ends
-depends only on the records, so the same records always make the same bytes and the same digest.
+It is a series of blocks, each a length and then a `Batch` in MessagePack.
 """
 
 import struct
-from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from io import BytesIO
-from itertools import accumulate
+from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
@@ -17,7 +15,12 @@ from msgspec import msgpack
 from xxhash import xxh3_64
 
 from dfswire.messages.tasks import Partition
-from mrclient.engine.shuffle.records import BATCH_BYTES, RECORD_OVERHEAD_BYTES, Batch
+from mrclient.engine.shuffle.records import Batch
+
+BLOCK_BYTES = 128 << 10
+"""A merge holds up to two blocks of each run. Only a single record can make a block larger."""
+WRITE_BYTES = 256 << 10
+"""The buffer of a file of runs, which spares each block two system calls."""
 
 _LENGTH = struct.Struct("<Q")
 _decode_block = msgpack.Decoder(Batch).decode
@@ -47,26 +50,20 @@ class Run:
 
 def write_run(batches: Iterable[Batch], stream: BinaryIO) -> Partition:
     offset, digest = stream.tell(), xxh3_64()
-    for block in _blocks(batches):
-        encoded = msgpack.encode(block)
-        for data in _LENGTH.pack(len(encoded)), encoded:
+    for block in chain.from_iterable(map(_as_blocks, batches)):
+        for data in _LENGTH.pack(len(block)), block:
             stream.write(data)
             digest.update(data)
     return Partition(offset, stream.tell() - offset, digest.digest())
 
 
-def _blocks(batches: Iterable[Batch]) -> Iterator[Batch]:
-    """Regroup records so that each block ends with the record that takes it to `BATCH_BYTES`."""
-    block: Batch = []
-    room = BATCH_BYTES
-    for batch in batches:
-        sizes = [len(key) + len(value) + RECORD_OVERHEAD_BYTES for key, value in batch]
-        bytes_before = list(accumulate(sizes, initial=0))
-        start = 0
-        while (end := bisect_left(bytes_before, bytes_before[start] + room)) <= len(batch):
-            yield block + batch[start:end]
-            block, room, start = [], BATCH_BYTES, end
-        block += batch[start:]
-        room -= bytes_before[-1] - bytes_before[start]
-    if block:
-        yield block
+def _as_blocks(batch: Batch) -> Iterable[bytes]:
+    """Usually one. Encoding records is quicker than measuring them, so guess from the first."""
+    size = len(batch) * sum(map(len, batch[0]))
+    if size <= BLOCK_BYTES or len(batch) == 1:
+        block = msgpack.encode(batch)
+        if (size := len(block)) <= BLOCK_BYTES or len(batch) == 1:
+            return [block]
+    count = max(len(batch) * BLOCK_BYTES // size, 1)
+    parts = (batch.part(start, start + count) for start in range(0, len(batch), count))
+    return chain.from_iterable(map(_as_blocks, parts))

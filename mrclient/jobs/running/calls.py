@@ -1,53 +1,68 @@
 """Calling the user's generators, and joining all that they yield into one stream of pairs.
 
-The Python loops here run once for each call. `chain` hands on the pairs, which are many more, in C.
+The Python loops here run once for many calls. `starmap` makes the calls and `chain` hands on the
+pairs, both in C.
 """
 
-from collections.abc import Iterable, Iterator
-from itertools import chain
+from collections.abc import Callable, Iterable, Iterator
+from inspect import isgeneratorfunction
+from itertools import chain, islice, starmap
+from typing import Any
 
 from mrclient.engine import counters
 from mrclient.engine.attempt import Attempt
 from mrclient.engine.lines import LineBlock
-from mrclient.jobs.running.codecs import Codec, Group
-from mrclient.jobs.step import Pair, Stage
+from mrclient.jobs.running.codecs import Codec
+from mrclient.jobs.running.groups import Groups
+from mrclient.jobs.step import Hook, Pair, Stage
 
-Results = Iterator[Iterable[Pair] | None]
+_Calls = tuple[int, Iterator[Pair]]
+"""How many calls to make, and the arguments of each."""
 
 
 def map_pairs(
     stage: Stage, blocks: Iterable[LineBlock], codec: Codec, attempt: Attempt
 ) -> Iterator[Pair]:
-    def results() -> Results:
-        yield stage.init()
-        mapper, calls_left = stage.function, 1
-        for block in blocks:
-            for key, value in codec.read_lines(block, attempt):
-                yield mapper(key, value)
-                if not (calls_left := calls_left - 1):
-                    calls_left = attempt.pace()
-        yield stage.final()
-
-    return chain.from_iterable(filter(None, results()))
+    calls = ((block.line_count, codec.read_lines(block, attempt)) for block in blocks)
+    return chain.from_iterable(_results(stage, calls, attempt))
 
 
-def reduce_pairs(stage: Stage, groups: Iterable[Group], attempt: Attempt) -> Iterator[Pair]:
+def reduce_pairs(stage: Stage, all_groups: Iterable[Groups], attempt: Attempt) -> Iterator[Pair]:
     """Run a reducer or a combiner."""
 
-    def results() -> Results:
-        # A combiner interrupts its mapper, whose line is to blame again afterwards.
-        interrupted, attempt.working_on = attempt.working_on, None
-        yield stage.init()
-        reducer, calls, next_report = stage.function, 0, 1
-        for encoded_key, key, values in groups:
-            attempt.working_on = encoded_key
-            yield reducer(key, values)
-            if (calls := calls + 1) == next_report:
-                next_report += attempt.pace()
+    def calls() -> Iterator[_Calls]:
+        total = 0
+        for encoded_keys, keys, values in all_groups:
+            total += len(keys)
+            yield len(keys), zip(attempt.follow(encoded_keys, keys), values, strict=True)
         attempt.working_on = None
         if attempt.task.kind == "reduce":
-            attempt.count(counters.REDUCE_INPUT_GROUPS, calls)
-        yield stage.final()
+            attempt.count(counters.REDUCE_INPUT_GROUPS, total)
+
+    def results() -> Iterator[Iterable[Pair]]:
+        # A combiner interrupts its mapper, whose line is to blame again afterwards.
+        interrupted, attempt.working_on = attempt.working_on, None
+        yield from _results(stage, calls(), attempt)
         attempt.working_on = interrupted
 
-    return chain.from_iterable(filter(None, results()))
+    return chain.from_iterable(results())
+
+
+def _results(stage: Stage, calls: Iterable[_Calls], attempt: Attempt) -> Iterator[Iterable[Pair]]:
+    yield stage.init() or ()
+    function, until_report = _as_generator(stage.function), 1
+    for calls_left, arguments in calls:
+        while count := min(calls_left, until_report):
+            yield chain.from_iterable(starmap(function, islice(arguments, count)))
+            calls_left -= count
+            until_report = until_report - count or attempt.pace()
+    yield stage.final() or ()
+
+
+def _as_generator(hook: Hook) -> Callable[..., Any]:
+    """A plain function may return None, or raise a StopIteration that would pass for the end."""
+
+    def generator(key: Any, value: Any) -> Iterator[Pair]:
+        yield from hook(key, value) or ()
+
+    return hook if isgeneratorfunction(hook) else generator

@@ -6,10 +6,9 @@ All encode a pair the moment it is yielded, since the job may change the object 
 so that a pair that cannot be encoded is blamed on the line or key that gave rise to it.
 """
 
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from itertools import chain, groupby, repeat
-from operator import itemgetter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import compress, repeat
+from operator import ne
 from typing import Any
 
 from mrclient.engine.attempt import Attempt
@@ -23,21 +22,15 @@ from mrclient.jobs.protocol import (
     TextProtocol,
     TextValueProtocol,
 )
+from mrclient.jobs.running.groups import DecodedBatch, Groups, groups_of
 from mrclient.jobs.running.json_text import SHORTCUTS, dumps, load_all
 from mrclient.jobs.step import Pair
 
-Group = tuple[bytes, Any, Iterator[Any]]
-"""A key as it is encoded, the key itself, and its values."""
-
-_Loader = Callable[[Iterable[bytes]], Iterable[Any]]
-
-_first, _second = itemgetter(0), itemgetter(1)
+_Loader = Callable[[list[bytes]], list[Any]]
 
 
 class Codec:
     """A record is a line cut just before its first tab. The value keeps the tab, if any."""
-
-    separator = b""
 
     def __init__(self, protocol: LineProtocol) -> None:
         self._protocol = protocol
@@ -48,88 +41,75 @@ class Codec:
         read = self._protocol.read
         return (read(line) for line in attempt.follow(block, block.lines()))
 
-    def split_lines(self, block: LineBlock) -> Batch:
-        parts = map(bytes.partition, block.lines(), repeat(b"\t"))
-        return [(key, tab + value) for key, tab, value in parts]
+    def split_lines(self, lines: list[bytes]) -> Batch:
+        cut = list(map(bytes.partition, lines, repeat(b"\t")))
+        return Batch([key for key, _, _ in cut], [tab + rest for _, tab, rest in cut])
 
-    def join_lines(self, batch: Batch) -> bytes:
-        return b"\n".join(map(self.separator.join, batch)) + b"\n"
-
-    def encode(self, pairs: Iterable[Pair]) -> Iterator[Batch]:
+    def write_lines(self, pairs: Iterable[Pair]) -> Iterator[bytes]:
+        """One for each pair, without its line break."""
         write = self._protocol.write
-        batch: Batch = []
-        room = BATCH_BYTES
         for key, value in pairs:
             line = write(key, value)
             if not isinstance(line, bytes):
                 protocol, kind = type(self._protocol).__name__, type(line).__name__
                 raise TypeError(f"{protocol}.write() must give bytes, not {kind}")
-            encoded_key, tab, encoded_value = line.partition(b"\t")
-            batch.append((encoded_key, tab + encoded_value))
-            room -= len(line) + RECORD_OVERHEAD_BYTES
-            if room <= 0:
-                yield batch
-                batch, room = [], BATCH_BYTES
-        if batch:
-            yield batch
+            yield line
 
-    def groups(self, batches: Iterable[Batch]) -> Iterator[Group]:
-        """Group sorted records. Only the protocol knows what the key is, so decode them first."""
+    def encode(self, pairs: Iterable[Pair]) -> Iterator[Batch]:
+        return map(self.split_lines, in_batches(self.write_lines(pairs)))
+
+    def groups(self, batches: Iterable[Batch], attempt: Attempt) -> Iterator[Groups]:
+        """Group sorted records."""
+        return groups_of(self._decode(filter(None, batches), attempt))
+
+    def _decode(self, batches: Iterable[Batch], attempt: Attempt) -> Iterator[DecodedBatch]:
+        """Only the protocol knows what the key is, so each record is read whole."""
         read = self._protocol.read
         # Unpickled objects may have no `__eq__`, so their bytes must be able to vouch for them.
         bytes_suffice = isinstance(self._protocol, KeyAndValue)
-
-        def numbered() -> Iterator[tuple[int, Any, bytes, Any]]:
-            number, last_encoded, last_key = 0, None, object()
-            for encoded_key, encoded_value in chain.from_iterable(batches):
-                key, value = read(encoded_key + encoded_value)
+        last_encoded, last_key = None, object()
+        for batch in batches:
+            interrupted = attempt.working_on
+            values, starts, keys = [], [], []
+            for index, encoded_key in enumerate(attempt.follow(batch.keys, batch.keys)):
+                key, value = read(encoded_key + batch.values[index])
                 if not ((bytes_suffice and encoded_key == last_encoded) or key == last_key):
-                    # Decoded anew, since the reducer may change the key that it is given.
-                    number, last_key = number + 1, read(encoded_key + encoded_value)[0]
+                    starts.append(index)
+                    keys.append(last_key := key)
+                values.append(value)
                 last_encoded = encoded_key
-                yield number, value, encoded_key, key
-
-        for _, group in groupby(numbered(), _first):
-            _, value, encoded_key, key = next(group)
-            yield encoded_key, key, chain([value], map(_second, group))  # noqa: B031
+            if starts:  # Decoded anew, since the reducer may change the key that it is given.
+                last_key, _ = read(b"".join(batch[starts[-1]]))
+            attempt.working_on = interrupted
+            yield DecodedBatch(values, starts, [batch.keys[start] for start in starts], keys)
 
 
 class JSONCodec(Codec):
     """A record is the JSON of a key and the JSON of a value. It reads only what it wrote."""
 
-    separator = b"\t"
-
     def read_lines(self, block: LineBlock, attempt: Attempt) -> Iterator[Pair]:
         items = load_all(block.data.replace(b"\t", b",").splitlines())
         return zip(attempt.follow(block, items[::2]), items[1::2], strict=True)
 
-    def split_lines(self, block: LineBlock) -> Batch:
-        texts = block.data.replace(b"\t", b"\n").splitlines()
-        return list(zip(texts[::2], texts[1::2], strict=True))
+    def split_lines(self, lines: list[bytes]) -> Batch:
+        texts = b"\t".join(lines).split(b"\t")
+        return Batch(texts[::2], texts[1::2])
 
-    def encode(self, pairs: Iterable[Pair]) -> Iterator[Batch]:
+    def write_lines(self, pairs: Iterable[Pair]) -> Iterator[bytes]:
         encoder_for = SHORTCUTS.get
-        batch: Batch = []
-        room = BATCH_BYTES
         for key, value in pairs:
-            encoded_key = encoder_for(type(key), dumps)(key).encode()
-            encoded_value = encoder_for(type(value), dumps)(value).encode()
-            batch.append((encoded_key, encoded_value))
-            room -= len(encoded_key) + len(encoded_value) + RECORD_OVERHEAD_BYTES
-            if room <= 0:
-                yield batch
-                batch, room = [], BATCH_BYTES
-        if batch:
-            yield batch
+            key_text = encoder_for(type(key), dumps)(key)
+            value_text = encoder_for(type(value), dumps)(value)
+            yield f"{key_text}\t{value_text}".encode()
 
-    def groups(self, batches: Iterable[Batch]) -> Iterator[Group]:
+    def _decode(self, batches: Iterable[Batch], attempt: Attempt) -> Iterator[DecodedBatch]:
         """By the keys' text, so that 1, 1.0 and true stay apart."""
-        return _groups_by_bytes(batches, load_all, load_all)
+        return _decode_by_bytes(batches, load_all, load_all)
 
 
 class BytesCodec(Codec):
-    def groups(self, batches: Iterable[Batch]) -> Iterator[Group]:
-        return _groups_by_bytes(
+    def _decode(self, batches: Iterable[Batch], attempt: Attempt) -> Iterator[DecodedBatch]:
+        return _decode_by_bytes(
             batches, list, lambda values: [v[1:] if v else None for v in values]
         )
 
@@ -137,51 +117,67 @@ class BytesCodec(Codec):
 class TextCodec(Codec):
     """What it groups is what it wrote, and so is UTF-8."""
 
-    def encode(self, pairs: Iterable[Pair]) -> Iterator[Batch]:
-        write = self._protocol.write
-        batch: Batch = []
-        room = BATCH_BYTES
+    def write_lines(self, pairs: Iterable[Pair]) -> Iterator[bytes]:
         for key, value in pairs:
-            is_plain = type(key) is str and "\t" not in key
-            if is_plain and value is None:
-                encoded_key, encoded_value = key.encode(), b""
-            elif is_plain and type(value) is str:
-                encoded_key, encoded_value = key.encode(), f"\t{value}".encode()
+            if type(key) is str and type(value) is str:
+                yield f"{key}\t{value}".encode()
+            elif type(key) is str and value is None:
+                yield key.encode()
             else:
-                encoded_key, tab, rest = write(key, value).partition(b"\t")
-                encoded_value = tab + rest
-            batch.append((encoded_key, encoded_value))
-            room -= len(encoded_key) + len(encoded_value) + RECORD_OVERHEAD_BYTES
-            if room <= 0:
-                yield batch
-                batch, room = [], BATCH_BYTES
-        if batch:
-            yield batch
+                yield self._protocol.write(key, value)
 
-    def groups(self, batches: Iterable[Batch]) -> Iterator[Group]:
-        return _groups_by_bytes(
+    def encode(self, pairs: Iterable[Pair]) -> Iterator[Batch]:
+        """Text may hold tabs, so lines are slow to split, and it pays not to join them first."""
+        keys, values, room = [], [], BATCH_BYTES
+        for key, value in pairs:
+            if type(key) is str and type(value) is str and "\t" not in key:
+                key, value = key.encode(), f"\t{value}".encode()
+            elif type(key) is str and value is None and "\t" not in key:
+                key, value = key.encode(), b""
+            else:
+                key, tab, value = self._protocol.write(key, value).partition(b"\t")
+                value = tab + value
+            keys.append(key)
+            values.append(value)
+            room -= len(key) + len(value) + RECORD_OVERHEAD_BYTES
+            if room <= 0:
+                yield Batch(keys, values)
+                keys, values, room = [], [], BATCH_BYTES
+        if keys:
+            yield Batch(keys, values)
+
+    def _decode(self, batches: Iterable[Batch], attempt: Attempt) -> Iterator[DecodedBatch]:
+        return _decode_by_bytes(
             batches,
-            lambda keys: map(bytes.decode, keys),
+            lambda keys: [key.decode() for key in keys],
             lambda values: [v[1:].decode() if v else None for v in values],
         )
 
 
-def _groups_by_bytes(
+def _decode_by_bytes(
     batches: Iterable[Batch], load_keys: _Loader, load_values: _Loader
-) -> Iterator[Group]:
+) -> Iterator[DecodedBatch]:
     """Where equal keys have equal bytes, each key is decoded once, and values a batch at a time."""
-    upcoming_keys: deque[Any] = deque()
+    last_key = None
+    for batch in batches:
+        keys, is_new = batch.keys, list(map(ne, batch.keys, [last_key, *batch.keys]))
+        starts: Sequence[int] = range(len(keys))
+        if not all(is_new):
+            keys, starts = list(compress(keys, is_new)), list(compress(starts, is_new))
+        last_key = batch.keys[-1]
+        yield DecodedBatch(load_values(batch.values), starts, keys, load_keys(keys))
 
-    def decoded_batches() -> Iterator[Iterable[tuple[bytes, Any]]]:
-        last_key = None
-        for batch in batches:
-            keys = list(map(_first, batch))
-            upcoming_keys.extend(load_keys([key for key, _ in groupby(keys) if key != last_key]))
-            last_key = keys[-1]
-            yield zip(keys, load_values(map(_second, batch)), strict=True)
 
-    for encoded_key, group in groupby(chain.from_iterable(decoded_batches()), _first):
-        yield encoded_key, upcoming_keys.popleft(), map(_second, group)
+def in_batches(lines: Iterable[bytes]) -> Iterator[list[bytes]]:
+    batch, room = [], BATCH_BYTES
+    for line in lines:
+        batch.append(line)
+        room -= len(line) + RECORD_OVERHEAD_BYTES
+        if room <= 0:
+            yield batch
+            batch, room = [], BATCH_BYTES
+    if batch:
+        yield batch
 
 
 _CODECS: dict[type, type[Codec]] = {

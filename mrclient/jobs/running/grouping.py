@@ -17,8 +17,9 @@ from typing import Any
 
 from mrclient.engine import counters
 from mrclient.engine.attempt import Attempt
-from mrclient.engine.shuffle.records import Batch, SortKey, counted_bytes
-from mrclient.jobs.running.codecs import Codec, Group
+from mrclient.engine.shuffle.records import SortKey, memory_loads
+from mrclient.jobs.running.codecs import Codec
+from mrclient.jobs.running.groups import Groups
 from mrclient.jobs.running.json_text import dumps, load_all, loads
 from mrclient.jobs.step import Pair
 
@@ -33,27 +34,19 @@ _ONE = 1
 
 def group_by_sorting(
     pairs: Iterator[Pair], attempt: Attempt, codec: Codec, sort_key: SortKey
-) -> Iterator[Iterator[Group]]:
-    batches = codec.encode(pairs)
-    room = 0
-    while room <= 0:
-        records: Batch = []
-        room = attempt.memory_bytes
-        while room > 0 and (batch := next(batches, None)):
-            _count(attempt, len(batch))
-            records += batch
-            room -= counted_bytes(batch)
-        records.sort(key=sort_key)
-        starts = range(0, len(records), PAIRS_BETWEEN_REPORTS)
-        yield codec.groups([records[start : start + PAIRS_BETWEEN_REPORTS] for start in starts])
+) -> Iterator[Iterable[Groups]]:
+    batches = attempt.counting(codec.encode(pairs), counters.MAP_OUTPUT_RECORDS)
+    for records in memory_loads(batches, attempt.memory_bytes):
+        attempt.count(counters.COMBINE_INPUT_RECORDS, len(records))
+        yield codec.groups(records.sorted(sort_key), attempt)
 
 
-def group_in_dict(pairs: Iterator[Pair], attempt: Attempt) -> Iterator[Iterator[Group]]:
+def group_in_dict(pairs: Iterator[Pair], attempt: Attempt) -> Iterator[Iterable[Groups]]:
     while True:
         table = _Table(attempt)
         if (other_pair := table.tally_ones(pairs)) is not None:
             table.collect(chain([other_pair], pairs))
-        yield table.groups()
+        yield [table.groups()]
         if table.room > 0:
             return
 
@@ -119,7 +112,7 @@ class _Table:
         self.room = room
         _count(self._attempt, taken)
 
-    def groups(self) -> Iterator[Group]:
+    def groups(self) -> Groups:
         """In the order that sorting would have given."""
         ones, lists = self._ones, self._lists
         filed = [
@@ -127,7 +120,6 @@ class _Table:
             for key in chain(ones, (key for key in lists if key not in ones))
         ]
         filed.sort(key=itemgetter(0))
-        keys = load_all(map(itemgetter(0), filed))
-        for (encoded_key, filed_under), key in zip(filed, keys, strict=True):
-            values: Iterable[Any] = lists.pop(filed_under, ())
-            yield encoded_key, key, chain(repeat(1, ones.pop(filed_under, 0)), values)
+        encoded_keys = [encoded_key for encoded_key, _ in filed]
+        values = (chain(repeat(1, ones.pop(key, 0)), lists.pop(key, ())) for _, key in filed)
+        return Groups(encoded_keys, load_all(encoded_keys), values)

@@ -8,7 +8,7 @@ from operator import itemgetter
 
 from dfswire.errors import JobError
 from mrclient.engine.lines import excerpt
-from mrclient.engine.shuffle.records import Batch
+from mrclient.engine.shuffle.records import Batch, Record
 
 RESULTS_IN_A_BATCH = 1024
 
@@ -24,7 +24,7 @@ _FUNCTIONS: dict[bytes, Callable[[Iterator[bytes]], bytes]] = {
 
 
 def aggregate(batches: Iterable[Batch]) -> Iterator[Batch]:
-    results: Batch = []
+    results: list[Record] = []
     for key, records in groupby(chain.from_iterable(batches), itemgetter(0)):
         function, colon, name = key.partition(b":")
         if not colon or function not in _FUNCTIONS:
@@ -35,9 +35,9 @@ def aggregate(batches: Iterable[Batch]) -> Iterator[Batch]:
         except ValueError as error:
             raise JobError(f"aggregate needs numbers for {excerpt(key)!r}: {error}") from None
         if len(results) == RESULTS_IN_A_BATCH:
-            yield results
+            yield Batch.of(results)
             results = []
-    yield results
+    yield Batch.of(results)
 
 
 def java_double(number: float) -> str:

@@ -4,7 +4,6 @@ from codecs import BOM_UTF8
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import repeat
-from operator import itemgetter
 from typing import Self
 
 from mrclient.engine.lines import LineBlock
@@ -22,9 +21,11 @@ class LineFormat:
         """A line with too few separators is all key. LF, CRLF and CR each end a line."""
         lines, between, fields = data.splitlines(), self.separator, self.key_fields
         if fields == 1:
-            return list(map(itemgetter(0, 2), map(bytes.partition, lines, repeat(between))))
-        cut = (line.split(between, fields) for line in lines)
-        return [(between.join(parts[:fields]), b"".join(parts[fields:])) for parts in cut]
+            cut = list(map(bytes.partition, lines, repeat(between)))
+            return Batch([key for key, _, _ in cut], [value for _, _, value in cut])
+        rows = [line.split(between, fields) for line in lines]
+        keys = [between.join(row[:fields]) for row in rows]
+        return Batch(keys, [b"".join(row[fields:]) for row in rows])
 
     def join(self, batch: Batch) -> bytes:
         """The separator is written even if the value is empty, as Hadoop does."""

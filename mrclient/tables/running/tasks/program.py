@@ -98,13 +98,13 @@ class TableProgram(BaseProgram):
                     counter = counters.COMBINE_OUTPUT_RECORDS
                 for held in _held(pairs, BATCH_BYTES):
                     attempt.count(counter, held.pairs)
-                    yield [
+                    yield Batch.of(
                         (self._reducer_of(key, order, reducers) + order, values)
                         for key, (order, values) in held.records()
-                    ]
+                    )
         except NeedsSurvey:
             attempt.count(SURVEYS_ASKED)
-            yield [(reducer.to_bytes(REDUCER_BYTES), b"") for reducer in range(reducers)]
+            yield Batch.of((reducer.to_bytes(REDUCER_BYTES), b"") for reducer in range(reducers))
 
     def map_split_only(self, attempt: Attempt, pieces: OpenPieces) -> Iterator[bytes]:
         try:
@@ -116,7 +116,7 @@ class TableProgram(BaseProgram):
 
     def reduce(self, attempt: Attempt, batches: Iterable[Batch]) -> Iterator[bytes]:
         batches = filter(None, batches)
-        first = next(batches, [])
+        first = next(batches, Batch())
         if first and len(first[0][0]) == REDUCER_BYTES:
             return
         # Parts are merged by key, unless the user has put them in an order.
