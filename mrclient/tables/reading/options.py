@@ -92,6 +92,13 @@ class Options:
     def columns_named(self) -> list[str]:
         return [*(self.select or ()), *self.types, *self.date_formats]
 
+    def present(self, cells: pl.Series) -> pl.Series:
+        """With the cells that the user calls missing made null."""
+        for marker in self.missing:
+            if (is_missing := cells == marker).any():
+                cells = cells.set(is_missing, None)
+        return cells
+
 
 def as_tuple(values: object) -> tuple[str, ...]:
     is_several = isinstance(values, Iterable) and not isinstance(values, str)

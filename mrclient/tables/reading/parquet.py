@@ -14,7 +14,6 @@ from dfswire.messages.tasks import InputFile, Piece
 from dfswire.text import MIB
 from mrclient.tables.reading.options import Options, require_columns, same_columns
 from mrclient.tables.reading.source import Source, Survey, TableError
-from mrclient.tables.reading.text.surveys import present
 
 BATCH_BYTES = 32 * MIB
 
@@ -70,7 +69,7 @@ class ParquetSource(Source):
     def _column(self, stored: pl.Series, file: InputFile, rows_before: int) -> pl.Series:
         dtype = self.dtypes[stored.name]
         if stored.dtype == pl.String:
-            stored = present(stored, self.options)
+            stored = self.options.present(stored)
         if stored.dtype == dtype:
             return stored
         values = stored.cast(dtype, strict=False)

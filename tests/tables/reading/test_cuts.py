@@ -1,8 +1,10 @@
 """Wherever a file is cut, tasks read the same table, or report the same error."""
 
 import csv
+import gzip
 import io
 import random
+import zlib
 from datetime import date
 
 import polars as pl
@@ -11,7 +13,7 @@ import pytest
 from dfswire.messages.tasks import Piece
 from mrclient.tables.reading import formats
 from mrclient.tables.reading.source import NeedsSurvey, TableError
-from mrclient.tables.reading.text import blocks, delimited
+from mrclient.tables.reading.text import blocks, delimited, regular
 
 FIELDS = [
     *("a", "é", "", '5" nail', 'x""', "x^", "\ufeffb"),
@@ -139,6 +141,12 @@ def test_a_bad_row_is_found_deep_in_a_large_block(store, as_tasks, row, message)
         as_tasks(store(b"n,b,c\n" + rows + row + b"\n" + rows, select="n", types={"n": int}), [])
 
 
+@pytest.mark.parametrize("compress", [gzip.compress, zlib.compress])
+def test_a_block_that_looks_compressed_is_not_unpacked(compress):
+    with pytest.raises(blocks.Fault, match="encoding="):
+        delimited.Delimited("|", False, ("a",)).cells(compress(b"x\n") + b"\n", None)
+
+
 def test_a_doubt_about_one_column_does_not_stop_the_others(store, as_tasks):
     table = store('n,day,note\n1,01/02/2024,"a\nb"\n')
     found, source = as_tasks(table, range(1, 30), ["n"])
@@ -146,7 +154,7 @@ def test_a_doubt_about_one_column_does_not_stop_the_others(store, as_tasks):
 
 
 def test_a_runaway_quote_is_given_up(store, short_head, monkeypatch):
-    for module in (blocks, delimited):
+    for module in (blocks, delimited, regular):
         monkeypatch.setattr(module, "MAX_RECORD_BYTES", 1000)
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 100)
     table = store('a,b\n1,2\n3,"4\n' + "5,6\n" * 10_000)

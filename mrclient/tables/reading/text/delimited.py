@@ -3,11 +3,9 @@
 A quote opens a field only at the field's start, so the one in `5" nail` is just a character. Spaces
 around a field do not count, and a row of nothing but delimiters is blank.
 
-polars is fast, but pads short rows, overlooks long ones and trips over stray quotes. So its reading
-of a block counts only if that is shown to be regular. Any other goes through `Delimited.fields`.
+Most blocks are `Regular`, and quick to read. Any other goes through `Delimited.fields`.
 """
 
-import codecs
 import io
 import re
 from collections.abc import Sequence
@@ -17,7 +15,6 @@ import polars as pl
 
 from dfswire.text import MIB, count_of
 from mrclient.engine.lines import excerpt
-from mrclient.tables.reading.text import counting
 from mrclient.tables.reading.text.blocks import (
     MAX_RECORD_BYTES,
     TOO_LONG,
@@ -27,13 +24,12 @@ from mrclient.tables.reading.text.blocks import (
     read_blocks,
     require_utf8,
 )
+from mrclient.tables.reading.text.regular import Regular, as_series, escaped, trimmed
 
 _QUOTE, _SPACE, _LINE_FEED = b'" \n'
 _IRREGULAR_BYTES = MIB
 """`fields` is given this much at a time, since it takes up to seventy times as much memory."""
 _QUOTED = '"(?:[^"]|"")*"'
-_MISLEADING_STARTS = (codecs.BOM_UTF8, b"x^", b"x\x01", b"x\xda", b"\n", b"\r")
-"""polars would drop these, or take them for the start of a zlib stream."""
 
 
 @dataclass(frozen=True)
@@ -69,7 +65,7 @@ class Delimited(Syntax):
     def cells(self, data: bytes, columns: Sequence[str] | None) -> Cells:
         wanted = {name for name in (self.columns if columns is None else columns) if name}
         places = [i for i, name in enumerate(self.columns) if name in wanted or not name] or [0]
-        table = self._read_regular(data, places)
+        table = Regular(self.delimiter, self.quotes, len(self.columns)).read(data, places)
         lines_before: Sequence[int] | pl.Series
         if table is None:
             table, lines_before = self._read_irregular(data, places)
@@ -86,13 +82,13 @@ class Delimited(Syntax):
 
     def fields(self, data: bytes) -> pl.DataFrame:
         """A row for each field, blank records too. A `broken` last one is all that was left."""
-        pad = "" if self.delimiter == " " else " "
-        ending = rf"[{self._escaped}\n]"
-        field = rf"[^{self._escaped}\n]*{ending}"
+        pad, delimiter = "" if self.delimiter == " " else " ", escaped(self.delimiter)
+        ending = rf"[{delimiter}\n]"
+        field = rf"[^{delimiter}\n]*{ending}"
         if self.quotes:
-            bare = rf'(?:[^"{pad}{self._escaped}\n][^{self._escaped}\n]*)?'
+            bare = rf'(?:[^"{pad}{delimiter}\n][^{delimiter}\n]*)?'
             field = rf"{pad and ' *'}(?:{_QUOTED}[{pad}\r]*|{bare}){ending}"
-        tokens = _as_series(data).str.extract_all(f"{field}|(?s:.+)").explode()
+        tokens = as_series(data).str.extract_all(f"{field}|(?s:.+)").explode()
         token, bare_text = pl.col("token"), pl.col("bare")
         is_last, breaks = token.str.ends_with("\n"), token.str.count_matches("\n", literal=True)
         is_quoted = bare_text.str.starts_with('"') & self.quotes
@@ -102,7 +98,7 @@ class Delimited(Syntax):
         return (
             tokens.to_frame("token")
             .with_columns(
-                bare=_trimmed(token.str.strip_suffix(self.delimiter).str.strip_suffix("\n"))
+                bare=trimmed(token.str.strip_suffix(self.delimiter).str.strip_suffix("\n"))
             )
             .select(
                 record=is_last.cum_sum() - is_last,
@@ -113,66 +109,6 @@ class Delimited(Syntax):
                 broken=(pl.int_range(pl.len()) == pl.len() - 1) & is_broken,
             )
         )
-
-    @property
-    def _escaped(self) -> str:
-        return rf"\x{ord(self.delimiter):02x}"
-
-    def _read_regular(self, data: bytes, places: list[int]) -> pl.DataFrame | None:
-        if len(data) > MAX_RECORD_BYTES or data.startswith(_MISLEADING_STARTS):
-            return None
-        table = self._read_quoted(data, places) if self.quotes else self._read_bare(data, places)
-        if table is None:
-            return None
-        if self.quotes:
-            table = table.select(pl.all().replace("", None))
-        elif b" " in data:
-            table = table.select(_trimmed(pl.all()).replace("", None))
-        may_have_blanks = all(column.has_nulls() for column in table)
-        blank = rf"[{self._escaped} \r]*\n".encode()
-        if may_have_blanks and (re.match(blank, data) or re.search(b"\n" + blank, data)):
-            return None
-        return table
-
-    def _read_quoted(self, data: bytes, places: list[int]) -> pl.DataFrame | None:
-        require_utf8(data)
-        return self._read_csv(data, places, '"') if self._is_regular_with_quotes(data) else None
-
-    def _read_bare(self, data: bytes, places: list[int]) -> pl.DataFrame | None:
-        """None unless each line has the right number of delimiters, and a CR at most at its end."""
-        delimiter, last = ord(self.delimiter), len(self.columns) - 1
-        if counting.has_return_within_a_line(data):
-            return None
-        try:
-            table = self._read_csv(data, sorted({*places, last}), None)
-        except pl.exceptions.PolarsError:  # Also for bytes that are not UTF-8, in any column.
-            return None
-        # polars makes a row of every line, a blank one too.
-        if counting.count(data, delimiter) != last * table.height:
-            return None
-        # Given that total, a long line implies a short one, and a short one lacks its last field.
-        # Only if some last field is empty must the lines be counted one by one, which is slower.
-        if table.to_series(-1).has_nulls() and not counting.is_spread_evenly(data, delimiter, last):
-            return None
-        return table if last in places else pl.DataFrame(table.get_columns()[:-1])
-
-    def _read_csv(self, data: bytes, places: list[int], quote: str | None) -> pl.DataFrame:
-        return pl.read_csv(
-            data,
-            has_header=False,
-            columns=places,
-            separator=self.delimiter,
-            quote_char=quote,
-            infer_schema=False,
-        )
-
-    def _is_regular_with_quotes(self, data: bytes) -> bool:
-        """Every line is a whole row, with no stray quotes and no spaces to trim."""
-        inner, edge = rf'[^"{self._escaped}\r\n]', rf'[^" {self._escaped}\r\n]'
-        field = rf'(?:"(?:[^"\r\n]|"")*"|(?:{edge}(?:{inner}*{edge})?)?)'
-        row = rf"{field}(?:{self._escaped}{field}){{{len(self.columns) - 1}}}\r?\n"
-        # For a very wide table the pattern is too big, and then this is null.
-        return bool(_as_series(data).str.contains(f"^(?:{row})*$", strict=False).item())
 
     def _read_irregular(self, data: bytes, places: list[int]) -> tuple[pl.DataFrame, pl.Series]:
         require_utf8(data)
@@ -225,11 +161,3 @@ class Delimited(Syntax):
         else:
             why = TOO_LONG
         return Fault(lines_before, why)
-
-
-def _as_series(data: bytes) -> pl.Series:
-    return pl.Series([data]).cast(pl.String)
-
-
-def _trimmed(text: pl.Expr) -> pl.Expr:
-    return text.str.strip_chars_end(" \r").str.strip_chars_start(" ")

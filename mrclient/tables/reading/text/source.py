@@ -132,7 +132,7 @@ class TextSource(Source):
         return pl.DataFrame(typed or None, height=cells.table.height)
 
     def _column(self, cells: Cells, name: str) -> pl.Series:
-        column = surveys.present(cells.table[name], self.options)
+        column = self.options.present(cells.table[name])
         reading, kinds = self.readings[name], self.evidence[name].keys()
         if not (self.is_settled or is_text_for_good(name, kinds, self.options)):
             if name not in cells.strings and (plain := reading.parse_if_plain(column)) is not None:

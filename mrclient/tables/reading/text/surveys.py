@@ -68,20 +68,12 @@ def go_to_first_line(text: BinaryIO, layout: Layout, piece: Piece) -> int:
     return text.seek(layout.start) if piece.start <= layout.start else seek_first_line(text, piece)
 
 
-def present(cells: pl.Series, options: Options) -> pl.Series:
-    """With the cells that the user calls missing made null."""
-    for marker in options.missing:
-        if (is_missing := cells == marker).any():
-            cells = cells.set(is_missing, None)
-    return cells
-
-
 def column_kinds(cells: Cells, column: pl.Series, options: Options) -> dict[Kind, str]:
     kinds = kinds_in(column, options.date_format)
     if (strings := cells.strings.get(column.name)) is not None:
         if Kind.NOT_FINITE in kinds:
             kinds.setdefault(Kind.EXPONENT, kinds[Kind.NOT_FINITE])  # A bare NaN is nobody's name.
-        for kind, cell in kinds_in(present(strings, options)).items():
+        for kind, cell in kinds_in(options.present(strings)).items():
             if kind not in _STRINGS_MAY_BE:
                 kinds.setdefault(Kind.TEXT, cell)  # JSON's "12" is no number.
     return kinds
@@ -122,7 +114,7 @@ def examine(
         return Stretch(file, block.start, block.cut, block.end, lines, misleads, {}, fault)
     evidence = {}
     for column in cells.table:
-        kinds = column_kinds(cells, present(column, options), options)
+        kinds = column_kinds(cells, options.present(column), options)
         evidence[column.name] = {
             kind: Example(file, cells.lines_before[column.index_of(cell) or 0], cell)
             for kind, cell in kinds.items()

@@ -1,1 +1,1 @@
-"""What happens in a task of `mapreduce`. Fork servers import this, so importing runs no polars."""
+"""What happens in a task of `mapreduce`."""
