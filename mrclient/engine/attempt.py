@@ -12,7 +12,7 @@ from mrclient.engine.lines import LineBlock, excerpt
 from mrclient.engine.shuffle.records import Batch
 
 MEMORY_BYTES = 100 << 20
-"""How much the shuffle buffers before it spills. A combiner's buffer may hold as much again."""
+"""The most that the shuffle holds in memory. A combiner's buffer may hold as much again."""
 REPORT_INTERVAL_S = 0.1
 MAX_CALLS_BETWEEN_REPORTS = 256
 
@@ -29,6 +29,7 @@ class _Cursor:
 
     @property
     def index(self) -> int:
+        """Of the item last handed out."""
         return max(self.length - length_hint(self.unread) - 1, 0)
 
 

@@ -24,7 +24,14 @@ COUNTING_BLOCK_BYTES = 1 << 20
 _OUR_CODE = f"{Path(__file__).parents[1]}{sep}"
 _OUR_PACKAGES = {"chunkserver", "dfswire", "mrclient"}
 
-_PYTHON_2 = "This looks like Python 2, and jobs run on Python 3."
+PYTHON_2_SIGNS = (
+    r"SyntaxError: (Missing parentheses in call|multiple exception types must be)"
+    r"|NameError: name '(xrange|unicode|basestring|long|raw_input|reduce)'"
+    r"|no attribute '(iteritems|iterkeys|itervalues|has_key|maxint)'"
+    r"|for >>: 'builtin_function_or_method'"
+)
+PYTHON_2_HINT = "This looks like Python 2, and jobs run on Python 3."
+
 _ITERATOR = r"((itertools\.)?chain|(list|tuple)_iterator|map|generator)"
 _HINTS = {
     r"ModuleNotFoundError": (
@@ -47,9 +54,7 @@ _HINTS = {
     rf"|'{_ITERATOR}' object is not subscriptable)": (
         "The values of a key are an iterator, which can be read once. Try list(values)."
     ),
-    r"SyntaxError: (Missing parentheses in call|multiple exception types must be)": _PYTHON_2,
-    r"NameError: name '(xrange|unicode|basestring|long|raw_input)'": _PYTHON_2,
-    r"AttributeError: .* no attribute '(iteritems|iterkeys|itervalues|has_key)'": _PYTHON_2,
+    f".*({PYTHON_2_SIGNS})": PYTHON_2_HINT,
     r"SystemExit": "The job called sys.exit(). To skip a record, return instead.",
 }
 _NOT_A_PAIR = r"values to unpack|cannot unpack non-iterable|object is not iterable"

@@ -170,8 +170,8 @@ def _shuffled(program: BaseProgram, attempt: Attempt, context: TaskContext) -> I
     total_bytes = sum(run.size for run in runs)
 
     def batches() -> Iterator[Batch]:
-        for batch in merge([run.read() for run in runs], sort_key):
-            attempt.count(counters.REDUCE_INPUT_RECORDS, len(batch))
+        merged = merge([run.read() for run in runs], sort_key)
+        for batch in attempt.counting(merged, counters.REDUCE_INPUT_RECORDS):
             yield batch
             fraction_read = sum(run.bytes_read for run in runs) / total_bytes
             attempt.fraction_done = FETCH_SHARE + (1 - FETCH_SHARE) * fraction_read

@@ -24,7 +24,7 @@ from mrclient.jobs.preparing.ordering import ordering_of
 from mrclient.jobs.preparing.plan import plan_steps
 from mrclient.jobs.running.calls import map_pairs, reduce_pairs
 from mrclient.jobs.running.codecs import Codec, JSONCodec, codec_for, in_batches
-from mrclient.jobs.running.grouping import group_by_sorting, group_in_dict
+from mrclient.jobs.running.combining import group_by_sorting, group_in_dict
 from mrclient.jobs.step import MRStep, Pair
 
 

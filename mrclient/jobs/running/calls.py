@@ -59,7 +59,7 @@ def _results(stage: Stage, calls: Iterable[_Calls], attempt: Attempt) -> Iterato
     yield stage.final() or ()
 
 
-def _as_generator(hook: Hook) -> Callable[..., Any]:
+def _as_generator(hook: Hook) -> Callable[[Any, Any], Any]:
     """A plain function may return None, or raise a StopIteration that would pass for the end."""
 
     def generator(key: Any, value: Any) -> Iterator[Pair]:

@@ -3,11 +3,10 @@
 import re
 from collections.abc import Callable
 
+from mrclient.engine.failures import PYTHON_2_HINT, PYTHON_2_SIGNS
+
 _CAUSES = {
-    r"SyntaxError: (Missing parentheses in call|multiple exception types must be)"
-    r"|NameError: name '(xrange|unicode|basestring|long|raw_input|reduce)'"
-    r"|no attribute '(iteritems|iterkeys|itervalues|has_key|maxint)'"
-    r"|for >>: 'builtin_function_or_method'": "This looks like Python 2, and jobs run on Python 3.",
+    PYTHON_2_SIGNS: PYTHON_2_HINT,
     r"ModuleNotFoundError|Can't locate \S+ in @INC|Cannot find module|cannot load such file": (
         "A module is missing. Ship one of your own with -files, and install any other where the "
         "tasks run."
