@@ -47,7 +47,7 @@ def test_every_cut_agrees_with_pythons_csv(store, as_tasks, seed):
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_settled_source_is_right_for_other_cuts(store, as_tasks, monkeypatch, seed):
-    monkeypatch.setattr(blocks, "BLOCK_BYTES", 30)
+    monkeypatch.setattr(delimited.Delimited, "block_bytes", 30)
     monkeypatch.setattr(delimited, "_IRREGULAR_BYTES", 10)
     text, expected = awkward_csv(seed, rows=20)
     table, size = store(text, delimiter=","), len(text.encode())
@@ -156,7 +156,7 @@ def test_a_doubt_about_one_column_does_not_stop_the_others(store, as_tasks):
 def test_a_runaway_quote_is_given_up(store, short_head, monkeypatch):
     for module in (blocks, delimited, regular):
         monkeypatch.setattr(module, "MAX_RECORD_BYTES", 1000)
-    monkeypatch.setattr(blocks, "BLOCK_BYTES", 100)
+    monkeypatch.setattr(delimited.Delimited, "block_bytes", 100)
     table = store('a,b\n1,2\n3,"4\n' + "5,6\n" * 10_000)
     [(file, _)] = table.files
     with table.open(file) as stream, pytest.raises(NeedsSurvey):

@@ -11,7 +11,7 @@ from dfswire.errors import BadRequest
 from dfswire.messages.tasks import InputFile, Piece
 from mrclient.tables.reading.datastore import datastore
 from mrclient.tables.reading.source import TableError
-from mrclient.tables.reading.text.blocks import BLOCK_BYTES
+from mrclient.tables.reading.text.delimited import Delimited
 
 
 @pytest.fixture
@@ -56,7 +56,7 @@ def test_plain_text_is_left_as_it_is(store, as_tasks):
 
 
 def test_preview_reads_only_the_start(store):
-    table = store("n\n" + "1\n" * (BLOCK_BYTES // 2 + 9) + "x,y\n")
+    table = store("n\n" + "1\n" * (Delimited.block_bytes // 2 + 9) + "x,y\n")
     assert table.preview(3).rows() == [(1,)] * 3
 
 

@@ -3,7 +3,7 @@
 import io
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO, ClassVar, NamedTuple
 
 import polars as pl
 
@@ -11,7 +11,6 @@ from dfswire.text import MIB
 from mrclient.tables.reading.text.counting import count_lines
 from mrclient.tables.reading.text.decoding import Storage
 
-BLOCK_BYTES = 8 * MIB
 MAX_RECORD_BYTES = 16 * MIB
 """Without a limit, one quote that is never closed would pull the rest of the file into memory."""
 TOO_LONG = f"a record is longer than {MAX_RECORD_BYTES // MIB} MiB"
@@ -43,6 +42,7 @@ class Syntax:
     """How records are written. This one is plain text: each line is a record of one cell."""
 
     columns: tuple[str, ...] = ("line",)
+    block_bytes: ClassVar[int] = 6 * MIB
 
     def simplest_for(self, data: bytes) -> "Syntax":
         """One that reads these bytes as this one does, perhaps with less work."""
@@ -101,7 +101,7 @@ def read_blocks(
 ) -> Iterator[Block]:
     """The records that start in `range(start, end)`. The text stands at `start`, as does one."""
     while start < end:
-        size = min(block_bytes or BLOCK_BYTES, end - start)
+        size = min(block_bytes or syntax.block_bytes, end - start)
         if not (data := _read_whole_lines(text, size)):
             return
         cut, simplest = start + min(size, len(data)), syntax.simplest_for(data)

@@ -38,6 +38,8 @@ class Delimited(Syntax):
     quotes: bool
     columns: tuple[str, ...] = ()
     """A name for each field. One without a name must be empty in every row."""
+    block_bytes = 13 * MIB
+    """Five to a chunk. Each costs milliseconds in calls to polars, however small it is."""
 
     def simplest_for(self, data: bytes) -> "Delimited":
         return replace(self, quotes=False) if self.quotes and _QUOTE not in data else self

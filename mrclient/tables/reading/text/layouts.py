@@ -6,9 +6,10 @@ import sys
 from typing import BinaryIO
 
 from dfswire.messages.tasks import InputFile
+from dfswire.text import MIB
 from mrclient.tables.reading.options import Format, Options
 from mrclient.tables.reading.source import TableError
-from mrclient.tables.reading.text.blocks import BLOCK_BYTES, Fault, Layout, Syntax
+from mrclient.tables.reading.text.blocks import Fault, Layout, Syntax
 from mrclient.tables.reading.text.decoding import HEAD_BYTES, Storage, read_head
 from mrclient.tables.reading.text.header import find_table
 from mrclient.tables.reading.text.jsonl import JsonLines
@@ -60,7 +61,7 @@ def _read_tail(stream: BinaryIO, file: InputFile, storage: Storage) -> tuple[int
     with storage.open(stream, file.name) as text:
         end = text.seek(file.size - TAIL_BYTES) if storage.can_be_cut else 0
         tail = b""
-        while data := text.read(BLOCK_BYTES):
+        while data := text.read(MIB):
             tail, end = (tail + data)[-TAIL_BYTES:], end + len(data)
     tail = tail.partition(b"\n")[2]
     return end - len(tail), tail

@@ -62,9 +62,11 @@ def are_shortest(cells: pl.Series, integers: pl.Series) -> bool:
 
     The cast also takes 007 and +7. Those are longer than need be, so the total length tells.
     """
-    sizes = integers.abs()  # That of -2**63 wraps, which errs on the side of no.
-    longer_than = ((sizes >= 10**digits).sum() for digits in range(1, _SAFE_DIGITS + 1))
-    shortest = integers.count() + (integers < 0).sum() + sum(takewhile(bool, longer_than))
+    powers = [10**digits for digits in range(_SAFE_DIGITS + 1)]
+    # A number has one character, and one more for each of these that it reaches.
+    above = ((integers >= power).sum() for power in powers[1:])
+    below = ((integers <= -power).sum() for power in powers)
+    shortest = integers.count() + sum(takewhile(bool, above)) + sum(takewhile(bool, below))
     lengths = cells.str.len_bytes()
     if integers.null_count() > cells.null_count():
         lengths = lengths.filter(integers.is_not_null())
