@@ -18,13 +18,15 @@ from mrclient.jobs.step import Hook, Pair, Stage
 
 _Calls = tuple[int, Iterator[Pair]]
 """How many calls to make, and the arguments of each."""
+_Results = Iterable[Iterable[Pair]]
+"""What each of some calls yields."""
 
 
 def map_pairs(
     stage: Stage, blocks: Iterable[LineBlock], codec: Codec, attempt: Attempt
 ) -> Iterator[Pair]:
     calls = ((block.line_count, codec.read_lines(block, attempt)) for block in blocks)
-    return chain.from_iterable(_results(stage, calls, attempt))
+    return _pairs(_results(stage, calls, attempt))
 
 
 def reduce_pairs(stage: Stage, all_groups: Iterable[Groups], attempt: Attempt) -> Iterator[Pair]:
@@ -39,24 +41,28 @@ def reduce_pairs(stage: Stage, all_groups: Iterable[Groups], attempt: Attempt) -
         if attempt.task.kind == "reduce":
             attempt.count(counters.REDUCE_INPUT_GROUPS, total)
 
-    def results() -> Iterator[Iterable[Pair]]:
+    def results() -> Iterator[_Results]:
         # A combiner interrupts its mapper, whose line is to blame again afterwards.
         interrupted, attempt.working_on = attempt.working_on, None
         yield from _results(stage, calls(), attempt)
         attempt.working_on = interrupted
 
-    return chain.from_iterable(results())
+    return _pairs(results())
 
 
-def _results(stage: Stage, calls: Iterable[_Calls], attempt: Attempt) -> Iterator[Iterable[Pair]]:
-    yield stage.init() or ()
+def _results(stage: Stage, calls: Iterable[_Calls], attempt: Attempt) -> Iterator[_Results]:
+    yield [stage.init() or ()]
     function, until_report = _as_generator(stage.function), 1
     for calls_left, arguments in calls:
         while count := min(calls_left, until_report):
-            yield chain.from_iterable(starmap(function, islice(arguments, count)))
+            yield starmap(function, islice(arguments, count))
             calls_left -= count
             until_report = until_report - count or attempt.pace()
-    yield stage.final() or ()
+    yield [stage.final() or ()]
+
+
+def _pairs(results: Iterable[_Results]) -> Iterator[Pair]:
+    return chain.from_iterable(chain.from_iterable(results))
 
 
 def _as_generator(hook: Hook) -> Callable[[Any, Any], Any]:

@@ -10,14 +10,15 @@ fast, but the combiner must not be able to tell the difference, and that takes c
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import chain, islice, repeat
+from json.encoder import encode_basestring_ascii
 from operator import itemgetter
 from typing import Any
 
 from mrclient.engine import counters
 from mrclient.engine.attempt import Attempt
-from mrclient.engine.shuffle.records import SortKey, memory_loads
+from mrclient.engine.shuffle.records import BATCH_RECORDS, SortKey, memory_loads
 from mrclient.jobs.running.codecs import Codec
 from mrclient.jobs.running.groups import Groups
 from mrclient.jobs.running.json_text import dumps, load_all, loads
@@ -34,19 +35,19 @@ _ONE = 1
 
 def group_by_sorting(
     pairs: Iterator[Pair], attempt: Attempt, codec: Codec, sort_key: SortKey
-) -> Iterator[Iterable[Groups]]:
+) -> Iterator[Iterator[Groups]]:
     batches = attempt.counting(codec.encode(pairs), counters.MAP_OUTPUT_RECORDS)
     for records in memory_loads(batches, attempt.memory_bytes):
         attempt.count(counters.COMBINE_INPUT_RECORDS, len(records))
         yield codec.groups(records.sorted(sort_key), attempt)
 
 
-def group_in_dict(pairs: Iterator[Pair], attempt: Attempt) -> Iterator[Iterable[Groups]]:
+def group_in_dict(pairs: Iterator[Pair], attempt: Attempt) -> Iterator[Iterator[Groups]]:
     while True:
         table = _Table(attempt)
         if (other_pair := table.tally_ones(pairs)) is not None:
             table.collect(chain([other_pair], pairs))
-        yield [table.groups()]
+        yield table.groups()
         if table.room > 0:
             return
 
@@ -112,14 +113,18 @@ class _Table:
         self.room = room
         _count(self._attempt, taken)
 
-    def groups(self) -> Groups:
+    def groups(self) -> Iterator[Groups]:
         """In the order that sorting would have given."""
-        ones, lists = self._ones, self._lists
-        filed = [
-            (key if isinstance(key, bytes) else dumps(key).encode(), key)
-            for key in chain(ones, (key for key in lists if key not in ones))
-        ]
+        lists = self._lists
+        filed = [(_encoded(key), ones, lists.pop(key, ())) for key, ones in self._ones.items()]
+        filed += [(_encoded(key), 0, values) for key, values in lists.items()]
         filed.sort(key=itemgetter(0))
-        encoded_keys = [encoded_key for encoded_key, _ in filed]
-        values = (chain(repeat(1, ones.pop(key, 0)), lists.pop(key, ())) for _, key in filed)
-        return Groups(encoded_keys, load_all(encoded_keys), values)
+        for start in range(0, len(filed), BATCH_RECORDS):
+            some = filed[start : start + BATCH_RECORDS]
+            encoded_keys = [encoded_key for encoded_key, _, _ in some]
+            values = [chain(repeat(1, ones), others) for _, ones, others in some]
+            yield Groups(encoded_keys, load_all(encoded_keys), values)
+
+
+def _encoded(key: str | bytes) -> bytes:
+    return key if isinstance(key, bytes) else encode_basestring_ascii(key).encode()
