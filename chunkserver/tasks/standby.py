@@ -1,7 +1,6 @@
 """Workers that wait for another task of their step, as Hadoop's reused JVMs do.
 
-A fresh process pays for every page that it touches, and polars touches thousands. That is a third
-of the cost of a map task over a table.
+A fresh process pays for every page that it touches, and polars touches thousands.
 """
 
 import threading
