@@ -52,7 +52,7 @@ class Server(ThreadingTCPServer):
         # Longer than any sender's patience, so that it is the sender who names a stalled node.
         request.settimeout(patience_s(self.home.timers.stall_s, MAX_REPLICATION + 1))
         with (
-            suppress(OSError),  # The caller has gone, and there is no one to tell.
+            suppress(OSError),  # Our `Unreachable` is one. There is no one left to tell.
             self.tls.wrap_socket(request, server_side=True) if self.tls else request as connection,
         ):
             Connection(connection, client_address, self)
@@ -136,8 +136,11 @@ class Connection(BaseHTTPRequestHandler):
         self.send_header("Content-Length", str(len(body) + more_bytes))
         if status != 200:
             self.send_header("Connection", "close")
-        self.end_headers()
-        self.wfile.write(body)
+        try:
+            self.end_headers()
+            self.wfile.write(body)
+        except OSError:
+            raise Unreachable("the caller has gone") from None
 
 
 def _is_count(text: str) -> bool:

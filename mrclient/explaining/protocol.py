@@ -25,6 +25,7 @@ class NarratingCaller(Caller):
         """`say` is given a few lines at a time, from several threads."""
         super().__init__(home)
         self._say = say
+        self._paths_by_lease: dict[str, str] = {}
 
     def call(
         self,
@@ -58,7 +59,8 @@ class NarratingCaller(Caller):
 
     def _describe(self, peer: Peer, request: Request[Any], reply: Any) -> list[str]:
         match request:
-            case files.BeginWrite(path=path):
+            case files.BeginWrite(lease=lease, path=path):
+                self._paths_by_lease[lease] = path
                 size = format_size(reply.chunk_size)
                 return [f"client -> namenode: begin {path}; granted a lease, and chunks of {size}"]
             case files.PlaceChunk():
@@ -66,10 +68,9 @@ class NarratingCaller(Caller):
             case files.SealChunk(replica=replica, receipts=receipts):
                 nodes = ", ".join(receipt.node for receipt in receipts)
                 return [f"client -> namenode: seal {replica}, verified and synced on {nodes}"]
-            case files.FinishWrite(size=size):
-                return [
-                    f"client -> namenode: finish at {format_size(size)}; only now is it visible"
-                ]
+            case files.FinishWrite(lease=lease, size=size):
+                what = f"{self._paths_by_lease.pop(lease)} at {format_size(size)}"
+                return [f"client -> namenode: finish {what}; only now is it visible"]
             case files.OpenFile(path=path):
                 size = format_size(reply.status.size)
                 return [f"client -> namenode: open {path} ({size})", *map(_holders, reply.chunks)]
@@ -84,7 +85,7 @@ class NarratingCaller(Caller):
         self, namenode: Peer, request: files.PlaceChunk, pipeline: files.Pipeline
     ) -> list[str]:
         replica, size = pipeline.replica, format_size(request.size)
-        what = f"place {size} at byte {request.offset:,}"
+        what = f"place {size} at byte {request.offset:,} of {self._paths_by_lease[request.lease]}"
         if replica.stamp > 1:
             what = f"the pipeline broke at {', '.join(request.suspects)}; {what} again"
         story = (entry.event for entry in super().call(namenode, ReadStory([replica.chunk])))

@@ -16,7 +16,7 @@ from dfswire.rpc.batching import ask_all, outcomes_of
 from dfswire.rpc.client import Caller, pauses
 from dfswire.topology import Peer
 
-MAX_CHUNKS_TOGETHER = 16
+MAX_CHUNKS_TOGETHER = 8
 """A node syncs each before it answers, and must answer before it seems to have stalled."""
 
 

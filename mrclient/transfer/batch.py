@@ -1,6 +1,5 @@
 """Running many file copies at once, in bounded memory."""
 
-from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import NamedTuple
@@ -19,6 +18,8 @@ class FileCopy(NamedTuple):
     size: int | None
     """None for a pipe."""
     run: Callable[[Advance], None]
+    weight: int = 1
+    """How many of the `SMALL_FILES_AT_ONCE` it counts as."""
 
 
 def total_bytes(sizes: Iterable[int | None]) -> int | None:
@@ -28,17 +29,17 @@ def total_bytes(sizes: Iterable[int | None]) -> int | None:
 
 def run_copies(copies: Iterable[FileCopy], advance: Advance = lambda size: None) -> None:
     """Small files spend their time waiting, so they overlap. Large ones take turns."""
-    running: deque[Future[None]] = deque()
+    running: dict[Future[None], int] = {}
     threads = ThreadPoolExecutor(SMALL_FILES_AT_ONCE, "copy")
     try:
         for copy in copies:
             if copy.size is None or copy.size > SMALL_FILE_BYTES:
                 copy.run(advance)
                 continue
-            if len(running) == SMALL_FILES_AT_ONCE:
-                running[0].result()
-                running.popleft()
-            running.append(threads.submit(copy.run, advance))
+            while sum(running.values()) + copy.weight > SMALL_FILES_AT_ONCE:
+                (oldest := next(iter(running))).result()
+                del running[oldest]
+            running[threads.submit(copy.run, advance)] = copy.weight
         for rest in running:
             rest.result()
     finally:

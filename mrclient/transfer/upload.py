@@ -18,15 +18,22 @@ from typing import NamedTuple, cast
 from dfswire import paths
 from dfswire.errors import AlreadyExists, BadRequest, IsAFolder, NotAFolder, NotFound
 from dfswire.limits import check_chunk_count
-from dfswire.messages.batch import MAX_BATCH_REQUESTS
 from dfswire.messages.files import BeginWrite, FileStatus, MakeFolder, WriteMode
 from dfswire.rpc.batching import ask_all
 from mrclient.files.filesystem import FileSystem
 from mrclient.files.targets import targets_for
-from mrclient.transfer.batch import SMALL_FILE_BYTES, Advance, FileCopy, total_bytes
+from mrclient.transfer.batch import (
+    SMALL_FILE_BYTES,
+    SMALL_FILES_AT_ONCE,
+    Advance,
+    FileCopy,
+    total_bytes,
+)
 
 STDIN = "-"
-GROUPS_WANTED = 8
+MAX_GROUP_FILES = 128
+GROUPS_AT_ONCE = 4
+"""With more, a slow disk would have so many syncs to do that its node would seem to stall."""
 
 Opener = Callable[[], io.RawIOBase | io.BufferedIOBase]
 
@@ -123,10 +130,7 @@ class Upload:
             for entry, path in planned
             if entry.open
         ]
-        return [
-            FileCopy(total_bytes(file.size for file in group), partial(self._copy, group))
-            for group in _grouped(files)
-        ]
+        return [self._copy_of(group) for group in _grouped(files)]
 
     def _check(self, entry: Entry, path: str, may_exist: bool) -> None:
         paths.split(path)
@@ -153,21 +157,33 @@ class Upload:
             self.replication or entry.original.replication,
         )
 
-    def _copy(self, group: Sequence[_File], advance: Advance) -> None:
-        together = {}
+    def _copy_of(self, group: Sequence[_File]) -> FileCopy:
+        if len(group) == 1:
+            return FileCopy(group[0].size, partial(self._copy_one, group[0]))
+        size, weight = (
+            total_bytes(file.size for file in group),
+            SMALL_FILES_AT_ONCE // GROUPS_AT_ONCE,
+        )
+        return FileCopy(size, partial(self._copy_group, group), weight)
+
+    def _copy_one(self, file: _File, advance: Advance) -> None:
+        with file.open() as source, self.fs.begin(file.write) as writer:
+            writer.write_from(source, advance)
+
+    def _copy_group(self, group: Sequence[_File], advance: Advance) -> None:
+        contents = {}
         for file in group:
-            if len(group) > 1 and (content := file.read_whole()) is not None:
-                together[file.write] = content
-                continue
-            with file.open() as source, self.fs.begin(file.write) as writer:
-                writer.write_from(source, advance)
-        self.fs.write_together(together)
-        advance(sum(map(len, together.values())))
+            if (content := file.read_whole()) is None:
+                self._copy_one(file, advance)
+            else:
+                contents[file.write] = content
+        self.fs.write_together(contents)
+        advance(sum(map(len, contents.values())))
 
 
 def _grouped(files: Sequence[_File]) -> Iterator[list[_File]]:
     """Small files go in groups that are still small, and enough of them to keep the nodes busy."""
-    most_files = min(MAX_BATCH_REQUESTS, len(files) // GROUPS_WANTED + 1)
+    most_files = min(MAX_GROUP_FILES, len(files) // GROUPS_AT_ONCE + 1)
     group: list[_File] = []
     group_bytes = 0
     for file in files:

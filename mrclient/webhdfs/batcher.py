@@ -1,8 +1,8 @@
 """Quick questions and changes from many connections, sent to the NameNode a batch at a time."""
 
 import asyncio
-from concurrent.futures import Executor, ThreadPoolExecutor
-from itertools import filterfalse
+from concurrent.futures import Executor
+from functools import partial
 from typing import Any
 
 from dfswire.cluster.home import NAMENODE
@@ -11,6 +11,9 @@ from dfswire.messages.batch import Batchable
 from dfswire.rpc.batching import outcomes_of
 from dfswire.rpc.client import Caller
 
+LONGEST_TURN_S = 1
+"""A batch that takes longer is waiting for the NameNode to return. The next need not queue too."""
+
 
 class Batcher:
     """Whatever is asked while one batch is away makes up the next. A lone request goes at once."""
@@ -18,7 +21,6 @@ class Batcher:
     def __init__(self, caller: Caller, threads: Executor) -> None:
         self._caller = caller
         self._threads = threads
-        self._own_thread = ThreadPoolExecutor(1, "batches")
         self._waiting: dict[asyncio.Future[Any], Batchable] = {}
         self._sending: asyncio.Task[None] | None = None
 
@@ -38,15 +40,17 @@ class Batcher:
         loop = asyncio.get_running_loop()
         while self._waiting:
             batch, self._waiting = self._waiting, {}
-            try:
-                outcomes = await loop.run_in_executor(
-                    self._own_thread, outcomes_of, self._caller, list(batch.values())
-                )
-            except Exception as error:
-                for answered in filterfalse(asyncio.Future.done, batch):
-                    answered.set_exception(error)
-                continue
-            for answered, outcome in zip(batch, outcomes, strict=True):
-                if not answered.done():
-                    answered.set_result(outcome)
+            away = loop.run_in_executor(self._threads, outcomes_of, self._caller, [*batch.values()])
+            away.add_done_callback(partial(_hand_out, list(batch)))
+            await asyncio.wait([away], timeout=LONGEST_TURN_S)
         self._sending = None
+
+
+def _hand_out(askers: list[asyncio.Future[Any]], sent: asyncio.Future[list[Any]]) -> None:
+    for index, answered in enumerate(askers):
+        if answered.cancelled():
+            continue
+        if error := sent.exception():
+            answered.set_exception(error)
+        else:
+            answered.set_result(sent.result()[index])

@@ -117,7 +117,7 @@ def test_events_are_followed_through_restarts(new_cluster, tmp_path):
 def test_put_and_get_narrate_the_protocol(new_cluster):
     cluster = new_cluster(racks=2, nodes_per_rack=1)
     put = cluster.dfs("put", "-v", "-", "/f", stdin=b"data").err
-    assert in_order(put, "begin /f", "place 4 B", "is outside", "send", "seal", "finish at 4 B")
+    assert in_order(put, "begin /f", "place 4 B", "is outside", "send", "seal", "finish /f at 4 B")
     for replica in cluster.dfs.json("fsck", "/f")["files"][0]["chunks"][0]["replicas"]:
         rot(Path(replica["file"]))
     get = cluster.dfs("get", "-v", "/f", "-", status=1).err

@@ -83,3 +83,13 @@ def test_a_clash_stops_the_copy_and_leaves_no_write_open(rig, local):
     with pytest.raises(AlreadyExists, match="/small/03"):
         run_copies(copies[:1])
     assert stored(rig) == {"03": rival} and not rig.report().open_writes
+
+
+def test_a_large_folder_is_finished_bit_by_bit(rig, local):
+    """So a put that is cut short keeps most of its work, and no node gets all the syncs at once."""
+    for number in range(1000):
+        (local / f"empty-{number}").touch()
+    open_writes = []
+    rig.intercept(Batch, after=lambda reply: open_writes.append(rig.report().open_writes))
+    run_copies(prepare(rig, local))
+    assert 1 < max(open_writes) <= 512 and len(rig.fs.listdir("/small")) == 1060

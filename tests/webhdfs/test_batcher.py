@@ -1,6 +1,7 @@
 """Requests that share a batch each get their own answer."""
 
 import asyncio
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 from msgspec import msgpack
@@ -51,3 +52,19 @@ def test_neither_a_failed_batch_nor_a_cancelled_request_stops_later_ones():
 
     with ThreadPoolExecutor() as threads:
         asyncio.run(run(caller := ScriptedCaller(), Batcher(caller, threads)))
+
+
+def test_a_batch_that_waits_for_the_namenode_does_not_hold_up_the_next(monkeypatch):
+    monkeypatch.setattr("mrclient.webhdfs.batcher.LONGEST_TURN_S", 0.01)
+    caller, both_are_away = ScriptedCaller(), threading.Barrier(2, timeout=30)
+    answer = caller.ask
+    caller.ask = lambda *arguments: (both_are_away.wait(), answer(*arguments))[1]
+
+    async def run(batcher):
+        first = asyncio.create_task(outcomes(batcher, "/a"))
+        while not both_are_away.n_waiting:
+            await asyncio.sleep(0)
+        return await outcomes(batcher, "/b") + await first
+
+    with ThreadPoolExecutor() as threads:
+        assert asyncio.run(run(Batcher(caller, threads))) == [type(None)] * 2
