@@ -77,7 +77,11 @@ def _own_modules() -> Iterator[ModuleType]:
 
 @cache
 def _is_own(place: str) -> bool:
-    installed = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
     path = Path(place)
     is_python = path.suffix == ".py" or path.is_dir()
-    return is_python and not any(map(path.is_relative_to, installed))
+    return is_python and not any(map(path.is_relative_to, _pythons_folders()))
+
+
+@cache
+def _pythons_folders() -> list[str]:
+    return [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
