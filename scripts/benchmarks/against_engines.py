@@ -3,16 +3,14 @@
 import os
 import sys
 from collections.abc import Iterator
+from itertools import count
 from pathlib import Path
-from statistics import median
-
-from xxhash import xxh3_128
 
 from dfswire.text import MIB
 from scripts.benchmarks import inputs
 from scripts.benchmarks.big_jobs import SORT_JOB
 from scripts.benchmarks.measuring import (
-    RUNS,
+    DFS,
     Bench,
     PeakMemory,
     Result,
@@ -20,10 +18,12 @@ from scripts.benchmarks.measuring import (
     medians_in_turn,
     require,
     seconds,
+    seconds_on_warm_memory,
     times_as_fast,
     times_as_long,
 )
 from scripts.benchmarks.peers.installing import PROGRAMS, peers_python
+from scripts.benchmarks.peers.spark import warm_spark
 
 WORD_COUNT = PROGRAMS / "word_count_mrjob.py"
 
@@ -34,16 +34,17 @@ def word_count(bench: Bench) -> Iterator[Result]:
     outputs: dict[str, bytes] = {}
 
     def printing(name: str, *command: object) -> float:
-        return seconds(lambda: outputs.update({name: bench.run(*command)}))
+        return seconds_on_warm_memory(lambda: outputs.update({name: bench.run(*command)}))
 
-    ours_s, dask_s, bare_s, mrjob_s = medians_in_turn(
-        lambda: seconds(lambda: outputs.update(ours=bench.dfs("run", WORD_COUNT, "dfs:///text"))),
-        lambda: printing("dask", python, PROGRAMS / "word_count_dask.py", text, "/dev/stdout"),
-        lambda: printing("bare", python, PROGRAMS / "word_count_bare.py", text, "/dev/stdout"),
-        lambda: printing("mrjob", python, WORD_COUNT, "--no-conf", "-r", "local", text),
-    )
-    spark_s = _warm_spark_s(bench, "count", text)
-    outputs["spark"] = b"".join(part.read_bytes() for part in _spark_parts(bench))
+    with warm_spark("count", text, bench.scratch) as spark:
+        ours_s, dask_s, bare_s, mrjob_s, spark_s = medians_in_turn(
+            lambda: printing("ours", DFS, "run", WORD_COUNT, "dfs:///text"),
+            lambda: printing("dask", python, PROGRAMS / "word_count_dask.py", text, "/dev/stdout"),
+            lambda: printing("bare", python, PROGRAMS / "word_count_bare.py", text, "/dev/stdout"),
+            lambda: printing("mrjob", python, WORD_COUNT, "--no-conf", "-r", "local", text),
+            spark.timed_run,
+        )
+        outputs["spark"] = spark.output()
     answers = {frozenset(output.replace(b'"', b"").splitlines()) for output in outputs.values()}
     require(len(answers) == 1, "all five count alike")
     yield times_as_fast("Word count: speed of Dask", ours_s, dask_s, 1)
@@ -54,18 +55,16 @@ def word_count(bench: Bench) -> Iterator[Result]:
 
 def sort(bench: Bench) -> Iterator[Result]:
     """Sort 500 MB in total order."""
-    records = _stored(bench, "records", inputs.records(500_000_000))
+    records, runs = _stored(bench, "records", inputs.records(500_000_000)), count()
 
     def ours() -> float:
-        bench.dfs("rm", "-r", "-f", "--skip-trash", "/sorted")
-        options = "-o", "/sorted", "--total-order", "--reducers", os.cpu_count()
-        return seconds(bench.dfs, "run", SORT_JOB, "dfs:///records", *options)
+        # Each run's output stays, since deleting it would slow whatever came next.
+        options = "-o", f"/sorted-{next(runs)}", "--total-order", "--reducers", os.cpu_count()
+        return seconds_on_warm_memory(bench.dfs, "run", SORT_JOB, "dfs:///records", *options)
 
-    [ours_s], spark_s = medians_in_turn(ours), _warm_spark_s(bench, "sort", records)
-    theirs = xxh3_128()
-    for part in _spark_parts(bench):
-        theirs.update(part.read_bytes())
-    require(xxh3_128(bench.dfs("cat", "/sorted/part-*")).digest() == theirs.digest(), "both agree")
+    with warm_spark("sort", records, bench.scratch) as spark:
+        ours_s, spark_s = medians_in_turn(ours, spark.timed_run)
+        require(bench.dfs("cat", "/sorted-0/part-*") == spark.output(), "both agree")
     yield times_as_fast("Sort 500 MB: speed of warm PySpark", ours_s, spark_s, 2.5)
 
 
@@ -107,15 +106,3 @@ def _stored(bench: Bench, name: str, pieces: Iterator[bytes] | list[bytes]) -> P
     path = inputs.save(bench.scratch / name, pieces)
     bench.dfs("put", path, f"/{name}")
     return path
-
-
-def _warm_spark_s(bench: Bench, job: str, source: Path) -> float:
-    """Neither the JVM's start nor its first run counts."""
-    python = str(peers_python())
-    command = python, PROGRAMS / "spark_jobs.py", job, source, "spark-output", RUNS + 1
-    times = bench.run(*command, PYSPARK_PYTHON=python, SPARK_LOCAL_IP="127.0.0.1").split()
-    return median(map(float, times[1:]))
-
-
-def _spark_parts(bench: Bench) -> list[Path]:
-    return sorted(bench.scratch.glob("spark-output/part-*"))

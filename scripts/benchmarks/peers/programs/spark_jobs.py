@@ -1,8 +1,6 @@
-"""count|sort INPUT OUTPUT RUNS: prints the seconds of each run, all in one warm session."""
+"""count|sort INPUT OUTPUT: runs the job for each line that it reads, all in one session."""
 
-import shutil
 import sys
-import time
 from operator import add
 
 from pyspark import SparkConf, SparkContext
@@ -21,13 +19,11 @@ def sort(lines):
     return lines.map(lambda line: line.split("\t", 1)).sortByKey().map("\t".join)
 
 
-job, source, output, runs = sys.argv[1:]
+job, source, output = sys.argv[1:]
 settings = SparkConf().setMaster("local[*]").set("spark.ui.enabled", "false")
 for name in ("spark.driver.host", "spark.driver.bindAddress"):
     settings.set(name, "127.0.0.1")
 with SparkContext(conf=settings) as spark:
-    for _ in range(int(runs)):
-        shutil.rmtree(output, ignore_errors=True)
-        started = time.perf_counter()
+    for _ in sys.stdin:
         {"count": count, "sort": sort}[job](spark.textFile(source)).saveAsTextFile(output)
-        print(time.perf_counter() - started, flush=True)
+        print("done", flush=True)
