@@ -6,6 +6,7 @@ simply sending the chunk again, even if it came from a pipe.
 
 import io
 import mmap
+import sys
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -31,6 +32,7 @@ MAX_BUFFERED_BYTES = 128 * MIB
 """Or one chunk, if chunks are larger than this."""
 MAX_CHUNKS_IN_FLIGHT = 4
 READ_BYTES = 8 * MIB
+HUGE_PAGE_BYTES = 2 * MIB
 
 
 class FileWriter(io.BufferedIOBase):
@@ -160,7 +162,11 @@ class FileWriter(io.BufferedIOBase):
 
     def _new_buffer(self) -> memoryview:
         # Unlike a bytearray, it takes memory only as it fills, so small files stay cheap.
-        return memoryview(mmap.mmap(-1, self.chunk_size, flags=mmap.MAP_PRIVATE))
+        buffer = mmap.mmap(-1, self.chunk_size, flags=mmap.MAP_PRIVATE)
+        if sys.platform == "linux" and self.chunk_size > HUGE_PAGE_BYTES:
+            with suppress(OSError):  # A kernel may lack huge pages, which only spare page faults.
+                buffer.madvise(mmap.MADV_HUGEPAGE, HUGE_PAGE_BYTES)
+        return memoryview(buffer)
 
     @contextmanager
     def _all_or_nothing(self) -> Iterator[None]:
