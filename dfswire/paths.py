@@ -11,6 +11,9 @@ LOCAL_SCHEME = "file://"
 JOBS_FOLDER = "/.jobs"
 """Holds each job's staging folder. It can be named, but `/` does not list it."""
 
+SUCCESS_FILE = "_SUCCESS"
+"""Empty, beside the parts of a job's output. Hadoop's tools look for it."""
+
 # Hadoop's URLs name a NameNode, which is dropped. In `dfs://a/b`, `a` is a folder.
 _SCHEME = re.compile(r"hdfs://[^/]*|dfs://(?:[^/]*:\d+(?=/|$))?|h?dfs:(?=/)")
 

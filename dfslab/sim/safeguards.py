@@ -21,6 +21,7 @@ from dfswire.messages import Mutation
 from dfswire.messages.chunks import Receipt, ReplicaId
 from dfswire.messages.jobs import GetJobRecord, PublishStep, attempt_output_path
 from dfswire.messages.nodes import DeleteReplica, Heartbeat, Order
+from dfswire.paths import SUCCESS_FILE
 from namenode.chunks.placement import PlacementPolicy
 from namenode.core import NameNodeCore
 from namenode.namespace.tree import Tree
@@ -105,7 +106,7 @@ class TakesPartsSingly(NameNodeCore):
         tree.move(part, *tree.place_for(path, part.owner))
 
     def _mark_as_done(self, step: PublishStep) -> None:
-        self._tree.add_file(self._tree.require(self._output_of(step)).id, "_SUCCESS", "", 1, 0)
+        self._tree.add_file(self._tree.require(self._output_of(step)).id, SUCCESS_FILE, "", 1, 0)
         self._db.execute(
             "UPDATE jobs SET steps_done = ?, report = ? WHERE id = ?",
             (step.step + 1, msgspec.msgpack.encode(step.report), step.report.job),

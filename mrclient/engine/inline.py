@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from dfswire.errors import AlreadyExists, JobError
 from dfswire.messages.jobs import STAGING_CHUNK_BYTES, JobProgress
 from dfswire.messages.tasks import Counters, InputFile, MapOutput, Task, TaskResult
+from dfswire.paths import SUCCESS_FILE
 from mrclient.engine.attempt import MEMORY_BYTES
 from mrclient.engine.counters import add_counters
 from mrclient.engine.failures import describe_circumstances, describe_failure, failure_of
@@ -56,7 +57,7 @@ def run_inline(
         for step in range(len(job.schedule)):
             job.run_step(step)
         output = job.output_of(len(job.schedule) - 1)
-        (output / "_SUCCESS").touch()
+        (output / SUCCESS_FILE).touch()
         output.rename(output_folder)
     return tuple(job.counters)
 

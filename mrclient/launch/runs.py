@@ -13,6 +13,7 @@ from typing import BinaryIO, NamedTuple, cast
 
 from dfswire.errors import JobError
 from dfswire.messages.jobs import JobProgress, JobReport
+from dfswire.paths import SUCCESS_FILE
 from mrclient.engine.inline import JOB_NAME, run_inline
 from mrclient.engine.program import Program
 from mrclient.launch.inline import InlineInputs
@@ -63,7 +64,9 @@ def run_on_cluster(
         job.raise_unless_succeeded(report)
         if local_output:
             download_output(fs, job.output_folder, local_output)
-        parts = [entry.path for entry in fs.scandir(job.output_folder) if entry.name != "_SUCCESS"]
+        parts = [
+            entry.path for entry in fs.scandir(job.output_folder) if entry.name != SUCCESS_FILE
+        ]
         openers = [cast(Callable[[], BinaryIO], partial(fs.open, part, "rb")) for part in parts]
         yield Finished(report, output and str(local_output or job.output_folder), openers)
 

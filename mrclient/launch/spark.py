@@ -10,6 +10,7 @@ from typing import Any
 from dfswire.errors import JobError
 from dfswire.messages.jobs import JobReport, JobState
 from dfswire.messages.tasks import InputFile, TaskFailure
+from dfswire.paths import SUCCESS_FILE
 from mrclient.engine.program import Program
 from mrclient.engine.splits import SizedFiles
 from mrclient.launch.inline import InlineInputs, open_input
@@ -82,7 +83,7 @@ def _run(job: SparkJob, spark: Any, sources: list[str | SizedFiles], output: str
         draft.mkdir()
         files = [file for file, _ in parts.sized]
         download(parts.blocks, files, [draft / f"part-{index:05}" for index in range(len(files))])
-        (draft / "_SUCCESS").touch()
+        (draft / SUCCESS_FILE).touch()
 
 
 def _read(hadoop: Hadoop, sources: list[str | SizedFiles]) -> Files:

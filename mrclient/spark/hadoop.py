@@ -14,6 +14,7 @@ from typing import Any
 
 from dfswire.errors import JobError, NotFound
 from dfswire.messages.tasks import InputFile
+from dfswire.paths import SUCCESS_FILE
 from mrclient.engine.inline import staged_chunk_sizes
 from mrclient.engine.splits import is_compressed
 from mrclient.launch.inputs import is_hidden
@@ -91,10 +92,10 @@ class Hadoop:
                 "-".join(status.getPath().getName().split("-")[:2]): status.getPath()
                 for status in fs.listStatus(draft)
             }
-            for name in [*(f"part-{index:05}" for index in range(len(parts.sized))), "_SUCCESS"]:
+            for name in [*(f"part-{index:05}" for index in range(len(parts.sized))), SUCCESS_FILE]:
                 if name not in written:
                     fs.create(path_in(draft, name)).close()
-                elif name != "_SUCCESS":
+                elif name != SUCCESS_FILE:
                     _rename(fs, written[name], path_in(draft, name))
             self.require_absent(folder)  # Or Hadoop would move the draft into it.
             _rename(fs, draft, target)

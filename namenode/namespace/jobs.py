@@ -32,7 +32,7 @@ from dfswire.messages.jobs import (
     attempt_output_path,
 )
 from dfswire.messages.tasks import InputFile
-from dfswire.paths import staging_folder
+from dfswire.paths import SUCCESS_FILE, staging_folder
 from namenode.chunks.catalog import Catalog
 from namenode.metadata.database import JOBS
 from namenode.namespace.leases import Leases
@@ -128,7 +128,7 @@ class JobLedger:
             part = self._tree.require_file(attempt_output_path(job, attempt))
             self._tree.move(part, folder, f"part-{index:05}")
         defaults = self._settings.replication, self._settings.chunk_size
-        self._tree.add_file(folder, "_SUCCESS", spec.owner, *defaults)
+        self._tree.add_file(folder, SUCCESS_FILE, spec.owner, *defaults)
         self._tree.check_fits_at(self._tree[folder], output)
         self._db.execute(
             "UPDATE jobs SET steps_done = ?, report = ? WHERE id = ?",

@@ -12,6 +12,7 @@ from dfswire.errors import DataUnavailable, NotFound
 from dfswire.messages import jobs
 from dfswire.messages.files import RenewLeases
 from dfswire.messages.tasks import Step
+from dfswire.paths import SUCCESS_FILE
 
 WATCH_S = 1
 RENEW_EVERY_WATCHES = 5
@@ -94,7 +95,7 @@ class Submitter:
             raise self._wrong(f"{self.job} counted the tasks {counted}, not {self._tasks}")
 
     async def _take_output(self) -> bool:
-        if f"{self._output}/_SUCCESS" in self._ledger.files:
+        if f"{self._output}/{SUCCESS_FILE}" in self._ledger.files:
             return True
         try:
             parts = await self._client.parts_in(self._output)
@@ -106,7 +107,7 @@ class Submitter:
         total = sum([await self._read(part.path) for part in parts]) % CONTENTS
         if total != sum(written.content for written in self._input) % CONTENTS:
             raise self._wrong(f"the parts of {self._output} do not add up to the job's input")
-        self._ledger.promise(f"{self._output}/_SUCCESS", [])
+        self._ledger.promise(f"{self._output}/{SUCCESS_FILE}", [])
         return True
 
     async def _read(self, path: str) -> int:

@@ -75,10 +75,13 @@ class Batch(msgspec.Struct, array_like=True):
 
     def pick(self, indexes: list[int]) -> Iterator["Batch"]:
         """Those records, a few at a time, so that they are still in the cache when used."""
-        keys, values = self.keys, self.values
         for start in range(0, len(indexes), BATCH_RECORDS):
             some = indexes[start : start + BATCH_RECORDS]
-            yield Batch([keys[index] for index in some], [values[index] for index in some])
+            if len(some) == 1:  # `itemgetter` would not give a tuple.
+                yield self.part(some[0], some[0] + 1)
+            else:
+                gather = itemgetter(*some)
+                yield Batch(list(gather(self.keys)), list(gather(self.values)))
 
     def sorted(self, sort_key: SortKey) -> Iterator["Batch"]:
         return self.pick(self.order(sort_key))

@@ -12,6 +12,7 @@ from typing import BinaryIO, NamedTuple, cast
 
 from dfswire.errors import BadRequest
 from dfswire.messages.tasks import Counters, Step
+from dfswire.paths import SUCCESS_FILE
 from mrclient.engine import counters
 from mrclient.engine.inline import run_inline
 from mrclient.engine.settings import current_name, task_limits
@@ -103,7 +104,9 @@ def _on_cluster(
         job.submit(given.inputs)
         report = job.wait(show)
         job.raise_unless_succeeded(report)
-        paths = [entry.path for entry in fs.scandir(job.output_folder) if entry.name != "_SUCCESS"]
+        paths = [
+            entry.path for entry in fs.scandir(job.output_folder) if entry.name != SUCCESS_FILE
+        ]
         parts = [cast(OpenPart, partial(fs.open, path, "rb")) for path in paths]
         yield Output(parts, report.step_counters[0])
 

@@ -10,14 +10,13 @@ from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from dfswire.errors import AlreadyExists, DfsError
-from dfswire.paths import LOCAL_SCHEME
+from dfswire.errors import DfsError
+from dfswire.paths import LOCAL_SCHEME, SUCCESS_FILE
 from mrclient.launch.inputs import is_local_output
+from mrclient.launch.outputs import draft_of, output_exists
 from mrclient.tables.running.launching import Output, RunOptions, run_job
 from mrclient.tables.running.sources import JobInput
 from mrclient.tables.running.tasks.program import Functions
-
-_EXISTS = "the output folder exists; remove it, or choose another"
 
 
 def run_to_folder(
@@ -27,11 +26,11 @@ def run_to_folder(
         return _run_to_dfs(given, functions, options, given.dfs.fs.resolve(folder), suffix)
     target = Path(folder.removeprefix(LOCAL_SCHEME)).absolute()
     if target.exists():
-        raise AlreadyExists(_EXISTS, str(target))
+        raise output_exists(str(target))
     with run_job(given, functions, options) as output:
         target.parent.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(prefix=".minidfs-", dir=target.parent) as beside:
-            _save(output, Path(beside, "output"), suffix).rename(target)
+        with draft_of(target) as draft:
+            _save(output, draft, suffix)
     return str(target)
 
 
@@ -42,7 +41,7 @@ def _run_to_dfs(
 
     fs = given.dfs.fs
     if fs.exists(target):
-        raise AlreadyExists(_EXISTS, target)
+        raise output_exists(target)
     if not given.is_on_cluster:
         with run_job(given, functions, options) as output, TemporaryDirectory() as scratch:
             upload_output(fs, _save(output, Path(scratch, "output"), suffix), target)
@@ -51,7 +50,7 @@ def _run_to_dfs(
     try:
         with run_job(given, functions, options, draft):
             for name in fs.listdir(draft):
-                if suffix and name != "_SUCCESS":
+                if suffix and name != SUCCESS_FILE:
                     fs.rename(f"{draft}/{name}", f"{draft}/{name}{suffix}")
             fs.rename(draft, target)
     except BaseException:
@@ -66,5 +65,5 @@ def _save(output: Output, folder: Path, suffix: str) -> Path:
     for number, open_part in enumerate(output.parts):
         with open_part() as part, (folder / f"part-{number:05}{suffix}").open("wb") as file:
             shutil.copyfileobj(part, file)
-    (folder / "_SUCCESS").touch()
+    (folder / SUCCESS_FILE).touch()
     return folder
