@@ -10,19 +10,19 @@ from functools import partial
 from typing import Any
 
 from chunkserver.connections import IDLE_S, Connection, Routes, Server
-from chunkserver.storage.chores import Chores
 from chunkserver.storage.disk import Disk
 from chunkserver.storage.endpoints import ReplicaEndpoints
 from chunkserver.storage.folder import claim_folder
 from chunkserver.storage.health import DiskHealth
-from chunkserver.storage.heartbeat import NameNodeLink
 from chunkserver.storage.inventory import Inventory
 from chunkserver.storage.relay import Relay
-from chunkserver.storage.scrubber import scrub_for_ever
 from chunkserver.storage.store import ReplicaStore
 from chunkserver.tasks.beat import beat_for_ever
 from chunkserver.tasks.endpoints import TaskEndpoints
 from chunkserver.tasks.slots import Slots
+from chunkserver.upkeep.chores import Chores
+from chunkserver.upkeep.heartbeat import NameNodeLink
+from chunkserver.upkeep.scrubber import scrub_for_ever
 from dfswire.cluster.home import ClusterHome
 from dfswire.cluster.presence import sole_use_of
 from dfswire.cluster.settings import NodeSettings

@@ -1,1 +1,1 @@
-"""Replicas on one disk: receiving, serving, checking, copying and deleting them."""
+"""Replicas on one disk: receiving, serving, checking and deleting them."""

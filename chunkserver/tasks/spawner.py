@@ -73,7 +73,7 @@ def _start(interpreter: str) -> _ForkServer:
     with theirs:
         # -P keeps the current folder off the import path, where a user's file could shadow ours.
         process = subprocess.Popen(
-            [interpreter, "-P", "-m", "chunkserver.tasks.forkserver"],
+            [interpreter, "-P", "-m", "chunkserver.tasks.forked.forkserver"],
             stdin=theirs.fileno(),
             env=os.environ | TASK_ENVIRONMENT,
         )

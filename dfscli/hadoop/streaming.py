@@ -14,7 +14,7 @@ from dfswire.errors import DfsError, JobError
 from dfswire.messages.jobs import JobProgress, JobReport
 from dfswire.text import printable
 from mrclient.engine import counters
-from mrclient.launch.inputs import Dfs
+from mrclient.launch.data.inputs import Dfs
 from mrclient.launch.runs import Observer, run_on_cluster
 from mrclient.streaming.options import parse
 from mrclient.terminal import describe_error

@@ -11,7 +11,7 @@ from dfswire.messages.jobs import JobReport
 from mrclient import MRJob, MRStep
 from mrclient.files.filesystem import FileSystem
 from mrclient.jobs.generator import program_of
-from mrclient.launch.inputs import Dfs
+from mrclient.launch.data.inputs import Dfs
 from mrclient.launch.runs import Observer, run_on_cluster
 
 INPUT = "/job-input"

@@ -13,9 +13,9 @@ from dfswire.messages.chunks import LocatedChunk, chunk_name
 from dfswire.text import KIB, format_size
 from mrclient.files.filesystem import FileSystem, connect
 from mrclient.jobs.generator import program_of
-from mrclient.launch.display import ProgressDisplay, summarize
-from mrclient.launch.inputs import Dfs
+from mrclient.launch.data.inputs import Dfs
 from mrclient.launch.runs import run_on_cluster
+from mrclient.launch.terminal.display import ProgressDisplay, summarize
 
 PATH = "/flights.csv"
 CHUNK_BYTES = 512 * KIB

@@ -5,7 +5,7 @@ from dfswire.errors import JobError
 from dfswire.messages.jobs import JobReport
 from mrclient.engine.program import Program
 from mrclient.files.filesystem import FileSystem
-from mrclient.launch.inputs import Dfs
+from mrclient.launch.data.inputs import Dfs
 from mrclient.launch.runs import Observer, run_on_cluster
 
 INPUT, OUTPUT = "/input", "/output"

@@ -19,10 +19,10 @@ from mrclient.files.filesystem import connect
 from mrclient.jobs.generator import program_of
 from mrclient.jobs.job import MRJob
 from mrclient.launch import history
-from mrclient.launch.display import summarize
-from mrclient.launch.inputs import Dfs
+from mrclient.launch.data.inputs import Dfs
 from mrclient.launch.runners import arranged, choose_run
 from mrclient.launch.runs import Observer
+from mrclient.launch.terminal.display import summarize
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from dfswire.messages.tasks import Counters, RecordPlace, Task
 from mrclient.engine import counters
-from mrclient.engine.lines import LineBlock, excerpt
+from mrclient.engine.input.lines import LineBlock, excerpt
 from mrclient.engine.shuffle.records import Batch
 
 MEMORY_BYTES = 100 << 20

@@ -19,10 +19,10 @@ from dfswire.paths import SUCCESS_FILE
 from mrclient.engine.attempt import MEMORY_BYTES
 from mrclient.engine.counters import add_counters
 from mrclient.engine.failures import describe_circumstances, describe_failure, failure_of
+from mrclient.engine.input.splits import SizedFiles
 from mrclient.engine.program import BaseProgram
 from mrclient.engine.ranges.sample import splits_of
 from mrclient.engine.ranges.schedule import own_number, schedule_of
-from mrclient.engine.splits import SizedFiles
 from mrclient.engine.task import WORKING_FOLDER, begin_attempt, perform, task_environment
 
 Opener = Callable[[InputFile], BinaryIO]

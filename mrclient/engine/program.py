@@ -16,8 +16,8 @@ import msgspec
 from dfswire.errors import BadRequest, JobError
 from dfswire.messages.tasks import Step
 from mrclient.engine.attempt import Attempt
-from mrclient.engine.lines import LineBlock
-from mrclient.engine.pieces import OpenPieces, lines_of_each_piece
+from mrclient.engine.input.lines import LineBlock
+from mrclient.engine.input.pieces import OpenPieces, lines_of_each_piece
 from mrclient.engine.ranges.schedule import schedule_of
 from mrclient.engine.shuffle.records import Batch, Ordering
 

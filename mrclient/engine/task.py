@@ -22,7 +22,8 @@ from dfswire.messages.tasks import (
 from mrclient.engine import counters
 from mrclient.engine.attempt import MEMORY_BYTES, Attempt
 from mrclient.engine.failures import failure_of
-from mrclient.engine.pieces import OpenPieces
+from mrclient.engine.input.pieces import OpenPieces
+from mrclient.engine.input.splits import is_compressed
 from mrclient.engine.program import FILES_FOLDER, BaseProgram, Manifest
 from mrclient.engine.ranges.cuts import KeyRanges, choose_cuts
 from mrclient.engine.ranges.schedule import as_own_task
@@ -31,7 +32,6 @@ from mrclient.engine.shuffle.fetch import fetch
 from mrclient.engine.shuffle.merge import merge, merge_down
 from mrclient.engine.shuffle.records import Batch
 from mrclient.engine.shuffle.sorter import Sorter
-from mrclient.engine.splits import is_compressed
 
 WORKING_FOLDER = "work"
 FETCH_SHARE = 1 / 3

@@ -14,7 +14,7 @@ from dfswire.messages.tasks import Step
 from mrclient.compat import aliases
 from mrclient.engine import counters
 from mrclient.engine.attempt import Attempt
-from mrclient.engine.lines import LineBlock
+from mrclient.engine.input.lines import LineBlock
 from mrclient.engine.program import Program
 from mrclient.engine.shuffle.records import Batch, Ordering, by_key
 from mrclient.jobs.job import MRJob, starting_attempt

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, Protocol
 
 from dfswire.errors import JobError
-from mrclient.engine.lines import decode_text
+from mrclient.engine.input.lines import decode_text
 from mrclient.jobs.step import Pair
 
 

@@ -18,7 +18,7 @@ from mrclient.engine.failures import describe_failure
 from mrclient.engine.program import BaseProgram, pack
 from mrclient.engine.ranges.schedule import schedule_of
 from mrclient.files.filesystem import FileSystem, require_running
-from mrclient.launch.inputs import Input, display_name, local_size
+from mrclient.launch.data.inputs import Input, display_name, local_size
 from mrclient.launch.numbering import own_progress, own_report
 from mrclient.launch.runs import JobKilled
 from mrclient.transfer.batch import Advance, FileCopy, run_copies

@@ -8,7 +8,7 @@ from typing import BinaryIO, cast
 from dfswire.messages.tasks import InputFile
 from dfswire.text import MIB
 from mrclient.engine.inline import staged_chunk_sizes
-from mrclient.launch.inputs import STDIN, Dfs, Input, display_name, local_size
+from mrclient.launch.data.inputs import STDIN, Dfs, Input, display_name, local_size
 
 
 def open_input(file: InputFile, dfs: Dfs) -> BinaryIO:

@@ -8,7 +8,7 @@ from functools import partial
 from dfswire.errors import BadRequest
 from mrclient.engine.program import Program
 from mrclient.engine.ranges.schedule import in_total_order
-from mrclient.launch.inputs import Dfs
+from mrclient.launch.data.inputs import Dfs
 from mrclient.launch.runs import Finished, Observer, run_in_process, run_on_cluster
 
 Run = Callable[

@@ -16,9 +16,9 @@ from dfswire.messages.jobs import JobProgress, JobReport
 from dfswire.paths import SUCCESS_FILE
 from mrclient.engine.inline import JOB_NAME, run_inline
 from mrclient.engine.program import Program
+from mrclient.launch.data.inputs import Dfs, resolve_inputs
+from mrclient.launch.data.outputs import LocalOutput, local_folder
 from mrclient.launch.inline import InlineInputs
-from mrclient.launch.inputs import Dfs, resolve_inputs
-from mrclient.launch.outputs import LocalOutput, local_folder
 
 
 class JobKilled(JobError):
@@ -51,7 +51,7 @@ def run_on_cluster(
     program: Program, arguments: Sequence[str], output: str | None, observer: Observer, dfs: Dfs
 ) -> Iterator[Finished]:
     from mrclient.launch.cluster import ClusterJob
-    from mrclient.launch.publishing import download_output
+    from mrclient.launch.data.publishing import download_output
 
     fs = dfs.fs
     local_output = local_folder(output, by_default=False)

@@ -11,12 +11,12 @@ from dfswire.errors import JobError
 from dfswire.messages.jobs import JobReport, JobState
 from dfswire.messages.tasks import InputFile, TaskFailure
 from dfswire.paths import SUCCESS_FILE
+from mrclient.engine.input.splits import SizedFiles
 from mrclient.engine.program import Program
-from mrclient.engine.splits import SizedFiles
+from mrclient.launch.data.inputs import STDIN, Dfs, is_hadoop_url, local_size, resolve_inputs
+from mrclient.launch.data.outputs import LocalOutput, draft_of
 from mrclient.launch.inline import InlineInputs, open_input
-from mrclient.launch.inputs import STDIN, Dfs, is_hadoop_url, local_size, resolve_inputs
 from mrclient.launch.numbering import own_progress
-from mrclient.launch.outputs import LocalOutput, draft_of
 from mrclient.launch.runs import Finished, Observer
 from mrclient.spark import session
 from mrclient.spark.blocks import download

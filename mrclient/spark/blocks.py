@@ -8,7 +8,7 @@ from typing import Any, BinaryIO, NamedTuple, TypeAlias
 
 from dfswire.messages.tasks import InputFile
 from dfswire.text import KIB, MIB
-from mrclient.engine.splits import Split
+from mrclient.engine.input.splits import Split
 
 RDD: TypeAlias = Any
 

@@ -16,9 +16,9 @@ from dfswire.errors import JobError, NotFound
 from dfswire.messages.tasks import InputFile
 from dfswire.paths import SUCCESS_FILE
 from mrclient.engine.inline import staged_chunk_sizes
-from mrclient.engine.splits import is_compressed
-from mrclient.launch.inputs import is_hidden
-from mrclient.launch.outputs import output_exists
+from mrclient.engine.input.splits import is_compressed
+from mrclient.launch.data.inputs import is_hidden
+from mrclient.launch.data.outputs import output_exists
 from mrclient.spark.blocks import BLOCK_BYTES, HELD, RDD, Block
 from mrclient.spark.job import Files
 

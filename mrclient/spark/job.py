@@ -11,10 +11,10 @@ from dfswire.messages.tasks import Counters, InputFile, MapOutput, Task, TaskFai
 from mrclient.engine.counters import add_counters
 from mrclient.engine.failures import describe_failure
 from mrclient.engine.inline import staged_chunk_sizes
+from mrclient.engine.input.splits import SizedFiles
 from mrclient.engine.program import BaseProgram, pack
 from mrclient.engine.ranges.sample import splits_of
 from mrclient.engine.ranges.schedule import own_number, schedule_of
-from mrclient.engine.splits import SizedFiles
 from mrclient.spark.blocks import RDD, Block, count_lines_before, deliver, is_held, readers_of
 from mrclient.spark.task import Finished, output_path, work
 

@@ -17,8 +17,8 @@ from dfswire.messages.tasks import Counters, InputFile, MapOutput, Task, TaskFai
 from dfswire.text import KIB
 from mrclient.engine.program import unpack
 from mrclient.engine.task import run_task
+from mrclient.launch.data.inputs import Dfs
 from mrclient.launch.inline import open_input
-from mrclient.launch.inputs import Dfs
 from mrclient.spark.blocks import BLOCK_BYTES, HELD, Block, blocks_of_lines, is_held, write_block
 
 TAIL_BYTES = 4 * KIB

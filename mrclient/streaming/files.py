@@ -14,7 +14,7 @@ from dfswire.errors import JobError
 from dfswire.paths import LOCAL_SCHEME
 from mrclient.engine.program import MAX_BUNDLE_BYTES
 from mrclient.jobs.preparing.files import local_modules, path_and_name, side_files
-from mrclient.launch.inputs import Dfs
+from mrclient.launch.data.inputs import Dfs
 from mrclient.streaming.running.starting import is_script
 from mrclient.transfer.batch import run_copies
 from mrclient.transfer.download import prepare_download

@@ -10,7 +10,7 @@ from dfswire.errors import JobError
 from dfswire.paths import LOCAL_SCHEME
 from mrclient.engine.program import Program
 from mrclient.jobs.preparing.options import add_standard_options, name_and_value, reducer_count
-from mrclient.launch.inputs import Dfs
+from mrclient.launch.data.inputs import Dfs
 from mrclient.streaming.files import Shipment
 from mrclient.streaming.plan import make_plan
 from mrclient.streaming.program import StreamingProgram

@@ -11,7 +11,7 @@ import msgspec
 
 from mrclient.engine import counters
 from mrclient.engine.attempt import Attempt
-from mrclient.engine.lines import LineBlock
+from mrclient.engine.input.lines import LineBlock
 from mrclient.engine.program import Program
 from mrclient.engine.shuffle.keyfields import ordering_from_settings
 from mrclient.engine.shuffle.records import Batch, Ordering, memory_loads

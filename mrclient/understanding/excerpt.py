@@ -9,8 +9,8 @@ from typing import BinaryIO
 from dfswire.messages.tasks import InputFile, Piece
 from dfswire.text import MIB, count_of, format_size
 from mrclient.engine.inline import Opener
-from mrclient.engine.lines import read_blocks
-from mrclient.engine.splits import SizedFiles, is_compressed
+from mrclient.engine.input.lines import read_blocks
+from mrclient.engine.input.splits import SizedFiles, is_compressed
 
 MAX_FILES = 20
 BYTES_PER_LINE = 2000

@@ -6,7 +6,7 @@ from itertools import chain
 
 from mrclient.engine import counters
 from mrclient.engine.attempt import Attempt
-from mrclient.engine.lines import LineBlock
+from mrclient.engine.input.lines import LineBlock
 from mrclient.engine.program import Program
 from mrclient.engine.shuffle.records import Batch, Record
 from mrclient.understanding.rehearsal import Rehearsal, lines_of

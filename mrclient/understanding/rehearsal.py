@@ -10,7 +10,7 @@ from dfswire.errors import JobError
 from dfswire.text import printable
 from mrclient.engine.attempt import Attempt
 from mrclient.engine.inline import run_inline
-from mrclient.engine.lines import LineBlock
+from mrclient.engine.input.lines import LineBlock
 from mrclient.engine.program import Program
 from mrclient.engine.shuffle.records import Batch, Ordering
 from mrclient.understanding.excerpt import Excerpt

@@ -11,8 +11,8 @@ import pytest
 from dfswire.messages.tasks import InputFile, MapOutput, Task, TaskFailure
 from mrclient.engine.attempt import MEMORY_BYTES
 from mrclient.engine.counters import add_counters
+from mrclient.engine.input.splits import plan_splits
 from mrclient.engine.program import pack, unpack
-from mrclient.engine.splits import plan_splits
 from mrclient.engine.task import run_task
 from mrclient.jobs.generator import program_of
 from mrclient.jobs.loading import load_script

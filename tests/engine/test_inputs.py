@@ -12,8 +12,8 @@ import sys
 import pytest
 
 from dfswire.errors import AlreadyExists
-from mrclient.engine.splits import HANDFUL
-from mrclient.launch.publishing import upload_output
+from mrclient.engine.input.splits import HANDFUL
+from mrclient.launch.data.publishing import upload_output
 from tests.support.jobs import WORD_COUNT, pairs, write_job
 
 COMPRESSORS = {"gz": gzip.compress, "bz2": bz2.compress, "xz": lzma.compress}

@@ -5,8 +5,8 @@ from itertools import pairwise
 import pytest
 
 from dfswire.messages.tasks import InputFile, Piece
-from mrclient.engine import lines
-from mrclient.engine.splits import HANDFUL, plan_splits
+from mrclient.engine.input import lines
+from mrclient.engine.input.splits import HANDFUL, plan_splits
 
 
 def chunked(name, size, chunk_size):

@@ -14,7 +14,7 @@ from dfslab.machines.certificate import make_certificate
 from dfswire.errors import Incompatible, JobError
 from mrclient import MRJob, connect
 from mrclient.jobs.generator import program_of
-from mrclient.launch.inputs import Dfs
+from mrclient.launch.data.inputs import Dfs
 from mrclient.launch.runs import Observer, run_on_cluster
 from tests.support.clusters import wait_until
 from tests.support.jobs import WORD_COUNT, pairs, write_job

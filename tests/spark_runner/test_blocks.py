@@ -3,8 +3,8 @@ from io import BytesIO
 import pytest
 
 from dfswire.messages.tasks import InputFile
-from mrclient.engine.lines import read_blocks
-from mrclient.engine.splits import plan_splits
+from mrclient.engine.input.lines import read_blocks
+from mrclient.engine.input.splits import plan_splits
 from mrclient.spark import blocks
 
 TEXT = b"one\ntwo\n\na line that is longer than several blocks\nx\ny\nno newline"

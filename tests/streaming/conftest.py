@@ -5,7 +5,7 @@ from typing import NamedTuple
 import pytest
 
 from dfswire.messages.jobs import JobReport
-from mrclient.launch.inputs import Dfs
+from mrclient.launch.data.inputs import Dfs
 from mrclient.launch.runs import Observer, run_in_process, run_on_cluster
 from mrclient.streaming.options import parse
 

@@ -5,8 +5,8 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
-from mrclient.webhdfs import looking
 from mrclient.webhdfs.call import Call
+from mrclient.webhdfs.operations import looking
 from tests.support.webhdfs import refusal
 
 BAD = 400, "IllegalArgumentException"

@@ -10,8 +10,8 @@ from dfswire.messages.jobs import ListJobs
 from dfswire.text import printable
 from mrclient.files.filesystem import connect
 from mrclient.launch import history
-from mrclient.launch.command import report_as_json
-from mrclient.launch.display import headline, summarize
+from mrclient.launch.terminal.command import report_as_json
+from mrclient.launch.terminal.display import headline, summarize
 
 
 @click.group()

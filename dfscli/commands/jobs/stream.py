@@ -2,7 +2,7 @@
 
 import click
 
-from mrclient.launch.command import run_program
+from mrclient.launch.terminal.command import run_program
 from mrclient.streaming.options import parse
 
 

@@ -19,7 +19,7 @@ from mrclient.explaining.stories import stories_of
 from mrclient.files.filesystem import FileSystem, connect
 from mrclient.inspection.checking import check_files, settled_report
 from mrclient.launch import history
-from mrclient.launch.display import headline
+from mrclient.launch.terminal.display import headline
 
 
 @click.command()

@@ -18,7 +18,7 @@ def cat(call: Call) -> None:
 
 def text(call: Call) -> None:
     """Decompresses just as a map task would."""
-    from mrclient.engine.lines import read_blocks
+    from mrclient.engine.input.lines import read_blocks
 
     def print_plain(file: FileStatus, typed: str) -> None:
         whole = Piece(InputFile(file.path, file.path, file.size), 0, file.size)

@@ -11,8 +11,8 @@ from dfswire.messages.jobs import AttemptReport, JobReport
 from mrclient.files.filesystem import FileSystem
 from mrclient.jobs.generator import program_of
 from mrclient.launch.cluster import ClusterJob
+from mrclient.launch.data.inputs import Input
 from mrclient.launch.history import report_of
-from mrclient.launch.inputs import Input
 
 NO_BACKUPS = ("-D", "mapreduce.map.speculative=false", "-D", "mapreduce.reduce.speculative=false")
 

@@ -2,7 +2,7 @@
 
 from collections import deque
 
-from chunkserver.storage.heartbeat import GATHER_NEWS_S
+from chunkserver.upkeep.heartbeat import GATHER_NEWS_S
 from dfslab.sim.daemons.client import DISK_BYTES_PER_S, SYNC_S, Client
 from dfslab.sim.daemons.replicas import Chore, ReplicaKeeper
 from dfslab.sim.daemons.slot import Slot

@@ -13,7 +13,7 @@ from typing import Any
 from msgspec import msgpack
 
 from dfswire.errors import JobError
-from mrclient.engine.lines import excerpt
+from mrclient.engine.input.lines import excerpt
 from mrclient.engine.shuffle.records import Batch, Ordering, Record, by_key, deal
 
 MIN_KEPT_RECORDS = 10_000

@@ -13,8 +13,8 @@ from msgspec.structs import replace
 
 from dfswire.messages.tasks import Piece, Step, Windows
 from dfswire.text import KIB, MIB
-from mrclient.engine.lines import LineBlock, read_blocks
-from mrclient.engine.splits import SizedFiles, Split, is_compressed, plan_splits
+from mrclient.engine.input.lines import LineBlock, read_blocks
+from mrclient.engine.input.splits import SizedFiles, Split, is_compressed, plan_splits
 
 MIN_WINDOWS = 1000
 WINDOWS_PER_REDUCER = 20

@@ -9,8 +9,8 @@ from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdo
 from mrclient.jobs.driving.streams import full_name, inputs_of, read_output
 from mrclient.jobs.generator import program_of
 from mrclient.jobs.job import MRJob
-from mrclient.launch.command import run_program
-from mrclient.launch.inputs import Dfs
+from mrclient.launch.data.inputs import Dfs
+from mrclient.launch.terminal.command import run_program
 from mrclient.terminal import show_bytes
 
 

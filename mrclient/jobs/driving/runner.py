@@ -13,7 +13,7 @@ from mrclient.engine.counters import GROUP
 from mrclient.jobs.driving.streams import full_name, inputs_of, read_output
 from mrclient.jobs.generator import program_of
 from mrclient.jobs.job import MRJob
-from mrclient.launch.inputs import Dfs
+from mrclient.launch.data.inputs import Dfs
 from mrclient.launch.runners import arranged, choose_run
 from mrclient.launch.runs import Observer
 

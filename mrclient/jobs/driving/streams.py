@@ -11,7 +11,7 @@ from dfswire.errors import JobError
 from dfswire.paths import LOCAL_SCHEME
 from dfswire.text import MIB
 from mrclient.jobs.job import MRJob
-from mrclient.launch.inputs import (
+from mrclient.launch.data.inputs import (
     STDIN,
     Dfs,
     is_hadoop_url,

@@ -11,7 +11,7 @@ from typing import Any
 
 from mrclient.engine import counters
 from mrclient.engine.attempt import Attempt
-from mrclient.engine.lines import LineBlock
+from mrclient.engine.input.lines import LineBlock
 from mrclient.jobs.running.codecs import Codec
 from mrclient.jobs.running.groups import Groups
 from mrclient.jobs.step import Hook, Pair, Stage

@@ -12,7 +12,7 @@ from operator import ne
 from typing import Any
 
 from mrclient.engine.attempt import Attempt
-from mrclient.engine.lines import LineBlock
+from mrclient.engine.input.lines import LineBlock
 from mrclient.engine.shuffle.records import BATCH_BYTES, RECORD_OVERHEAD_BYTES, Batch
 from mrclient.jobs.protocol import (
     BytesProtocol,

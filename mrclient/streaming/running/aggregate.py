@@ -7,7 +7,7 @@ from math import isfinite, isnan
 from operator import itemgetter
 
 from dfswire.errors import JobError
-from mrclient.engine.lines import excerpt
+from mrclient.engine.input.lines import excerpt
 from mrclient.engine.shuffle.records import Batch, Record
 
 RESULTS_IN_A_BATCH = 1024

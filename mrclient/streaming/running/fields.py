@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import repeat
 from typing import Self
 
-from mrclient.engine.lines import LineBlock
+from mrclient.engine.input.lines import LineBlock
 from mrclient.engine.settings import separator, whole_number
 from mrclient.engine.shuffle.keyfields import KEY_FIELDS, LINE_SEPARATOR
 from mrclient.engine.shuffle.records import Batch

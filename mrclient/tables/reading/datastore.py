@@ -11,8 +11,8 @@ import polars as pl
 from dfswire.errors import BadRequest
 from dfswire.messages.tasks import InputFile, Piece
 from dfswire.text import count_of
+from mrclient.launch.data.inputs import Dfs, Input, local_size, resolve_inputs
 from mrclient.launch.inline import InlineInputs
-from mrclient.launch.inputs import Dfs, Input, local_size, resolve_inputs
 from mrclient.tables.reading.formats import open_source
 from mrclient.tables.reading.options import BATCH_ROWS, Format, Options, as_dtype, as_tuple
 from mrclient.tables.reading.source import NeedsSurvey, Source, TableError

@@ -9,7 +9,7 @@ from typing import BinaryIO
 import polars as pl
 
 from dfswire.messages.tasks import InputFile, Piece
-from mrclient.engine.splits import is_compressed
+from mrclient.engine.input.splits import is_compressed
 from mrclient.tables.reading.options import Format, Options, require_columns, same_columns
 from mrclient.tables.reading.source import Source, TableError
 from mrclient.tables.reading.text import surveys

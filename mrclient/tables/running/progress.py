@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from dfswire.messages.jobs import JobProgress
-from mrclient.launch.display import ProgressDisplay
+from mrclient.launch.terminal.display import ProgressDisplay
 
 REDRAW_S = 0.2
 BAR_CHARS = 20

@@ -12,8 +12,8 @@ from tempfile import TemporaryDirectory
 
 from dfswire.errors import DfsError
 from dfswire.paths import LOCAL_SCHEME, SUCCESS_FILE
-from mrclient.launch.inputs import is_local_output
-from mrclient.launch.outputs import draft_of, output_exists
+from mrclient.launch.data.inputs import is_local_output
+from mrclient.launch.data.outputs import draft_of, output_exists
 from mrclient.tables.running.launching import Output, RunOptions, run_job
 from mrclient.tables.running.sources import JobInput
 from mrclient.tables.running.tasks.program import Functions
@@ -37,7 +37,7 @@ def run_to_folder(
 def _run_to_dfs(
     given: JobInput, functions: Functions, options: RunOptions, target: str, suffix: str
 ) -> str:
-    from mrclient.launch.publishing import upload_output  # It needs POSIX.
+    from mrclient.launch.data.publishing import upload_output  # It needs POSIX.
 
     fs = given.dfs.fs
     if fs.exists(target):

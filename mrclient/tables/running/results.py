@@ -10,7 +10,7 @@ from tempfile import mkdtemp
 
 from dfswire.messages.tasks import Counters
 from dfswire.text import MIB, count_of
-from mrclient.launch.inputs import Dfs
+from mrclient.launch.data.inputs import Dfs
 from mrclient.tables.running.tasks.frames import frame, read_frames
 from mrclient.tables.running.tasks.grouping import Pair
 

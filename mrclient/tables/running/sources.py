@@ -10,10 +10,10 @@ from typing import Any, Literal, get_args
 
 from dfswire.errors import BadRequest
 from mrclient.engine.inline import Opener
+from mrclient.engine.input.splits import SizedFiles
 from mrclient.engine.shipping import own_modules_by_value, pickled
-from mrclient.engine.splits import SizedFiles
+from mrclient.launch.data.inputs import Dfs, Input
 from mrclient.launch.inline import InlineInputs
-from mrclient.launch.inputs import Dfs, Input
 from mrclient.tables.reading.datastore import Datastore
 from mrclient.tables.reading.options import as_tuple, require_columns
 from mrclient.tables.running.results import Result

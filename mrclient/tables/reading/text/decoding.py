@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, BinaryIO, cast
 
 from dfswire.errors import DfsError
 from dfswire.messages.tasks import InputFile
-from mrclient.engine.lines import decompressed
-from mrclient.engine.splits import is_compressed
+from mrclient.engine.input.lines import decompressed
+from mrclient.engine.input.splits import is_compressed
 from mrclient.tables.reading.source import TableError
 
 if TYPE_CHECKING:

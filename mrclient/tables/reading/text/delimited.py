@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from dfswire.text import MIB, count_of
-from mrclient.engine.lines import excerpt
+from mrclient.engine.input.lines import excerpt
 from mrclient.tables.reading.text.blocks import (
     MAX_RECORD_BYTES,
     TOO_LONG,

@@ -7,7 +7,7 @@ from itertools import chain
 
 import polars as pl
 
-from mrclient.engine.lines import excerpt
+from mrclient.engine.input.lines import excerpt
 from mrclient.tables.reading.text.blocks import Cells, Fault, Syntax, require_utf8, split_lines
 
 

@@ -13,7 +13,7 @@ from typing import BinaryIO, NamedTuple
 import polars as pl
 
 from dfswire.messages.tasks import Piece
-from mrclient.engine.lines import seek_first_line
+from mrclient.engine.input.lines import seek_first_line
 from mrclient.tables.reading.options import Options
 from mrclient.tables.reading.source import TableError
 from mrclient.tables.reading.text.blocks import (

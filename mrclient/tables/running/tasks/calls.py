@@ -7,7 +7,7 @@ from typing import Any
 
 from mrclient.engine import counters
 from mrclient.engine.attempt import Attempt
-from mrclient.engine.pieces import OpenPieces, note_progress
+from mrclient.engine.input.pieces import OpenPieces, note_progress
 from mrclient.tables.running.tasks.feeds import Feed
 from mrclient.tables.running.tasks.grouping import Group, Pair
 

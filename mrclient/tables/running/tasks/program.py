@@ -19,7 +19,7 @@ from dfswire.errors import BadRequest
 from dfswire.messages.tasks import Step
 from mrclient.engine import counters
 from mrclient.engine.attempt import Attempt
-from mrclient.engine.pieces import OpenPieces
+from mrclient.engine.input.pieces import OpenPieces
 from mrclient.engine.program import BaseProgram, Hosting
 from mrclient.engine.shuffle.records import BATCH_BYTES, Batch, Ordering
 from mrclient.tables.reading.source import NeedsSurvey

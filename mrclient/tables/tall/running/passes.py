@@ -11,7 +11,7 @@ import polars as pl
 
 from dfswire.messages.tasks import Piece
 from mrclient.engine.shipping import pickled
-from mrclient.launch.inputs import Dfs
+from mrclient.launch.data.inputs import Dfs
 from mrclient.tables.mapreduce import Result, mapreduce, write_parts
 from mrclient.tables.reading.datastore import Datastore
 from mrclient.tables.tall.plan.nodes import Columns, Operation

@@ -14,7 +14,7 @@ from graphlib import TopologicalSorter
 import polars as pl
 
 from dfswire.errors import DfsError
-from mrclient.launch.inputs import Dfs
+from mrclient.launch.data.inputs import Dfs
 from mrclient.tables.reading.datastore import Datastore, datastore
 from mrclient.tables.tall.plan.barriers import Histogram, Rows
 from mrclient.tables.tall.plan.nodes import (

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from itertools import count
 from typing import NoReturn
 
-from chunkserver.storage.chores import Chores
 from chunkserver.storage.store import ReplicaStore
+from chunkserver.upkeep.chores import Chores
 from dfswire.cluster.home import NAMENODE
 from dfswire.errors import NotRunning, Superseded, TryAgain
 from dfswire.messages.nodes import DiskState, Heartbeat, RegisterNode

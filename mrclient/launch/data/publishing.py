@@ -7,7 +7,7 @@ from pathlib import Path
 
 from dfswire.errors import DfsError
 from mrclient.files.filesystem import FileSystem
-from mrclient.launch.outputs import draft_of
+from mrclient.launch.data.outputs import draft_of
 from mrclient.transfer.batch import run_copies
 from mrclient.transfer.download import prepare_download
 from mrclient.transfer.upload import Upload, local_source

@@ -16,7 +16,7 @@ from typing import BinaryIO
 
 from dfswire.errors import DfsError, JobError
 from dfswire.messages.tasks import InputFile, Piece, RecordPlace
-from mrclient.engine.splits import is_compressed
+from mrclient.engine.input.splits import is_compressed
 
 BLOCK_BYTES = 128 << 10
 QUOTED_BYTES = 300

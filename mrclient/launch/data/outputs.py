@@ -9,7 +9,7 @@ from typing import BinaryIO
 
 from dfswire.errors import AlreadyExists
 from dfswire.paths import LOCAL_SCHEME
-from mrclient.launch.inputs import Dfs, is_local_output
+from mrclient.launch.data.inputs import Dfs, is_local_output
 
 
 def output_exists(folder: str) -> AlreadyExists:
@@ -37,7 +37,7 @@ class LocalOutput:
 
     def publish(self) -> None:
         if self._dfs_target:
-            from mrclient.launch.publishing import upload_output
+            from mrclient.launch.data.publishing import upload_output
 
             upload_output(self._dfs.fs, self.folder, self._dfs_target)
 

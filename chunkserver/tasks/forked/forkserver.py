@@ -23,7 +23,7 @@ import dfswire.cluster.presence  # noqa: F401
 import mrclient.files.writing
 import mrclient.jobs.generator  # noqa: F401 - imported once here, and not by each task
 from chunkserver.tasks.channel import FORK_REQUEST_BYTES
-from chunkserver.tasks.guard import guard_worker
+from chunkserver.tasks.forked.guard import guard_worker
 
 
 def main() -> None:

@@ -7,7 +7,7 @@ from dfswire.errors import AlreadyExists, BadRequest, IsAFolder, NotAFolder, Not
 from dfswire.limits import check_attributes
 from dfswire.messages.files import MakeFolder, Remove, Rename, SetAttributes, SetReplication
 from mrclient.webhdfs.call import Call, Json, invalid
-from mrclient.webhdfs.looking import GROUP
+from mrclient.webhdfs.operations.looking import GROUP
 
 FOLDER_MODE = 0o755
 UNCHANGED_TIME = "-1"

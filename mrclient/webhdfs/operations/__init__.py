@@ -3,8 +3,8 @@
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
-from mrclient.webhdfs import changing, content, looking
 from mrclient.webhdfs.call import Call, Download, Json, Upload
+from mrclient.webhdfs.operations import changing, content, looking
 
 
 class Operation(NamedTuple):

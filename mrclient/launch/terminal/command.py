@@ -15,10 +15,10 @@ from dfswire.messages.jobs import JobReport
 from dfswire.text import MIB, printable
 from mrclient.engine.counters import add_counters
 from mrclient.engine.program import Program
-from mrclient.launch.display import ProgressDisplay, summarize
+from mrclient.launch.data.inputs import Dfs, resolve_inputs
 from mrclient.launch.inline import InlineInputs
-from mrclient.launch.inputs import Dfs, resolve_inputs
 from mrclient.launch.runners import arranged, choose_run
+from mrclient.launch.terminal.display import ProgressDisplay, summarize
 from mrclient.terminal import show_bytes
 
 

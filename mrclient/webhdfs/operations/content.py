@@ -12,7 +12,7 @@ from dfswire.errors import AlreadyExists, DataUnavailable, DfsError, IsAFolder, 
 from dfswire.limits import check_chunk_size, check_replication
 from mrclient.inspection.digests import sha256_of
 from mrclient.webhdfs.call import BYTES_TYPE, PIECE_BYTES, Call, Download, Json, Upload
-from mrclient.webhdfs.looking import chunks_in_range, require_file
+from mrclient.webhdfs.operations.looking import chunks_in_range, require_file
 
 FILE_MODE = 0o644
 

@@ -6,7 +6,7 @@ from typing import BinaryIO
 from dfswire.messages.tasks import Piece
 from mrclient.engine import counters
 from mrclient.engine.attempt import Attempt
-from mrclient.engine.lines import LineBlock, read_blocks
+from mrclient.engine.input.lines import LineBlock, read_blocks
 from mrclient.engine.ranges.sample import read_windows
 
 OpenPieces = Iterable[tuple[Piece, BinaryIO]]

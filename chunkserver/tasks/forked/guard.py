@@ -27,8 +27,8 @@ from chunkserver.tasks.channel import (
     receive_update,
     send,
 )
+from chunkserver.tasks.forked.worker import work
 from chunkserver.tasks.logs import TaskLog
-from chunkserver.tasks.worker import work
 from dfswire.clock import AwakeTimer, Clock
 from dfswire.messages.tasks import TaskFailure, TaskLimits, TaskResult
 from dfswire.text import format_size

@@ -1,0 +1,1 @@
+"""A job's input: cutting it into splits, and reading the lines of each."""

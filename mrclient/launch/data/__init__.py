@@ -1,0 +1,1 @@
+"""Where a job's input comes from, and where its output goes."""

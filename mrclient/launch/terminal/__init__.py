@@ -1,0 +1,1 @@
+"""A job as a command: its options, its progress and its summary."""
