@@ -63,7 +63,7 @@ def sort(bench: Bench) -> Iterator[Result]:
         return seconds_on_warm_memory(bench.dfs, "run", SORT_JOB, "dfs:///records", *options)
 
     with warm_spark("sort", records, bench.scratch) as spark:
-        ours_s, spark_s = medians_in_turn(ours, spark.timed_run)
+        ours_s, spark_s = medians_in_turn(ours, spark.timed_run, runs=5)
         require(bench.dfs("cat", "/sorted-0/part-*") == spark.output(), "both agree")
     yield times_as_fast("Sort 500 MB: speed of warm PySpark", ours_s, spark_s, 2.5)
 
@@ -94,6 +94,7 @@ def grouped_mean(bench: Bench) -> Iterator[Result]:
         lambda: timed(sys.executable, "minidfs", "dfs:///flights.csv"),
         lambda: timed(peers_python(), "dask", flights),
         lambda: timed(sys.executable, "polars", flights),
+        runs=7,
     )
     require(len(answers) == 1, "all three agree")
     yield times_as_fast("Grouped mean: speed of Dask DataFrame", ours_s, dask_s, 1.5)

@@ -131,7 +131,7 @@ def webhdfs(bench: Bench) -> Iterator[Result]:
 
             for _ in range(2):  # For the JVM's compiler.
                 timed(0), timed(1)
-            times = medians_in_turn(lambda: timed(0), lambda: timed(1))
+            times = medians_in_turn(lambda: timed(0), lambda: timed(1), runs=7)
             yield times_as_fast(f"WebHDFS {what}, {REQUESTS:,} times: speed of HDFS", *times, 1.5)
 
 

@@ -20,7 +20,7 @@ from dfslab.local.processes import with_descendants
 from dfswire.text import GIB, MIB
 
 RUNS = 3
-RUN_ONCE_PAST_S = 30
+RUN_ONCE_PAST_S = 60
 """A contestant that takes longer than this is timed only once."""
 WARMED_BYTES = min(6 * GIB, psutil.virtual_memory().available // 2 // GIB * GIB) or GIB
 DFS = Path(sys.executable).with_name("dfs")

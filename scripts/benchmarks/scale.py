@@ -33,10 +33,8 @@ CLIENTS = 64
 def million_files(bench: Bench) -> Iterator[Result]:
     """A NameNode with a million chunks on stand-in nodes, against one with ten thousand."""
     with stocked(bench.cluster, 1_000_000) as many:
-        many.cluster.kill(NAMENODE)
-        restart_s = seconds(lambda: (many.cluster.start(NAMENODE), many.operate(rounds=1)))
+        [restart_s] = medians_in_turn(partial(_timed_restart, many))
         yield at_most("A million files: from a restart to the first write", restart_s, "s", 5)
-        many.settle()
         with temporary_cluster() as cluster, stocked(cluster, 10_000) as few:
             costs_s = medians_in_turn(*(partial(seconds, one.operate, 200) for one in (many, few)))
         yield times_as_long("A million files: cost against ten thousand", *costs_s, 1.5)
@@ -99,3 +97,10 @@ def _rack_dies_and_returns(many: Stocked, rack: str) -> Iterator[Result]:
     yield at_most(f"{what}: longest wait", max(waits_s), "s", home.timers.stale_s)
     yield at_most(f"{what}: others called stale", doubts, "times", 0)
     yield at_most(f"{what}: peak memory", many.peak_memory_mib(), "MiB", 400)
+
+
+def _timed_restart(stock: Stocked) -> float:
+    stock.cluster.kill(NAMENODE)
+    restart_s = seconds(lambda: (stock.cluster.start(NAMENODE), stock.operate(rounds=1)))
+    stock.settle()
+    return restart_s
