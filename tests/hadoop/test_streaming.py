@@ -92,7 +92,9 @@ def ranking(sh, real_mrjob, tmp_path):
     (tmp_path / "ignored.txt").write_text("the\na\n")
     sh.env |= {"PYTHONPATH": str(real_mrjob), "HOME": str(tmp_path), "TMPDIR": str(tmp_path)}
     sh.env["PATH"] = f"{Path(sys.executable).parent}:{sh.env['PATH']}"
-    return "python ranking.py -r hadoop"
+    # mrjob ships itself to its tasks, but not the modules that later Pythons dropped.
+    shims = f" --cmdenv PYTHONPATH={real_mrjob}" if sys.version_info >= (3, 12) else ""
+    return f"python ranking.py -r hadoop{shims}"
 
 
 @pytest.mark.full
