@@ -79,6 +79,7 @@ async def serve(home: ClusterHome, node: NodeSettings, network: Network, disk: D
                 asyncio.to_thread(NameNodeLink(caller, registration, store, chores).beat_for_ever),
                 asyncio.to_thread(beat_for_ever, caller, me, boot, slots),
                 asyncio.to_thread(scrub_for_ever, store, home.timers.scrub_pause_s),
+                asyncio.to_thread(store.removals.retry_for_ever, home.timers.heartbeat_s),
                 asyncio.to_thread(health.watch_for_ever, home.timers.heartbeat_s),
             )
 

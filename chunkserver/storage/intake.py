@@ -1,6 +1,7 @@
 """Taking in new replicas. Each is written in `incoming/`, and moves to `replicas/` only whole."""
 
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -68,9 +69,11 @@ class Intake:
         for file in self._files:
             with suppress(OSError):
                 file.close()
-        with suppress(OSError):  # What a failing disk keeps here is cleared at the next start.
-            for draft in self._final_names:
-                self._disk.remove(draft)  # Safe: no one has been told that it is stored.
+        for draft in self._final_names:  # Safe: no one has been told that it is stored.
+            self._store.removals.now_or_later(partial(self._disk.remove, draft))
+        if self._final_names:  # A commit that failed half way has given some their final names.
+            for stored in self._replicas:
+                self._store.removals.later(partial(self._store.erase, stored.replica))
 
     def _create(self, final_name: Path) -> None:
         draft = self._store.new_draft(final_name.name)

@@ -12,6 +12,7 @@ from chunkserver.storage.disk import Disk
 from chunkserver.storage.folder import INCOMING_FOLDER
 from chunkserver.storage.health import DiskHealth
 from chunkserver.storage.inventory import Inventory
+from chunkserver.storage.removals import Removals
 from dfswire.errors import Damaged, NotFound
 from dfswire.messages.chunks import ReplicaId
 from dfswire.messages.nodes import ReplicaStored
@@ -32,6 +33,7 @@ class ReplicaStore:
         self.disk = disk
         self.health = health
         self.inventory = inventory
+        self.removals = Removals()
         self._draft_numbers = count()
         self._locks = [threading.Lock() for _ in range(64)]
 
@@ -84,10 +86,10 @@ class ReplicaStore:
             return damage
 
     def erase(self, replica: ReplicaId) -> None:
-        """Remove the files of a replica that the NameNode has had dropped from the inventory."""
+        """Remove the files of a replica that the NameNode had dropped, or that was never stored."""
         with self.locking(replica):
-            # Safe: the NameNode argued that it can go. But if it is in the inventory again, a
-            # NameNode that never knew of that order has had it copied here anew, and it stays.
+            # Safe: the NameNode argued that it can go, or no one was ever told that it is here.
+            # But if it is in the inventory now, it has been stored here anew, and it stays.
             if self.inventory.get(replica) is None:
                 self.disk.remove(layout.data_file(self.folder, replica))
                 self.disk.remove(layout.checksums_file(self.folder, replica))

@@ -56,7 +56,7 @@ class Chores:
             case DeleteReplica(replica):
                 # Dropped now, so that no later report can offer a replica that is about to go.
                 self._inventory.drop(replica)
-                self._deleting.submit(self._do, session, number, lambda: self._store.erase(replica))
+                self._deleting.submit(self._do, session, number, lambda: self._erase(replica))
 
     def _do(self, session: int, number: int, chore: Callable[[], None]) -> None:
         error = ""
@@ -66,6 +66,10 @@ class Chores:
             error = str(getattr(fault, "strerror", None) or repr(fault))
             log.warning("order %d failed: %s", number, error)
         self._inventory.order_done(session, number, error)
+
+    def _erase(self, replica: ReplicaId) -> None:
+        if not self._store.removals.now_or_later(lambda: self._store.erase(replica)):
+            raise Damaged("the disk refuses for now")
 
     def _verify(self, replica: ReplicaId) -> None:
         if damage := self._store.verify(replica):

@@ -124,3 +124,14 @@ def test_a_paused_namenode_declares_no_one_dead(new_rig):
     rig.settle("/file")
     assert rig.read("/file") == data
     assert "dead" not in {change.state for change in rig.events(NodeChanged)}
+
+
+def test_what_a_failing_disk_could_not_remove_goes_once_it_recovers(new_rig):
+    rig = new_rig(racks=1, nodes_per_rack=1)
+    rig.put("/file", replication=1)
+    rig.faults.break_disk("r1n1", "failing")
+    rig.fs.remove("/file", skip_trash=True)
+    wait_until(lambda: not (report := rig.report()).chunks and not report.pending_orders)
+    assert rig.on_disk()
+    rig.faults.heal()
+    wait_until(lambda: not any(rig.home.folder_of("r1n1").glob("replicas/*")))
