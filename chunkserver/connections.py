@@ -36,6 +36,8 @@ class Server(ThreadingTCPServer):
 
     def __init__(self, home: ClusterHome, node: str, routes: Routes) -> None:
         self.home, self.node = home, node
+        # Longer than any sender's patience, so that it is the sender who names a stalled node.
+        self.patience_s = patience_s(home.timers.stall_s, MAX_REPLICATION + 1)
         self.tls = tls.serving_context(home.folder) if home.machine else None
         self.routes = [
             (
@@ -49,8 +51,7 @@ class Server(ThreadingTCPServer):
         self.socket = serving.bind(home, node)
 
     def finish_request(self, request: Any, client_address: Any) -> None:
-        # Longer than any sender's patience, so that it is the sender who names a stalled node.
-        request.settimeout(patience_s(self.home.timers.stall_s, MAX_REPLICATION + 1))
+        request.settimeout(self.patience_s)
         with (
             suppress(OSError),  # Our `Unreachable` is one. There is no one left to tell.
             self.tls.wrap_socket(request, server_side=True) if self.tls else request as connection,
@@ -65,12 +66,8 @@ class Connection(BaseHTTPRequestHandler):
     unread_bytes = 0
     """Of the body of the request in hand."""
 
-    def setup(self) -> None:
-        super().setup()
-        self._patience_s = self.connection.gettimeout()
-
     def do_GET(self) -> None:
-        self.connection.settimeout(self._patience_s)
+        self.connection.settimeout(self.server.patience_s)
         length = self.headers.get("Content-Length", "")
         self.unread_bytes = int(length) if _is_count(length) else 0
         try:

@@ -160,10 +160,8 @@ class Upload:
     def _copy_of(self, group: Sequence[_File]) -> FileCopy:
         if len(group) == 1:
             return FileCopy(group[0].size, partial(self._copy_one, group[0]))
-        size, weight = (
-            total_bytes(file.size for file in group),
-            SMALL_FILES_AT_ONCE // GROUPS_AT_ONCE,
-        )
+        size = total_bytes(file.size for file in group)
+        weight = SMALL_FILES_AT_ONCE // GROUPS_AT_ONCE
         return FileCopy(size, partial(self._copy_group, group), weight)
 
     def _copy_one(self, file: _File, advance: Advance) -> None:
