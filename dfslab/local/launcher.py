@@ -4,7 +4,6 @@ It imports everything once and then forks. The daemons are separate processes, b
 together in the time of one, and share the memory that the imports took.
 """
 
-import asyncio
 import gc
 import logging
 import os
@@ -13,6 +12,8 @@ import sys
 from collections.abc import Coroutine
 from contextlib import suppress
 from typing import NoReturn
+
+import uvloop
 
 import chunkserver.server
 import namenode.server
@@ -45,7 +46,7 @@ def run_daemon(home: ClusterHome, daemon: str, seams_name: str) -> NoReturn:
     status = 1
     try:
         logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s: %(message)s")
-        asyncio.new_event_loop().run_until_complete(serving(home, daemon, seams_name))
+        uvloop.new_event_loop().run_until_complete(serving(home, daemon, seams_name))
         status = 0
     except OSError as error:
         log.critical("%s", describe_error(error))
