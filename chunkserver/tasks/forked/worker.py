@@ -19,6 +19,7 @@ import psutil
 
 from chunkserver.tasks import channel
 from chunkserver.tasks.channel import Briefing, Outcome, Preload, Progress, Staying
+from chunkserver.tasks.forked.time_slice import lengthen_time_slice
 from dfswire.cluster.home import ClusterHome
 from dfswire.messages.jobs import (
     STAGING_CHUNK_BYTES,
@@ -46,6 +47,7 @@ REPORT_EVERY_S = 0.2
 def work(guard: Connection) -> NoReturn:
     """Unless it has said that it is staying, it is killed while it waits for a second briefing."""
     try:
+        lengthen_time_slice()
         importlib.invalidate_caches()  # Modules may have been installed since the server started.
         while True:
             briefing = channel.receive_briefing(guard)
