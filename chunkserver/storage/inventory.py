@@ -1,7 +1,7 @@
 """Which replicas this node holds, and what the NameNode has yet to hear. It never waits on I/O."""
 
 import threading
-from collections import defaultdict, deque
+from collections import deque
 
 from dfswire.limits import PAGE_ITEMS
 from dfswire.messages.chunks import ReplicaId
@@ -19,7 +19,10 @@ from dfswire.messages.nodes import (
 class Inventory:
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._replicas: dict[ReplicaId, ReplicaStored] = {}
+        self._sound: dict[tuple[int, int], dict[int, int]] = {}
+        """Sizes by chunk, already in the batches of a chunk report, which is then quick to make."""
+        self._damaged: dict[ReplicaId, ReplicaStored] = {}
+        self._count = 0
         self._news: deque[News] = deque()
         self._first_news = 0
         self.session = 0
@@ -28,44 +31,42 @@ class Inventory:
         """Set when there is news that should not wait for the next heartbeat."""
 
     def __len__(self) -> int:
-        return len(self._replicas)
+        return self._count
 
     def get(self, replica: ReplicaId) -> ReplicaStored | None:
-        return self._replicas.get(replica)
+        with self._lock:
+            return self._find(replica)
 
     def snapshot(self) -> list[ReplicaId]:
         with self._lock:
-            return list(self._replicas)
+            sound = [(stamp, list(sizes)) for (stamp, _), sizes in self._sound.items()]
+            damaged = list(self._damaged)
+        return damaged + [ReplicaId(chunk, stamp) for stamp, chunks in sound for chunk in chunks]
 
     def record(self, stored: ReplicaStored) -> None:
         with self._lock:
-            earlier = self._replicas.get(stored.replica)
-            self.used_bytes += stored.size - (earlier.size if earlier else 0)
-            self._replicas[stored.replica] = stored
-            self._news.append(stored)
+            self._enter(stored)
 
     def set_damage(self, replica: ReplicaId, damage: str) -> None:
         with self._lock:
-            stored = self._replicas.get(replica)
+            stored = self._find(replica)
             if stored and bool(stored.damage) != bool(damage):
-                self._replicas[replica] = ReplicaStored(replica, stored.size, damage)
-                self._news.append(self._replicas[replica])
+                self._enter(ReplicaStored(replica, stored.size, damage))
                 self.urgent.set()
 
     def drop(self, replica: ReplicaId) -> None:
         with self._lock:
-            if stored := self._replicas.pop(replica, None):
-                self.used_bytes -= stored.size
+            self._strike(replica)
 
     def begin_session(self, session: int) -> None:
         """The NameNode knows nothing of us now, so the news starts with a full chunk report."""
         with self._lock:
             self.session, self._first_news = session, 0
-            self._news.clear()
-            held = list(self._replicas.values())
-        report = _chunk_report(held)  # Slow for a large store, and writers need the lock.
-        with self._lock:
-            self._news.extendleft(reversed(report))
+            batches = [
+                ReplicaBatch(stamp, list(sizes), list(sizes.values()))
+                for (stamp, _), sizes in sorted(self._sound.items())
+            ]
+            self._news = deque([*batches, *self._damaged.values(), ReportComplete()])
 
     def order_done(self, session: int, number: int, error: str) -> None:
         with self._lock:
@@ -89,21 +90,34 @@ class Inventory:
                 self._news.popleft()
             self._first_news += count
 
+    def _find(self, replica: ReplicaId) -> ReplicaStored | None:
+        size = self._sound.get(_batch_of(replica), {}).get(replica.chunk)
+        return self._damaged.get(replica) if size is None else ReplicaStored(replica, size)
 
-def _chunk_report(held: list[ReplicaStored]) -> list[News]:
-    """Close ids go together, since the NameNode finds their records side by side on its disk.
-
-    Dealing the replicas into batches takes a fraction of the time that sorting them would.
-    """
-    batches: dict[tuple[int, int], tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
-    damaged = []
-    for stored in held:
+    def _enter(self, stored: ReplicaStored) -> None:
+        replica = stored.replica
+        self._strike(replica)
         if stored.damage:
-            damaged.append(stored)
+            self._damaged[replica] = stored
         else:
-            replica = stored.replica
-            chunks, sizes = batches[replica.stamp, replica.chunk >> BATCH_BITS]
-            chunks.append(replica.chunk)
-            sizes.append(stored.size)
-    sound = [ReplicaBatch(stamp, *columns) for (stamp, _), columns in sorted(batches.items())]
-    return [*sound, *damaged, ReportComplete()]
+            self._sound.setdefault(_batch_of(replica), {})[replica.chunk] = stored.size
+        self._count += 1
+        self.used_bytes += stored.size
+        self._news.append(stored)
+
+    def _strike(self, replica: ReplicaId) -> None:
+        if stored := self._find(replica):
+            if stored.damage:
+                del self._damaged[replica]
+            else:
+                sizes = self._sound[batch := _batch_of(replica)]
+                del sizes[replica.chunk]
+                if not sizes:
+                    del self._sound[batch]
+            self._count -= 1
+            self.used_bytes -= stored.size
+
+
+def _batch_of(replica: ReplicaId) -> tuple[int, int]:
+    """Close ids go together, since the NameNode finds their records side by side on its disk."""
+    return replica.stamp, replica.chunk >> BATCH_BITS

@@ -6,6 +6,8 @@ simply the first news of a session. Each side repeats what the other has not ack
 what it has already seen, so a lost, late or doubled message changes nothing.
 """
 
+import math
+
 from dfswire.limits import PAGE_ITEMS
 from dfswire.messages import Count, Message, Name, Request
 from dfswire.messages.chunks import LocatedChunk, ReplicaId
@@ -13,6 +15,8 @@ from dfswire.topology import Peer
 
 BATCH_BITS = 10
 """The chunks of a batch have ids that differ only in so many of their last bits."""
+BATCHED_PER_ITEM = 8
+"""So many replicas in a batch count as one item of news, since they are checked in bulk."""
 
 
 class RegisterNode(Request[int], frozen=True):
@@ -57,7 +61,7 @@ News = ReplicaStored | ReplicaBatch | ReportComplete | OrderDone
 
 def items_in(news: News) -> int:
     """A heartbeat takes no more news once it has `PAGE_ITEMS` of these."""
-    return len(news.chunks) if isinstance(news, ReplicaBatch) else 1
+    return math.ceil(len(news.chunks) / BATCHED_PER_ITEM) if isinstance(news, ReplicaBatch) else 1
 
 
 class CopyChunk(Message, frozen=True, tag=True):

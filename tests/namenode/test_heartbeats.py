@@ -65,7 +65,8 @@ def test_news_with_a_gap_or_past_a_page_is_refused(cluster, fields):
         cluster.ask(replace(cluster["r1n1"].next_message(), **fields))
 
 
-def test_half_a_chunk_report_starts_no_repair(make_cluster):
+def test_half_a_chunk_report_starts_no_repair(make_cluster, monkeypatch):
+    monkeypatch.setattr("dfswire.messages.nodes.BATCHED_PER_ITEM", 1)  # So a page is soon full.
     cluster = make_cluster("r1n1", replication=1)
     cluster.put("/f", (PAGE_ITEMS + 10) * CHUNK)
     cluster["r1n1"].restart()

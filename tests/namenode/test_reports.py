@@ -1,5 +1,8 @@
 """A chunk report is checked in bulk, and one odd replica among many must not slip through."""
 
+from collections import Counter
+from random import Random
+
 import msgspec
 import pytest
 
@@ -11,6 +14,7 @@ from dfswire.messages.chunks import ReplicaId
 from dfswire.messages.files import Remove
 from dfswire.messages.nodes import (
     BATCH_BITS,
+    BATCHED_PER_ITEM,
     DeleteReplica,
     News,
     ReplicaBatch,
@@ -36,28 +40,33 @@ def restart_all(cluster):
     cluster.run(1)
 
 
-def test_a_report_names_each_replica_once_in_bounded_pages():
-    inventory, reported = Inventory(), []
-    held = [
-        ReplicaStored(ReplicaId(chunk * 7919 % 5000, stamp), chunk, "rot" * (chunk % 99 == 0))
-        for chunk in range(4000)
-        for stamp in (2, 1)
-    ]
-    for stored in held:
-        inventory.record(stored)
+def report_of(inventory):
+    """How often a new session names each replica. The pages must be of a bounded size."""
     inventory.begin_session(1)
+    reported = []
     while page := inventory.unheard_news()[1]:
-        assert sum(map(items_in, page)) < PAGE_ITEMS + 2**BATCH_BITS
+        assert sum(map(items_in, page)) < PAGE_ITEMS + 2**BATCH_BITS / BATCHED_PER_ITEM
         inventory.news_was_heard(len(page))
         reported += page
     assert reported.pop() == ReportComplete()
-    named = [news for news in reported if isinstance(news, ReplicaStored)] + [
+    return Counter(news for news in reported if isinstance(news, ReplicaStored)) + Counter(
         ReplicaStored(ReplicaId(chunk, batch.stamp), size)
         for batch in reported
         if isinstance(batch, ReplicaBatch)
         for chunk, size in zip(batch.chunks, batch.sizes, strict=True)
+    )
+
+
+def test_a_report_names_each_replica_once_in_bounded_pages():
+    inventory = Inventory()
+    held = [
+        ReplicaStored(ReplicaId(chunk * 7919 % 20_000, stamp), chunk, "rot" * (chunk % 99 == 0))
+        for chunk in range(16_000)
+        for stamp in (2, 1)
     ]
-    assert len(named) == len(held) and set(named) == set(held)
+    for stored in held:
+        inventory.record(stored)
+    assert report_of(inventory) == Counter(held)
 
 
 @pytest.mark.parametrize("chunks, sizes", [(0, 0), (2, 1), (2**BATCH_BITS + 1,) * 2])
@@ -104,3 +113,25 @@ def test_an_id_or_stamp_that_was_never_issued_is_unknown(pair, later_id, later_s
     assert "hold 1 replica that" in pair.report().safe_mode.explanation
     assert pair.orders(DeleteReplica) == []
     assert all(len(chunk.holders) == 2 for chunk in pair.chunks("/many"))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_an_inventory_reports_what_it_holds_after_any_changes(seed):
+    random, inventory, held = Random(seed), Inventory(), {}
+    for _ in range(400):
+        replica = ReplicaId(random.randrange(6) * 400, random.randint(1, 2))
+        damage, change = random.choice(["", "rot"]), random.choice(["record", "judge", "drop"])
+        if change == "record":
+            held[replica] = ReplicaStored(replica, random.randrange(3), damage)
+            inventory.record(held[replica])
+        elif change == "drop":
+            held.pop(replica, None)
+            inventory.drop(replica)
+        else:
+            inventory.set_damage(replica, damage)
+            if replica in held:
+                held[replica] = ReplicaStored(replica, held[replica].size, damage)
+        assert inventory.get(replica) == held.get(replica)
+        assert Counter(inventory.snapshot()) == Counter(held.keys())
+        assert inventory.used_bytes == sum(stored.size for stored in held.values())
+        assert len(inventory) == len(held) and report_of(inventory) == Counter(held.values())
