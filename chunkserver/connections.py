@@ -75,7 +75,6 @@ class Connection(BaseHTTPRequestHandler):
             self._route()
         except Exception as error:
             self._respond(*serving.refusal_for(error, self.server.node))
-            self.close_connection = True
         # A sender listens only when it has sent everything, even if the answer was clear sooner.
         while self.unread_bytes:
             self.read(min(self.unread_bytes, PIECE_BYTES))

@@ -15,16 +15,16 @@ class Removals:
     def later(self, remove: Callable[[], None]) -> None:
         self._waiting.put(remove)
 
-    def now_or_later(self, remove: Callable[[], None]) -> bool:
-        """Returns whether it is done."""
+    def now_or_later(self, remove: Callable[[], None]) -> OSError | None:
+        """Returns the disk's error, if it has to be later."""
         try:
             remove()
-        except OSError:
+        except OSError as error:
             self.later(remove)
-            return False
-        return True
+            return error
+        return None
 
     def retry_for_ever(self, pause_s: float) -> NoReturn:
         while True:
-            if not self.now_or_later(self._waiting.get()):
+            if self.now_or_later(self._waiting.get()):
                 time.sleep(pause_s)

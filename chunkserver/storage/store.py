@@ -4,7 +4,7 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from itertools import count
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -34,7 +34,6 @@ class ReplicaStore:
         self.health = health
         self.inventory = inventory
         self.removals = Removals()
-        self._draft_numbers = count()
         self._locks = [threading.Lock() for _ in range(64)]
 
     def load(self) -> None:
@@ -50,10 +49,12 @@ class ReplicaStore:
         with suppress(OSError), self.health.watching():  # A failing disk may still serve reads.
             # A crash may have come between a rename and its sync. What we report must last.
             self.disk.sync_folder(self.folder / layout.REPLICAS_FOLDER)
+        with suppress(OSError):
             self._remove_leftovers(set(entries))
 
     def new_draft(self, name: str) -> Path:
-        return self.folder / INCOMING_FOLDER / f"{name}.{next(self._draft_numbers)}"
+        """Its name is never used again, not even after a restart, so it may be removed late."""
+        return self.folder / INCOMING_FOLDER / f"{name}.{os.urandom(8).hex()}"
 
     def open(self, replica: ReplicaId) -> tuple[bytes, BinaryIO]:
         """A replica's checksums, and its data file."""
@@ -109,12 +110,12 @@ class ReplicaStore:
     def _remove_leftovers(self, names: set[str]) -> None:
         # Safe: a replica is acknowledged only after it has left `incoming/`.
         for draft in (self.folder / INCOMING_FOLDER).iterdir():
-            self.disk.remove(draft)
+            self.removals.now_or_later(partial(self.disk.remove, draft))
         for name in names:
             stem = name.rpartition(".")[0]
-            if stem not in names and layout.parse_replica_name(stem):
+            if stem not in names and (replica := layout.parse_replica_name(stem)):
                 # Safe: a crash left these checksums, or this mark, with no data to describe.
-                self.disk.remove(self.folder / layout.REPLICAS_FOLDER / name)
+                self.removals.now_or_later(partial(self.erase, replica))
 
     def _read_through(self, stored: ReplicaStored) -> None:
         checksums, file = self.open(stored.replica)

@@ -68,8 +68,8 @@ class Chores:
         self._inventory.order_done(session, number, error)
 
     def _erase(self, replica: ReplicaId) -> None:
-        if not self._store.removals.now_or_later(lambda: self._store.erase(replica)):
-            raise Damaged("the disk refuses for now")
+        if error := self._store.removals.now_or_later(lambda: self._store.erase(replica)):
+            raise error
 
     def _verify(self, replica: ReplicaId) -> None:
         if damage := self._store.verify(replica):

@@ -5,6 +5,8 @@ import pytest
 from dfswire.errors import DataUnavailable
 from dfswire.events import CopyOrdered, NodeChanged, ReplicaPlaced
 from dfswire.messages.admin import GetReport
+from dfswire.messages.chunks import ReplicaId
+from dfswire.replicas.layout import checksums_file
 from tests.storage.rig import CHUNK_BYTES, holders
 from tests.support.clusters import wait_until
 
@@ -85,12 +87,16 @@ def test_a_node_starts_on_a_failing_disk_and_serves_once_it_recovers(new_rig):
     rig = new_rig(racks=1, nodes_per_rack=1)
     data = rig.put("/file", replication=1)
     rig.cluster.kill("r1n1")
-    (rig.home.folder_of("r1n1") / "incoming" / "left-by-the-crash").touch()
+    folder = rig.home.folder_of("r1n1")
+    leftovers = [folder / "incoming" / "draft", checksums_file(folder, ReplicaId(7, 1))]
+    for leftover in leftovers:
+        leftover.touch()
     rig.faults.break_disk("r1n1", "failing")
     rig.cluster.start("r1n1")
     wait_until(lambda: rig.node("r1n1").disk.fault)
     rig.faults.heal()
     assert rig.read("/file") == data
+    wait_until(lambda: not any(leftover.exists() for leftover in leftovers))
 
 
 def test_a_hung_disk_delays_no_heartbeat_and_holds_up_no_repair(new_rig):
