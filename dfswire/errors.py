@@ -110,3 +110,7 @@ class JobError(DfsError):
 def error_named(name: str) -> type[DfsError]:
     found = globals().get(name)
     return found if isinstance(found, type) and issubclass(found, DfsError) else DfsError
+
+
+def output_exists(folder: str) -> AlreadyExists:
+    return AlreadyExists("the output folder exists; remove it, or choose another", folder)

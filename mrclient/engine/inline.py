@@ -12,7 +12,7 @@ from typing import BinaryIO
 
 from msgspec.structs import replace
 
-from dfswire.errors import AlreadyExists, JobError
+from dfswire.errors import JobError, output_exists
 from dfswire.messages.jobs import STAGING_CHUNK_BYTES, JobProgress
 from dfswire.messages.tasks import Counters, InputFile, MapOutput, Task, TaskResult
 from dfswire.paths import SUCCESS_FILE
@@ -46,7 +46,7 @@ def run_inline(
     stderr, because stdout is for results.
     """
     if output_folder.exists():
-        raise AlreadyExists("the output folder exists already", str(output_folder))
+        raise output_exists(str(output_folder))
     output_folder.parent.mkdir(parents=True, exist_ok=True)
     # Working beside the output keeps the last move on one file system, where it is atomic.
     with (

@@ -8,7 +8,7 @@ from typing import BinaryIO, Self, cast
 
 from dfswire import paths
 from dfswire.cluster.home import NAMENODE, SCHEDULER
-from dfswire.errors import AlreadyExists, DfsError, JobError, NotFound
+from dfswire.errors import DfsError, JobError, NotFound, output_exists
 from dfswire.limits import PAGE_ITEMS
 from dfswire.messages import Reply, Request, jobs
 from dfswire.messages.jobs import PYTHON_VERSION, JobProgress, JobReport, JobSpec
@@ -89,10 +89,7 @@ class ClusterJob:
             return
         with suppress(NotFound):
             self._fs.stat(self._output)  # Also refuses a path that leads through a file.
-            raise AlreadyExists(
-                "the output folder exists; remove it with `dfs rm -r`, or choose another",
-                self._output,
-            )
+            raise output_exists(self._output)
 
     def _stage(self, inputs: Sequence[Input]) -> tuple[InputFile, ...]:
         """Pin the input that is in the DFS, and upload the rest."""

@@ -12,13 +12,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import Any
 
-from dfswire.errors import JobError, NotFound
+from dfswire.errors import JobError, NotFound, output_exists
 from dfswire.messages.tasks import InputFile
 from dfswire.paths import SUCCESS_FILE
 from mrclient.engine.inline import staged_chunk_sizes
 from mrclient.engine.input.splits import is_compressed
 from mrclient.launch.data.inputs import is_hidden
-from mrclient.launch.data.outputs import output_exists
 from mrclient.spark.blocks import BLOCK_BYTES, HELD, RDD, Block
 from mrclient.spark.job import Files
 

@@ -12,7 +12,7 @@ import msgspec
 
 from dfswire.clock import Clock
 from dfswire.cluster.settings import Settings
-from dfswire.errors import AlreadyExists, BadRequest, NotFound, Superseded
+from dfswire.errors import BadRequest, NotFound, Superseded, output_exists
 from dfswire.limits import PAGE_ITEMS
 from dfswire.messages.jobs import (
     ClaimScheduler,
@@ -171,7 +171,7 @@ class JobLedger:
 
     def _require_absent(self, output: str) -> None:
         if self._tree.find(output):
-            raise AlreadyExists("the output folder exists; remove it or choose another", output)
+            raise output_exists(output)
 
     def _check_epoch(self, epoch: int) -> None:
         if epoch != self._db.execute("SELECT scheduler_epoch FROM cluster").fetchone()[0]:

@@ -7,13 +7,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import BinaryIO
 
-from dfswire.errors import AlreadyExists
+from dfswire.errors import output_exists
 from dfswire.paths import LOCAL_SCHEME
 from mrclient.launch.data.inputs import Dfs, is_local_output
-
-
-def output_exists(folder: str) -> AlreadyExists:
-    return AlreadyExists("the output folder exists; remove it, or choose another", folder)
 
 
 @contextmanager

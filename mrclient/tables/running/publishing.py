@@ -10,10 +10,10 @@ from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from dfswire.errors import DfsError
+from dfswire.errors import DfsError, output_exists
 from dfswire.paths import LOCAL_SCHEME, SUCCESS_FILE
 from mrclient.launch.data.inputs import is_local_output
-from mrclient.launch.data.outputs import draft_of, output_exists
+from mrclient.launch.data.outputs import draft_of
 from mrclient.tables.running.launching import Output, RunOptions, run_job
 from mrclient.tables.running.sources import JobInput
 from mrclient.tables.running.tasks.program import Functions
