@@ -16,7 +16,7 @@ Record = tuple[bytes, bytes]
 SortKey = Callable[[Record], Any]
 
 BATCH_BYTES = 256 << 10
-BATCH_RECORDS = 512
+BATCH_RECORDS = 1024
 RECORD_OVERHEAD_BYTES = 150
 """What Python spends on two `bytes` objects, their places in lists, and sorting them."""
 
