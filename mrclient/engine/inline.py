@@ -35,7 +35,6 @@ def run_inline(
     inputs: SizedFiles,
     open_input: Opener,
     output_folder: Path,
-    memory_bytes: int = MEMORY_BYTES,
     explain: bool = False,
     show: Callable[[JobProgress], None] = lambda progress: None,
 ) -> tuple[Counters, ...]:
@@ -53,7 +52,7 @@ def run_inline(
         TemporaryDirectory(prefix=".minidfs-", dir=output_folder.parent.absolute()) as staging,
         redirect_stdout(sys.stderr),
     ):
-        job = _InlineJob(program, inputs, open_input, Path(staging), memory_bytes, explain, show)
+        job = _InlineJob(program, inputs, open_input, Path(staging), explain, show)
         for step in range(len(job.schedule)):
             job.run_step(step)
         output = job.output_of(len(job.schedule) - 1)
@@ -101,7 +100,6 @@ class _InlineJob:
         inputs: SizedFiles,
         opener: Opener,
         staging: Path,
-        memory_bytes: int,
         explain: bool,
         show: Callable[[JobProgress], None],
     ) -> None:
@@ -114,7 +112,6 @@ class _InlineJob:
         self._inputs = inputs
         self._opener = opener
         self._staging = staging
-        self._memory_bytes = memory_bytes
         self._callers_folder = Path.cwd()
 
     def output_of(self, step: int) -> Path:
@@ -173,7 +170,7 @@ class _InlineJob:
         for name, path in self._program.side_files.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(path, folder / name)
-        attempt = begin_attempt(task, self.schedule, context, self._memory_bytes)
+        attempt = begin_attempt(task, self.schedule, context, MEMORY_BYTES)
         own_step = attempt.task.step
         try:
             with task_environment(attempt.task, self._program.settings[own_step], folder):
