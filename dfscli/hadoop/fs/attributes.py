@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from dfscli.hadoop.fs.call import Call, changing
 from dfscli.hadoop.options import UsageError
+from dfscli.hadoop.wording import GROUP
 from dfscli.printing import say
 from dfswire.messages.files import FileStatus
 
@@ -26,7 +27,7 @@ def chown(call: Call) -> None:
     owner, _, group = call.operands[0].partition(":")
     if not owner:
         raise UsageError("an owner is needed, since minidfs has no groups")
-    if group not in ("", "supergroup"):
+    if group not in ("", GROUP):
         say("chown: minidfs has no groups, so only the owner is recorded")
     _for_each(call, lambda entry: call.fs.set_attributes(entry.path, owner=owner))
 
