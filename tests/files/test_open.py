@@ -14,6 +14,7 @@ import pytest
 from dfswire.errors import Busy
 from dfswire.replicas.checksums import BLOCK_BYTES
 from mrclient.inspection.excerpts import first_lines_end, last_lines_start
+from tests.support.files import put, read
 
 
 @pytest.fixture
@@ -21,21 +22,11 @@ def path(folder):
     return f"{folder}/file"
 
 
-def write(fs, path, content, mode="wb", **options):
-    with fs.open(path, mode, **options) as file:
-        file.write(content)
-
-
-def read(fs, path, mode="rb", **options):
-    with fs.open(path, mode, **options) as file:
-        return file.read()
-
-
 @pytest.mark.parametrize("chunk_size", [1024, BLOCK_BYTES, 2 * BLOCK_BYTES + 7])
 def test_reads_at_any_offset_agree_with_a_local_file(fs, path, chunk_size):
     random = Random(chunk_size)
     content = random.randbytes(5 * chunk_size + 11)
-    write(fs, path, content, chunk_size=chunk_size)
+    put(fs, path, content, chunk_size=chunk_size)
     edges = [*range(0, len(content), chunk_size), *range(0, len(content), BLOCK_BYTES)]
     with fs.open(path, "rb") as buffered, fs.open_unbuffered(path) as raw:
         for _ in range(150):
@@ -56,7 +47,7 @@ def test_first_and_last_lines_agree_with_splitting_the_whole_file(fs, path, seed
     random = Random(seed)
     lengths = random.choices([0, 0, 1, 80, BLOCK_BYTES - 1, BLOCK_BYTES, 100_000], k=seed)
     content = b"".join(b"x" * length + b"\n" for length in lengths) + b"end" * (seed % 2)
-    write(fs, path, content, chunk_size=90_000)
+    put(fs, path, content, chunk_size=90_000)
     lines = content.splitlines(keepends=True)
     with fs.open_unbuffered(path) as file:
         for count in (*range(len(lines) + 2), 10**30):
@@ -66,14 +57,14 @@ def test_first_and_last_lines_agree_with_splitting_the_whole_file(fs, path, seed
 
 
 def test_the_write_modes(fs, path):
-    write(fs, path, "é\n", "a")
-    write(fs, path, b"two\n", "ab")
+    put(fs, path, "é\n", "a")
+    put(fs, path, b"two\n", "ab")
     assert read(fs, path, "r") == "é\ntwo\n"
     with pytest.raises(FileExistsError):
         fs.open(path, "x")
-    write(fs, path, "new", "wt")
+    put(fs, path, "new", "wt")
     assert read(fs, path) == b"new"
-    write(fs, path, b"")
+    put(fs, path, b"")
     assert read(fs, path) == b""
 
 
@@ -85,7 +76,7 @@ def test_other_modes_are_refused(fs, path, mode):
 
 @pytest.mark.parametrize("encoding", ["utf-16", "utf-8-sig"])
 def test_a_byte_order_mark_is_written_once(fs, path, encoding):
-    write(fs, path, "one", "w", encoding=encoding)
+    put(fs, path, "one", "w", encoding=encoding)
     with fs.open(path, "a", encoding=encoding) as file:
         file.write("two")
         assert file.tell() == len("onetwo".encode(encoding))
@@ -109,7 +100,7 @@ def test_misuse_raises_what_python_raises(fs, path):
 
 
 def test_a_write_shows_only_once_it_is_closed(fs, path):
-    write(fs, path, b"old")
+    put(fs, path, b"old")
     with fs.open(path, "wb", chunk_size=1024) as file:
         file.write(bytes(10_000))
         file.flush()
@@ -119,11 +110,11 @@ def test_a_write_shows_only_once_it_is_closed(fs, path):
 
 @pytest.mark.parametrize("mode", ["w", "wb", "a", "ab"])
 def test_a_block_that_raises_writes_nothing(fs, path, mode):
-    write(fs, path, b"old", chunk_size=1024)
+    put(fs, path, b"old", chunk_size=1024)
     with pytest.raises(ZeroDivisionError), fs.open(path, mode) as file:
         file.write(b"x" * 10_000 if "b" in mode else "x" * 10_000)
         raise ZeroDivisionError
-    write(fs, path, b"!", "ab")
+    put(fs, path, b"!", "ab")
     assert read(fs, path) == b"old!"
 
 
@@ -135,21 +126,21 @@ def test_a_file_that_is_never_closed_warns_and_is_not_written(fs, path, mode):
 
 
 def test_a_file_has_one_appender(fs, path):
-    write(fs, path, b"old")
+    put(fs, path, b"old")
     with fs.open(path, "ab"), pytest.raises(Busy):
         fs.open(path, "ab")
 
 
 def test_small_appends_do_not_pile_up_chunks(fs, path):
     for number in range(5):
-        write(fs, path, b"%d" % number, "ab")
+        put(fs, path, b"%d" % number, "ab")
     assert (read(fs, path), len(fs.chunks(path))) == (b"01234", 1)
 
 
 def test_a_reader_keeps_the_file_that_it_opened(fs, path):
-    write(fs, path, b"x" * 1024, chunk_size=1024)
+    put(fs, path, b"x" * 1024, chunk_size=1024)
     with fs.open(path, "rb") as file:
-        write(fs, path, b"more", "ab")
+        put(fs, path, b"more", "ab")
         fs.rename(path, f"{path}.moved")
         assert file.read() == b"x" * 1024
 

@@ -4,6 +4,7 @@ import subprocess
 import pytest
 
 from tests.support.clusters import Command
+from tests.support.files import contents_of, put
 from tests.support.real_mrjob import real_mrjob  # noqa: F401
 
 
@@ -66,21 +67,10 @@ def shell_on(shell_setup):
 
 @pytest.fixture
 def make(fs, home):
-    def write(name, content=b"", **options):
-        with fs.open(f"{home}/{name}", "wb", **options) as file:
-            file.write(content)
-
-    return write
+    """Writes a file in the user's home folder, and returns its path."""
+    return lambda name, content=b"", **options: put(fs, f"{home}/{name}", content, **options)
 
 
 @pytest.fixture
 def contents(fs, home):
-    """Gives each file in the user's home folder, by relative path."""
-
-    def read(path):
-        with fs.open(path, "rb") as file:
-            return file.read()
-
-    return lambda: {
-        file.path.removeprefix(f"{home}/"): read(file.path) for file in fs.files_at(fs.stat(home))
-    }
+    return lambda: contents_of(fs, home)

@@ -10,12 +10,8 @@ from dfslab.local.cluster import LocalCluster
 from dfslab.local.creation import new_settings
 from dfslab.web.watching.details import MAX_CHUNKS, MAX_ENTRIES
 from tests.support.clusters import wait_until
+from tests.support.files import put
 from tests.support.jobs import WORD_COUNT, write_job
-
-
-def put(fs, path, data, **options):
-    with fs.open(path, "wb", **options) as file:
-        file.write(data)
 
 
 def test_upload_and_download(visitor, fs, folder):

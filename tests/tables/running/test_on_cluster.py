@@ -15,13 +15,8 @@ from dfswire.paths import JOBS_FOLDER
 from mrclient import JobError, datastore, mapreduce
 from mrclient.tables.mapreduce import write_parts
 from tests.support.clusters import wait_until
+from tests.support.files import put
 from tests.support.jobs import WORD_COUNT, write_job
-
-
-def put(fs, path, data, chunk_size=None):
-    with fs.open(path, "wb", chunk_size=chunk_size) as file:
-        file.write(data)
-    return path
 
 
 def add(key, values):
@@ -61,7 +56,7 @@ def check_right_answers(result):
 
 @pytest.mark.parametrize("chunk_size", [64 << 20, 2 << 20, 300_001])
 def test_the_flights_right_answers(fs, folder, flights_csv, chunk_size):
-    path = put(fs, f"{folder}/flights.csv", flights_csv.read_bytes(), chunk_size)
+    path = put(fs, f"{folder}/flights.csv", flights_csv.read_bytes(), chunk_size=chunk_size)
     flights = datastore(path, missing="NA", fs=fs)
     check_right_answers(mapreduce(flights, summarize, fold, fold, reducers=2))
 
@@ -71,7 +66,7 @@ def test_the_right_answers_with_a_node_killed(new_cluster, flights_csv, tmp_path
     cluster = new_cluster()
     fs, gate = cluster.fs, tmp_path / "gate"
     flights = datastore(
-        put(fs, "/flights.csv", flights_csv.read_bytes(), 1 << 20), missing="NA", fs=fs
+        put(fs, "/flights.csv", flights_csv.read_bytes(), chunk_size=1 << 20), missing="NA", fs=fs
     )
 
     def held_back(info, table):
@@ -117,7 +112,7 @@ print(mapreduce(flights, mapper, reducer).read_all())
 
 def test_a_late_type_change_fails_no_task(fs, folder):
     data = b"x\n" + b"100000\n" * 200_000 + b"0.5\n"
-    store = datastore(put(fs, f"{folder}/late.csv", data, 500_000), fs=fs)
+    store = datastore(put(fs, f"{folder}/late.csv", data, chunk_size=500_000), fs=fs)
     jobs_before = len(fs.ask(ListJobs()))
     for _ in range(2):
         found = mapreduce(
@@ -134,7 +129,9 @@ def test_a_late_type_change_fails_no_task(fs, folder):
 def test_a_quoted_line_break_across_chunks_is_written_out_once(fs, folder):
     notes = ["plain"] * 150_000 + ["".join(f"{n},looks like a row\n" for n in range(40_000)), "end"]
     table = pl.DataFrame({"n": range(len(notes)), "note": notes})
-    store = datastore(put(fs, f"{folder}/notes.csv", table.write_csv().encode(), 1 << 20), fs=fs)
+    store = datastore(
+        put(fs, f"{folder}/notes.csv", table.write_csv().encode(), chunk_size=1 << 20), fs=fs
+    )
     write_parts(
         store,
         lambda info, batch: [(None, batch)],

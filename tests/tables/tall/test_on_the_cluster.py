@@ -8,12 +8,7 @@ from dfslab.datasets import open_airlines, open_flights
 from mrclient import datastore, gather, tall
 from mrclient.tables.running.results import Result
 from mrclient.tables.tall.plan import barriers
-
-
-def put(fs, path, data, chunk_size):
-    with fs.open(path, "wb", chunk_size=chunk_size) as file:
-        file.write(data)
-    return path
+from tests.support.files import put
 
 
 @pytest.mark.parametrize(
@@ -21,7 +16,7 @@ def put(fs, path, data, chunk_size):
     [4 << 20, *(pytest.param(size, marks=pytest.mark.full) for size in (300_000, 64 << 20))],
 )
 def test_the_flights(fs, folder, chunk_size):
-    path = put(fs, f"{folder}/flights.csv", open_flights().read(), chunk_size)
+    path = put(fs, f"{folder}/flights.csv", open_flights().read(), chunk_size=chunk_size)
     t = tall(datastore(path, missing="NA", fs=fs))
 
     def on_time(delays):
@@ -51,7 +46,7 @@ def large(fs, folder, monkeypatch):
     frame = pl.read_csv(open_flights(), null_values="NA", n_rows=20_000).with_row_index()
     data = frame.write_csv().encode()
     monkeypatch.setattr(barriers, "RANGE_BYTES", len(data) // 3 + 1)
-    path = put(fs, f"{folder}/in.csv", data, len(data) // 2 + 1)
+    path = put(fs, f"{folder}/in.csv", data, chunk_size=len(data) // 2 + 1)
     return tall(datastore(path, fs=fs)), pl.read_csv(io.BytesIO(data))
 
 
