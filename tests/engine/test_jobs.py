@@ -6,16 +6,9 @@ import lzma
 
 import pytest
 
-WORD_COUNT = """
-    class Job(MRJob):
-        def mapper(self, _, line):
-            for word in line.split():
-                yield word, 1
-        def combiner(self, word, counts):
-            yield word, sum(counts)
-        def reducer(self, word, counts):
-            yield word, sum(counts)
-"""
+from tests.support import jobs
+
+WORD_COUNT = "class Job(MRJob):" + jobs.WORD_COUNT
 
 
 def test_word_count_and_its_counters(fake_cluster):

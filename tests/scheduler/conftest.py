@@ -150,8 +150,8 @@ class World:
     def fail(self, name, **details):
         return self.end(name, TaskFailure("ValueError: no", **details))
 
-    def finish_all(self, kind=None):
-        while running := self.running(kind):
+    def finish_all(self):
+        while running := self.running():
             self.finish(next(iter(running)))
 
     def events(self, kind):

@@ -16,9 +16,9 @@ WORD_COUNT = """
 """
 
 
-def write_job(folder, body, name="job.py"):
+def write_job(folder, body):
     """A script around the body of a job class."""
-    script = folder / name
+    script = folder / "job.py"
     script.write_text(
         "import os, random, subprocess, sys, time\n"
         "from pathlib import Path\n"

@@ -124,15 +124,22 @@ def open_table(chance, frame, folder):
     )
 
 
-@pytest.mark.parametrize(
-    "seed", [*range(40), *(pytest.param(n, marks=pytest.mark.full) for n in range(40, 300))]
-)
-def test_a_chain_of_operations(seed, tmp_path, little_memory):
+@pytest.fixture
+def drawn(seed, tmp_path, little_memory):
+    """The seed's generator, and a table both tall and in memory. Odd seeds get little memory."""
     chance = Random(seed)
     frame = random_table(chance)
     t = open_table(chance, frame, tmp_path)
     if seed % 2:
         little_memory()
+    return chance, t, frame
+
+
+@pytest.mark.parametrize(
+    "seed", [*range(40), *(pytest.param(n, marks=pytest.mark.full) for n in range(40, 300))]
+)
+def test_a_chain_of_operations(drawn):
+    chance, t, frame = drawn
     stages = []
     for number in range(chance.randint(1, 4)):
         t, frame = chance.choice(OPERATIONS)(chance, t, frame, f"c{number}")
@@ -146,12 +153,8 @@ def test_a_chain_of_operations(seed, tmp_path, little_memory):
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_reductions_of_the_whole_table(seed, tmp_path, little_memory):
-    chance = Random(seed)
-    frame = random_table(chance)
-    t = open_table(chance, frame, tmp_path)
-    if seed % 2:
-        little_memory()
+def test_reductions_of_the_whole_table(seed, drawn):
+    _, t, frame = drawn
     asked = [(name, method) for name in ("small", "real", "flag") for method in METHODS]
     asked += [(name, method) for name in ("text", "kind", "day") for method in ("min", "max")]
     asked += [("day", "mean"), ("day", "median")]
@@ -167,12 +170,8 @@ def test_reductions_of_the_whole_table(seed, tmp_path, little_memory):
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_what_is_written_is_what_would_be_gathered(seed, tmp_path, little_memory):
-    chance = Random(seed)
-    frame = random_table(chance)
-    t = open_table(chance, frame, tmp_path)
-    if seed % 2:
-        little_memory()
+def test_what_is_written_is_what_would_be_gathered(seed, drawn, tmp_path):
+    chance, t, frame = drawn
     for number in range(seed % 4):
         t, frame = chance.choice(OPERATIONS)(chance, t, frame, f"c{number}")
     t.write(tmp_path / "csv", maps=3)
