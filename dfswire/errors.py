@@ -112,5 +112,6 @@ def error_named(name: str) -> type[DfsError]:
     return found if isinstance(found, type) and issubclass(found, DfsError) else DfsError
 
 
-def output_exists(folder: str) -> AlreadyExists:
-    return AlreadyExists("the output folder exists; remove it, or choose another", folder)
+def output_exists(folder: str, *, in_dfs: bool = False) -> AlreadyExists:
+    how = " with `dfs rm -r`" if in_dfs else ""
+    return AlreadyExists(f"the output folder exists; remove it{how}, or choose another", folder)

@@ -89,7 +89,7 @@ class ClusterJob:
             return
         with suppress(NotFound):
             self._fs.stat(self._output)  # Also refuses a path that leads through a file.
-            raise output_exists(self._output)
+            raise output_exists(self._output, in_dfs=True)
 
     def _stage(self, inputs: Sequence[Input]) -> tuple[InputFile, ...]:
         """Pin the input that is in the DFS, and upload the rest."""

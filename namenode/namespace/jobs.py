@@ -171,7 +171,7 @@ class JobLedger:
 
     def _require_absent(self, output: str) -> None:
         if self._tree.find(output):
-            raise output_exists(output)
+            raise output_exists(output, in_dfs=True)
 
     def _check_epoch(self, epoch: int) -> None:
         if epoch != self._db.execute("SELECT scheduler_epoch FROM cluster").fetchone()[0]:

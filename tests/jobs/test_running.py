@@ -94,7 +94,8 @@ def test_a_task_that_raises_shows_its_traceback_and_input_line(dfs, fs, folder, 
 
 def test_mistakes_get_one_line_before_any_work(dfs, fs, folder, job, tmp_path):
     jobs_before = dfs.json("job", "list")
-    assert "output folder exists" in dfs.refuses("run", job, "in.txt", "-o", folder)
+    refusal = dfs.refuses("run", job, "in.txt", "-o", folder)
+    assert "output folder exists; remove it with `dfs rm -r`" in refusal
     assert "no such input" in dfs.refuses("run", job, "nothing.txt")
     assert "no such job script" in dfs.refuses("run", "nothing.py", "in.txt")
     assert "reserved" in dfs.refuses("run", job, "in.txt", "-o", "/.jobs/mine")

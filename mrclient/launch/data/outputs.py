@@ -29,7 +29,7 @@ class LocalOutput:
         self._dfs = dfs
         self._dfs_target = None if named else output
         if self._dfs_target and dfs.fs.exists(self._dfs_target):
-            raise output_exists(self._dfs_target)
+            raise output_exists(self._dfs_target, in_dfs=True)
 
     def publish(self) -> None:
         if self._dfs_target:

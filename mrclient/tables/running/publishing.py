@@ -41,7 +41,7 @@ def _run_to_dfs(
 
     fs = given.dfs.fs
     if fs.exists(target):
-        raise output_exists(target)
+        raise output_exists(target, in_dfs=True)
     if not given.is_on_cluster:
         with run_job(given, functions, options) as output, TemporaryDirectory() as scratch:
             upload_output(fs, _save(output, Path(scratch, "output"), suffix), target)
