@@ -58,6 +58,14 @@ def test_a_copy_of_a_shipped_drill_runs_and_leaves_nothing(dfs):
     assert not leftovers(dfs) and not (dfs.cwd / "home").exists()
 
 
+def test_chunks_are_numbered_from_1_as_on_the_dashboard(capsys):
+    rot = 'rot = "/two"\nchunk = 2'
+    steps = 'put = "/two"\nsize = "2M"', 'show = "/two"', rot, 'expect.intact = "/two"'
+    assert not play(*steps, 'kill = "holder of chunk 2 of /two"').failure
+    output = capsys.readouterr().out
+    assert "chunk   1  2" in output and "flip a bit in chunk 2 of /two" in output
+
+
 def test_a_false_expectation_fails_the_drill(dfs):
     (dfs.cwd / "my.toml").write_text(drill_of('expect.unreadable = "/data"'))
     output = dfs("drill", "run", "my.toml", status=1).out

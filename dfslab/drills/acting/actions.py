@@ -70,7 +70,7 @@ def show(stage: Stage, step: Step) -> None:
     """A grid of nodes by chunks, as the NameNode sees it."""
     chunks = stage.inspector.chunks(step.subject)[:MOST_CHUNKS_SHOWN]
     marks = [{h.node.name: MARKS[h.state] for h in chunk.holders} for chunk in chunks]
-    rows = [f"{'chunk':<6}" + "".join(f"{index:>3}" for index in range(len(chunks)))]
+    rows = [f"{'chunk':<6}" + "".join(f"{index + 1:>3}" for index in range(len(chunks)))]
     rows += [f"{n:<6}" + "".join(f"{m.get(n, '.'):>3}" for m in marks) for n in stage.nodes]
     used = {mark for column in marks for mark in column.values()}
     key = ", ".join(f"{mark} {meaning}" for mark, meaning in MEANINGS.items() if mark in used)

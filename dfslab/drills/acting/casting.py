@@ -32,10 +32,10 @@ def _cast(stage: Stage, role: Role) -> list[str]:
             members = _cast(stage, member)
             racks = (node.rack for node in stage.home.settings.nodes if node.name in members)
             return stage.cluster.select(*racks)
-        case roles.HolderOf(path, index):
-            holders = good_holders(stage, stage.inspector.chunks(path)[index])
+        case roles.HolderOf(path, number):
+            holders = good_holders(stage, stage.inspector.chunks(path)[number - 1])
             if not holders:
-                raise Failed(f"no running node holds chunk {index} of {path}")
+                raise Failed(f"no running node holds chunk {number} of {path}")
             copies = Counter(node.rack for node in holders)
             return [max(holders, key=lambda node: copies[node.rack]).name]
         case roles.InPipeline(place):

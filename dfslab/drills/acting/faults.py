@@ -25,7 +25,7 @@ def victims_of(stage: Stage, step: Step) -> list[str]:
         return []
     if step.verb != "rot":
         return cast(stage, step.subject)
-    holders = good_holders(stage, stage.inspector.chunks(step.subject)[step.chunk])
+    holders = good_holders(stage, stage.inspector.chunks(step.subject)[step.chunk - 1])
     if len(holders) < step.copies:
         raise Failed(f"chunk {step.chunk} has {len(holders)} good replicas, not {step.copies}")
     return [node.name for node in holders[: step.copies]]
@@ -92,7 +92,7 @@ def limit_uplink(stage: Stage, step: Step, victims: list[str]) -> str:
 
 def rot(stage: Stage, step: Step, victims: list[str]) -> str:
     """Each replica is hit in another block, as far as the chunk has blocks."""
-    chunk = stage.inspector.chunks(step.subject)[step.chunk]
+    chunk = stage.inspector.chunks(step.subject)[step.chunk - 1]
     blocks = range(0, chunk.size, BLOCK_BYTES)
     for number, node in enumerate(victims):
         file = data_file(stage.home.folder_of(node), chunk.replica)

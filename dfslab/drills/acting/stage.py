@@ -91,8 +91,8 @@ class Stage:
     def label_chunks(self, path: str) -> int:
         """Returns how many there are."""
         chunks = self.inspector.chunks(path)
-        for index, chunk in enumerate(chunks):
-            self.narrator.chunk_labels[chunk.replica.chunk] = f"chunk {index} of {path}"
+        for number, chunk in enumerate(chunks, 1):
+            self.narrator.chunk_labels[chunk.replica.chunk] = f"chunk {number} of {path}"
         return len(chunks)
 
     def wait_for(self, look: Callable[[], Result], within_s: float = SETUP_PATIENCE_S) -> Result:

@@ -43,7 +43,7 @@ def absent(stage: Stage, step: Step) -> Finding:
 
 def missing(stage: Stage, step: Step) -> Finding:
     chunks = _health(stage, step.subject).chunks
-    lost = [str(index) for index, chunk in enumerate(chunks) if chunk.condition in LOST]
+    lost = [str(number) for number, chunk in enumerate(chunks, 1) if chunk.condition in LOST]
     if not lost:
         raise NotYet(f"fsck finds a good replica of every chunk of {step.subject}")
     stage.narrator.catch_up()
@@ -68,17 +68,17 @@ def healthy(stage: Stage, step: Step) -> Finding:
     """The NameNode's word is not enough: it may not have noticed the fault yet."""
     path, offset, cut_links = step.subject, 0, stage.switchboard.read().cut_links
     file = _health(stage, path)
-    for index, chunk in enumerate(file.chunks):
+    for number, chunk in enumerate(file.chunks, 1):
         if chunk.condition != "healthy" or chunk.damaged or len(chunk.replicas) > file.replication:
             copies = count_of(len(chunk.replicas), "good replica")
-            raise NotYet(f"chunk {index} of {path} has {copies} ({chunk.condition})")
+            raise NotYet(f"chunk {number} of {path} has {copies} ({chunk.condition})")
         for replica in chunk.replicas:
             if stage.state_of(replica.node) != "running" or (replica.node, NAMENODE) in cut_links:
                 raise NotYet(f"the NameNode still counts on {replica.node}")
-    for index, chunk in enumerate(file.chunks):
+    for number, chunk in enumerate(file.chunks, 1):
         for replica in chunk.replicas:
             if _bytes_in(Path(replica.file)) != stage.contents[path][offset : offset + chunk.size]:
-                raise NotYet(f"chunk {index} of {path} is not as written on {replica.node}")
+                raise NotYet(f"chunk {number} of {path} is not as written on {replica.node}")
         offset += chunk.size
     stage.compared_bytes += file.size * file.replication
     stage.narrator.catch_up()
@@ -100,10 +100,10 @@ def trimmed(stage: Stage, step: Step) -> Finding:
 
 def avoids(stage: Stage, step: Step) -> Finding:
     nodes = cast(stage, step.node)
-    for index, chunk in enumerate(stage.inspector.chunks(step.subject)):
+    for number, chunk in enumerate(stage.inspector.chunks(step.subject), 1):
         for holder in chunk.holders:
             if holder.node.name in nodes:
-                raise Failed(f"chunk {index} of {step.subject} is on {holder.node.name}")
+                raise Failed(f"chunk {number} of {step.subject} is on {holder.node.name}")
     return Finding(f"no chunk of {step.subject} is on {', '.join(nodes)}")
 
 

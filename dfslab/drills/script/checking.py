@@ -102,7 +102,7 @@ class Checker:
             case "new file":
                 self._check_new_path(subject)
             case "file":
-                self._check_chunk(subject, 0)
+                self._check_chunk(subject, 1)
             case "write":
                 if not self._write or subject != self._write.subject:
                     raise ValueError(f"{subject} is not the file of the latest begin_put")
@@ -160,8 +160,9 @@ class Checker:
     def _check_chunk(self, path: str, chunk: int) -> None:
         if path not in self._chunk_counts:
             raise ValueError(f"no earlier step puts {path}{suggestion(path, self._chunk_counts)}")
-        if chunk >= (count := self._chunk_counts[path]):
-            raise ValueError(f"{path} has {count_of(count, 'chunk')}, numbered from 0")
+        count = self._chunk_counts[path]
+        if not 1 <= chunk <= count:
+            raise ValueError(f"{path} has {count_of(count, 'chunk')}, numbered from 1")
 
     def _require_job(self) -> Step:
         if self._job is None:

@@ -40,7 +40,8 @@ class Step(Message, frozen=True):
     other_side: str = field(default="", name="from")
     one_way: bool = False
     factor: Annotated[float, Meta(gt=1, le=1000)] = 50
-    chunk: Annotated[int, Meta(ge=0)] = 0
+    chunk: int = 1
+    """Counted from 1, as on the dashboard, which shows a drill's words beside its own numbers."""
     copies: Positive = 1
     node: str = ""
 

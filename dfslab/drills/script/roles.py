@@ -38,7 +38,7 @@ def parse_role(text: str) -> Role:
     if match := re.fullmatch(r"rack of (.+)", text):
         return RackOf(parse_role(match[1]))
     if match := re.fullmatch(r"holder of (?:chunk (\d{1,9}) of )?(/.*)", text):
-        return HolderOf(match[2], int(match[1] or 0))
+        return HolderOf(match[2], int(match[1] or 1))
     if match := re.fullmatch(rf"({'|'.join(PIPELINE_PLACES)}) of the pipeline", text):
         return InPipeline(match[1])
     if match := re.fullmatch(r"node running a (map|reduce)", text):
