@@ -5,7 +5,7 @@ import logging
 import re
 import socket
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing
 from typing import Any
 
 import msgspec
@@ -19,6 +19,10 @@ from dfswire.limits import MAX_MESSAGE_BYTES
 from dfswire.messages import Request
 from dfswire.rpc import REQUEST_ID_HEADER, serving, tls
 from dfswire.text import MIB
+
+TLS_LINGER_S = 3600
+"""For a slow reader to take the end of a reply once we have closed. The loop then drops what is
+unsent, by default after 30 s."""
 
 Answer = Callable[[Any, str], Awaitable[object]]
 """Takes a request and its id, and gives the reply."""
@@ -64,8 +68,15 @@ async def listening(
     listener = listener or serving.bind(home, daemon)
     context = tls.serving_context(home.folder) if home.machine else None
     try:
-        await web.SockSite(runner, listener, backlog=serving.BACKLOG, ssl_context=context).start()
-        with serving.announcing(home, daemon, listener) as url:
+        assert runner.server
+        server = await asyncio.get_running_loop().create_server(
+            runner.server,
+            sock=listener,
+            backlog=serving.BACKLOG,
+            ssl=context,
+            ssl_shutdown_timeout=TLS_LINGER_S if context else None,
+        )
+        with closing(server), serving.announcing(home, daemon, listener) as url:
             yield url
     finally:
         await runner.cleanup()
