@@ -76,5 +76,6 @@ def _start(interpreter: str) -> _ForkServer:
             [interpreter, "-P", "-m", "chunkserver.tasks.forked.forkserver"],
             stdin=theirs.fileno(),
             env=os.environ | TASK_ENVIRONMENT,
+            start_new_session=True,  # Ctrl-C is for the chunkserver. This ends when that does.
         )
     return _ForkServer(process, ours)

@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import os
 import random
 import shutil
 import signal
@@ -134,6 +135,20 @@ def test_daemons_serve_in_the_foreground_and_a_node_may_move(new_host):
             daemon.send_signal(signal.SIGTERM)
         assert [daemon.wait() for daemon in daemons] == [0] * 4
     assert "is the master up" in moved.refuses("ls", "/")
+
+
+def test_ctrl_c_stops_a_foreground_node_quietly_after_it_has_run_a_task(cluster):
+    master, node, _ = cluster
+    node("cluster", "down")
+    with node.start("serve", "chunkserver", process_group=0) as process:
+        try:
+            assert b"listens on" in process.stderr.readline()
+            master("run", write_job(master.cwd, WORD_COUNT), stdin=b"a")
+            os.killpg(process.pid, signal.SIGINT)  # As a terminal does.
+            _, log = process.communicate(timeout=60)  # Until all that share its stderr have ended.
+        finally:
+            process.kill()
+    assert process.returncode == 0 and b"Traceback" not in log
 
 
 def test_a_local_cluster_keeps_its_data_when_it_is_opened(new_host):
