@@ -9,29 +9,27 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
-from chunkserver.connections import IDLE_S, Connection, Routes, Server
+from chunkserver.endpoints import ReplicaEndpoints, TaskEndpoints
+from chunkserver.heartbeat import NameNodeLink, beat_for_ever
+from chunkserver.http_server import IDLE_S, Connection, Routes, Server
+from chunkserver.orders import Chores
 from chunkserver.storage.disk import Disk
-from chunkserver.storage.endpoints import ReplicaEndpoints
 from chunkserver.storage.folder import claim_folder
 from chunkserver.storage.health import DiskHealth
 from chunkserver.storage.inventory import Inventory
-from chunkserver.storage.relay import Relay
+from chunkserver.storage.pipeline import Relay
+from chunkserver.storage.scrubber import scrub_for_ever
 from chunkserver.storage.store import ReplicaStore
-from chunkserver.tasks.beat import beat_for_ever
-from chunkserver.tasks.endpoints import TaskEndpoints
 from chunkserver.tasks.slots import Slots
-from chunkserver.upkeep.chores import Chores
-from chunkserver.upkeep.heartbeat import NameNodeLink
-from chunkserver.upkeep.scrubber import scrub_for_ever
 from dfswire.cluster.home import ClusterHome
-from dfswire.cluster.presence import sole_use_of
 from dfswire.cluster.settings import NodeSettings
 from dfswire.messages import Request
 from dfswire.messages.chunks import CheckReplica, Receipt
 from dfswire.messages.nodes import RegisterNode
 from dfswire.messages.workers import Nudge, ReadTaskLog
+from dfswire.platform.locks import sole_use_of
 from dfswire.replicas.reader import ReplicaReader
-from dfswire.rpc import serving
+from dfswire.rpc import admission
 from dfswire.rpc.client import Caller
 from dfswire.rpc.network import Network
 from dfswire.topology import Peer
@@ -70,11 +68,11 @@ async def serve(home: ClusterHome, node: NodeSettings, network: Network, disk: D
         }
         server = Server(home, node.name, routes)
 
-        with serving.announcing(home, node.name, server.socket) as url:
+        with admission.announcing(home, node.name, server.socket) as url:
             me = Peer(node.name, url, node.rack)
             registration = RegisterNode(me, settings.cluster_id, boot, str(folder))
             chores = Chores(store, ReplicaReader(caller), settings.copy_bytes_per_s)
-            await serving.run_until_stopped(
+            await admission.run_until_stopped(
                 asyncio.to_thread(server.serve_forever, poll_interval=IDLE_S),
                 asyncio.to_thread(NameNodeLink(caller, registration, store, chores).beat_for_ever),
                 asyncio.to_thread(beat_for_ever, caller, me, boot, slots),
@@ -90,6 +88,6 @@ def _allow_open_files() -> None:
 
 
 def _answer(handlers: Handlers, http: Connection, name: str) -> None:
-    kind = serving.kind_named(name, handlers)
-    request = serving.decode(http.read(serving.checked_message_size(http.unread_bytes)), kind)
+    kind = admission.kind_named(name, handlers)
+    request = admission.decode(http.read(admission.checked_message_size(http.unread_bytes)), kind)
     http.reply(handlers[kind](request))

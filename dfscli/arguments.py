@@ -10,8 +10,8 @@ import click
 from click.shell_completion import CompletionItem
 
 from dfscli import completion
+from dfscli.output import say
 from dfscli.paths import matches
-from dfscli.printing import say
 from dfswire.errors import DfsError, NotRunning, TryAgain
 from dfswire.limits import MAX_REPLICATION, check_chunk_size
 from dfswire.messages.files import FileStatus

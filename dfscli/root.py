@@ -5,38 +5,38 @@ import sys
 import click
 from click.shell_completion import add_completion_class
 
-from dfscli.bash import Bash
-from dfscli.loading import load
+from dfscli.completion import Bash
+from dfscli.main import load
 from dfswire.text import printable
 from mrclient.terminal import run_command
 
 # Section, then module, then the commands in it.
 SECTIONS = {
     "Clusters": {
-        "clusters.demo": ["demo"],
+        "lab.demo": ["demo"],
         "clusters.cluster": ["cluster"],
         "clusters.web": ["web"],
         "clusters.admin": ["admin"],
         "clusters.machines": ["serve"],
     },
     "Files": {
-        "files.copying": ["put", "get", "getmerge", "append", "cp"],
-        "files.content": ["cat", "head", "tail", "checksum"],
-        "files.listing": ["ls", "stat", "test", "du", "df"],
-        "files.changing": ["mkdir", "touch", "mv", "setrep", "rm", "restore", "trash"],
+        "files.copy": ["put", "get", "getmerge", "append", "cp"],
+        "files.cat": ["cat", "head", "tail", "checksum"],
+        "files.ls": ["ls", "stat", "test", "du", "df"],
+        "files.namespace": ["mkdir", "touch", "mv", "setrep", "rm", "restore", "trash"],
         "files.fsck": ["fsck"],
     },
     "Jobs": {
         "jobs.run": ["run"],
         "jobs.job": ["job"],
         "jobs.stream": ["stream"],
-        "jobs.sample": ["sample"],
+        "lab.demo": ["sample"],
     },
-    "Asking why": {"learning.explain": ["explain"], "learning.events": ["events"]},
+    "Asking why": {"lab.explain": ["explain", "events"]},
     "Breaking it": {
-        "learning.drill": ["drill"],
-        "learning.experiment": ["experiment"],
-        "learning.sim": ["sim"],
+        "lab.drill": ["drill"],
+        "lab.experiment": ["experiment"],
+        "lab.sim": ["sim"],
     },
     "Your shell": {"shell": ["env", "token", "completion"]},
 }

@@ -1,15 +1,39 @@
 """Input for the examples, of any size, made without a network. A seed fixes every byte."""
 
+import io
+import lzma
 from collections.abc import Callable, Iterable, Iterator
 from datetime import date, timedelta
-from functools import partial
+from functools import cache, partial
 from itertools import accumulate, count, islice
 from math import cos, pi
+from pathlib import Path
 from random import Random
 from typing import NamedTuple
+from zlib import crc32
 
-from dfslab.datasets import open_airlines, open_bible, open_flights
 from dfswire.text import MIB
+
+# The data that ships with minidfs. `data/README.md` says where it comes from.
+
+
+_DATA_FOLDER = Path(__file__).with_name("data")
+
+
+def open_flights() -> io.BytesIO:
+    """Every flight from New York in 2013, as CSV."""
+    return io.BytesIO(lzma.decompress((_DATA_FOLDER / "flights.csv.xz").read_bytes()))
+
+
+def open_airlines() -> io.BytesIO:
+    """The code and name of each carrier, as CSV."""
+    return io.BytesIO((_DATA_FOLDER / "airlines.csv").read_bytes())
+
+
+def open_bible() -> io.BytesIO:
+    """The King James Bible, a verse a line."""
+    return io.BytesIO(lzma.decompress((_DATA_FOLDER / "kjv.txt.xz").read_bytes()))
+
 
 BATCH_LINES = 10_000
 MADE_UP_BYTES = 4 * MIB
@@ -142,3 +166,17 @@ KINDS = {
     "weblog": Kind("made up: a web server's log, in the Common Log Format", _weblog),
     "dna": Kind("made up: reads of 100 bases", _dna),
 }
+
+
+# What a drill's files hold: real text, so that a job can run on any of them.
+
+
+@cache
+def _book() -> bytes:
+    return open_bible().getvalue()
+
+
+def text_for(path: str, size: int) -> bytes:
+    """Each path starts at a place of its own, so that no file can pass for another."""
+    start = crc32(path.encode()) % len(_book())
+    return (_book() * (size // len(_book()) + 2))[start : start + size]

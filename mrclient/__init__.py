@@ -9,8 +9,8 @@ if TYPE_CHECKING:
     from dfswire.errors import DfsError, JobError
     from dfswire.messages.files import FileStatus
     from mrclient.files.filesystem import FileSystem, connect
-    from mrclient.jobs.compat import jobconf_from_env
     from mrclient.jobs.job import MRJob
+    from mrclient.jobs.mrjob_shim.helpers import jobconf_from_env
     from mrclient.jobs.protocol import (
         BytesProtocol,
         BytesValueProtocol,
@@ -26,9 +26,9 @@ if TYPE_CHECKING:
         TextValueProtocol,
     )
     from mrclient.jobs.step import MRStep
+    from mrclient.tables.datastore.datastore import datastore as datastore
     from mrclient.tables.mapreduce import mapreduce as mapreduce
-    from mrclient.tables.reading.datastore import datastore as datastore
-    from mrclient.tables.tall.gathering import gather as gather
+    from mrclient.tables.tall.gather import gather as gather
     from mrclient.tables.tall.table import tall as tall
 
 __all__ = [
@@ -63,14 +63,14 @@ _HOMES = {
     "MRJob": "mrclient.jobs.job",
     "MRStep": "mrclient.jobs.step",
     "connect": "mrclient.files.filesystem",
-    "jobconf_from_env": "mrclient.jobs.compat",
+    "jobconf_from_env": "mrclient.jobs.mrjob_shim.helpers",
     **{name: "mrclient.jobs.protocol" for name in __all__ if name.endswith("Protocol")},
 }
 
 # Not in `__all__`, since `import *` has to work without the extra that these need.
 _TABLE_HOMES = {
-    "datastore": "mrclient.tables.reading.datastore",
-    "gather": "mrclient.tables.tall.gathering",
+    "datastore": "mrclient.tables.datastore.datastore",
+    "gather": "mrclient.tables.tall.gather",
     "mapreduce": "mrclient.tables.mapreduce",
     "tall": "mrclient.tables.tall.table",
 }

@@ -31,35 +31,34 @@ from dfswire.messages import (
 )
 from dfswire.messages.batch import Batch
 from namenode.admin import Admin
+from namenode.chunks.allocation import PipelinePlanner, Sealing
 from namenode.chunks.catalog import Catalog
 from namenode.chunks.ids import ChunkIds
 from namenode.chunks.locations import Locations
-from namenode.chunks.pipelines import PipelinePlanner
 from namenode.chunks.placement import PlacementPolicy, RackAwarePlacement
 from namenode.chunks.replicas import Replicas
-from namenode.chunks.sealing import Sealing
 from namenode.lost_and_found import LostAndFound
 from namenode.metadata.database import JOBS
 from namenode.metadata.events import StoredEvents
-from namenode.metadata.replies import ReplyLog
+from namenode.metadata.retry_cache import ReplyLog
 from namenode.metadata.uptime import Uptime
-from namenode.namespace.collector import Collector
 from namenode.namespace.eviction import Eviction
 from namenode.namespace.files import Files
+from namenode.namespace.garbage import Collector
 from namenode.namespace.jobs import JobLedger
 from namenode.namespace.leases import Leases
 from namenode.namespace.trash import Trash
 from namenode.namespace.tree import Tree
 from namenode.namespace.writes import Writes
+from namenode.nodes.chunk_reports import Reports
 from namenode.nodes.heartbeats import Heartbeats
 from namenode.nodes.membership import Membership
 from namenode.nodes.orders import OrderBook
-from namenode.nodes.reports import Reports
 from namenode.repair.balancer import Balancer
-from namenode.repair.copier import Copier
+from namenode.repair.decommission import Retirement
+from namenode.repair.excess import Trimmer
 from namenode.repair.monitor import Monitor
-from namenode.repair.retirement import Retirement
-from namenode.repair.trimmer import Trimmer
+from namenode.repair.replicator import Copier
 from namenode.safemode import SafeModeSwitch
 
 ALLOWED_IN_SAFE_MODE = (

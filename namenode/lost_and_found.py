@@ -12,7 +12,7 @@ from namenode.chunks.ids import ChunkIds
 from namenode.chunks.replicas import Replicas
 from namenode.metadata.database import ROOT
 from namenode.namespace.tree import Tree
-from namenode.nodes.reports import Reports
+from namenode.nodes.chunk_reports import Reports
 
 LOST_AND_FOUND = "/lost+found"
 

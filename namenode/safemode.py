@@ -7,8 +7,8 @@ from dfswire.errors import ReadOnly, TryAgain
 from dfswire.events import EventLog, SafeModeChanged
 from dfswire.messages.admin import SafeMode
 from dfswire.text import count_of
+from namenode.nodes.chunk_reports import Reports
 from namenode.nodes.membership import Membership
-from namenode.nodes.reports import Reports
 
 
 @dataclass

@@ -13,10 +13,10 @@ from aiohttp import web
 
 from dfswire.clock import Clock
 from dfswire.cluster.home import NAMENODE, ClusterHome
-from dfswire.cluster.presence import sole_use_of
 from dfswire.messages import Request
-from dfswire.rpc.server import listening, make_app
-from dfswire.rpc.serving import run_until_stopped
+from dfswire.platform.locks import sole_use_of
+from dfswire.rpc.admission import run_until_stopped
+from dfswire.rpc.aiohttp_server import listening, make_app
 from namenode.core import NameNodeCore
 from namenode.metadata.backup import make_backup
 from namenode.metadata.database import DATABASE_FILE, open_database

@@ -3,11 +3,14 @@
 The core holds no socket, thread or sleep, and reads time only from the clock that it is handed.
 """
 
+from collections import deque
+from itertools import islice
 from typing import cast
 
 from dfswire.clock import AwakeTimer, Clock
 from dfswire.cluster.settings import Settings
-from dfswire.events import JobChanged, NodeChanged, StepCommitted
+from dfswire.events import Event, JobChanged, LoggedEvent, NodeChanged, StepCommitted
+from dfswire.limits import PAGE_ITEMS
 from dfswire.messages.jobs import (
     UNWANTED,
     EndJob,
@@ -20,7 +23,6 @@ from dfswire.messages.tasks import TaskFailure, TaskResult
 from dfswire.messages.workers import AttemptStatus, SlotReport, StepId, WorkerBeat, WorkerOrders
 from dfswire.topology import Peer
 from scheduler.attempts import Attempts
-from scheduler.events import RecentEvents
 from scheduler.instructions import (
     EndRecorded,
     Happening,
@@ -35,8 +37,8 @@ from scheduler.instructions import (
     StepPublished,
 )
 from scheduler.jobs.job import Job
+from scheduler.jobs.speculation import stragglers
 from scheduler.jobs.step import StepRun
-from scheduler.jobs.stragglers import stragglers
 from scheduler.jobs.tasks import Attempt, TaskState
 from scheduler.policy import DelayScheduling, TaskPolicy, WaitingJob, nearest
 from scheduler.workers import WorkerState
@@ -255,3 +257,25 @@ class SchedulerCore:
     def _job_and_step_of(self, running: Attempt) -> tuple[Job, StepRun]:
         job = self.jobs[running.task.job]
         return job, cast(StepRun, job.step)
+
+
+# The scheduler's event log. It lives in memory; what must last is in each job's report.
+
+
+CAPACITY = 50_000
+
+
+class RecentEvents:
+    def __init__(self, clock: Clock, epoch: int) -> None:
+        self._clock = clock
+        self._entries: deque[LoggedEvent] = deque(maxlen=CAPACITY)
+        self._last_number = epoch << 32  # So that a follower carries on through a restart.
+
+    def emit(self, event: Event) -> None:
+        self._last_number += 1
+        self._entries.append(LoggedEvent(self._last_number, self._clock.wall_s(), event))
+
+    def page_after(self, number: int | None) -> list[LoggedEvent]:
+        wanted = PAGE_ITEMS if number is None else max(0, self._last_number - number)
+        newest_first = list(islice(reversed(self._entries), wanted))
+        return newest_first[::-1][:PAGE_ITEMS]

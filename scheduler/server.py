@@ -9,7 +9,6 @@ from typing import Any
 
 from dfswire.clock import Clock
 from dfswire.cluster.home import NAMENODE, SCHEDULER, ClusterHome
-from dfswire.cluster.presence import sole_use_of
 from dfswire.errors import BadRequest, DfsError, NotRunning, Superseded, TryAgain
 from dfswire.limits import check_task_counts
 from dfswire.messages import Reply, Request
@@ -31,10 +30,11 @@ from dfswire.messages.jobs import (
     WatchJob,
 )
 from dfswire.messages.workers import GetSlots, Nudge, WorkerBeat
+from dfswire.platform.locks import sole_use_of
+from dfswire.rpc.admission import run_until_stopped
+from dfswire.rpc.aiohttp_server import listening, make_app
 from dfswire.rpc.client import Caller
 from dfswire.rpc.network import Network
-from dfswire.rpc.server import listening, make_app
-from dfswire.rpc.serving import run_until_stopped
 from mrclient.files.filesystem import FileSystem
 from scheduler.core import SchedulerCore
 from scheduler.instructions import (
@@ -50,8 +50,8 @@ from scheduler.instructions import (
     StepPlanned,
     StepPublished,
 )
-from scheduler.planning import plan_step
 from scheduler.policy import TaskPolicy
+from scheduler.splits import plan_step
 
 log = logging.getLogger(__name__)
 

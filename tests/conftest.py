@@ -5,7 +5,7 @@ from contextlib import ExitStack
 import pytest
 
 from dfslab.local.cluster import REAL_SEAMS, temporary_cluster
-from dfslab.local.creation import new_settings
+from dfslab.local.folder import new_settings
 from mrclient import connect
 
 pytest.register_assert_rewrite("tests.support")

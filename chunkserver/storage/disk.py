@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 from typing import BinaryIO
 
-from dfswire.cluster import durable
+from dfswire.platform import fsync
 
 _SYNC_FILE_RANGE_WRITE = 2
 if sys.platform == "linux":
@@ -43,7 +43,7 @@ class Disk:
         os.replace(source, target)
 
     def sync_folder(self, folder: Path) -> None:
-        durable.sync_path(folder)
+        fsync.sync_path(folder)
 
     def remove(self, path: Path) -> None:
         path.unlink(missing_ok=True)

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from dfswire.cluster.durable import sync_path
 from dfswire.cluster.formats import check_cluster, read_json, write_json
 from dfswire.errors import Incompatible
 from dfswire.messages import Message
+from dfswire.platform.fsync import sync_path
 from dfswire.replicas.layout import FORMAT_VERSION, REPLICAS_FOLDER
 
 LABEL_FILE = "node.json"

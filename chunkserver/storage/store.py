@@ -2,17 +2,18 @@
 
 import os
 import threading
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import BinaryIO
+from queue import SimpleQueue
+from typing import BinaryIO, NoReturn
 
 from chunkserver.storage.disk import Disk
 from chunkserver.storage.folder import INCOMING_FOLDER
 from chunkserver.storage.health import DiskHealth
 from chunkserver.storage.inventory import Inventory
-from chunkserver.storage.removals import Removals
 from dfswire.errors import Damaged, NotFound
 from dfswire.messages.chunks import ReplicaId
 from dfswire.messages.nodes import ReplicaStored
@@ -127,3 +128,30 @@ class ReplicaStore:
                 offset += len(data)
         if offset < stored.size or checksums_size(offset) != len(checksums):
             raise Damaged("it is shorter than when it was written")
+
+
+# Removals that a failing disk refused. They are tried again until it recovers.
+
+
+class Removals:
+    """They are kept in memory only, since a node that starts finds what is left over anyway."""
+
+    def __init__(self) -> None:
+        self._waiting: SimpleQueue[Callable[[], None]] = SimpleQueue()
+
+    def later(self, remove: Callable[[], None]) -> None:
+        self._waiting.put(remove)
+
+    def now_or_later(self, remove: Callable[[], None]) -> OSError | None:
+        """Returns the disk's error, if it has to be later."""
+        try:
+            remove()
+        except OSError as error:
+            self.later(remove)
+            return error
+        return None
+
+    def retry_for_ever(self, pause_s: float) -> NoReturn:
+        while True:
+            if self.now_or_later(self._waiting.get()):
+                time.sleep(pause_s)

@@ -20,8 +20,7 @@ from chunkserver.tasks import channel
 from chunkserver.tasks.channel import Briefing, Outcome, Preload, Progress, Started, Staying
 from chunkserver.tasks.disk_space import DiskSpace
 from chunkserver.tasks.logs import LogArchive, log_file
-from chunkserver.tasks.spawner import Spawner
-from chunkserver.tasks.standby import Standby
+from chunkserver.tasks.process_pool import Spawner, Standby
 from dfswire.cluster.home import ClusterHome
 from dfswire.messages.jobs import PYTHON_VERSION
 from dfswire.messages.tasks import TaskFailure

@@ -30,7 +30,7 @@ def env() -> None:
     While the cluster runs, they also set HADOOP_TOKEN, for Hadoop's and Spark's WebHDFS client.
     """
     from dfslab.local.hadoop_home import make_hadoop_home
-    from mrclient.compat import fallback_path
+    from mrclient.jobs.mrjob_shim import fallback_path
 
     home = make_hadoop_home()
     programs, modules = shlex.quote(str(home / "bin")), shlex.quote(str(fallback_path()))

@@ -3,9 +3,9 @@
 import sys
 
 from dfscli.hadoop import HADOOP_VERSION
-from dfscli.hadoop.options import UsageError
-from dfscli.loading import load
-from dfscli.printing import say, show
+from dfscli.hadoop.conventions import UsageError
+from dfscli.main import load
+from dfscli.output import say, show
 from mrclient.terminal import run_command
 
 # Each takes the remaining arguments and returns an exit status. Only the one in use is imported.

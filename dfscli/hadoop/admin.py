@@ -3,19 +3,23 @@
 import time
 from urllib.parse import urlsplit
 
-from dfscli.hadoop.options import UsageError
-from dfscli.hadoop.wording import address, date_text, exact_and_short_size, filesystem_url
-from dfscli.printing import say, show
+from dfscli.hadoop.conventions import (
+    UsageError,
+    address,
+    date_text,
+    exact_and_short_size,
+    filesystem_url,
+)
+from dfscli.output import say, show
 from dfswire.messages.admin import (
     ClusterReport,
     GetReport,
     NodeReport,
 )
-from mrclient.admin import act_on_safe_mode
+from mrclient.files.admin import act_on_safe_mode
 from mrclient.files.filesystem import FileSystem, connect
-from mrclient.inspection.census import Census
-from mrclient.inspection.checking import check_files, settled_report
-from mrclient.inspection.usage import cluster_space
+from mrclient.files.fsck import Census, check_files, settled_report
+from mrclient.files.usage import cluster_space
 
 USAGE = (
     "Usage: hdfs dfsadmin -report [-live] [-dead] | -printTopology | -safemode enter|leave|get|wait"

@@ -3,15 +3,14 @@
 import time
 from urllib.parse import urlsplit
 
+from dfscli.hadoop.conventions import UsageError, address, date_text
 from dfscli.hadoop.fs.call import Call
-from dfscli.hadoop.options import UsageError
-from dfscli.hadoop.wording import address, date_text
-from dfscli.printing import say, show
+from dfscli.output import say, show
 from dfswire.cluster.home import NAMENODE
 from dfswire.messages.admin import ClusterReport
 from dfswire.messages.files import FileStatus
-from mrclient.inspection.census import Census
-from mrclient.inspection.checking import (
+from mrclient.files.fsck import (
+    Census,
     ChunkHealth,
     FileHealth,
     ReplicaHealth,

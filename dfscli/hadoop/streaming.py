@@ -8,15 +8,15 @@ import sys
 import time
 from argparse import Namespace
 
-from dfscli.hadoop.options import UsageError
-from dfscli.printing import say
+from dfscli.hadoop.conventions import UsageError
+from dfscli.output import say
 from dfswire.errors import DfsError, JobError
 from dfswire.messages.jobs import JobProgress, JobReport
 from dfswire.text import printable
 from mrclient.engine import counters
-from mrclient.launch.data.inputs import Dfs
-from mrclient.launch.runs import Observer, run_on_cluster
 from mrclient.streaming.options import parse
+from mrclient.submit.inputs import Dfs
+from mrclient.submit.runner import Observer, run_on_cluster
 from mrclient.terminal import describe_error
 
 JOB, STREAM_JOB = "mapreduce.Job", "streaming.StreamJob"

@@ -9,7 +9,7 @@ from contextlib import suppress
 from random import Random
 
 from dfslab.faults.damage import cut_power, lose_disk, rot
-from dfslab.faults.switchboard import Switchboard
+from dfslab.faults.state import Switchboard
 from dfslab.local.cluster import LocalCluster
 from dfswire.cluster.home import NAMENODE, SCHEDULER
 from dfswire.errors import NotFound

@@ -5,17 +5,17 @@ import json
 import time
 from collections.abc import Generator, Iterator
 
-from dfslab.datasets import open_airlines, open_flights
 from dfslab.demo.mean_delay import MeanDelay
 from dfslab.local.cluster import temporary_cluster
+from dfslab.samples import open_airlines, open_flights
 from dfswire.cluster.settings import NodeSettings
 from dfswire.messages.chunks import LocatedChunk, chunk_name
 from dfswire.text import KIB, format_size
 from mrclient.files.filesystem import FileSystem, connect
-from mrclient.jobs.generator import program_of
-from mrclient.launch.data.inputs import Dfs
-from mrclient.launch.runs import run_on_cluster
-from mrclient.launch.terminal.display import ProgressDisplay, summarize
+from mrclient.jobs.program import program_of
+from mrclient.submit.inputs import Dfs
+from mrclient.submit.progress import ProgressDisplay, summarize
+from mrclient.submit.runner import run_on_cluster
 
 PATH = "/flights.csv"
 CHUNK_BYTES = 512 * KIB

@@ -10,7 +10,7 @@ from dfswire import events
 from dfswire.events import Event, LoggedEvent
 from dfswire.events.narration import narrate
 from dfswire.paths import JOBS_FOLDER
-from mrclient.explaining.following import EventFollower
+from mrclient.explain.stories import EventFollower
 
 Kind = Literal["say", "action", "picture", "fault", "prediction", "event", "held", "failed"]
 SomeEvent = TypeVar("SomeEvent")

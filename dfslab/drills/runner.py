@@ -5,16 +5,16 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import dataclass, field
 
-from dfslab.drills.acting.actions import ACTIONS
-from dfslab.drills.acting.faults import FAULTS, bring_write_half_way, victims_of
-from dfslab.drills.acting.stage import Stage, Strike
-from dfslab.drills.expecting import EXPECTATIONS
+from dfslab.drills.actions import ACTIONS
+from dfslab.drills.checks import EXPECTATIONS
+from dfslab.drills.faults import FAULTS, bring_write_half_way, victims_of
+from dfslab.drills.format.model import VERBS, Drill, Step
+from dfslab.drills.format.parser import PLACEHOLDER, settings_of
 from dfslab.drills.narrator import Line
-from dfslab.drills.script.checking import PLACEHOLDER, settings_of
-from dfslab.drills.script.model import VERBS, Drill, Step
+from dfslab.drills.stage import Stage, Strike
 from dfslab.faults import FAULTY_SEAMS
 from dfslab.local.cluster import LocalCluster, temporary_cluster
-from dfslab.local.creation import shape_of
+from dfslab.local.folder import shape_of
 from dfswire.errors import DfsError
 from dfswire.events import CopyEnded
 from dfswire.messages.jobs import JobReport

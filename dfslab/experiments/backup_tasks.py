@@ -5,19 +5,26 @@ from contextlib import nullcontext
 from itertools import product
 
 from dfslab.drills.workload.job import NO_BACKUPS, right_answer
-from dfslab.drills.workload.text import text_for
 from dfslab.drills.workload.word_count import WordCount
-from dfslab.experiments.jobs import INPUT, duration_s, run_checked
-from dfslab.experiments.result import Measure, Result, Trial, longer_or_shorter
+from dfslab.experiments.result import (
+    INPUT,
+    Measure,
+    Result,
+    Trial,
+    duration_s,
+    longer_or_shorter,
+    run_checked,
+)
 from dfslab.faults import FAULTY_SEAMS
 from dfslab.faults.slowness import slowed
 from dfslab.local.cluster import temporary_cluster
-from dfslab.local.creation import new_settings, shape_of
+from dfslab.local.folder import new_settings, shape_of
+from dfslab.samples import text_for
 from dfswire.cluster.settings import Timers
 from dfswire.messages.jobs import JobReport
 from dfswire.text import KIB, format_size
 from mrclient.files.filesystem import connect
-from mrclient.jobs.generator import program_of
+from mrclient.jobs.program import program_of
 
 TIME = Measure("job time (s)", 1)
 STARTED = Measure("backups started", 0)

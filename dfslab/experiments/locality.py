@@ -1,22 +1,55 @@
 """What it is worth to run each map task beside its data, as the link between racks gets thinner."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import chain
+from random import Random
 
 from dfslab.drills.workload.job import NO_BACKUPS
-from dfslab.drills.workload.text import text_for
-from dfslab.experiments.blind import BLIND_SEAMS
 from dfslab.experiments.grep import WORD, Grep
-from dfslab.experiments.jobs import INPUT, duration_s, run_checked
-from dfslab.experiments.result import Measure, Result, Trial, longer_or_shorter
+from dfslab.experiments.result import (
+    INPUT,
+    Measure,
+    Result,
+    Trial,
+    duration_s,
+    longer_or_shorter,
+    run_checked,
+)
 from dfslab.faults import FAULTY_SEAMS
-from dfslab.faults.switchboard import Switchboard
-from dfslab.faults.uplink import Uplink
+from dfslab.faults.network import Uplink
+from dfslab.faults.seams import faulty_seams
+from dfslab.faults.state import Switchboard
 from dfslab.local.cluster import LocalCluster, temporary_cluster
-from dfslab.local.creation import new_settings, shape_of
-from dfswire.cluster.home import SCHEDULER
+from dfslab.local.folder import new_settings, shape_of
+from dfslab.local.seams import Seams
+from dfslab.samples import text_for
+from dfswire.cluster.home import SCHEDULER, ClusterHome
 from dfswire.text import KIB, MIB, format_size
 from mrclient.files.filesystem import FileSystem, connect
-from mrclient.jobs.generator import program_of
+from mrclient.jobs.program import program_of
+from scheduler.policy import Assignment, WaitingJob, Worker
+
+# Locality switched off: a task policy that never looks at where the input lies.
+
+
+BLIND_SEAMS = "dfslab.experiments.locality:blind_seams"
+
+
+class AnyFreeSlot:
+    def __init__(self, random: Random) -> None:
+        self._random = random
+
+    def choose(self, workers: Sequence[Worker], jobs: Sequence[WaitingJob]) -> Assignment | None:
+        free = [worker for worker in workers if worker.free_slots]
+        for job in jobs:
+            for task in chain(job.retries, job.fresh.everywhere()):
+                return Assignment(task, self._random.choice(free), "it has a free slot")
+        return None
+
+
+def blind_seams(home: ClusterHome, daemon: str) -> Seams:
+    return faulty_seams(home, daemon)._replace(task_policy=AnyFreeSlot(Random()))
+
 
 TIME = Measure("job time (s)", 1)
 CROSSED = Measure("between racks (MiB)", 1)

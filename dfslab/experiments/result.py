@@ -4,7 +4,14 @@ from collections.abc import Iterator
 from statistics import median
 from typing import NamedTuple
 
+from dfslab.drills.workload.job import answer_in
+from dfswire.errors import JobError
 from dfswire.messages import Message
+from dfswire.messages.jobs import JobReport
+from mrclient.engine.program import Program
+from mrclient.files.filesystem import FileSystem
+from mrclient.submit.inputs import Dfs
+from mrclient.submit.runner import Observer, run_on_cluster
 
 
 class Measure(NamedTuple):
@@ -63,3 +70,21 @@ def _cell(values: list[float], measure: Measure) -> str:
 
 def longer_or_shorter(time_s: float, than_s: float) -> str:
     return f"{abs(time_s / than_s - 1):.0%} {'longer' if time_s >= than_s else 'less time'}"
+
+
+# Running one job for an experiment. A time counts only if the answer was right.
+
+
+INPUT, OUTPUT = "/input", "/output"
+
+
+def run_checked(fs: FileSystem, program: Program, answer: list[bytes]) -> JobReport:
+    with run_on_cluster(program, [f"dfs://{INPUT}"], OUTPUT, Observer(), Dfs(fs)) as run:
+        if answer_in(fs, OUTPUT) != answer:
+            raise JobError(f"{run.report.job} gave a wrong answer")
+    fs.remove(OUTPUT, recursive=True, skip_trash=True)  # Ours, and on a temporary cluster.
+    return run.report
+
+
+def duration_s(report: JobReport) -> float:
+    return (report.ended or report.started) - report.started

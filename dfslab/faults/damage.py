@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from dfslab.faults.platter import PLATTER_FOLDER, Platter
+from dfslab.faults.disk import PLATTER_FOLDER, Platter
 from dfslab.local.cluster import LocalCluster
 from dfswire.cluster.home import NAMENODE, SCHEDULER
 from dfswire.errors import BadRequest

@@ -1,12 +1,13 @@
 """What `FAULTY_SEAMS` names."""
 
+import time
+
 from chunkserver.storage.disk import Disk
-from dfslab.faults.clock import StoppableClock
-from dfslab.faults.disk import FaultyDisk
+from dfslab.faults.disk import FaultyDisk, Platter
 from dfslab.faults.network import FaultyNetwork
-from dfslab.faults.platter import Platter
-from dfslab.faults.switchboard import Switchboard
+from dfslab.faults.state import Switchboard
 from dfslab.local.seams import Seams
+from dfswire.clock import Clock
 from dfswire.cluster.home import NAMENODE, SCHEDULER, ClusterHome
 
 
@@ -15,3 +16,17 @@ def faulty_seams(home: ClusterHome, daemon: str) -> Seams:
     if daemon not in (NAMENODE, SCHEDULER):
         disk = FaultyDisk(switchboard, daemon, Platter(home.folder_of(daemon)))
     return Seams(StoppableClock(switchboard), FaultyNetwork(switchboard), disk)
+
+
+# A clock that can be stopped, so that no lease or heartbeat runs out while a class thinks.
+
+
+class StoppableClock(Clock):
+    """Dates go on. Only durations stand still, and the daemon goes on answering."""
+
+    def __init__(self, switchboard: Switchboard) -> None:
+        self._switchboard = switchboard
+
+    def monotonic_s(self) -> float:
+        stoppage = self._switchboard.read().stoppage
+        return (stoppage.since_s or time.monotonic()) - stoppage.earlier_s

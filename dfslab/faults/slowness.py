@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 
 import psutil
 
-from dfslab.faults.switchboard import Switchboard
+from dfslab.faults.state import Switchboard
 from dfslab.local import processes
 from dfslab.local.cluster import LocalCluster
 

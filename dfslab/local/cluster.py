@@ -11,21 +11,28 @@ import psutil
 from msgspec.structs import replace
 
 from dfslab.local import processes
-from dfslab.local.creation import (
+from dfslab.local.folder import (
+    check_local_disk,
     check_node_count,
     check_shape,
+    create_cluster,
     new_settings,
     rack_named,
+    remove_cluster,
 )
-from dfslab.local.folder import check_local_disk, create_cluster, remove_cluster
-from dfslab.local.interrupts import interrupts_deferred
-from dfslab.local.starting import LogTail, await_listening, await_meeting, launch
+from dfslab.local.startup import (
+    LogTail,
+    await_listening,
+    await_meeting,
+    interrupts_deferred,
+    launch,
+)
 from dfswire.cluster.formats import write_json
 from dfswire.cluster.home import NAMENODE, SCHEDULER, SETTINGS_FILE, ClusterHome
-from dfswire.cluster.presence import lock, sole_use_of
 from dfswire.cluster.settings import NodeSettings, Settings
 from dfswire.errors import BadRequest, Busy, DfsError, NotFound, NotRunning
 from dfswire.messages.admin import ReserveNode
+from dfswire.platform.locks import lock, sole_use_of
 from dfswire.topology import next_node_name
 from mrclient.files.filesystem import connect
 from namenode.metadata.backup import restore_backup

@@ -14,17 +14,17 @@ from dfslab.notebook.pictures import Picture, chunk_map, cluster_map, job_timeli
 from dfswire.cluster.home import default_folder
 from dfswire.messages.jobs import JobReport
 from dfswire.text import MIB, parse_size
-from mrclient.compat import aliases, fallback_path
 from mrclient.files.filesystem import connect
-from mrclient.jobs.driving.streams import prepare
 from mrclient.jobs.job import MRJob
-from mrclient.jobs.loading import with_job_of
-from mrclient.launch import history
-from mrclient.launch.data.inputs import Dfs
-from mrclient.launch.runners import arranged, choose_run
-from mrclient.launch.runs import Observer
-from mrclient.launch.terminal.command import rehearse
-from mrclient.launch.terminal.display import summarize
+from mrclient.jobs.mrjob_shim import aliases, fallback_path
+from mrclient.jobs.runner import prepare
+from mrclient.jobs.script import with_job_of
+from mrclient.submit import history
+from mrclient.submit.choice import arranged, choose_run
+from mrclient.submit.command import rehearse
+from mrclient.submit.inputs import Dfs
+from mrclient.submit.progress import summarize
+from mrclient.submit.runner import Observer
 
 
 @dataclass(frozen=True)

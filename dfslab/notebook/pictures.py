@@ -10,7 +10,7 @@ from dfswire.cluster.settings import NodeSettings
 from dfswire.messages.chunks import LocatedChunk, chunk_name
 from dfswire.messages.jobs import AttemptReport, JobReport
 from dfswire.text import count_of, format_size, printable
-from mrclient.launch.terminal.display import summarize
+from mrclient.submit.progress import summarize
 
 MOST_CHUNKS = 100
 MOST_ATTEMPTS = 2000

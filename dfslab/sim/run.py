@@ -6,16 +6,14 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from dfslab.sim.acting.faults import Faults
-from dfslab.sim.acting.jobs import Submitter
-from dfslab.sim.acting.workloads import jobs_of, users_of
-from dfslab.sim.checking.ledger import Violation
-from dfslab.sim.checking.recovery import Audit, unrest
-from dfslab.sim.checking.story import story_of
-from dfslab.sim.daemons.cluster import Cluster
-from dfslab.sim.outcome import Breach, Outcome, figures_of
-from dfslab.sim.policies.loading import PolicyFault
-from dfslab.sim.scenario import Scenario
+from dfslab.sim.checks.ledger import Violation
+from dfslab.sim.checks.recovery import Audit, unrest
+from dfslab.sim.faults import Faults
+from dfslab.sim.hosts.cluster import Cluster
+from dfslab.sim.outcome import Breach, Outcome, figures_of, story_of
+from dfslab.sim.scenario import PolicyFault, Scenario
+from dfslab.sim.workload.jobs import Submitter
+from dfslab.sim.workload.mix import jobs_of, users_of
 from dfslab.sim.world.timeline import Process
 from dfslab.sim.world.trace import Entry
 from namenode.core import NameNodeCore

@@ -10,8 +10,8 @@ from random import Random
 
 import msgspec
 
-from dfslab.sim.daemons.replicas import Chore, ReplicaKeeper
-from dfslab.sim.daemons.scheduler import SchedulerHost
+from dfslab.sim.hosts.replicas import Chore, ReplicaKeeper
+from dfslab.sim.hosts.scheduler import SchedulerHost
 from dfslab.sim.scenario import Safeguard
 from dfslab.sim.world.disk import Disk, ReplicaFile
 from dfslab.sim.world.trace import Remark

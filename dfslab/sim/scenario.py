@@ -66,3 +66,10 @@ class Scenario:
             for number, _ in enumerate(range(rack, nodes, racks), start=1)
         )
         return Settings(FORMAT_VERSION, "simulated", CHUNK_BYTES, REPLICATION, layout)
+
+
+class PolicyFault(Exception):
+    """A mistake made by a learner's policy, which ends the run.
+
+    It is not a `DfsError`, which a core would pass on to some client as an ordinary refusal.
+    """

@@ -8,19 +8,18 @@ from aiohttp import web
 from msgspec.structs import replace
 
 from dfslab.local.cluster import LocalCluster
-from dfslab.web.access.address import WebAddress, read_address, save_address
-from dfslab.web.access.door import Door, add_safe_headers
-from dfslab.web.access.logins import Logins
-from dfslab.web.routes import breaking, looking, metrics, page
+from dfslab.web.auth.link import WebAddress, read_address, save_address
+from dfslab.web.auth.middleware import Door, Logins, add_safe_headers
+from dfslab.web.routes import browse, faults, metrics, page
+from dfslab.web.routes.browse import Feed
 from dfslab.web.routes.content import Content
-from dfslab.web.routes.feed import Feed
-from dfslab.web.watching.source import LiveSource
+from dfslab.web.views.source import LiveSource
 from dfswire.clock import Clock
 from dfswire.cluster.home import WEB
-from dfswire.cluster.presence import sole_use_of
+from dfswire.platform.locks import sole_use_of
+from dfswire.rpc.admission import bind, run_until_stopped
+from dfswire.rpc.aiohttp_server import listening
 from dfswire.rpc.client import Caller
-from dfswire.rpc.server import listening
-from dfswire.rpc.serving import bind, run_until_stopped
 from mrclient.files.filesystem import FileSystem
 from mrclient.webhdfs import PREFIX
 from mrclient.webhdfs.gateway import accept_unescaped_urls, make_gateway
@@ -52,9 +51,9 @@ def make_app(cluster: LocalCluster, address: WebAddress) -> web.Application:
         web.post("/codes", door.new_code),
         *page.routes(),
         *Feed(source, is_local=cluster.home.machine is None).routes(),
-        *looking.routes(source, fs),
+        *browse.routes(source, fs),
         *Content(fs).routes(),
-        *breaking.routes(cluster),
+        *faults.routes(cluster),
         *metrics.routes(source),
     ]
     app = web.Application(middlewares=[door.guard])

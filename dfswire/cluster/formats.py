@@ -5,9 +5,9 @@ from typing import TypeVar
 
 import msgspec
 
-from dfswire.cluster.durable import replace_file
 from dfswire.errors import Damaged, Incompatible
 from dfswire.messages import Message
+from dfswire.platform.fsync import replace_file
 
 Stored = TypeVar("Stored", bound=Message)
 

@@ -4,11 +4,11 @@ import os
 import sys
 from pathlib import Path
 
-from dfswire.cluster import presence
 from dfswire.cluster.formats import read_json
 from dfswire.cluster.machine import MACHINE_FILE, read_machine
 from dfswire.cluster.settings import FORMAT_VERSION, Settings
 from dfswire.errors import NotRunning
+from dfswire.platform import locks
 
 NAMENODE = "namenode"
 SCHEDULER = "scheduler"
@@ -79,8 +79,8 @@ class ClusterHome:
     def folder_of(self, daemon: str) -> Path:
         return self.folder / (daemon if daemon in MASTERS else f"nodes/{daemon}")
 
-    def find(self, daemon: str) -> presence.Presence | None:
-        return presence.find(self.folder_of(daemon))
+    def find(self, daemon: str) -> locks.Presence | None:
+        return locks.find(self.folder_of(daemon))
 
     def is_down(self) -> bool:
         return not any(map(self.find, self.daemons()))

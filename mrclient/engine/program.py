@@ -18,8 +18,8 @@ from dfswire.messages.tasks import Step
 from mrclient.engine.attempt import Attempt
 from mrclient.engine.input.lines import LineBlock
 from mrclient.engine.input.pieces import OpenPieces, lines_of_each_piece
-from mrclient.engine.ranges.schedule import schedule_of
 from mrclient.engine.shuffle.records import Batch, Ordering
+from mrclient.engine.total_order import schedule_of
 
 MAX_BUNDLE_BYTES = 64 << 20
 """Before compression. Every task gets a copy, so anything larger belongs in the DFS."""
@@ -203,3 +203,11 @@ def _check_members(members: list[zipfile.ZipInfo], folder: Path) -> None:
     for file in files:
         if not (folder / file.filename).resolve().is_relative_to(folder):
             raise BadRequest(f"the job's bundle names a file outside itself: {file.filename!r}")
+
+
+# What a task can import without the job bringing it along.
+
+INSTALLED_EVERYWHERE = frozenset({"chunkserver", "dfslab", "dfswire", "mrclient", "mrjob"})
+"""In a checkout, ours lie outside Python's own folders, as the user's modules do, and so need
+naming. `mrjob` is answered by `compat`. `scheduler` is left out: a user may have one of their own.
+"""

@@ -18,7 +18,7 @@ from typing import Any
 import cloudpickle  # type: ignore[import-untyped]
 
 from dfswire.errors import JobError
-from mrclient.installed import INSTALLED_EVERYWHERE
+from mrclient.engine.program import INSTALLED_EVERYWHERE
 
 
 def pickled(thing: object, as_new_classes: bool = False) -> bytes:

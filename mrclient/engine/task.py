@@ -26,13 +26,11 @@ from mrclient.engine.failures import failure_of
 from mrclient.engine.input.pieces import OpenPieces
 from mrclient.engine.input.splits import is_compressed
 from mrclient.engine.program import FILES_FOLDER, BaseProgram, Manifest
-from mrclient.engine.ranges.cuts import KeyRanges, choose_cuts
-from mrclient.engine.ranges.schedule import as_own_task
 from mrclient.engine.settings import as_environment, piece_settings, task_settings
 from mrclient.engine.shuffle.fetch import fetch
-from mrclient.engine.shuffle.merge import merge, merge_down
 from mrclient.engine.shuffle.records import Batch
-from mrclient.engine.shuffle.sorter import Sorter
+from mrclient.engine.shuffle.sort import Sorter, merge, merge_down
+from mrclient.engine.total_order import KeyRanges, as_own_task, choose_cuts
 
 WORKING_FOLDER = "work"
 FETCH_SHARE = 1 / 3

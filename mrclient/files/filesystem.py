@@ -4,13 +4,15 @@ import copy
 import getpass
 import io
 import os
-from collections.abc import Callable, Iterator, Mapping
+import posixpath
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from typing import IO, TYPE_CHECKING, Any, Self
 
 from dfswire import paths
 from dfswire.cluster.home import NAMENODE, ClusterHome
-from dfswire.errors import BadRequest, NotAFolder, NotFound, NotRunning, Unreachable
+from dfswire.errors import BadRequest, IsAFolder, NotAFolder, NotFound, NotRunning, Unreachable
 from dfswire.limits import PAGE_ITEMS, check_attributes, check_chunk_size, check_replication
 from dfswire.messages import Reply, Request, files
 from dfswire.messages.admin import PING
@@ -20,14 +22,14 @@ from dfswire.replicas.reader import ReplicaReader
 from dfswire.rpc.client import Caller, pauses
 from dfswire.rpc.network import CLIENT, Network
 from dfswire.text import MIB
-from mrclient.files import globbing
-from mrclient.files.leases import LeaseKeeper
-from mrclient.files.reading import FileReader
-from mrclient.files.sending import ChunkSender
-from mrclient.files.together import write_together
+from mrclient.files import glob as globbing
+from mrclient.files.pipeline import ChunkSender
+from mrclient.files.reader import FileReader
+from mrclient.files.small_files import write_together
+from mrclient.files.writer import LeaseKeeper
 
 if TYPE_CHECKING:
-    from mrclient.files.writing import FileWriter
+    from mrclient.files.writer import FileWriter
 
 PathLike = str | os.PathLike[str]
 
@@ -132,7 +134,7 @@ class FileSystem:
             return stream if "b" in mode else io.TextIOWrapper(stream, encoding, errors, newline)
         if action not in WRITE_MODES:
             raise BadRequest(f"the mode must be r, w, x or a, with or without b, not {mode!r}")
-        from mrclient.files.writing import TextWriter
+        from mrclient.files.writer import TextWriter
 
         writer: Any = self.create(path, WRITE_MODES[action], chunk_size, replication)
         return writer if "b" in mode else TextWriter(writer, encoding, errors, newline)
@@ -171,7 +173,7 @@ class FileSystem:
         return files.BeginWrite(lease, self.resolve(path), mode, self.user, chunk_size, replication)
 
     def begin(self, write: files.BeginWrite) -> "FileWriter":
-        from mrclient.files.writing import FileWriter  # Its thread pool is slow to import.
+        from mrclient.files.writer import FileWriter  # Its thread pool is slow to import.
 
         return FileWriter(self.caller, self.leases, self._sender, self._replicas, write)
 
@@ -283,3 +285,23 @@ class FileSystem:
 
     def empty_trash(self) -> None:
         self.ask(files.EmptyTrash())
+
+
+# Where things end up when they are copied or moved to a DFS path.
+
+
+def targets_for(fs: FileSystem, names: Sequence[str], destination: str) -> list[str]:
+    """Where each named thing goes, as with `cp`: into a folder, or else to that very path."""
+    path, existing = fs.resolve(destination), fs.find(destination)
+    is_home = path == fs.resolve(".")
+    wants_folder = len(names) > 1 or destination.endswith("/") or is_home
+    if existing and wants_folder and not existing.is_folder:
+        raise NotAFolder("this is a file, not a folder", path)
+    if not (wants_folder or (existing and existing.is_folder)):
+        return [path]
+    if "" in names:
+        raise IsAFolder("this is a folder; give the new file's whole path", path)
+    if len(set(names)) < len(names):
+        [(twice, _)] = Counter(names).most_common(1)
+        raise BadRequest(f"more than one of the sources is called {twice}", path)
+    return [posixpath.join(path, name) for name in names]

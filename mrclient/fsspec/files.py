@@ -9,8 +9,8 @@ from fsspec.compression import compr
 from fsspec.spec import AbstractBufferedFile
 
 from mrclient.files.filesystem import READ_AHEAD_BYTES
-from mrclient.files.reading import FileReader
-from mrclient.files.writing import FileWriter, is_failure
+from mrclient.files.reader import FileReader
+from mrclient.files.writer import FileWriter, is_failure
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer

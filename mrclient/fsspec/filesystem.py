@@ -16,12 +16,11 @@ from fsspec.core import get_compression
 from dfswire import paths
 from dfswire.errors import AlreadyExists, BadRequest, NotAFolder, NotFound
 from dfswire.messages.files import FileStatus
-from mrclient.files.filesystem import WRITE_MODES, PathLike, connect, current_user
-from mrclient.files.targets import targets_for
-from mrclient.files.writing import TextWriter
+from mrclient.files.copy.download import LocalTargets
+from mrclient.files.copy.upload import open_local
+from mrclient.files.filesystem import WRITE_MODES, PathLike, connect, current_user, targets_for
+from mrclient.files.writer import TextWriter
 from mrclient.fsspec.files import RangeReader, WholeWriter
-from mrclient.transfer.download import LocalTargets
-from mrclient.transfer.upload import open_local
 
 _READ_OPTIONS = ("block_size", "cache_type", "cache_options")
 _TEXT_OPTIONS = ("encoding", "errors", "newline")

@@ -15,16 +15,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, ClassVar, NoReturn, Self, TextIO, TypeAlias
 
 from dfswire.errors import JobError
-from mrclient.compat.extras import log_to_stream
 from mrclient.engine.attempt import Attempt
-from mrclient.jobs.preparing.arguments import JobArguments
-from mrclient.jobs.preparing.options import WrongUsage
+from mrclient.jobs.mrjob_shim.helpers import log_to_stream
+from mrclient.jobs.options import JobArguments, WrongUsage
 from mrclient.jobs.protocol import JSONProtocol, LineProtocol, RawValueProtocol, to_lines
 from mrclient.jobs.step import HOOK_NAMES, MRStep, Pair
 from mrclient.terminal import run_command
 
 if TYPE_CHECKING:
-    from mrclient.jobs.driving.runner import Runner
+    from mrclient.jobs.runner import Runner
 
 __all__ = ["MRJob", "MRStep"]
 
@@ -125,7 +124,7 @@ class MRJob(JobArguments):
         """Run this instance as its arguments say, with results to `stdout` unless there is `-o`."""
         if instead := on_start.get():
             return instead(self)
-        from mrclient.jobs.driving.command import run_job  # Tasks should not pay for this.
+        from mrclient.jobs.runner import run_job  # Tasks should not pay for this.
 
         return run_job(self, default_runner="inline")
 
@@ -137,7 +136,7 @@ class MRJob(JobArguments):
                 "make_runner() was called while the job's file was being imported: put the driver "
                 'under `if __name__ == "__main__":`, and start it with python'
             )
-        from mrclient.jobs.driving.runner import Runner
+        from mrclient.jobs.runner import Runner
 
         return Runner(self)
 

@@ -21,10 +21,11 @@ from typing import TypeVar
 
 import msgspec
 
-from mrclient.compat import aliases
 from mrclient.engine.attempt import Attempt
 from mrclient.jobs.job import MRJob, Started, in_attempt
-from mrclient.jobs.loading import (
+from mrclient.jobs.mrjob_shim import aliases
+from mrclient.jobs.options import task_flags
+from mrclient.jobs.script import (
     IMPORTED_SCRIPT,
     MAIN,
     calls_run,
@@ -34,8 +35,7 @@ from mrclient.jobs.loading import (
     take_modules,
     top_names,
 )
-from mrclient.jobs.preparing.arguments import task_flags
-from mrclient.jobs.preparing.files import local_modules
+from mrclient.jobs.side_files import local_modules
 
 Result = TypeVar("Result")
 Then = Callable[[Started], Result]

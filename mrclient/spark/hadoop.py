@@ -21,11 +21,11 @@ from msgspec.structs import replace
 from dfswire.errors import JobError, NotFound, output_exists
 from dfswire.messages.tasks import InputFile
 from dfswire.paths import SUCCESS_FILE
-from mrclient.engine.inline import staged_chunk_sizes
 from mrclient.engine.input.compression import format_named, format_of, suffix_of
-from mrclient.launch.data.inputs import is_hidden, without_hidden
 from mrclient.spark.blocks import BLOCK_BYTES, HELD, RDD, Block, keep
 from mrclient.spark.job import Files
+from mrclient.submit.inline import staged_chunk_sizes
+from mrclient.submit.inputs import is_hidden, without_hidden
 
 Stretch = tuple[str, int]
 """What one of Spark's readers covers: a file's URL, and the offset at which it began."""

@@ -10,13 +10,12 @@ from dfswire.messages.jobs import JobProgress
 from dfswire.messages.tasks import Counters, InputFile, MapOutput, Task, TaskFailure
 from mrclient.engine.counters import add_counters
 from mrclient.engine.failures import describe_failure
-from mrclient.engine.inline import staged_chunk_sizes
 from mrclient.engine.input.splits import SizedFiles
 from mrclient.engine.program import BaseProgram, pack
-from mrclient.engine.ranges.sample import splits_of
-from mrclient.engine.ranges.schedule import own_number, schedule_of
+from mrclient.engine.total_order import own_number, schedule_of, splits_of
 from mrclient.spark.blocks import RDD, Block, count_lines_before, deliver, is_held, keep, readers_of
 from mrclient.spark.task import Finished, output_path, work
+from mrclient.submit.inline import staged_chunk_sizes
 
 JOB_NAME = "spark"
 

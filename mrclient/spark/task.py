@@ -18,9 +18,8 @@ from dfswire.messages.tasks import Counters, InputFile, MapOutput, Task, TaskFai
 from dfswire.text import KIB
 from mrclient.engine.program import unpack
 from mrclient.engine.task import run_task
-from mrclient.launch.data.inputs import Dfs
-from mrclient.launch.inline import open_input
 from mrclient.spark.blocks import BLOCK_BYTES, HELD, Block, blocks_of_lines, is_held, write_block
+from mrclient.submit.inputs import Dfs, open_input
 
 TAIL_BYTES = 4 * KIB
 TAIL_LINES = 10

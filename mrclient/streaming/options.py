@@ -9,12 +9,12 @@ from dfswire import paths
 from dfswire.errors import JobError
 from dfswire.paths import LOCAL_SCHEME
 from mrclient.engine.program import Program
-from mrclient.jobs.preparing.options import add_standard_options, name_and_value, reducer_count
-from mrclient.launch.data.inputs import Dfs
-from mrclient.streaming.files import Shipment
+from mrclient.files.copy.upload import STDIN
+from mrclient.jobs.options import add_standard_options, name_and_value, reducer_count
 from mrclient.streaming.plan import make_plan
 from mrclient.streaming.program import StreamingProgram
-from mrclient.transfer.upload import STDIN
+from mrclient.streaming.side_files import Shipment
+from mrclient.submit.inputs import Dfs
 
 _UNSUPPORTED_OPTIONS = ("inputreader", "libjars", "conf", "fs", "jt", "mapdebug", "reducedebug")
 _UNSUPPORTED_FLAGS = ("background", "lazyOutput")

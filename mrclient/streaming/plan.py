@@ -12,9 +12,9 @@ from dfswire.errors import JobError
 from dfswire.messages.tasks import Step
 from mrclient.engine.settings import JOB_NAME, current_name, note_idle_settings, step_from
 from mrclient.engine.shuffle.keyfields import PARTITIONER, ordering_from_settings, settings_obeyed
-from mrclient.jobs.preparing.options import map_count, reducer_count
-from mrclient.jobs.preparing.plan import MAPS, REDUCERS, count_setting
-from mrclient.streaming.running.fields import Formats
+from mrclient.jobs.options import map_count, reducer_count
+from mrclient.jobs.plan import MAPS, REDUCERS, count_setting
+from mrclient.streaming.task.fields import Formats
 
 Role = Literal["mapper", "combiner", "reducer"]
 

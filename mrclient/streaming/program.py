@@ -16,9 +16,9 @@ from mrclient.engine.settings import JOB_NAME
 from mrclient.engine.shuffle.keyfields import ordering_from_settings
 from mrclient.engine.shuffle.records import Batch, Ordering, memory_loads
 from mrclient.streaming.plan import Plan, Role
-from mrclient.streaming.running.aggregate import aggregate
-from mrclient.streaming.running.fields import Formats, input_lines
-from mrclient.streaming.running.stage import Feed, Stage
+from mrclient.streaming.task.aggregate import aggregate
+from mrclient.streaming.task.command import Feed, Stage
+from mrclient.streaming.task.fields import Formats, input_lines
 
 
 class StreamingProgram(Program):

@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 
-from mrclient.tables.reading.datastore import Datastore
-from mrclient.tables.running.launching import RunOptions, run_to_result
-from mrclient.tables.running.publishing import run_to_folder
-from mrclient.tables.running.results import Result
-from mrclient.tables.running.sources import AnySource, Runner, job_input
-from mrclient.tables.running.speculation import speculating
-from mrclient.tables.running.tasks.feeds import BatchInfo
-from mrclient.tables.running.tasks.program import Functions, Mapper, Partitioner, Reducer, Writer
+from mrclient.tables.datastore.datastore import Datastore
+from mrclient.tables.job.launch import RunOptions, run_to_result
+from mrclient.tables.job.output import run_to_folder
+from mrclient.tables.job.results import Result
+from mrclient.tables.job.schema_retry import speculating
+from mrclient.tables.job.sources import AnySource, Runner, job_input
+from mrclient.tables.job.task.feeds import BatchInfo
+from mrclient.tables.job.task.program import Functions, Mapper, Partitioner, Reducer, Writer
 
 __all__ = ["BatchInfo", "Result", "mapreduce", "speculating", "write_parts"]
 

@@ -8,7 +8,7 @@ from typing import Any
 from dfswire.cluster.home import NAMENODE
 from dfswire.errors import TryAgain
 from dfswire.messages.batch import Batchable
-from dfswire.rpc.batching import outcomes_of
+from dfswire.rpc.batch import outcomes_of
 from dfswire.rpc.client import Caller
 
 LONGEST_TURN_S = 1

@@ -16,7 +16,7 @@ from contextlib import closing
 from pathlib import Path
 from random import Random
 
-from dfswire.cluster.durable import sync_path
+from dfswire.platform.fsync import sync_path
 from namenode.chunks.ids import ChunkIds
 from namenode.metadata.database import DATABASE_FILE, DRAFTS, JOBS, check_database, upgrade_database
 

@@ -4,9 +4,9 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-from dfswire.cluster.durable import sync_path
 from dfswire.cluster.formats import check_cluster, check_version
 from dfswire.errors import Damaged
+from dfswire.platform.fsync import sync_path
 
 FORMAT_VERSION = 2
 DATABASE_FILE = "metadata.sqlite"

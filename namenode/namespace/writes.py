@@ -40,10 +40,10 @@ from dfswire.messages.files import (
     WriteGrant,
 )
 from dfswire.text import MIB
+from namenode.chunks.allocation import Sealing
 from namenode.chunks.catalog import Catalog, Extent
 from namenode.chunks.ids import ChunkIds
 from namenode.chunks.replicas import Replicas
-from namenode.chunks.sealing import Sealing
 from namenode.metadata.database import DRAFTS, GARBAGE, JOBS, ROOT
 from namenode.namespace.eviction import Eviction
 from namenode.namespace.leases import Leases

@@ -23,11 +23,11 @@ from dfswire.messages.nodes import (
 )
 from namenode.chunks.catalog import Catalog
 from namenode.chunks.locations import Locations
+from namenode.nodes.chunk_reports import Reports
 from namenode.nodes.membership import Membership, Node, Session
 from namenode.nodes.orders import OrderBook
-from namenode.nodes.reports import Reports
+from namenode.repair.excess import Trimmer
 from namenode.repair.monitor import Monitor
-from namenode.repair.trimmer import Trimmer
 from namenode.safemode import SafeModeSwitch
 
 

@@ -10,8 +10,8 @@ from namenode.chunks.locations import Locations
 from namenode.chunks.replicas import Replicas
 from namenode.nodes.membership import Membership, Node
 from namenode.nodes.orders import OrderBook
-from namenode.repair.copier import Copier
-from namenode.repair.trimmer import Trimmer, spans_racks
+from namenode.repair.excess import Trimmer, spans_racks
+from namenode.repair.replicator import Copier
 
 
 @dataclass

@@ -18,8 +18,8 @@ from namenode.chunks.locations import Names
 from namenode.chunks.replicas import Replicas
 from namenode.nodes.membership import Membership, Node, Roll
 from namenode.nodes.orders import OrderBook
-from namenode.repair.copier import Copier
-from namenode.repair.trimmer import Trimmer, spans_racks
+from namenode.repair.excess import Trimmer, spans_racks
+from namenode.repair.replicator import Copier
 
 LONGEST_RETRY_PAUSE_S = 60
 MAX_ORDERS_BEFORE_TRIMS_WAIT = 10 * PAGE_ITEMS

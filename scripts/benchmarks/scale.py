@@ -11,7 +11,7 @@ from dfswire.cluster.home import NAMENODE
 from dfswire.events import NodeChanged
 from dfswire.text import MIB
 from mrclient import connect
-from mrclient.explaining.stories import events_about
+from mrclient.explain.stories import events_about
 from scripts.benchmarks import inputs
 from scripts.benchmarks.against_engines import WORD_COUNT
 from scripts.benchmarks.measuring import (

@@ -6,12 +6,12 @@ Millions of files would take too long to make. The inventory, the heartbeats and
 import sys
 from random import Random
 
+from chunkserver.heartbeat import NameNodeLink
+from chunkserver.orders import Chores
 from chunkserver.storage.disk import Disk
 from chunkserver.storage.health import DiskHealth
 from chunkserver.storage.inventory import Inventory
 from chunkserver.storage.store import ReplicaStore
-from chunkserver.upkeep.chores import Chores
-from chunkserver.upkeep.heartbeat import NameNodeLink
 from dfswire.cluster.home import ClusterHome
 from dfswire.cluster.settings import NodeSettings
 from dfswire.messages.chunks import COUNTER_BITS, LocatedChunk, ReplicaId

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from dfslab.chaos import verdict
+from dfslab.chaos import run
 from dfslab.chaos.model import FileHistories, SharedLog, Violation
 from dfslab.chaos.run import run_chaos
 
@@ -45,8 +45,8 @@ def test_a_leaked_replica_is_caught(new_cluster, monkeypatch):
     cluster = new_cluster()
     with cluster.fs.open("/a", "w") as file:
         file.write("a")
-    assert verdict.check_healing(cluster.fs) == 3
+    assert run.check_healing(cluster.fs) == 3
     (cluster.home.folder_of("r1n1") / "replicas/00000001-1.g1").touch()
-    monkeypatch.setattr(verdict, "HEALING_S", 0)
+    monkeypatch.setattr(run, "HEALING_S", 0)
     with pytest.raises(Violation, match=r"00000001-1\.g1 is leaked"):
-        verdict.check_healing(cluster.fs)
+        run.check_healing(cluster.fs)

@@ -10,7 +10,7 @@ import pytest
 
 from dfslab.local import cluster as local_cluster
 from dfslab.local.cluster import LocalCluster
-from dfslab.local.creation import new_settings
+from dfslab.local.folder import new_settings
 from dfslab.local.processes import state_of
 from dfslab.machines.certificate import make_certificate
 from dfswire.errors import BadRequest, NotRunning

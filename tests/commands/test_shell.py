@@ -56,7 +56,7 @@ def test_a_job_in_the_commands_own_process_has_the_collector(tmp_path):
 def test_a_question_notices_a_ctrl_c_that_did_not_break_its_wait():
     """A signal that another thread takes is in the same state as one that came a moment early."""
     program = (
-        "import signal, threading; from dfscli.printing import read_answer\n"
+        "import signal, threading; from dfscli.output import read_answer\n"
         "print(read_answer(), read_answer())\n"
         "threading.Timer(0.2, signal.raise_signal, [signal.SIGINT]).start()\n"
         "read_answer()"

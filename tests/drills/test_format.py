@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from dfslab.drills.acting.actions import ACTIONS
-from dfslab.drills.acting.faults import FAULTS
-from dfslab.drills.expecting import EXPECTATIONS
-from dfslab.drills.script.model import VERBS
-from dfslab.drills.script.parsing import load_drill, parse_drill
+from dfslab.drills.actions import ACTIONS
+from dfslab.drills.checks import EXPECTATIONS
+from dfslab.drills.faults import FAULTS
+from dfslab.drills.format.model import VERBS
+from dfslab.drills.format.parser import load_drill, parse_drill
 from dfslab.drills.shipped import find_drill, shipped_names
 from dfswire.errors import BadRequest
 

@@ -14,7 +14,7 @@ from mrclient.engine.counters import add_counters
 from mrclient.engine.input.splits import plan_splits
 from mrclient.engine.program import pack, unpack
 from mrclient.engine.task import run_task
-from mrclient.jobs.generator import program_of
+from mrclient.jobs.program import program_of
 from tests.support.jobs import load_script
 
 IMPORTS = "from mrclient.jobs.job import *; from mrclient.jobs.protocol import *\n"

@@ -8,8 +8,8 @@ import pytest
 
 from mrclient.engine.shuffle.records import by_key
 from mrclient.jobs.protocol import JSONProtocol
-from mrclient.jobs.running.codecs import Codec, JSONCodec
-from mrclient.jobs.running.combining import group_by_sorting, group_in_dict
+from mrclient.jobs.task.codecs import Codec, JSONCodec
+from mrclient.jobs.task.combiner import group_by_sorting, group_in_dict
 from tests.support.engine import each_group, flatten, new_attempt
 
 

@@ -24,8 +24,8 @@ from dfswire.errors import DataUnavailable, JobError
 from dfswire.messages.tasks import InputFile, Piece, Windows
 from mrclient.engine.input.lines import read_blocks
 from mrclient.engine.input.splits import plan_splits
-from mrclient.engine.ranges.sample import read_windows
-from mrclient.understanding.excerpt import take_excerpt
+from mrclient.engine.total_order import read_windows
+from mrclient.jobcheck.rehearsal import take_excerpt
 
 TEXT = b"".join(b"%d %d\n" % (number, number**3) for number in range(20_000))
 """It is longer than the start that tells a file's format, and than one read of any kind."""

@@ -10,10 +10,10 @@ import pytest
 from dfswire.errors import JobError
 from dfswire.messages.tasks import InputFile
 from mrclient.engine.counters import add_counters
-from mrclient.engine.inline import run_inline
 from mrclient.engine.program import pack
-from mrclient.jobs.generator import program_of
 from mrclient.jobs.job import MRJob
+from mrclient.jobs.program import program_of
+from mrclient.submit.inline import run_inline
 
 TWO_STEPS = """
     class Job(MRJob):

@@ -15,9 +15,8 @@ import pytest
 from dfswire import paths
 from dfswire.errors import AlreadyExists, JobError, NotFound
 from mrclient.engine.input.splits import HANDFUL
-from mrclient.launch.data.inputs import Dfs, is_local_output, resolve_inputs
-from mrclient.launch.data.publishing import upload_output
-from mrclient.launch.inline import InlineInputs
+from mrclient.submit.committer import upload_output
+from mrclient.submit.inputs import Dfs, InlineInputs, is_local_output, resolve_inputs
 from tests.support.jobs import WORD_COUNT, pairs, write_job
 
 COMPRESSORS = {"gz": gzip.compress, "bz2": bz2.compress, "xz": lzma.compress}

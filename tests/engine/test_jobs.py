@@ -96,7 +96,7 @@ def test_a_reducer_need_not_read_all_its_values(fake_cluster):
 
 
 HOOKS = """
-    from mrclient.jobs.compat import jobconf_from_env
+    from mrclient.jobs.mrjob_shim.helpers import jobconf_from_env
     class Job(MRJob):
         def mapper_init(self):
             self.lines = 0

@@ -10,7 +10,7 @@ import zipfile
 
 import pytest
 
-from dfslab.datasets import open_bible
+from dfslab.samples import open_bible
 from dfswire.errors import BadRequest, JobError
 from mrclient.engine import program
 from mrclient.engine.shipping import own_modules_by_value, pickled

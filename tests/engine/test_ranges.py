@@ -10,13 +10,11 @@ from msgspec.structs import replace
 from dfswire.errors import JobError
 from dfswire.messages.tasks import InputFile
 from dfswire.text import MIB
-from mrclient.engine import counters
-from mrclient.engine.inline import run_inline
-from mrclient.engine.ranges import sample
-from mrclient.engine.ranges.cuts import KeyRanges, choose_cuts
-from mrclient.engine.ranges.schedule import in_total_order
+from mrclient.engine import counters, total_order
 from mrclient.engine.shuffle import keyfields
 from mrclient.engine.shuffle.records import Batch, Ordering, by_key_and_value
+from mrclient.engine.total_order import KeyRanges, choose_cuts, in_total_order
+from mrclient.submit.inline import run_inline
 
 SORT = """
     class Job(MRJob):
@@ -56,12 +54,12 @@ LAYOUTS = {
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_a_small_sample_gives_sorted_and_even_parts(run, monkeypatch, layout):
-    monkeypatch.setattr(sample, "MIN_WINDOWS", 200)
-    monkeypatch.setattr(sample, "MIN_WINDOW_BYTES", 64)
+    monkeypatch.setattr(total_order, "MIN_WINDOWS", 200)
+    monkeypatch.setattr(total_order, "MIN_WINDOW_BYTES", 64)
     rng = random.Random(0)
     lines = sorted(b"%019d" % (rng.random() ** 8 * 1e18) for _ in range(20_000))
     if layout == "many files":
-        monkeypatch.setattr(sample, "MIN_WINDOW_BYTES", 200)
+        monkeypatch.setattr(total_order, "MIN_WINDOW_BYTES", 200)
     parts, [counted] = run(SORT, LAYOUTS[layout](lines), "--reducers=4")
     assert [line for part in parts for line in part] == lines
     assert all(3500 < len(part) < 6500 for part in parts), list(map(len, parts))
@@ -72,15 +70,15 @@ def test_the_sample_of_a_big_input_is_a_small_share_of_it(fake_cluster):
     [step] = fake_cluster.program(SORT).steps
     file = InputFile("f", "f", 2000 * MIB)
     sampling = replace(step, samples_for_reducers=10)
-    splits = sample.splits_of(sampling, [(file, [MIB] * 2000)])
+    splits = total_order.splits_of(sampling, [(file, [MIB] * 2000)])
     windows = [piece.windows for split in splits for piece in split]
-    assert len(splits) == sample.MAX_TASKS
+    assert len(splits) == total_order.MAX_TASKS
     assert sum(w.count * w.size for w in windows) == pytest.approx(20 * MIB, rel=0.01)
 
 
 def test_the_job_sees_its_own_steps_and_a_header_and_counts_once(run, monkeypatch):
-    monkeypatch.setattr(sample, "MIN_WINDOWS", 1)
-    monkeypatch.setattr(sample, "MIN_WINDOW_BYTES", 8)
+    monkeypatch.setattr(total_order, "MIN_WINDOWS", 1)
+    monkeypatch.setattr(total_order, "MIN_WINDOW_BYTES", 8)
     source = """
         import os
         class Job(MRJob):

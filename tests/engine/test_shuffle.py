@@ -4,7 +4,9 @@ from itertools import islice
 
 import pytest
 
-from mrclient.engine.shuffle import merge, runs, sorter
+from mrclient.engine.shuffle import runs
+from mrclient.engine.shuffle import sort as merge
+from mrclient.engine.shuffle import sort as sorter
 from mrclient.engine.shuffle.records import Batch, Ordering, by_key, by_key_and_value, memory_loads
 from tests.support.engine import flatten, in_batches_of, new_attempt
 

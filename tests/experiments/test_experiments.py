@@ -3,7 +3,7 @@
 import pytest
 from click.testing import CliRunner
 
-from dfscli.commands.learning import experiment as command
+from dfscli.commands.lab import experiment as command
 from dfslab.experiments.result import Measure, Result, Trial
 from tests.support.clusters import Command
 

@@ -8,11 +8,11 @@ import pytest
 
 from dfswire.errors import BadRequest, Busy
 from dfswire.text import MIB
-from mrclient.files.writing import READ_BYTES
-from mrclient.transfer import upload
-from mrclient.transfer.batch import run_copies
-from mrclient.transfer.download import prepare_download
-from mrclient.transfer.upload import Upload, local_source, prepare_append
+from mrclient.files.copy import upload
+from mrclient.files.copy.batch import run_copies
+from mrclient.files.copy.download import prepare_download
+from mrclient.files.copy.upload import Upload, local_source, prepare_append
+from mrclient.files.writer import READ_BYTES
 from tests.support.files import contents_of, put
 
 

@@ -14,7 +14,7 @@ import pytest
 
 from dfswire.errors import Busy, DfsError
 from dfswire.replicas.checksums import BLOCK_BYTES
-from mrclient.inspection.excerpts import first_lines_end, last_lines_start
+from mrclient.files.reader import first_lines_end, last_lines_start
 from tests.support.files import put, read
 
 

@@ -6,7 +6,7 @@ from dfswire import paths
 from dfswire.errors import BadRequest
 from dfswire.limits import MAX_CHUNKS_PER_FILE, check_chunk_count
 from dfswire.text import GIB, KIB, MIB, format_size, parse_size, printable
-from mrclient.files.globbing import alternatives
+from mrclient.files.glob import alternatives
 
 
 @pytest.mark.parametrize(

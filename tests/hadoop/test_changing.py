@@ -3,7 +3,7 @@
 import pytest
 
 from dfswire.errors import Busy
-from mrclient.transfer.moving import removing_afterwards
+from mrclient.files.copy.upload import removing_afterwards
 
 
 def test_a_round_trip_with_awkward_names(sh, contents, tmp_path):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from mrclient.compat import fallback_path
+from mrclient.jobs.mrjob_shim import fallback_path
 from tests.support.clusters import Command
 
 

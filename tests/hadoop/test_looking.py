@@ -7,7 +7,7 @@ import re
 
 import pytest
 
-from dfscli.hadoop.wording import short_size
+from dfscli.hadoop.conventions import short_size
 
 
 def test_ls_has_hadoops_columns(sh, make, fs, home):

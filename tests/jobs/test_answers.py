@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from dfslab.datasets import open_bible, open_flights
 from dfslab.demo import mean_delay
+from dfslab.samples import open_bible, open_flights
 from dfswire.text import KIB, MIB
 from tests.support.jobs import WORD_COUNT, pairs, write_job
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from dfswire.errors import JobError
 from mrclient.engine.shuffle.records import by_key
 from mrclient.jobs.protocol import BytesProtocol, JSONProtocol, ReprProtocol, TextProtocol
-from mrclient.jobs.running.codecs import Codec, codec_for
+from mrclient.jobs.task.codecs import Codec, codec_for
 from tests.support.engine import each_group, flatten, in_batches_of, new_attempt
 
 TEXT = st.none() | st.text("aé\t\r", max_size=3)

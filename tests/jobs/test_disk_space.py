@@ -12,7 +12,7 @@ from dfswire.errors import DfsError
 from dfswire.messages.tasks import MapOutput, Task
 from dfswire.text import KIB, MIB
 from mrclient.engine.attempt import Attempt
-from mrclient.engine.shuffle import merge
+from mrclient.engine.shuffle import sort
 from mrclient.engine.shuffle.fetch import LostMapOutput, fetch
 from mrclient.engine.shuffle.records import Batch, by_key
 from mrclient.engine.shuffle.runs import WRITE_BYTES, Run, open_run_file, write_run
@@ -66,9 +66,9 @@ def test_a_run_that_cannot_be_stored_is_not_the_mappers_fault(reducer, tmp_path)
 
 def test_a_merge_on_disk_asks_for_room(reducer, tmp_path):
     size = (tmp_path / "map").stat().st_size
-    runs = [Run(tmp_path / "map", 0, size) for _ in range(merge.FAN_IN + 1)]
+    runs = [Run(tmp_path / "map", 0, size) for _ in range(sort.FAN_IN + 1)]
     with pytest.raises(DfsError, match="is full"):
-        merge.merge_down(runs, by_key, tmp_path, reducer)
+        sort.merge_down(runs, by_key, tmp_path, reducer)
 
 
 def test_the_oldest_logs_go_first_also_after_a_restart(tmp_path):

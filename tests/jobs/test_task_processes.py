@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
-from chunkserver.tasks.spawner import Spawner
+from chunkserver.tasks.process_pool import Spawner
 from mrclient import datastore, mapreduce
 from tests.support.clusters import wait_until
 from tests.support.jobs import pairs, write_job

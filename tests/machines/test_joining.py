@@ -12,13 +12,13 @@ from contextlib import ExitStack
 import pytest
 
 from dfslab.local.cluster import LocalCluster
-from dfslab.local.creation import new_settings
+from dfslab.local.folder import new_settings
 from dfslab.machines.certificate import make_certificate
 from dfswire.errors import Incompatible, JobError
 from mrclient import MRJob, connect
-from mrclient.jobs.generator import program_of
-from mrclient.launch.data.inputs import Dfs
-from mrclient.launch.runs import Observer, run_on_cluster
+from mrclient.jobs.program import program_of
+from mrclient.submit.inputs import Dfs
+from mrclient.submit.runner import Observer, run_on_cluster
 from tests.support.clusters import wait_until
 from tests.support.jobs import WORD_COUNT, pairs, write_job
 
@@ -81,7 +81,7 @@ def test_strangers_and_other_versions_get_nothing(cluster, new_host, monkeypatch
         def mapper(self, _, line):
             yield line, 1
 
-    monkeypatch.setattr("mrclient.launch.cluster.PYTHON_VERSION", "3.99")
+    monkeypatch.setattr("mrclient.submit.cluster.PYTHON_VERSION", "3.99")
     running = run_on_cluster(
         program_of(Job([])), ["/secret"], None, Observer(), Dfs(connect(client.home))
     )

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from mrclient.compat import fallback_path
+from mrclient.jobs.mrjob_shim import fallback_path
 from tests.support.real_mrjob import real_mrjob  # noqa: F401
 
 INPUTS = {

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from mrclient.compat import fallback_path
+from mrclient.jobs.mrjob_shim import fallback_path
 
 STEPS = Path(__file__).with_name("scripts") / "jobs/steps.py"
 WHOSE = "from mrjob.job import MRJob; print(MRJob.__module__)"

@@ -1,6 +1,6 @@
 """The simulator's chunkserver, driven by hand: a test says when it talks and does its chores."""
 
-from dfslab.sim.daemons.replicas import ReplicaKeeper
+from dfslab.sim.hosts.replicas import ReplicaKeeper
 from dfslab.sim.world.disk import Disk, ReplicaFile
 from dfswire.errors import Superseded
 from dfswire.messages.nodes import CopyChunk, DeleteReplica, RegisterNode, VerifyReplica

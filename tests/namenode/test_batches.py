@@ -4,7 +4,7 @@ from dfswire.errors import AlreadyExists, NotFound, ReadOnly
 from dfswire.messages.admin import EnterSafeMode
 from dfswire.messages.batch import Batch
 from dfswire.messages.files import MakeFolder, Rename, Stat
-from dfswire.rpc.batching import decode_answers
+from dfswire.rpc.batch import decode_answers
 
 
 def outcomes(cluster, *requests, request_id=""):

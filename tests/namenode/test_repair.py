@@ -5,7 +5,7 @@ from dfswire.limits import PAGE_ITEMS
 from dfswire.messages.files import SetReplication
 from dfswire.messages.nodes import CopyChunk, DeleteReplica, VerifyReplica
 from dfswire.text import MIB
-from namenode.repair.copier import MAX_BACKLOG_CHUNKS
+from namenode.repair.replicator import MAX_BACKLOG_CHUNKS
 from tests.namenode.cluster import CHUNK, TIMERS
 from tests.namenode.invariants import check_healed
 

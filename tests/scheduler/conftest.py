@@ -4,7 +4,7 @@ from itertools import count
 
 import pytest
 
-from dfslab.local.creation import new_settings
+from dfslab.local.folder import new_settings
 from dfswire.messages.jobs import (
     EndJob,
     JobRecord,

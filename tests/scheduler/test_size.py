@@ -10,7 +10,7 @@ from dfswire.limits import MAX_MAPS, MAX_PARTITIONS, MAX_REDUCERS
 from dfswire.messages.chunks import LocatedChunk, ReplicaId
 from dfswire.messages.jobs import JobSpec, SubmitJob
 from dfswire.messages.tasks import InputFile, Partition, Step, TaskResult
-from scheduler.planning import locate_splits
+from scheduler.splits import locate_splits
 from tests.support.jobs import WORD_COUNT, write_job
 
 

@@ -6,15 +6,15 @@ from dfslab.sim.run import simulate
 from dfslab.sim.scenario import Scenario
 from dfslab.sim.sweep import sweep
 from namenode.chunks.ids import ChunkIds
-from namenode.metadata.replies import ReplyLog
-from namenode.namespace.collector import Collector
+from namenode.metadata.retry_cache import ReplyLog
 from namenode.namespace.eviction import Eviction
+from namenode.namespace.garbage import Collector
 from namenode.namespace.jobs import JobLedger
 from namenode.namespace.trash import Entry, Trash
 from namenode.namespace.writes import Writes
-from namenode.nodes.reports import Reports
-from namenode.repair.copier import Copier
-from namenode.repair.trimmer import Trimmer
+from namenode.nodes.chunk_reports import Reports
+from namenode.repair.excess import Trimmer
+from namenode.repair.replicator import Copier
 from scheduler.attempts import Attempts
 from scheduler.core import SchedulerCore
 

@@ -5,7 +5,7 @@ from typing import get_args
 import pytest
 from click.testing import CliRunner
 
-from dfscli.commands.learning.sim import SAFEGUARDS, sim
+from dfscli.commands.lab.sim import SAFEGUARDS, sim
 from dfslab.sim.scenario import Safeguard
 
 POLICIES = Path(__file__).parents[2] / "examples" / "policies"

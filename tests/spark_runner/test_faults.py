@@ -1,8 +1,8 @@
 import pytest
 
 from dfswire.errors import AlreadyExists, JobError, NotFound
-from mrclient.launch import spark as launcher
 from mrclient.spark import hadoop
+from mrclient.spark import runner as launcher
 from mrclient.spark.session import spark_context
 from tests.support.clusters import wait_until
 from tests.support.jobs import WORD_COUNT, pairs, write_job

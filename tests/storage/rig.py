@@ -4,7 +4,7 @@ import random
 from concurrent.futures import ThreadPoolExecutor
 
 from dfslab.faults.network import FaultyNetwork
-from dfslab.faults.switchboard import Switchboard
+from dfslab.faults.state import Switchboard
 from dfswire.events import ReplicaPlaced
 from dfswire.messages.admin import GetReport, ReadEvents
 from dfswire.replicas.layout import data_file, parse_replica_name

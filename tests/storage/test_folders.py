@@ -10,7 +10,7 @@ from contextlib import closing
 import pytest
 
 from dfslab.local.cluster import REAL_SEAMS, LocalCluster
-from dfslab.local.creation import new_settings
+from dfslab.local.folder import new_settings
 from dfswire.errors import Incompatible, NotRunning, ReadOnly
 from dfswire.events import ChunkSealed, DeletionOrdered
 from dfswire.messages.nodes import RegisterNode

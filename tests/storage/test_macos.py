@@ -11,18 +11,18 @@ import pytest
 from chunkserver.storage.disk import Disk
 from chunkserver.storage.folder import claim_folder
 from chunkserver.storage.health import DiskHealth
-from chunkserver.storage.intake import Intake
 from chunkserver.storage.inventory import Inventory
+from chunkserver.storage.replica_writer import Intake
 from chunkserver.storage.store import ReplicaStore
-from dfswire.cluster import durable
 from dfswire.messages.chunks import ReplicaId
+from dfswire.platform import fsync
 from dfswire.replicas.checksums import block_checksums
 
 
 @pytest.fixture
 def calls(monkeypatch):
     made, rename = [], os.replace
-    monkeypatch.setattr(durable, "sys", SimpleNamespace(platform="darwin"))
+    monkeypatch.setattr(fsync, "sys", SimpleNamespace(platform="darwin"))
     monkeypatch.setattr(fcntl, "F_FULLFSYNC", "F_FULLFSYNC", raising=False)
     monkeypatch.setattr(fcntl, "fcntl", lambda descriptor, command: made.append(command))
     monkeypatch.setattr(os, "fsync", lambda descriptor: made.append("fsync"))
@@ -62,11 +62,11 @@ def refuse_with(code):
 @pytest.mark.parametrize("code", [errno.ENOTSUP, errno.ENOTTY, errno.EINVAL])
 def test_a_volume_that_lacks_the_call_gets_an_fsync(tmp_path, calls, monkeypatch, code):
     monkeypatch.setattr(fcntl, "fcntl", refuse_with(code))
-    durable.sync_path(tmp_path)
+    fsync.sync_path(tmp_path)
     assert calls == ["fsync"]
 
 
 def test_a_disks_own_error_is_not_taken_for_a_lack_of_the_call(tmp_path, calls, monkeypatch):
     monkeypatch.setattr(fcntl, "fcntl", refuse_with(errno.EIO))
     with pytest.raises(OSError, match="Input/output"):
-        durable.sync_path(tmp_path)
+        fsync.sync_path(tmp_path)

@@ -7,8 +7,8 @@ import pytest
 from chunkserver.storage.disk import Disk
 from chunkserver.storage.folder import claim_folder
 from chunkserver.storage.health import DiskHealth
-from chunkserver.storage.intake import Intake
 from chunkserver.storage.inventory import Inventory
+from chunkserver.storage.replica_writer import Intake
 from chunkserver.storage.store import ReplicaStore
 from dfswire.messages.chunks import ReplicaId
 

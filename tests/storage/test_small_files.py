@@ -6,8 +6,8 @@ from dfslab.faults.damage import cut_power
 from dfswire.errors import AlreadyExists
 from dfswire.messages.batch import Batch
 from dfswire.text import KIB
-from mrclient.transfer.batch import run_copies
-from mrclient.transfer.upload import Upload, local_source
+from mrclient.files.copy.batch import run_copies
+from mrclient.files.copy.upload import Upload, local_source
 from tests.storage.rig import content, holders
 
 pytestmark = pytest.mark.full

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import pytest
 
 from dfswire.messages.jobs import JobReport
-from mrclient.launch.data.inputs import Dfs
-from mrclient.launch.runs import Observer, run_in_process, run_on_cluster
 from mrclient.streaming.options import parse
+from mrclient.submit.inputs import Dfs
+from mrclient.submit.runner import Observer, run_in_process, run_on_cluster
 
 
 class Result(NamedTuple):

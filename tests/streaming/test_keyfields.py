@@ -6,10 +6,10 @@ from hypothesis import strategies as st
 
 from dfswire.errors import JobError
 from mrclient.engine.shuffle.keyfields import KeyPart, ordering_from_settings, parse_key_options
-from mrclient.streaming.running.aggregate import java_double
-from mrclient.streaming.running.causes import find_culprit
-from mrclient.streaming.running.fields import LineFormat
-from mrclient.streaming.running.pipes import whole_lines
+from mrclient.streaming.task.aggregate import java_double
+from mrclient.streaming.task.command import find_culprit
+from mrclient.streaming.task.fields import LineFormat
+from mrclient.streaming.task.pipes import whole_lines
 
 LIBRARY = "org.apache.hadoop.mapred.lib"
 

@@ -3,7 +3,7 @@
 import json
 import textwrap
 
-from mrclient.jobs.loading import with_job_of
+from mrclient.jobs.script import with_job_of
 
 WORD_COUNT = """
     def mapper(self, _, line):

@@ -5,7 +5,7 @@ from urllib.parse import urlencode, urlsplit
 
 import pytest
 
-from dfslab.web.access.link import login_link
+from dfslab.web.auth.link import login_link
 from tests.support.clusters import wait_until
 
 QUIET_CHROMIUM = [

@@ -6,8 +6,8 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from dfslab.web.access.address import WebAddress
-from dfslab.web.access.logins import CODE_LIFE_S, COOKIE_LIFE_S, Logins
+from dfslab.web.auth.link import WebAddress
+from dfslab.web.auth.middleware import CODE_LIFE_S, COOKIE_LIFE_S, Logins
 from dfslab.web.server import make_app
 from dfswire.clock import Clock
 

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from dfslab.web.access.link import login_link
+from dfslab.web.auth.link import login_link
 from tests.support.jobs import write_job
 
 expect = pytest.importorskip("playwright.sync_api").expect

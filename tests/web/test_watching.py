@@ -11,15 +11,15 @@ from dfslab.sim.run import simulate
 from dfslab.sim.scenario import Scenario
 from dfslab.web.replay import recorder
 from dfslab.web.replay.simulation import simulate_onto
-from dfslab.web.watching.lines import Narrator
-from dfslab.web.watching.verdict import verdict_on
+from dfslab.web.views.frames import verdict_on
+from dfslab.web.views.narration import Narrator
 from dfswire.clock import Clock
 from dfswire.errors import NotRunning
 from dfswire.events import WriteEnded
 from dfswire.limits import PAGE_ITEMS
 from dfswire.messages.admin import ClusterReport, NodeReport, SafeMode
 from dfswire.messages.nodes import DiskState
-from scheduler.events import RecentEvents
+from scheduler.core import RecentEvents
 
 
 def report(liveness="live", safe_mode=None, missing=0, exposed=0, unjudged=0, orders=0):

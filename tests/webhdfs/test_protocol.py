@@ -6,7 +6,7 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from mrclient.webhdfs.call import Call
-from mrclient.webhdfs.operations import looking
+from mrclient.webhdfs.operations import status as looking
 from tests.support.webhdfs import refusal
 
 BAD = 400, "IllegalArgumentException"

@@ -19,9 +19,9 @@ import traceback
 from contextlib import suppress
 from multiprocessing.connection import Connection
 
-import dfswire.cluster.presence  # noqa: F401
-import mrclient.files.writing
-import mrclient.jobs.generator  # noqa: F401 - imported once here, and not by each task
+import dfswire.platform.locks  # noqa: F401
+import mrclient.files.writer
+import mrclient.jobs.program  # noqa: F401 - imported once here, and not by each task
 from chunkserver.tasks.channel import FORK_REQUEST_BYTES
 from chunkserver.tasks.forked.guard import guard_worker
 

@@ -38,8 +38,8 @@ from dfswire.messages.tasks import (
     TaskResult,
 )
 from dfswire.rpc.client import Caller
+from mrclient.engine import total_order
 from mrclient.engine.program import hosting_of, unpack
-from mrclient.engine.ranges import sample
 from mrclient.engine.task import run_task
 from mrclient.files.filesystem import FileSystem
 
@@ -142,7 +142,7 @@ class ClusterContext:
         return cast(BinaryIO, self._fs.open(file.path, "rb"))
 
     def open_sparse_input(self, file: InputFile) -> BinaryIO:
-        return io.BufferedReader(self._fs.open_unbuffered(file.path), sample.BUFFER_BYTES)
+        return io.BufferedReader(self._fs.open_unbuffered(file.path), total_order.BUFFER_BYTES)
 
     def read_cuts(self) -> bytes:
         task = self._launch.task

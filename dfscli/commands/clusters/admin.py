@@ -7,14 +7,14 @@ import msgspec
 
 from dfscli import completion
 from dfscli.arguments import force_option, json_option
-from dfscli.printing import say, show, show_json, show_table
+from dfscli.output import say, show, show_json, show_table
 from dfslab.local.cluster import LocalCluster
 from dfslab.local.status import node_state
 from dfswire.messages.admin import GetReport
 from dfswire.text import count_of, format_size
-from mrclient import admin as operations
+from mrclient.files import admin as operations
 from mrclient.files.filesystem import connect
-from mrclient.inspection.usage import cluster_space
+from mrclient.files.usage import cluster_space
 
 
 @click.group()

@@ -5,9 +5,9 @@ import click
 from dfscli import completion
 from dfscli.arguments import CHUNK_SIZE, REPLICATION, json_option
 from dfscli.commands.clusters import machines
-from dfscli.printing import confirm, say, show, show_json, show_table
+from dfscli.output import confirm, say, show, show_json, show_table
 from dfslab.local.cluster import LocalCluster
-from dfslab.local.creation import shape_of
+from dfslab.local.folder import shape_of
 from dfslab.local.status import NodeStatus, cluster_status
 from dfswire.cluster.home import NAMENODE, SCHEDULER, WEB, ClusterHome, default_folder
 from dfswire.errors import BadRequest

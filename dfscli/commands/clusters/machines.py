@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from dfscli.arguments import force_option
-from dfscli.printing import say, show
+from dfscli.output import say, show
 from dfswire.cluster.home import MASTERS, ClusterHome, default_folder
 from dfswire.cluster.machine import DEFAULT_PORT, MACHINE_FILE
 from dfswire.errors import BadRequest
@@ -26,7 +26,7 @@ def init(advertise: str, listen: str | None, port: int) -> None:
 
     If DFS_HOME holds a stopped local cluster, it keeps its nodes and its data.
     """
-    from dfslab.machines.joining import describe_machine, open_to_network
+    from dfslab.machines.join import describe_machine, open_to_network
 
     machine = describe_machine(master=advertise, listen=listen, port=port, is_master=True)
     open_to_network(default_folder(), machine)
@@ -38,7 +38,7 @@ def init(advertise: str, listen: str | None, port: int) -> None:
 @click.argument("file", type=LOCAL_FILE, default="minidfs.join")
 def invite(file: Path, force: bool) -> None:
     """Write a file with which other machines join. Keep it secret."""
-    from dfslab.machines.joining import write_invitation
+    from dfslab.machines.join import write_invitation
 
     write_invitation(ClusterHome(), file, force)
     say(f"Wrote {file}. Whoever has it can read all data and run code on every node.")
@@ -56,7 +56,7 @@ def invite(file: Path, force: bool) -> None:
 def join(file: Path, rack: str | None, slots: int | None, no_start: bool, **where: Any) -> None:
     """Join a cluster as a client, or with --rack as a node too."""
     from dfslab.local.cluster import LocalCluster
-    from dfslab.machines import joining
+    from dfslab.machines import join as joining
 
     node = joining.join(default_folder(), file, rack, slots=slots or os.cpu_count(), **where)
     if node is None:

@@ -7,10 +7,9 @@ import webbrowser
 import click
 from msgspec.structs import replace
 
-from dfscli.printing import say, show
+from dfscli.output import say, show
 from dfslab.local.cluster import LocalCluster
-from dfslab.web.access.address import check_proxy, read_address, save_address
-from dfslab.web.access.link import login_link
+from dfslab.web.auth.link import check_proxy, login_link, read_address, save_address
 from dfswire.cluster.home import WEB, ClusterHome
 
 SIGNS_OF_A_BROWSER = ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")

@@ -5,11 +5,11 @@ from collections import Counter
 import click
 
 from dfscli.arguments import DFS_PATH, json_option
+from dfscli.output import say, show, show_json
 from dfscli.paths import all_matches
-from dfscli.printing import say, show, show_json
 from dfswire.text import count_of, format_size
 from mrclient.files.filesystem import connect
-from mrclient.inspection.checking import LOST, ChunkHealth, FileHealth, check_files, settled_report
+from mrclient.files.fsck import LOST, ChunkHealth, FileHealth, check_files, settled_report
 
 
 @click.command()

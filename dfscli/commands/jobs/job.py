@@ -5,13 +5,13 @@ import sys
 import click
 
 from dfscli.arguments import json_option
-from dfscli.printing import say, show, show_json, show_table, time_text
+from dfscli.output import say, show, show_json, show_table, time_text
 from dfswire.messages.jobs import ListJobs
 from dfswire.text import printable
 from mrclient.files.filesystem import connect
-from mrclient.launch import history
-from mrclient.launch.terminal.command import report_as_json
-from mrclient.launch.terminal.display import headline, summarize
+from mrclient.submit import history
+from mrclient.submit.command import report_as_json
+from mrclient.submit.progress import headline, summarize
 
 
 @click.group()

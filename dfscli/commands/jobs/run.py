@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
-from mrclient.jobs.driving.command import run_job
-from mrclient.jobs.loading import with_job_of
+from mrclient.jobs.runner import run_job
+from mrclient.jobs.script import with_job_of
 
 
 @click.command(context_settings={"allow_interspersed_args": False, "ignore_unknown_options": True})

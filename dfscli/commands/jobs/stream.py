@@ -2,8 +2,8 @@
 
 import click
 
-from mrclient.launch.terminal.command import run_program
 from mrclient.streaming.options import parse
+from mrclient.submit.command import run_program
 
 
 @click.command(add_help_option=False, context_settings={"ignore_unknown_options": True})

@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from dfscli.hadoop.wording import filesystem_url, short_size
+from dfscli.hadoop.conventions import filesystem_url, short_size
+from dfscli.output import say
 from dfscli.paths import matches
-from dfscli.printing import say
 from dfswire import paths
 from dfswire.errors import DfsError, NotAFolder, NotRunning, ReadOnly, TryAgain
 from dfswire.messages.files import FileStatus

@@ -5,14 +5,14 @@ from collections import Counter
 from pathlib import Path
 from tempfile import mkdtemp
 
-from dfslab.drills.script.model import Step
+from dfslab.drills.format.model import Step
 from dfslab.drills.workload.word_count import HELD_FILE, RELEASE_FILE, WordCount
 from dfswire.messages.jobs import AttemptReport, JobReport
 from mrclient.files.filesystem import FileSystem
-from mrclient.jobs.generator import program_of
-from mrclient.launch.cluster import ClusterJob
-from mrclient.launch.data.inputs import Input
-from mrclient.launch.history import report_of
+from mrclient.jobs.program import program_of
+from mrclient.submit.cluster import ClusterJob
+from mrclient.submit.history import report_of
+from mrclient.submit.inputs import Input
 
 NO_BACKUPS = ("-D", "mapreduce.map.speculative=false", "-D", "mapreduce.reduce.speculative=false")
 

@@ -1,25 +1,78 @@
-"""A writer that halts in its last chunk: `python -m dfslab.drills.workload.writer HOME PATH SIZE`.
-
-It halts twice, each time printing a line and waiting for one. First it has a pipeline and has sent
-nothing, which can last for ever. Then it has sent all but the last piece, and the nodes wait.
-"""
+"""A write in progress, seen from the drill. The writer is a process, so that it can be killed."""
 
 import os
+import subprocess
 import sys
 import threading
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, cast
 
-from dfslab.drills.workload.text import text_for
 from dfslab.faults.network import FaultyNetwork
-from dfslab.faults.switchboard import Link, Switchboard
+from dfslab.faults.state import Link, Switchboard
+from dfslab.samples import text_for
 from dfswire.cluster.home import ClusterHome
+from dfswire.errors import DfsError
 from dfswire.messages import Reply, Request
 from dfswire.messages.files import Pipeline, SealChunk
 from dfswire.rpc.client import Caller, Exchange
 from dfswire.topology import Peer
 from mrclient.files.filesystem import FileSystem
 from mrclient.terminal import run_command
+
+
+class HaltedWrite:
+    def __init__(self, home: ClusterHome, path: str, size: int) -> None:
+        self.path = path
+        self.is_halted = True
+        self.last_chunk = 0
+        self.pipeline: list[str] = []
+        module = "dfslab.drills.workload.writer"
+        self.process = subprocess.Popen(
+            [sys.executable, "-P", "-m", module, str(home.folder), path, str(size)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            bufsize=0,
+            start_new_session=True,  # Ctrl-C is for the drill, which then ends the writer.
+        )
+        self._output = cast(IO[bytes], self.process.stdout)
+
+    def await_pipeline(self) -> None:
+        line = self._output.readline().decode().strip()
+        chunk, *self.pipeline = line.split() or [""]
+        if not chunk.isdecimal():
+            raise DfsError(line or "the writer ended without a word")
+        self.last_chunk = int(chunk)
+
+    def go_half_way(self) -> None:
+        self._tell(b"\n")
+        if (line := self._output.readline().decode().strip()) != "half-way":
+            raise DfsError(f"the last chunk never got under way. {line}")
+
+    def go_on(self) -> None:
+        if self.is_halted:
+            self.is_halted = False
+            self._tell(b"\n\n")  # Enough for both halts.
+
+    def last_words(self) -> str:
+        """Call it once the process has ended."""
+        return self._output.read().decode().strip() or "the writer was killed"
+
+    def close(self) -> None:
+        with self.process:
+            self.process.kill()
+
+    def _tell(self, lines: bytes) -> None:
+        with suppress(BrokenPipeError):  # It has been killed.
+            cast(IO[bytes], self.process.stdin).write(lines)
+
+
+# A writer that halts in its last chunk: `python -m dfslab.drills.workload.writer HOME PATH SIZE`.
+#
+# It halts twice, each time printing a line and waiting for one. First it has a pipeline and has
+# sent nothing, which can last for ever. Then it has sent all but the last piece, and the nodes
+# wait.
 
 
 def _halt(*words: object) -> None:

@@ -13,7 +13,7 @@ from dfswire.cluster.settings import Settings
 from dfswire.topology import Peer
 
 if TYPE_CHECKING:
-    from dfslab.sim.daemons.chunkserver import Chunkserver
+    from dfslab.sim.hosts.chunkserver import Chunkserver
 
 
 @dataclass(eq=False)

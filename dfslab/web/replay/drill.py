@@ -8,10 +8,9 @@ from pathlib import Path
 from dfslab.drills.narrator import Line
 from dfslab.drills.runner import DrillObserver
 from dfslab.local.cluster import LocalCluster
-from dfslab.web.replay.page import save_replay
-from dfslab.web.replay.recorder import EVERY_S, Recorder
-from dfslab.web.watching.source import LiveSource
-from dfslab.web.watching.verdict import Tone
+from dfslab.web.replay.recorder import EVERY_S, Recorder, save_replay
+from dfslab.web.views.frames import Tone
+from dfslab.web.views.source import LiveSource
 from dfswire.rpc.client import Caller
 
 _TONES: dict[str, Tone] = {

@@ -10,8 +10,7 @@ from dfslab.sim.run import Glimpse, Observer, simulate
 from dfslab.sim.scenario import Scenario
 from dfslab.sim.world.timeline import START_WALL_S
 from dfslab.sim.world.trace import Fault
-from dfslab.web.replay.page import save_replay
-from dfslab.web.replay.recorder import EVERY_S, Recorder
+from dfslab.web.replay.recorder import EVERY_S, Recorder, save_replay
 from dfswire.cluster.home import NAMENODE, SCHEDULER
 from dfswire.cluster.settings import Settings
 from dfswire.errors import NotRunning

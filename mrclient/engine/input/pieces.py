@@ -7,7 +7,7 @@ from dfswire.messages.tasks import Piece
 from mrclient.engine import counters
 from mrclient.engine.attempt import Attempt
 from mrclient.engine.input.lines import LineBlock, read_blocks
-from mrclient.engine.ranges.sample import read_windows
+from mrclient.engine.total_order import read_windows
 
 OpenPieces = Iterable[tuple[Piece, BinaryIO]]
 """A stream is closed when the next piece is taken."""

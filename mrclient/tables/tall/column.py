@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import polars as pl
 
 from dfswire.errors import BadRequest
+from mrclient.tables.tall.execute.tallies import Measure
 from mrclient.tables.tall.plan import formulas, lineage
 from mrclient.tables.tall.plan.barriers import Histogram, Summary, head_of
 from mrclient.tables.tall.plan.formulas import Formula
 from mrclient.tables.tall.plan.nodes import Node, refusal
 from mrclient.tables.tall.plan.steps import Compute
-from mrclient.tables.tall.work.tallies import Measure
 
 if TYPE_CHECKING:
     from mrclient.tables.tall.table import TallTable

@@ -7,19 +7,19 @@ from typing import Any, NoReturn, Unpack, overload
 import polars as pl
 
 from dfswire.errors import BadRequest
-from mrclient.tables.reading.datastore import Datastore
-from mrclient.tables.reading.options import as_dtype, as_tuple
+from mrclient.tables.datastore.datastore import Datastore
+from mrclient.tables.datastore.options import as_dtype, as_tuple
 from mrclient.tables.tall.column import Lazy, TallColumn, TallValue, whole_table_value
+from mrclient.tables.tall.execute import rounds
+from mrclient.tables.tall.execute.blocks import ENCODERS
+from mrclient.tables.tall.execute.passes import JobOptions
+from mrclient.tables.tall.execute.sort import Order
+from mrclient.tables.tall.execute.tallies import Measure
 from mrclient.tables.tall.plan import formulas, lineage
 from mrclient.tables.tall.plan.barriers import Method, Rows, Summary, head_of, measures_for
 from mrclient.tables.tall.plan.formulas import Formula
 from mrclient.tables.tall.plan.nodes import Given, Node, Scan
 from mrclient.tables.tall.plan.steps import SMALL_ROWS, Compute, Filter, How, Join, check_small
-from mrclient.tables.tall.running import rounds
-from mrclient.tables.tall.running.passes import JobOptions
-from mrclient.tables.tall.work.files import ENCODERS
-from mrclient.tables.tall.work.sorting import Order
-from mrclient.tables.tall.work.tallies import Measure
 
 Names = str | Sequence[str]
 

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
 from mrclient.webhdfs.call import Call, Download, Json, Upload
-from mrclient.webhdfs.operations import changing, content, looking
+from mrclient.webhdfs.operations import data, namespace, status
 
 
 class Operation(NamedTuple):
@@ -15,25 +15,25 @@ class Operation(NamedTuple):
 
 
 OPERATIONS = {
-    ("GET", "GETFILESTATUS"): Operation(looking.file_status),
-    ("GET", "GETFILELINKSTATUS"): Operation(looking.file_status),
-    ("GET", "LISTSTATUS"): Operation(looking.list_status),
-    ("GET", "LISTSTATUS_BATCH"): Operation(looking.list_status_batch),
-    ("GET", "GETCONTENTSUMMARY"): Operation(looking.content_summary),
-    ("GET", "GETFILEBLOCKLOCATIONS"): Operation(looking.block_locations),
-    ("GET", "GET_BLOCK_LOCATIONS"): Operation(looking.located_blocks),
-    ("GET", "GETHOMEDIRECTORY"): Operation(looking.home_directory),
-    ("GET", "GETSERVERDEFAULTS"): Operation(looking.server_defaults),
-    ("GET", "GETSTATUS"): Operation(looking.space),
-    ("GET", "OPEN"): Operation(content.open_file, content.check_open),
-    ("GET", "GETFILECHECKSUM"): Operation(content.checksum, looking.require_file),
-    ("PUT", "CREATE"): Operation(content.create, content.check_create),
-    ("POST", "APPEND"): Operation(content.append, looking.require_file),
-    ("PUT", "MKDIRS"): Operation(changing.mkdirs),
-    ("PUT", "RENAME"): Operation(changing.rename),
-    ("PUT", "SETOWNER"): Operation(changing.set_owner),
-    ("PUT", "SETPERMISSION"): Operation(changing.set_permission),
-    ("PUT", "SETREPLICATION"): Operation(changing.set_replication),
-    ("PUT", "SETTIMES"): Operation(changing.set_times),
-    ("DELETE", "DELETE"): Operation(changing.delete),
+    ("GET", "GETFILESTATUS"): Operation(status.file_status),
+    ("GET", "GETFILELINKSTATUS"): Operation(status.file_status),
+    ("GET", "LISTSTATUS"): Operation(status.list_status),
+    ("GET", "LISTSTATUS_BATCH"): Operation(status.list_status_batch),
+    ("GET", "GETCONTENTSUMMARY"): Operation(status.content_summary),
+    ("GET", "GETFILEBLOCKLOCATIONS"): Operation(status.block_locations),
+    ("GET", "GET_BLOCK_LOCATIONS"): Operation(status.located_blocks),
+    ("GET", "GETHOMEDIRECTORY"): Operation(status.home_directory),
+    ("GET", "GETSERVERDEFAULTS"): Operation(status.server_defaults),
+    ("GET", "GETSTATUS"): Operation(status.space),
+    ("GET", "OPEN"): Operation(data.open_file, data.check_open),
+    ("GET", "GETFILECHECKSUM"): Operation(data.checksum, status.require_file),
+    ("PUT", "CREATE"): Operation(data.create, data.check_create),
+    ("POST", "APPEND"): Operation(data.append, status.require_file),
+    ("PUT", "MKDIRS"): Operation(namespace.mkdirs),
+    ("PUT", "RENAME"): Operation(namespace.rename),
+    ("PUT", "SETOWNER"): Operation(namespace.set_owner),
+    ("PUT", "SETPERMISSION"): Operation(namespace.set_permission),
+    ("PUT", "SETREPLICATION"): Operation(namespace.set_replication),
+    ("PUT", "SETTIMES"): Operation(namespace.set_times),
+    ("DELETE", "DELETE"): Operation(namespace.delete),
 }

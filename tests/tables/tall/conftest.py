@@ -2,10 +2,9 @@ import polars as pl
 import pytest
 
 from mrclient import datastore, tall
-from mrclient.tables.reading.text.source import TextSource
+from mrclient.tables.datastore.text.source import TextSource
+from mrclient.tables.tall.execute import blocks, passes, sort
 from mrclient.tables.tall.plan import barriers
-from mrclient.tables.tall.running import passes
-from mrclient.tables.tall.work import blocks, sorting
 
 
 @pytest.fixture
@@ -43,8 +42,8 @@ def little_memory(monkeypatch):
     def shrink():
         monkeypatch.setattr(blocks, "FRAME_OVERHEAD_BYTES", 1)
         monkeypatch.setattr(blocks, "BLOCK_BYTES", 400)
-        monkeypatch.setattr(sorting, "MEMORY_BYTES", 1200)
-        monkeypatch.setattr(sorting, "FAN_IN", 3)
+        monkeypatch.setattr(sort, "MEMORY_BYTES", 1200)
+        monkeypatch.setattr(sort, "FAN_IN", 3)
         monkeypatch.setattr(passes, "SMALL_BYTES", 300)
         monkeypatch.setattr(passes, "PEEK_ROWS", 10)
         monkeypatch.setattr(barriers, "range_count", lambda table: 3)

@@ -10,7 +10,7 @@ import polars as pl
 import pytest
 
 from mrclient import datastore, gather, tall
-from mrclient.tables.tall.work import sorting, tallies
+from mrclient.tables.tall.execute import sort, tallies
 
 
 def test_integer_sums_pass_64_bits(table_of, tmp_path):
@@ -50,7 +50,7 @@ def test_the_median_of_a_large_group_never_holds_it(table_of, little_memory, mon
         watched = lambda self, rows: heights.append(rows.height) or method(self, rows)  # noqa: E731
         monkeypatch.setattr(owner, name, watched)
 
-    watch(sorting.Order, "sort")
+    watch(sort.Order, "sort")
     watch(tallies.Median, "merge")
     assert gather(median) == statistics.median(values)
     assert max(heights) < 100

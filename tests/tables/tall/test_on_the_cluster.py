@@ -4,9 +4,9 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from dfslab.datasets import open_airlines, open_flights
+from dfslab.samples import open_airlines, open_flights
 from mrclient import datastore, gather, tall
-from mrclient.tables.running.results import Result
+from mrclient.tables.job.results import Result
 from mrclient.tables.tall.plan import barriers
 from tests.support.files import put
 

@@ -10,14 +10,13 @@ import polars as pl
 
 from dfswire.errors import BadRequest
 from dfswire.text import MIB
+from mrclient.tables.tall.execute.sinks import HistogramSink, RowSink, Sink
+from mrclient.tables.tall.execute.sort import Order
+from mrclient.tables.tall.execute.statistics import METHODS, check_method_suits
+from mrclient.tables.tall.execute.tallies import Measure, SummarySink
 from mrclient.tables.tall.plan import formulas
 from mrclient.tables.tall.plan.nodes import Barrier, Columns, Node, RowsOf, Scan, steps_to, union
 from mrclient.tables.tall.plan.steps import LOT, Compute, DrawLots, Filter
-from mrclient.tables.tall.work.sinks import HistogramSink, RowSink, Sink
-from mrclient.tables.tall.work.sorting import Order
-from mrclient.tables.tall.work.statistics import METHODS, check_method_suits
-from mrclient.tables.tall.work.summary import SummarySink
-from mrclient.tables.tall.work.tallies import Measure
 
 Method = str | Callable[[pl.Series], Any]
 

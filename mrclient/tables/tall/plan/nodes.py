@@ -12,12 +12,12 @@ from typing import Any, TypeVar
 import polars as pl
 
 from dfswire.errors import BadRequest
+from mrclient.tables.datastore.datastore import Datastore
+from mrclient.tables.datastore.options import require_columns
+from mrclient.tables.datastore.source import Source
+from mrclient.tables.datastore.text.source import TextSource
 from mrclient.tables.mapreduce import speculating
-from mrclient.tables.reading.datastore import Datastore
-from mrclient.tables.reading.options import require_columns
-from mrclient.tables.reading.source import Source
-from mrclient.tables.reading.text.source import TextSource
-from mrclient.tables.tall.work.sinks import Sink
+from mrclient.tables.tall.execute.sinks import Sink
 
 Answer = TypeVar("Answer")
 

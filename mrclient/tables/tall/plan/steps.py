@@ -8,9 +8,9 @@ import polars as pl
 
 from dfswire.errors import BadRequest
 from dfswire.text import MIB, format_size
+from mrclient.tables.tall.execute.blocks import size_bytes
 from mrclient.tables.tall.plan.formulas import Formula
 from mrclient.tables.tall.plan.nodes import Columns, Node, Operation, RowsOf, Step, union
-from mrclient.tables.tall.work.blocks import size_bytes
 
 How = Literal["inner", "left", "semi", "anti"]
 SMALL_ROWS = 500_000

@@ -1,0 +1,154 @@
+"""The chunkserver's HTTP server: a thread for each connection, as in HDFS's DataNode.
+
+Its work is moving bytes between sockets and disks. A thread does that through one small buffer,
+where an event loop would copy each byte twice more. And no write ever waits for a thread, so two
+nodes that send to each other cannot block one another.
+"""
+
+import os
+import re
+import socket
+import ssl
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler
+from socketserver import ThreadingTCPServer
+from typing import Any, BinaryIO
+from urllib.parse import parse_qsl
+
+import msgspec
+
+from dfswire.cluster.home import ClusterHome
+from dfswire.errors import BadRequest, Damaged, Unreachable
+from dfswire.limits import MAX_REPLICATION
+from dfswire.replicas.pipeline import PIECE_BYTES, patience_s
+from dfswire.rpc import admission, tls
+
+IDLE_S = 3600
+"""How long a connection is kept for a caller that has shown the token."""
+
+Routes = Mapping[tuple[str, str], Callable[..., None]]
+"""By method and path. A handler gets the connection, and whatever stood for each `{name}`."""
+
+
+class Server(ThreadingTCPServer):
+    daemon_threads = True
+
+    def __init__(self, home: ClusterHome, node: str, routes: Routes) -> None:
+        self.home, self.node = home, node
+        # Longer than any sender's patience, so that it is the sender who names a stalled node.
+        self.patience_s = patience_s(home.timers.stall_s, MAX_REPLICATION + 1)
+        self.tls = tls.serving_context(home.folder) if home.machine else None
+        self.routes = [
+            (
+                re.compile(method + " " + re.sub(r"\{\w+\}", r"(\\w[\\w.-]*)", path), re.ASCII),
+                handler,
+            )
+            for (method, path), handler in routes.items()
+        ]
+        super().__init__(("", 0), Connection, bind_and_activate=False)
+        self.socket.close()
+        self.socket = admission.bind(home, node)
+
+    def finish_request(self, request: Any, client_address: Any) -> None:
+        request.settimeout(self.patience_s)
+        with (
+            suppress(OSError),  # Our `Unreachable` is one. There is no one left to tell.
+            self.tls.wrap_socket(request, server_side=True) if self.tls else request as connection,
+        ):
+            Connection(connection, client_address, self)
+
+
+class Connection(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+    server: Server
+    unread_bytes = 0
+    """Of the body of the request in hand."""
+
+    def do_GET(self) -> None:
+        self.connection.settimeout(self.server.patience_s)
+        length = self.headers.get("Content-Length", "")
+        self.unread_bytes = int(length) if _is_count(length) else 0
+        try:
+            admission.admit(self.headers.get, self.server.home.token, self.server.node)
+            self._route()
+        except Exception as error:
+            self._respond(*admission.refusal_for(error, self.server.node))
+        # A sender listens only when it has sent everything, even if the answer was clear sooner.
+        while self.unread_bytes:
+            self.read(min(self.unread_bytes, PIECE_BYTES))
+        self.connection.settimeout(IDLE_S)
+
+    do_POST = do_PUT = do_GET
+
+    def log_message(self, format: str, *arguments: object) -> None:
+        """Nothing is logged, since a line that cannot be parsed may be the one with the token."""
+
+    def read(self, size: int) -> bytes:
+        self.read_into(memoryview(buffer := bytearray(size)))
+        return bytes(buffer)
+
+    def read_into(self, buffer: memoryview) -> None:
+        if len(buffer) > self.unread_bytes:
+            raise BadRequest("the body ends too soon")
+        self.unread_bytes -= len(buffer)
+        with suppress(OSError):
+            if self.rfile.readinto(buffer) == len(buffer):
+                return
+        self.unread_bytes = 0
+        raise Unreachable("the sender fell silent")
+
+    def requested_range(self) -> tuple[int, int]:
+        query = dict(parse_qsl(self.path.partition("?")[2]))
+        offset, length = query.get("offset", ""), query.get("length", "")
+        if not (_is_count(offset) and _is_count(length)):
+            raise BadRequest("the query needs an offset and a length, as whole numbers")
+        return int(offset), int(length)
+
+    def reply(self, message: object) -> None:
+        self._respond(200, msgspec.msgpack.encode(message))
+
+    def send_file(self, file: BinaryIO, offset: int, length: int, preamble: bytes = b"") -> None:
+        if offset + length > os.fstat(file.fileno()).st_size:
+            raise Damaged("it is shorter than the range asked for")
+        self.connection.settimeout(IDLE_S)  # A reader may take its time.
+        self._respond(200, preamble, more_bytes=length)
+        with suppress(OSError):
+            if not length or _send_range(self.connection, file, offset, length) == length:
+                return
+        # It is too late for an error message. A reader knows a short body for a fault.
+        self.close_connection = True
+
+    def _route(self) -> None:
+        for pattern, handler in self.server.routes:
+            if found := pattern.fullmatch(f"{self.command} {self.path.partition('?')[0]}"):
+                handler(self, *found.groups())
+                return
+        raise BadRequest(f"{self.server.node} has no such endpoint")
+
+    def _respond(self, status: int, body: bytes, more_bytes: int = 0) -> None:
+        self.send_response_only(status)
+        self.send_header("Content-Length", str(len(body) + more_bytes))
+        if status != 200:
+            self.send_header("Connection", "close")
+        try:
+            self.end_headers()
+            self.wfile.write(body)
+        except OSError:
+            raise Unreachable("the caller has gone") from None
+
+
+def _is_count(text: str) -> bool:
+    return text.isdecimal() and len(text) < 19
+
+
+def _send_range(connection: socket.socket, file: BinaryIO, offset: int, length: int) -> int:
+    if not isinstance(connection, ssl.SSLSocket):
+        return connection.sendfile(file, offset, length)  # The kernel copies it by itself.
+    # The kernel cannot encrypt for us, and `sendfile` would then send in far too small pieces.
+    sent = 0
+    while data := os.pread(file.fileno(), min(PIECE_BYTES, length - sent), offset + sent):
+        connection.sendall(data)
+        sent += len(data)
+    return sent

@@ -1,1 +1,0 @@
-"""What a chunkserver does unasked by clients: heartbeats, the NameNode's orders, and scrubbing."""

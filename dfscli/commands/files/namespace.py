@@ -1,0 +1,148 @@
+"""Making, moving and removing files and folders."""
+
+import click
+
+from dfscli.arguments import (
+    DFS_PATH,
+    REPLICATION,
+    for_each_match,
+    force_option,
+    going_on_after_errors,
+    json_option,
+    paths_argument,
+)
+from dfscli.output import say, show_json, show_table, time_text
+from dfscli.paths import all_matches
+from dfswire.errors import IsAFolder
+from dfswire.messages.files import FileStatus
+from dfswire.text import count_of, format_size
+from mrclient.files.filesystem import connect, targets_for
+from mrclient.files.glob import glob_trash
+
+
+@click.command()
+@click.option(
+    "-p", "--parents", is_flag=True, help="Make parents too; accept a folder that exists."
+)
+@paths_argument
+def mkdir(paths: tuple[str, ...], parents: bool) -> None:
+    """Make folders."""
+    fs = connect()
+    for path in paths:
+        with going_on_after_errors():
+            fs.mkdir(path, parents=parents)
+
+
+@click.command()
+@paths_argument
+def touch(paths: tuple[str, ...]) -> None:
+    """Make empty files, or set the time of those that exist to now."""
+    fs = connect()
+    for path in paths:
+        with going_on_after_errors():
+            fs.touch(path)
+
+
+@click.command()
+@force_option
+@paths_argument
+@click.argument("target", type=DFS_PATH)
+def mv(paths: tuple[str, ...], target: str, force: bool) -> None:
+    """Move or rename files and folders. No data is copied."""
+    fs = connect()
+    sources = all_matches(fs, paths)
+    targets = targets_for(fs, [source.name for source in sources], target)
+    for source, path in zip(sources, targets, strict=True):
+        with going_on_after_errors():
+            fs.rename(source.path, path, overwrite=force)
+
+
+@click.command()
+@click.option("-w", "--wait", is_flag=True, help="Return when the replicas are in place.")
+@click.option("-R", is_flag=True, hidden=True, expose_value=False)
+@click.argument("replication", type=REPLICATION)
+@paths_argument
+def setrep(replication: int, paths: tuple[str, ...], wait: bool) -> None:
+    """Set how many replicas files have, also all files below a folder."""
+    fs = connect()
+    changed: list[str] = []
+
+    def set_below(top: FileStatus) -> None:
+        for file in fs.files_at(top):
+            fs.set_replication(file.path, replication)
+            changed.append(file.path)
+
+    for_each_match(fs, paths, set_below)
+    if wait:
+        from mrclient.files.admin import await_replication
+
+        await_replication(fs, changed, replication)
+
+
+@click.command()
+@click.option("-r", "-R", "--recursive", is_flag=True, help="Remove folders and all they hold.")
+@click.option("-f", "--force", is_flag=True, help="A missing path is no error.")
+@click.option("--skip-trash", is_flag=True, help="Delete for good, and free the space now.")
+@paths_argument
+def rm(paths: tuple[str, ...], recursive: bool, force: bool, skip_trash: bool) -> None:
+    """Move files and folders to the trash."""
+    fs = connect()
+    removed: list[str] = []
+
+    def remove(status: FileStatus) -> None:
+        if status.is_folder and not recursive:
+            raise IsAFolder("this is a folder; use -r to remove it", status.path)
+        fs.remove(status.path, recursive=recursive, skip_trash=skip_trash)
+        removed.append(status.path)
+
+    for_each_match(fs, paths, remove, missing_ok=force)
+    if removed and not skip_trash:
+        what = removed[0] if len(removed) == 1 else count_of(len(removed), "path")
+        say(f"Moved {what} to the trash. `dfs restore PATH` undoes that.")
+
+
+@click.command()
+@click.option("--to", "target", type=DFS_PATH, help="Restore to here, not to where it was.")
+@force_option
+@paths_argument
+def restore(paths: tuple[str, ...], target: str | None, force: bool) -> None:
+    """Bring back what last went to the trash from a path.
+
+    With -f, the file that is there now goes to the trash in its turn. So -f undoes an overwrite.
+    """
+    fs = connect()
+    wanted = [path for pattern in paths for path in glob_trash(fs, pattern, force) or [pattern]]
+    if target is not None and len(wanted) > 1:
+        raise click.UsageError("--to takes one path at a time.")
+    for path in wanted:
+        with going_on_after_errors():
+            fs.restore(path, target, overwrite=force)
+
+
+@click.command()
+@click.option("--empty", is_flag=True, help="Delete all of it for good.")
+@json_option
+def trash(empty: bool, as_json: bool) -> None:
+    """List the trash, or empty it.
+
+    It holds removed files and replaced ones. Replaced ones go early if space is short.
+    """
+    fs = connect()
+    if empty:
+        fs.empty_trash()
+    elif as_json:
+        show_json(list(fs.trash()))
+    else:
+        show_table(
+            ["Removed", "Expires", "How", ">Size", "Path"],
+            (
+                [
+                    time_text(entry.removed),
+                    time_text(entry.expires),
+                    "replaced" if entry.replaced else "removed",
+                    "folder" if entry.status.is_folder else format_size(entry.status.size),
+                    entry.status.path,
+                ]
+                for entry in fs.trash()
+            ),
+        )

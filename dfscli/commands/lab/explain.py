@@ -1,0 +1,174 @@
+"""Asking the cluster why."""
+
+import json
+import sys
+import time
+from collections import Counter
+from collections.abc import Iterator
+from itertools import groupby
+from typing import Any
+
+import click
+import msgspec
+
+from dfscli.arguments import DFS_PATH, json_option
+from dfscli.output import show, show_json
+from dfscli.paths import all_matches
+from dfswire.events import LoggedEvent
+from dfswire.events.narration import narrate
+from dfswire.messages.chunks import chunk_name
+from dfswire.messages.jobs import AttemptReport, JobReport
+from dfswire.text import count_of, format_size
+from mrclient.explain import what_if
+from mrclient.explain.stories import EventFollower, stories_of
+from mrclient.files.filesystem import FileSystem, connect
+from mrclient.files.fsck import check_files, settled_report
+from mrclient.submit import history
+from mrclient.submit.progress import headline
+
+
+@click.command()
+@click.option("--if-lost", is_flag=True, help="Predict the loss of the nodes and racks named.")
+@json_option
+@click.argument("names", nargs=-1, required=True, type=DFS_PATH, metavar="PATH | JOB...")
+def explain(names: tuple[str, ...], if_lost: bool, as_json: bool) -> None:
+    """Tell the story of a file's chunks, or of a job's tasks.
+
+    \b
+      dfs explain /data/file       why these nodes, and each loss, copy and deletion since
+      dfs explain last             why each task ran where it did, and why any ran twice
+      dfs explain --if-lost r2 r1n1 [/PATH]      what would be unreadable or exposed
+    """
+    fs = connect()
+    if if_lost:
+        _predict(fs, names, as_json)
+        return
+    told = []
+    for name in names:
+        is_job = name == "last" or name.isdecimal() or name.startswith("job_")
+        if is_job and not fs.exists(name):
+            told.append(_tell_of_job(history.report_of(fs, name), as_json))
+        else:
+            files = (file for top in all_matches(fs, [name]) for file in fs.files_at(top))
+            told += [_tell_of_file(fs, file.path, as_json) for file in files]
+    if as_json:
+        show_json(told)
+
+
+def _tell_of_file(fs: FileSystem, path: str, as_json: bool) -> dict[str, Any]:
+    stories = list(stories_of(fs, path))
+    if as_json:
+        return {
+            "path": path,
+            "chunks": [
+                {"id": chunk_name(chunk.replica.chunk), "events": list(map(event_json, entries))}
+                for chunk, entries in stories
+            ],
+        }
+    size = sum(story.chunk.size for story in stories)
+    show(f"{path}: {format_size(size)} in {count_of(len(stories), 'chunk')}")
+    for number, story in enumerate(stories, 1):
+        chunk = story.chunk
+        show("")
+        show(f"Chunk {number}, {chunk_name(chunk.replica.chunk)}, {format_size(chunk.size)}")
+        if not story.is_complete:
+            show("  (the event log no longer reaches back to when it was written)")
+        for entry in story.events:
+            show(f"  {event_line(entry, chunk='it')}")
+        holders = sorted(
+            f"{holder.node.rack}/{holder.node.name}"
+            + f" ({holder.state})" * (holder.state != "good")
+            for holder in chunk.holders
+        )
+        show(f"  Now on {', '.join(holders) or 'no node'}.")
+    return {}
+
+
+def _tell_of_job(report: JobReport, as_json: bool) -> dict[str, Any]:
+    if as_json:
+        return {"job": report.job, "state": report.state, "attempts": report.attempts}
+    show(headline(report))
+    for (step, kind, task), group in groupby(report.attempts, lambda a: (a.step, a.kind, a.task)):
+        attempts = list(group)
+        reads = f", reading chunk {attempts[0].chunk}" if attempts[0].chunk else ""
+        times = f", ran {len(attempts)} times" if len(attempts) > 1 else ""
+        show(f"Step {step + 1}, {kind} {task}{reads}{times}")
+        for attempt in attempts:
+            for line in _attempt_lines(attempt):
+                show(f"  {line}")
+    return {}
+
+
+def _attempt_lines(attempt: AttemptReport) -> Iterator[str]:
+    nearness = {"node": "node-local", "rack": "rack-local", "remote": "across racks"}
+    role = "a backup on" if attempt.speculative else "on"
+    took = f" after {attempt.ended - attempt.started:.1f} s" if attempt.ended else ""
+    where = f"{role} {attempt.node} ({nearness[attempt.locality]})"
+    yield f"{where}, because {attempt.why_here}"
+    yield f"  {attempt.state}{took}" + f": {attempt.reason}" * bool(attempt.reason)
+
+
+def _predict(fs: FileSystem, names: tuple[str, ...], as_json: bool) -> None:
+    paths, report = [name for name in names if "/" in name], settled_report(fs)
+    lost = what_if.nodes_named(report, (name for name in names if name not in paths))
+    if not lost:
+        raise click.UsageError("--if-lost needs nodes or racks, such as r2 r1n1")
+    files = [
+        what_if.forecast(file, lost)
+        for top in all_matches(fs, paths or ["/"])
+        for file in check_files(fs, report, top)
+    ]
+    files.sort(key=lambda file: what_if.WORST_FIRST.index(file.fate))
+    if as_json:
+        show_json({"lost": lost, "files": files})
+        return
+    show(f"If {', '.join(lost)} were lost now:")
+    for file in files:
+        if file.fate in ("unreadable", "exposed"):
+            hit = sum(chunk.fate == file.fate for chunk in file.chunks)
+            how = "have no replica" if file.fate == "unreadable" else "be on one rack only"
+            show(f"  {file.fate:<11}{file.path}: {hit} of {len(file.chunks)} chunks would {how}")
+    tally = Counter(file.fate for file in files)
+    show(
+        f"{count_of(tally['unreadable'], 'file')} would be unreadable, "
+        f"{tally['exposed']:,} exposed until repaired, {tally['reduced']:,} short of a copy, "
+        f"and {tally['untouched']:,} untouched."
+    )
+
+
+# `dfs events`, and how one event is printed.
+
+
+FOLLOW_EVERY_S = 0.2
+
+
+@click.command()
+@click.option("-f", "--follow", is_flag=True, help="Keep printing events as they happen.")
+@click.option("-n", "--last", type=click.IntRange(0, 1000), default=50, show_default=True)
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
+def events(follow: bool, last: int, as_json: bool) -> None:
+    """Print the latest decisions of the NameNode and the scheduler."""
+    follower = EventFollower(connect().caller)
+    entries = follower.poll()
+    del entries[: max(0, len(entries) - last)]
+    while True:
+        for entry in entries:
+            show(json.dumps(event_json(entry)) if as_json else event_line(entry))
+        if not follow:
+            return
+        sys.stdout.flush()
+        time.sleep(FOLLOW_EVERY_S)
+        entries = follower.poll()
+
+
+def event_line(entry: LoggedEvent, chunk: str = "") -> str:
+    moment = time.localtime(entry.time)
+    day = "" if moment[:3] == time.localtime()[:3] else "%Y-%m-%d "
+    return f"{time.strftime(day + '%H:%M:%S', moment)}  {narrate(entry.event, chunk)}"
+
+
+def event_json(entry: LoggedEvent) -> dict[str, Any]:
+    fields = msgspec.to_builtins(entry.event)
+    if "chunk" in fields:
+        fields["chunk"] = chunk_name(fields["chunk"])
+    return {"time": entry.time, **fields, "text": narrate(entry.event)}

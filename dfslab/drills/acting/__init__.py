@@ -1,1 +1,0 @@
-"""Carrying out a drill's steps on a running cluster."""

@@ -1,0 +1,165 @@
+"""What a drill's file may say. docs/drills.md describes it for those who write one."""
+
+import re
+from typing import Annotated, Literal, NamedTuple
+
+from msgspec import Meta, field
+
+from dfswire.cluster.settings import Seconds, Timers
+from dfswire.messages import Message
+from dfswire.text import MIB
+
+MAX_FILE_BYTES = 256 * MIB
+"""A drill keeps what it wrote in memory, to compare it with what it reads."""
+
+Positive = Annotated[int, Meta(ge=1)]
+
+
+class Topology(Message, frozen=True, forbid_unknown_fields=True):
+    racks: Positive = 3
+    nodes_per_rack: Positive = 2
+    chunk_size: Positive = MIB
+    replication: Positive = 3
+    timers: Timers = Timers()
+
+
+class Step(Message, frozen=True):
+    """`kill = "r1"` has the verb `kill` and the subject `r1`. `VERBS` says which options apply."""
+
+    verb: str
+    subject: str
+    say: str = ""
+    ask: str = ""
+    alias: str = field(default="", name="as")
+    within_s: Seconds = 120
+    size: Annotated[int, Meta(ge=1, le=MAX_FILE_BYTES)] = 6 * MIB
+    replication: Positive | None = None
+    output: str = ""
+    reducers: Annotated[int, Meta(ge=1, le=100)] = 3
+    steps: Literal[1, 2] = 1
+    hold: Literal["map", "reduce"] | None = None
+    other_side: str = field(default="", name="from")
+    one_way: bool = False
+    factor: Annotated[float, Meta(gt=1, le=1000)] = 50
+    chunk: int = 1
+    """Counted from 1, as on the dashboard, which shows a drill's words beside its own numbers."""
+    copies: Positive = 1
+    node: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.verb} {self.subject}".strip()
+
+
+class Drill(Message, frozen=True, forbid_unknown_fields=True):
+    title: str
+    lesson: str = ""
+    cluster: Topology = Topology()
+    steps: tuple[Step, ...] = ()
+
+
+Subject = Literal[
+    "nothing", "new file", "file", "write", "output", "size", "tasks", "everything", "namenode",
+    "nodes", "daemons", "processes", "parties",
+]  # fmt: skip
+"""The last four are targets. Daemons are nodes, the NameNode and the scheduler. Processes add the
+writer to those, and parties add the client."""
+
+
+class Verb(NamedTuple):
+    kind: Literal["action", "fault", "expectation"]
+    subject: Subject
+    options: tuple[str, ...] = ()
+    required: tuple[str, ...] = ()
+
+
+OPTIONS_OF_KIND = {"action": ("say",), "fault": ("say", "ask"), "expectation": ("say", "within_s")}
+
+VERBS = {
+    "say": Verb("action", "nothing"),
+    "put": Verb("action", "new file", ("size", "replication")),
+    "begin_put": Verb("action", "new file", ("size",)),
+    "run": Verb("action", "file", ("reducers", "steps", "hold"), required=("output",)),
+    "show": Verb("action", "file"),
+    "start": Verb("action", "daemons"),
+    "mend": Verb("action", "everything"),
+    "kill": Verb("fault", "processes", ("as",)),
+    "pause": Verb("fault", "daemons", ("as",)),
+    "cut": Verb("fault", "parties", ("as", "from", "one_way")),
+    "slow": Verb("fault", "nodes", ("as", "factor")),
+    "limit_uplink": Verb("fault", "size"),
+    "rot": Verb("fault", "file", ("chunk", "copies")),
+    "fill_disk": Verb("fault", "nodes", ("as",)),
+    "lose_disk": Verb("fault", "nodes", ("as",)),
+    "expect.dead": Verb("expectation", "nodes"),
+    "expect.alive": Verb("expectation", "nodes"),
+    "expect.full": Verb("expectation", "nodes"),
+    "expect.recovered": Verb("expectation", "namenode"),
+    "expect.crossed": Verb("expectation", "size"),
+    "expect.intact": Verb("expectation", "file"),
+    "expect.unreadable": Verb("expectation", "file"),
+    "expect.absent": Verb("expectation", "file"),
+    "expect.missing": Verb("expectation", "file"),
+    "expect.damaged": Verb("expectation", "file"),
+    "expect.healthy": Verb("expectation", "file"),
+    "expect.trimmed": Verb("expectation", "file"),
+    "expect.avoids": Verb("expectation", "file", required=("node",)),
+    "expect.refused": Verb("expectation", "new file"),
+    "expect.written": Verb("expectation", "write"),
+    "expect.resent": Verb("expectation", "write"),
+    "expect.abandoned": Verb("expectation", "write"),
+    "expect.output": Verb("expectation", "output"),
+    "expect.rerun": Verb("expectation", "tasks"),
+    "expect.kept": Verb("expectation", "tasks"),
+    "expect.overtaken": Verb("expectation", "nodes"),
+}
+
+TASK_GROUPS = (
+    "running maps", "running reduces", "finished maps", "finished reduces", "published steps",
+)  # fmt: skip
+"""A job's tasks, by how they stood when the last fault struck."""
+
+
+# Naming a victim by the part that it plays, since placement differs from run to run.
+
+
+WRITER = "writer"
+EVERY_NODE = "every node"
+PIPELINE_PLACES = ("start", "middle", "end")
+
+
+class Named(NamedTuple):
+    """A daemon, a rack, the writer, the client, every node, or what an `as` has named."""
+
+    name: str
+
+
+class HolderOf(NamedTuple):
+    path: str
+    chunk: int
+
+
+class InPipeline(NamedTuple):
+    place: str
+
+
+class Running(NamedTuple):
+    kind: str
+
+
+class RackOf(NamedTuple):
+    member: "Role"
+
+
+Role = Named | HolderOf | InPipeline | Running | RackOf
+
+
+def parse_role(text: str) -> Role:
+    if match := re.fullmatch(r"rack of (.+)", text):
+        return RackOf(parse_role(match[1]))
+    if match := re.fullmatch(r"holder of (?:chunk (\d{1,9}) of )?(/.*)", text):
+        return HolderOf(match[2], int(match[1] or 1))
+    if match := re.fullmatch(rf"({'|'.join(PIPELINE_PLACES)}) of the pipeline", text):
+        return InPipeline(match[1])
+    if match := re.fullmatch(r"node running a (map|reduce)", text):
+        return Running(match[1])
+    return Named(text)

@@ -1,0 +1,120 @@
+"""Once the faults end, the cluster must heal by itself, and keep nothing that it does not need."""
+
+from collections.abc import Iterator
+
+from dfslab.sim.checks.ledger import PromisedFile, TrashedFile, Violation
+from dfslab.sim.hosts.cluster import Cluster
+from dfswire.limits import PAGE_ITEMS
+from dfswire.messages.admin import GetReport
+from dfswire.messages.chunks import LocatedChunk, chunk_name
+from dfswire.messages.files import FileStatus, ListFolder, ListTrash, LocateChunks, OpenFile
+from dfswire.paths import JOBS_FOLDER
+from dfswire.text import count_of
+from namenode.core import NameNodeCore
+from namenode.namespace.eviction import USED_PER_FREE_BYTE
+
+
+def unrest(cluster: Cluster, core: NameNodeCore) -> str:
+    """Why it is too soon to judge, by the daemons' own word."""
+    report = core.handle(GetReport())
+    for node in report.nodes:
+        server = cluster.machines[node.name].server
+        if node.liveness != ("live" if server else "dead"):
+            return f"{node.name} is taken to be {node.liveness}"
+        if server and not (node.reported and server.is_quiet):
+            return f"{node.name} has news or chores"
+        if server and (server.slot.statuses or server.slot.map_outputs):
+            return f"{node.name} still has a task, or the files of one"
+    if report.open_writes or report.pending_orders:
+        return f"{report.open_writes} writes are open, and {report.pending_orders} orders pending"
+    return report.safe_mode.explanation if report.safe_mode else ""
+
+
+class Audit:
+    def __init__(self, cluster: Cluster, core: NameNodeCore) -> None:
+        self._core = core
+        self._ledger = cluster.ledger
+        self._running = {name: m for name, m in cluster.machines.items() if m.server}
+        # As the NameNode was told them: it cannot be asked to heal what it cannot see.
+        self._racks = len({machine.peer.rack for machine in self._running.values()})
+        # No run fills more than one page of the trash.
+        listed = (LocateChunks(entry.status.id, 0, "auditor") for entry in core.handle(ListTrash()))
+        self._in_trash = {chunks[0].replica: chunks for chunks in map(core.handle, listed)}
+        """The chunks of each file there, by its first."""
+
+    def findings(self) -> Iterator[Violation]:
+        yield from self._namespace()
+        for path, file in self._ledger.files.items():
+            yield from self._file(path, file, self._core.handle(OpenFile(path, "auditor")).chunks)
+        for trashed in self._ledger.trash:
+            yield from self._trashed(trashed)
+        yield from self._leaks()
+
+    def _namespace(self) -> Iterator[Violation]:
+        listed = {status.path for status in self._files_under("/")}
+        for path in sorted(listed ^ self._ledger.files.keys()):
+            fault = "exists, but should not" if path in listed else "is missing"
+            yield Violation("wrong namespace", f"{path} {fault}")
+        for staging in self._core.handle(ListFolder(JOBS_FOLDER)):
+            yield Violation("leak", f"{staging.path} outlives its job", job=staging.name)
+
+    def _files_under(self, folder: str) -> Iterator[FileStatus]:
+        listing = page = self._core.handle(ListFolder(folder))
+        while len(page) == PAGE_ITEMS:
+            page = self._core.handle(ListFolder(folder, page[-1].name))
+            listing = listing + page
+        for status in listing:
+            yield from self._files_under(status.path) if status.is_folder else [status]
+
+    def _trashed(self, trashed: TrashedFile) -> Iterator[Violation]:
+        path, first = trashed.path, trashed.file.chunks[0].replica
+        if first not in self._in_trash:
+            if not trashed.may_go:
+                yield Violation("data lost", f"an old {path} has left the trash", first.chunk)
+            return
+        yield from self._file(f"an old {path}", trashed.file, self._in_trash[first])
+        for name, machine in self._running.items() if trashed.may_go else ():
+            files = machine.disk.files
+            used_bytes = sum(file.size for file in files.values())
+            is_short = machine.disk.capacity_bytes - used_bytes < used_bytes // USED_PER_FREE_BYTE
+            if is_short and any(written.replica in files for written in trashed.file.chunks):
+                text = f"{name} is short of space, but keeps a replaced {path}"
+                yield Violation("leak", text, first.chunk)
+
+    def _file(
+        self, path: str, file: PromisedFile, chunks: list[LocatedChunk]
+    ) -> Iterator[Violation]:
+        if [chunk.replica for chunk in chunks] != [written.replica for written in file.chunks]:
+            yield Violation("wrong answer", f"{path} does not have the chunks that were written")
+        for chunk in chunks:
+            if fault := self._fault_of(chunk, file.replication):
+                name = chunk_name(chunk.replica.chunk)
+                text = f"chunk {name} of {path} {fault}"
+                yield Violation("not healed", text, chunk.replica.chunk)
+
+    def _fault_of(self, chunk: LocatedChunk, replication: int) -> str:
+        sound = sorted(self._ledger.sound_on(chunk.replica))
+        named = sorted(holder.node.name for holder in chunk.holders if holder.state != "dead")
+        wanted = min(replication, len(self._running))
+        if named != sound:
+            return f"is sound on {', '.join(sound)}, but the NameNode names {', '.join(named)}"
+        if len(sound) != wanted:
+            return f"has {count_of(len(sound), 'sound copy', 'sound copies')}, not {wanted}"
+        if len({self._running[node].peer.rack for node in sound}) < min(2, self._racks):
+            return f"has all its copies on one rack: {', '.join(sound)}"
+        return ""
+
+    def _leaks(self) -> Iterator[Violation]:
+        trashed = (t.file for t in self._ledger.trash if t.file.chunks[0].replica in self._in_trash)
+        needed = {r for file in (*self._ledger.files.values(), *trashed) for r in file.replicas}
+        for name, machine in self._running.items():
+            for replica, file in machine.disk.files.items():
+                if file.rotten or replica not in needed:
+                    which = "is rotten" if file.rotten else "no file uses"
+                    yield Violation("leak", f"{name} keeps {replica}, which {which}", replica.chunk)
+        report = self._core.handle(GetReport())
+        if report.chunks != len(needed):
+            text = f"the NameNode records {report.chunks} chunks, but files use {len(needed)}"
+            yield Violation("leak", text)
+        if report.missing_chunks:
+            yield Violation("wrong answer", "the NameNode reports chunks that are sound as missing")

@@ -1,0 +1,225 @@
+"""The faults, kept within what the design promises to survive. Any harm is then the system's.
+
+1. A run has at most one loss for good: one disk, or one whole rack.
+2. Outages leave nodes running on two racks, so that writes can reach two. The exception is a
+   power cut of everything, from which all return before any can be taken for dead.
+3. No chunk is harmed twice: rot spares the chunks that have had rot, or that the loss hits.
+
+The rules look at the faults so far, never at whether a chunk was placed well enough to survive.
+"""
+
+from collections.abc import Callable, Sequence
+from math import inf
+
+from dfslab.sim.hosts.cluster import Cluster
+from dfslab.sim.hosts.namenode import NameNodeHost
+from dfslab.sim.hosts.scheduler import SchedulerHost
+from dfslab.sim.scenario import REPLICATION, FaultPlan
+from dfslab.sim.workload.mix import BUSY_S
+from dfslab.sim.world.site import Machine
+from dfslab.sim.world.timeline import Activity, Process
+from dfslab.sim.world.trace import Fault, FaultKind, Remark
+from dfswire.cluster.home import NAMENODE, SCHEDULER
+from dfswire.messages.chunks import chunk_name
+
+Master = NameNodeHost | SchedulerHost
+
+SHORT_OUTAGE_S = 7
+LONG_OUTAGE_S = 16
+YEAR_S = 365 * 24 * 3600
+TITLES = {NAMENODE: "the NameNode", SCHEDULER: "the scheduler"}
+
+
+class Faults:
+    def __init__(self, cluster: Cluster, process: Process) -> None:
+        self._cluster, self._site = cluster, cluster.site
+        self._process = process
+        self._random = cluster.site.random_for("faults")
+        self._sleep = cluster.site.timeline.sleep
+        self._machines = list(cluster.machines.values())
+        self._racks = len({machine.rack for machine in self._machines})
+        self._masters: dict[str, Master] = {
+            NAMENODE: cluster.namenode,
+            SCHEDULER: cluster.scheduler,
+        }
+        self._away: set[str] = set()
+        self._doomed: list[Machine] = []
+        self._harmed_chunks: set[int] = set()
+
+    async def inject(self, plan: FaultPlan) -> None:
+        random = self._random
+        if plan == "rack-loss":
+            self._doomed = self._any_rack()
+            await self._lose_doomed(may_be_replaced=False)
+        elif plan == "all":
+            self._later(self._trouble_the_network, at_most_s=0)
+            if random.random() < 0.6:
+                self._doomed = self._any_rack() if self._racks > 1 else []
+                if not self._doomed or random.random() < 0.3:
+                    self._doomed = [random.choice(self._machines)]
+                self._later(self._lose_doomed)
+            kinds = (
+                *(self._stop_nodes, self._stop_nodes, self._partition, self._rot, self._rot),
+                *(self._crash_a_master, self._crash_a_master, self._cut_all_power),
+            )
+            for fault in random.choices(kinds, k=random.randint(4, 12)):
+                self._later(fault)
+            self._later(self._set_clock_wrong)
+
+    def fill_a_disk(self) -> None:
+        """Call when all is at rest. With a full disk, writes and repairs could fairly fail."""
+        machine = self._random.choice([machine for machine in self._machines if machine.server])
+        self._note("full-disk", [machine.name], f"another program fills the disk of {machine.name}")
+        machine.disk.capacity_bytes = sum(file.size for file in machine.disk.files.values())
+        self._cluster.ledger.note_full(machine.disk)
+
+    def _later(self, fault: Callable[[], Activity], at_most_s: float = BUSY_S) -> None:
+        async def wait_then_strike(delay_s: float) -> None:
+            await self._sleep(delay_s)
+            await fault()
+
+        self._process.spawn(wait_then_strike(self._random.uniform(0, at_most_s)))
+
+    # The kinds of fault
+
+    async def _trouble_the_network(self) -> None:
+        network = self._site.network
+        network.trouble = self._random.choice([0.01, 0.04, 0.12])
+        text = f"{network.trouble:.0%} of messages are delayed, dropped or repeated from now on"
+        self._note("bad-network", [], text)
+        await self._sleep(BUSY_S)
+        network.trouble = 0
+        self._note("return", [], "the network is sound again")
+
+    async def _set_clock_wrong(self) -> None:
+        clock = self._cluster.namenode.clock
+        clock.error_s = self._random.choice([YEAR_S, YEAR_S, -YEAR_S])
+        how = "ahead" if clock.error_s > 0 else "behind"
+        self._note("wrong-clock", [NAMENODE], f"the NameNode's clock is a year {how}")
+        await self._sleep(1)
+        clock.error_s = 0
+        self._note("return", [NAMENODE], "the NameNode's clock is right again")
+
+    async def _stop_nodes(self) -> None:
+        if machines := self._take_away_some():
+            names, loses_power = [m.name for m in machines], self._random.random() < 0.5
+            if loses_power:
+                self._note("power-cut", names, f"the power fails on {_title(machines)}")
+            else:
+                self._note("crash", names, f"a crash stops {_title(machines)}")
+            self._stop(machines, loses_power)
+            await self._restart(machines, self._random.uniform(0.1, LONG_OUTAGE_S))
+
+    async def _partition(self) -> None:
+        if machines := self._take_away_some():
+            names, network = [m.name for m in machines], self._site.network
+            self._note("partition", names, f"the network cuts off {_title(machines)}")
+            network.cut_off.update(names)
+            outage_s = self._random.uniform(1, LONG_OUTAGE_S)
+            self._excuse(machines, outage_s)
+            await self._sleep(outage_s)
+            network.cut_off.difference_update(names)
+            self._away.difference_update(names)
+            self._note("return", names, f"the network reaches {_title(machines)} again")
+
+    async def _crash_a_master(self) -> None:
+        name, host = self._random.choice(list(self._masters.items()))
+        if self._random.random() < 0.6:
+            await host.at_worst_moment.wait(at_most_s=5)
+            await self._sleep(self._random.uniform(0, 0.003 if name == NAMENODE else 0.01))
+        if host.is_up:
+            self._note("crash", [name], f"{TITLES[name]} crashes")
+            host.crash()
+            await self._restart_daemon(name, host)
+
+    async def _cut_all_power(self) -> None:
+        machines = [machine for machine in self._machines if machine.name not in self._away]
+        names = [machine.name for machine in machines]
+        self._note("power-cut", [*self._masters, *names], "the power fails everywhere")
+        self._away.update(names)
+        self._stop(machines, loses_power=True)
+        for name, host in self._masters.items():
+            if host.is_up:
+                host.crash()
+                self._process.spawn(self._restart_daemon(name, host))
+        for machine in machines:
+            outage_s = self._random.uniform(SHORT_OUTAGE_S / 2, SHORT_OUTAGE_S)
+            self._process.spawn(self._restart([machine], outage_s))
+
+    async def _lose_doomed(self, may_be_replaced: bool = True) -> None:
+        machines = self._doomed
+        names = [machine.name for machine in machines]
+        while self._away.intersection(names):
+            await self._sleep(0.5)
+        self._note("loss", names, f"a fire destroys {_title(machines)}, disks and all")
+        self._doomed = []
+        self._away.update(names)
+        self._excuse(machines, inf)
+        for machine in machines:
+            self._cluster.stop_node(machine)
+            self._harmed_chunks.update(replica.chunk for replica in machine.disk.files)
+            machine.disk.wipe()
+        too_few_are_left = len(self._machines) - len(machines) < REPLICATION
+        if too_few_are_left or (may_be_replaced and self._random.random() < 0.5):
+            await self._restart(machines, self._random.uniform(1, LONG_OUTAGE_S), "is replaced")
+
+    async def _rot(self) -> None:
+        machine = self._random.choice(self._doomed or self._machines)
+        if spared := [r for r in machine.disk.files if r.chunk not in self._harmed_chunks]:
+            replica = self._random.choice(spared)
+            text = f"a bit flips in chunk {chunk_name(replica.chunk)} on {machine.name}"
+            self._site.trace.add(Fault("rot", (machine.name,), text, replica.chunk))
+            self._harmed_chunks.add(replica.chunk)
+            machine.disk.rot(replica)
+
+    # Their parts
+
+    def _any_rack(self) -> list[Machine]:
+        rack = self._random.choice(self._machines).rack
+        return [machine for machine in self._machines if machine.rack == rack]
+
+    def _take_away_some(self) -> list[Machine]:
+        """One node or one rack, or none if too little of the cluster would be left."""
+        whole_rack = self._random.random() < 0.3
+        chosen = self._any_rack() if whole_rack else [self._random.choice(self._machines)]
+        away = self._away.union(machine.name for machine in chosen)
+        left = [machine for machine in self._machines if machine.name not in away]
+        if len(left) < 2 or len({machine.rack for machine in left}) < min(2, self._racks):
+            return []
+        taken = [machine for machine in chosen if machine.name not in self._away]
+        self._away = away
+        return taken
+
+    def _stop(self, machines: list[Machine], loses_power: bool) -> None:
+        for machine in machines:
+            self._cluster.stop_node(machine)
+            for replica in machine.disk.cut_power() if loses_power else ():
+                text = f"{machine.name} loses {replica}, which was only in its page cache"
+                self._site.trace.add(Remark(text, replica.chunk))
+
+    async def _restart(self, machines: list[Machine], outage_s: float, how: str = "starts") -> None:
+        if outage_s > SHORT_OUTAGE_S:
+            self._excuse(machines, outage_s)
+        await self._sleep(outage_s)
+        for machine in machines:
+            self._note("return", [machine.name], f"{machine.name} {how}")
+            self._away.remove(machine.name)
+            self._cluster.start_node(machine)
+
+    async def _restart_daemon(self, name: str, host: Master) -> None:
+        await self._sleep(self._random.uniform(0.1, 3))
+        self._note("return", [name], f"{TITLES[name]} starts")
+        host.start()
+
+    def _excuse(self, machines: list[Machine], outage_s: float) -> None:
+        """A node may spend one more stall waiting for a reply before it is heard again."""
+        until_s = self._site.timeline.now_s + outage_s + LONG_OUTAGE_S
+        for machine in machines:
+            machine.may_seem_dead_until_s = until_s
+
+    def _note(self, kind: FaultKind, targets: Sequence[str], text: str) -> None:
+        self._site.trace.add(Fault(kind, tuple(targets), text))
+
+
+def _title(machines: list[Machine]) -> str:
+    return machines[0].name if len(machines) == 1 else f"rack {machines[0].rack}"

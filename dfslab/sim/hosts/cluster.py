@@ -1,0 +1,129 @@
+"""A whole simulated cluster, which has been running for some time and already holds data."""
+
+import sqlite3
+from functools import partial
+
+from dfslab.sim.checks.ledger import Ledger
+from dfslab.sim.hosts.chunkserver import Chunkserver
+from dfslab.sim.hosts.client import Written
+from dfslab.sim.hosts.namenode import NameNodeHost
+from dfslab.sim.safeguards import PARTS_WITHOUT
+from dfslab.sim.scenario import CHUNK_BYTES, REPLICATION, Scenario
+from dfslab.sim.world.disk import CAPACITY_BYTES, CONTENTS, ReplicaFile, digest_of
+from dfslab.sim.world.network import Network
+from dfslab.sim.world.site import Machine, Site
+from dfslab.sim.world.timeline import START_WALL_S, Timeline
+from dfslab.sim.world.trace import Trace
+from dfswire.limits import PAGE_ITEMS
+from dfswire.messages.nodes import DiskState
+from dfswire.topology import Peer
+from namenode.chunks.allocation import choose_pipeline
+from namenode.chunks.catalog import Catalog, Chunk
+from namenode.chunks.ids import ChunkIds
+from namenode.chunks.placement import PlacementPolicy, RackAwarePlacement
+from namenode.metadata.database import create_tables
+from namenode.namespace.tree import Tree
+from namenode.nodes.membership import Node
+from scheduler.policy import DelayScheduling
+
+
+class Cluster:
+    def __init__(self, scenario: Scenario) -> None:
+        self._parts = parts = PARTS_WITHOUT[scenario.without]
+        settings, timeline = scenario.settings(), Timeline()
+        timers, racks = settings.timers, {node.name: node.rack for node in settings.nodes}
+        network = Network(timeline, scenario.random_for("network"), racks, timers.stall_s)
+        self.ledger = Ledger()
+        self.machines = {
+            name: Machine(
+                Peer(name, "", parts.rack_as_told(rack)),
+                rack,
+                parts.disk(name, timeline, self.ledger.note_change),
+            )
+            for name, rack in racks.items()
+        }
+        self.site = Site(
+            settings, timeline, network, Trace(timeline), self.machines, scenario.random_for
+        )
+        placement = scenario.placement() if scenario.placement else RackAwarePlacement()
+        db = sqlite3.connect(":memory:", isolation_level=None)
+        create_tables(db, settings.cluster_id, "root", START_WALL_S)
+        self.inputs = Stock(self.site, db, placement, self.ledger).lay_in(
+            scenario.chunks_at_start()
+        )
+        """The files that are there from the start. They never change."""
+        self.namenode = NameNodeHost(self.site, db, placement, parts.namenode)
+        scheduling = scenario.scheduling or partial(DelayScheduling, timers.locality_wait_s)
+        self.scheduler = parts.scheduler(self.site, scheduling())
+
+    def start(self) -> None:
+        self.namenode.start()
+        self.scheduler.start()
+        for machine in self.machines.values():
+            self.start_node(machine)
+
+    def start_node(self, machine: Machine) -> None:
+        machine.server = Chunkserver(self.site, machine, self._parts.keeper)
+
+    def stop_node(self, machine: Machine) -> None:
+        if machine.server:
+            machine.server.process.kill()
+            machine.server = None
+            del self.site.network.listeners[machine.name]
+
+    def close(self) -> None:
+        for machine in self.machines.values():
+            self.stop_node(machine)
+        self.scheduler.crash()
+        self.namenode.crash()
+        self.namenode.db.close()
+
+
+# The data that a run starts with. It goes straight into the metadata and onto the disks.
+
+
+class Stock:
+    def __init__(
+        self, site: Site, db: sqlite3.Connection, policy: PlacementPolicy, ledger: Ledger
+    ) -> None:
+        self._site = site
+        self._db = db
+        self._policy = policy
+        self._ledger = ledger
+        self._random, self._placing = site.random_for("data"), site.random_for("placing data")
+        self._tree, self._catalog = Tree(db, site.timeline), Catalog(db)
+        self._ids = ChunkIds(db, self._random)
+        self._nodes = {
+            name: Node(name, machine.peer.rack, "active", "live", disk=DiskState(CAPACITY_BYTES))
+            for name, machine in site.machines.items()
+        }
+
+    def lay_in(self, chunks: int) -> list[str]:
+        """Returns the paths of the files."""
+        paths: list[str] = []
+        longest = min(4 + chunks // 1000, PAGE_ITEMS)
+        self._db.execute("BEGIN")
+        rows = [(node.name, node.rack) for node in self._nodes.values()]
+        self._db.executemany("INSERT INTO nodes VALUES (?, ?, 'active', 0)", rows)
+        while length := min(chunks, self._random.randint(1, longest)):
+            paths.append(f"/data/{len(paths) + 1}")
+            self._add_file(paths[-1], length * CHUNK_BYTES)
+            chunks -= length
+        self._db.commit()
+        return paths
+
+    def _add_file(self, path: str, size: int) -> None:
+        folder, name = self._tree.place_for(path, "student")
+        file = self._tree.add_file(folder, name, "student", REPLICATION, CHUNK_BYTES, size)
+        nodes, written = list(self._nodes.values()), []
+        for offset in range(0, size, CHUNK_BYTES):
+            content = self._random.randrange(CONTENTS)
+            chunk = Chunk(self._ids.issue(), 1, CHUNK_BYTES, digest_of(content), REPLICATION, None)
+            self._catalog.save(chunk)
+            self._catalog.add_extent(file, offset, chunk.id)
+            written.append(Written(chunk.replica, CHUNK_BYTES, content))
+            for node, _ in choose_pipeline(self._policy, nodes, REPLICATION, "", self._placing):
+                self._nodes[node.name].incoming_bytes += CHUNK_BYTES
+                disk = self._site.machines[node.name].disk
+                disk.set_for_good(written[-1].replica, ReplicaFile(CHUNK_BYTES, content))
+        self._ledger.promise(path, written)

@@ -1,0 +1,160 @@
+"""A node's task slot, and the one program that every simulated job runs: it adds up its input.
+
+A map task cuts its chunk's number into one share for each reducer, and a reducer adds up its
+shares. So output that is lost, doubled, or mixed from two attempts changes the total.
+"""
+
+from functools import cached_property
+from itertools import count
+from random import Random
+from typing import Any
+
+from dfslab.sim.hosts.client import Client
+from dfslab.sim.world.disk import CONTENTS, digest_of
+from dfslab.sim.world.network import Respond
+from dfslab.sim.world.site import Machine, Site
+from dfslab.sim.world.timeline import Activity, Doorbell, Process
+from dfswire.cluster.home import SCHEDULER
+from dfswire.errors import DfsError, TryAgain
+from dfswire.messages import Request
+from dfswire.messages.files import FinishWrite
+from dfswire.messages.jobs import attempt_output_path
+from dfswire.messages.tasks import Partition, Piece, Task, TaskFailure, TaskResult
+from dfswire.messages.workers import AttemptStatus, Launch, StepId, WorkerBeat, WorkerOrders
+from dfswire.text import MIB
+
+COMPUTE_BYTES_PER_S = 32 * MIB
+OUTPUT_BYTES = 4 * MIB
+"""Of a part file, and of each partition of a map task's output."""
+STRAGGLER_CHANCE = 0.03
+STRAGGLER_TIMES_SLOWER = 8
+COUNTER_GROUP = "tasks"
+ENDLESS_INTERPRETER = "endless"
+"""A task that is run by it never ends, unless it is killed."""
+
+
+class Slot:
+    def __init__(self, site: Site, machine: Machine, process: Process, client: Client) -> None:
+        self.map_outputs: dict[StepId, dict[str, list[int]]] = {}
+        """By step and attempt, the share for each reducer."""
+        self.statuses: dict[str, AttemptStatus] = {}
+        self._site = site
+        self._peer, self._boot = machine.peer, machine.boots
+        self._process = process
+        self._client = client
+        self._running: dict[str, Activity] = {}
+        self._steps: dict[str, StepId] = {}
+        self._changed = False
+        self._bell = Doorbell(site.timeline)
+        site.network.listeners[machine.name] = self._nudged
+        process.spawn(self._beat_for_ever())
+
+    @cached_property
+    def _random(self) -> Random:
+        return self._site.random_for(f"tasks of {self._peer.name}, run {self._boot}")
+
+    async def _beat_for_ever(self) -> None:
+        network, heartbeat_s = self._site.network, self._site.settings.timers.heartbeat_s
+        for sequence in count():
+            self._changed, statuses = False, tuple(self.statuses.values())
+            beat = WorkerBeat(
+                self._peer, self._boot, sequence, 1, statuses, tuple(self.map_outputs)
+            )
+            try:
+                self._obey(statuses, await network.call(self._peer.name, SCHEDULER, beat))
+                rest_s = heartbeat_s / 3 if self.statuses else heartbeat_s
+            except TryAgain:
+                rest_s = heartbeat_s / 3
+            if not self._changed:
+                await self._bell.wait(rest_s)
+
+    def _obey(self, heard: tuple[AttemptStatus, ...], orders: WorkerOrders) -> None:
+        for status in heard:
+            if status.outcome:
+                del self.statuses[status.attempt], self._steps[status.attempt]
+        for attempt in orders.kill:
+            if attempt in self._running:
+                self._process.cancel(self._running[attempt])
+                self._end(attempt, TaskFailure("it was killed"))
+        for launch in orders.launch:
+            self._steps[launch.attempt] = step = StepId(launch.task.job, launch.task.step)
+            self.map_outputs.setdefault(step, {})
+            self.statuses[launch.attempt] = AttemptStatus(launch.attempt)
+            self._running[launch.attempt] = self._run(launch)
+            self._process.spawn(self._running[launch.attempt])
+        for step in orders.clean:
+            if step not in self._steps.values():
+                self.map_outputs.pop(step, None)
+
+    def _nudged(self, nudge: Request[Any], request_id: str, respond: Respond) -> None:
+        self._note_change()
+        respond(None)
+
+    def _note_change(self) -> None:
+        self._changed = True
+        self._bell.ring()
+
+    def _end(self, attempt: str, outcome: TaskResult | TaskFailure) -> None:
+        del self._running[attempt]
+        self.statuses[attempt] = AttemptStatus(attempt, 1, outcome)
+        self._note_change()
+
+    # The task itself
+
+    async def _run(self, launch: Launch) -> None:
+        while launch.interpreter == ENDLESS_INTERPRETER:
+            await self._site.timeline.sleep(60)
+        try:
+            outcome = await (self._map if launch.task.kind == "map" else self._reduce)(launch)
+        except DfsError as error:
+            outcome = TaskFailure(str(error))
+        self._end(launch.attempt, outcome)
+
+    async def _map(self, launch: Launch) -> TaskResult | TaskFailure:
+        task = launch.task
+        total = sum([await self._read(piece) for piece in task.split]) % CONTENTS
+        await self._compute(launch.attempt, sum(piece.end - piece.start for piece in task.split))
+        if not task.reducers:
+            return await self._write_part(launch, total)
+        shares = self._shares_of(total, task)
+        self.map_outputs[StepId(task.job, task.step)][launch.attempt] = shares
+        partitions = tuple(Partition(0, OUTPUT_BYTES, digest_of(share)) for share in shares)
+        return TaskResult({COUNTER_GROUP: {"map": 1}}, partitions)
+
+    async def _reduce(self, launch: Launch) -> TaskResult | TaskFailure:
+        site, task, me, total = self._site, launch.task, self._peer.name, 0
+        for source in task.map_outputs:
+            await site.timeline.sleep(site.network.transfer_s(source.node, me, OUTPUT_BYTES))
+            server = site.server_at(source.node, me)
+            kept = server.slot.map_outputs.get(StepId(task.job, task.step), {}) if server else {}
+            if source.attempt not in kept:
+                summary = f"the output of {source.attempt} on {source.node} cannot be read"
+                return TaskFailure(summary, lost_map_attempt=source.attempt)
+            total += kept[source.attempt][task.index]
+        await self._compute(launch.attempt, OUTPUT_BYTES * len(task.map_outputs))
+        return await self._write_part(launch, total % CONTENTS)
+
+    async def _read(self, piece: Piece) -> int:
+        opened = await self._client.open(piece.file.path)
+        chunks = [chunk for chunk in opened.chunks if piece.start <= chunk.offset < piece.end]
+        return sum([await self._client.read(opened.status, chunk) for chunk in chunks])
+
+    async def _compute(self, attempt: str, size: int) -> None:
+        seconds = size / COMPUTE_BYTES_PER_S * self._random.uniform(0.5, 1.5)
+        if self._random.random() < STRAGGLER_CHANCE:
+            seconds *= STRAGGLER_TIMES_SLOWER
+        for quarters in range(1, 5):
+            await self._site.timeline.sleep(seconds / 4)
+            self.statuses[attempt] = AttemptStatus(attempt, quarters / 4)
+
+    def _shares_of(self, total: int, task: Task) -> list[int]:
+        random = self._random if task.job in self._site.chancy_jobs else Random(total)
+        shares = [random.randrange(CONTENTS) for _ in range(task.reducers - 1)]
+        return [*shares, (total - sum(shares)) % CONTENTS]
+
+    async def _write_part(self, launch: Launch, total: int) -> TaskResult:
+        path = attempt_output_path(launch.task.job, launch.attempt)
+        lease, _ = await self._client.begin(path, "create")
+        await self._client.send(lease, 0, OUTPUT_BYTES, total)
+        await self._client.ask(FinishWrite(lease, OUTPUT_BYTES))
+        return TaskResult({COUNTER_GROUP: {launch.task.kind: 1}})

@@ -1,1 +1,0 @@
-"""A learner's own placement or scheduling policy: loading it, and scoring it."""

@@ -1,0 +1,63 @@
+"""Where the dashboard is reached: the port that it last had, and a proxy in front of it."""
+
+import re
+from contextlib import closing
+from urllib.parse import urlsplit
+
+from dfswire.cluster.formats import read_json, write_json
+from dfswire.cluster.home import WEB, ClusterHome
+from dfswire.errors import BadRequest
+from dfswire.messages import Count, Message
+from dfswire.rpc.client import Caller
+
+FORMAT_VERSION = 1
+SETTINGS_FILE = "web.json"
+
+_PROXY = re.compile(r"https?://([\w.-]+|\[[\da-f:]+\])(:\d{1,5})?(/[\w.~@%+=,-]+)*/?", re.ASCII)
+
+
+class WebAddress(Message, frozen=True):
+    format: int = FORMAT_VERSION
+    port: Count = 0
+    proxy: str = ""
+    """What a browser types to come in through a proxy. `PORT` in it stands for the port."""
+
+    @property
+    def proxy_url(self) -> str:
+        return self.proxy.replace("/PORT", f"/{self.port}").rstrip("/")
+
+    @property
+    def proxy_origin(self) -> str:
+        """As a browser sends it: in lower case, and without the scheme's own port."""
+        url = urlsplit(self.proxy_url)
+        host = url.netloc.lower().removesuffix(":443" if url.scheme == "https" else ":80")
+        return f"{url.scheme}://{host}" if host else ""
+
+
+def check_proxy(url: str) -> None:
+    if url and not _PROXY.fullmatch(url):
+        raise BadRequest(f"a proxy is like https://hub.example/user/ada/proxy/PORT, not {url!r}")
+
+
+def read_address(home: ClusterHome) -> WebAddress:
+    try:
+        return read_json(home.folder_of(WEB) / SETTINGS_FILE, WebAddress, FORMAT_VERSION)
+    except FileNotFoundError:
+        return WebAddress()
+
+
+def save_address(home: ClusterHome, address: WebAddress) -> None:
+    home.folder_of(WEB).mkdir(0o700, exist_ok=True)
+    write_json(home.folder_of(WEB) / SETTINGS_FILE, address)
+
+
+# Getting a login link from the `web` process. Commands import this, so it needs no aiohttp.
+
+
+def login_link(home: ClusterHome) -> str:
+    """It works once, within ten minutes."""
+    with closing(Caller(home)) as caller:
+        peer = caller.locate(WEB)
+        with closing(caller.open(peer, "POST", "/codes")) as exchange:
+            code = exchange.read().decode()
+    return f"{read_address(home).proxy_url or peer.url}/login?code={code}"

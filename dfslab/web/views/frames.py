@@ -1,0 +1,141 @@
+"""A frame: how the whole cluster stands at one moment. Its cost does not grow with the files."""
+
+from collections import defaultdict
+from contextlib import suppress
+from typing import Literal
+
+from msgspec.structs import replace
+
+from dfslab.local.status import node_state
+from dfslab.web.views.source import Source
+from dfswire.cluster.home import NAMENODE, SCHEDULER
+from dfswire.errors import NotRunning, TryAgain
+from dfswire.messages import Message
+from dfswire.messages.admin import ClusterReport, GetReport
+from dfswire.messages.nodes import DiskState
+from dfswire.messages.workers import GetSlots, SlotReport
+from dfswire.text import count_of
+
+# The banner: the NameNode's own counts, as a sentence on whether the data is safe.
+
+
+Tone = Literal["good", "plain", "warn", "bad"]
+MAX_NAMES = 4
+
+
+class Verdict(Message, frozen=True):
+    tone: Tone
+    headline: str
+    detail: str
+
+
+def lost_namenode(process: str) -> Verdict:
+    why = "It does not answer" if process == "running" else f"It is {process}"
+    return Verdict("bad", "The NameNode is lost", f"{why}. No file can be opened until it is back.")
+
+
+def verdict_on(report: ClusterReport, halted: list[str]) -> Verdict:
+    """`halted` are the nodes whose processes have stopped, which the NameNode learns only later."""
+    mode = report.safe_mode
+    if mode and mode.kind == "starting":
+        return Verdict("warn", "The NameNode is starting", f"Safe mode: {mode.explanation}.")
+    verdict = _on_chunks(report, halted)
+    if mode is None:
+        return verdict
+    tone: Tone = "bad" if verdict.tone == "bad" else "warn"
+    headline = f"{verdict.headline}, and the cluster is read-only"
+    return Verdict(tone, headline, f"Safe mode: {mode.explanation}.")
+
+
+def _on_chunks(report: ClusterReport, halted: list[str]) -> Verdict:
+    chunks = count_of(report.chunks, "chunk")
+    dead = [n.name for n in report.nodes if n.liveness == "dead" and n.service != "retired"]
+    silent = [
+        node.name
+        for node in report.nodes
+        if node.liveness == "stale" or (node.liveness == "live" and node.name in halted)
+    ]
+    losses = f" Dead: {_some(dead, report)}." if dead else ""
+    if report.missing_chunks:
+        detail = f"No good copy is in reach for {report.missing_chunks:,} of {chunks}.{losses}"
+        return Verdict("bad", "Some data cannot be read", detail)
+    if report.exposed_chunks:
+        detail = f"Too few copies or racks for {report.exposed_chunks:,} of {chunks}.{losses}"
+        headline = "Healing the data" if report.pending_orders else "The data is at risk"
+        return Verdict("warn", headline, detail)
+    if silent:
+        detail = f"Silent: {_some(silent, report)}. The NameNode waits before it gives a node up."
+        return Verdict("warn", "The data may be at risk", detail)
+    if dead and report.chunks_to_repair:
+        detail = f"{report.chunks_to_repair:,} of {chunks} to go.{losses}"
+        return Verdict("warn", "Checking the data", detail)
+    if not report.chunks:
+        return Verdict("good", "Ready for data", f"No chunk is stored yet.{losses}")
+    detail = f"{chunks}, each with all the copies that its file asks for.{losses}"
+    return Verdict("good", "The data is safe", detail)
+
+
+def _some(nodes: list[str], report: ClusterReport) -> str:
+    """A rack stands for its nodes if it has several, and all are meant."""
+    racks: dict[str, set[str]] = defaultdict(set)
+    for node in report.nodes:
+        racks[node.rack].add(node.name)
+    whole = {rack: held for rack, held in racks.items() if len(held) > 1 and held <= set(nodes)}
+    names = [f"rack {rack}" for rack in sorted(whole)]
+    names += sorted(set(nodes).difference(*whole.values()))
+    rest = f" and {len(names) - MAX_NAMES} more" if len(names) > MAX_NAMES else ""
+    return ", ".join(names[:MAX_NAMES]) + rest
+
+
+class NodeFrame(Message, frozen=True):
+    name: str
+    rack: str
+    process: str
+    """Empty unless it is a process on this machine."""
+    state: str
+    """The NameNode's opinion, or `unknown`."""
+    silent_s: int
+    disk: DiskState | None
+    slots: SlotReport | None
+
+
+class Frame(Message, frozen=True):
+    time: float
+    verdict: Verdict
+    namenode: str
+    """The state of its process."""
+    scheduler: str
+    chunks: int | None
+    nodes: list[NodeFrame]
+
+
+def take_frame(source: Source) -> Frame:
+    report: ClusterReport | None = None
+    slots: dict[str, SlotReport] = {}
+    with suppress(TryAgain, NotRunning):
+        report = source.ask(NAMENODE, GetReport())
+    with suppress(TryAgain, NotRunning):
+        slots = source.ask(SCHEDULER, GetSlots())
+    nodes = _nodes(source, report, slots)
+    namenode, scheduler = source.process(NAMENODE), source.process(SCHEDULER)
+    halted = [node.name for node in nodes if node.process in ("stopped", "paused")]
+    verdict = verdict_on(report, halted) if report else lost_namenode(namenode)
+    chunks = report.chunks if report else None
+    return Frame(source.now(), verdict, namenode, scheduler, chunks, nodes)
+
+
+def _nodes(
+    source: Source, report: ClusterReport | None, slots: dict[str, SlotReport]
+) -> list[NodeFrame]:
+    local = {node.name: node.rack for node in source.settings().nodes}
+    known = {node.name: node for node in report.nodes} if report else {}
+    nodes = []
+    for name, rack in ({name: node.rack for name, node in known.items()} | local).items():
+        process = source.process(name) if name in local else ""
+        state, silent_s, disk = "unknown", 0, None
+        if node := known.get(name):
+            state = node_state(node)
+            disk = replace(node.disk, device="")  # It names the host, and replays get passed on.
+            silent_s = int(node.silent_s) if node.liveness == "stale" else 0
+        nodes.append(NodeFrame(name, rack, process, state, silent_s, disk, slots.get(name)))
+    return nodes

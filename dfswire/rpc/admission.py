@@ -1,0 +1,118 @@
+"""What every daemon does, whichever server it runs: listen, check the caller, refuse, and stop."""
+
+import asyncio
+import hmac
+import logging
+import signal
+import socket
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import msgspec
+
+from dfswire.cluster.home import ClusterHome
+from dfswire.cluster.machine import MACHINE_FILE
+from dfswire.errors import BadRequest, Busy, DfsError, Incompatible, Unauthorized, Unreachable
+from dfswire.limits import MAX_MESSAGE_BYTES
+from dfswire.messages import Refusal, Request
+from dfswire.platform import locks
+from dfswire.rpc import DESTINATION_HEADER, PROTOCOL_HEADER, PROTOCOL_VERSION
+from dfswire.text import format_size
+
+log = logging.getLogger(__name__)
+
+BACKLOG = 1024
+
+Decoded = TypeVar("Decoded")
+
+
+def bind(home: ClusterHome, daemon: str, preferred_port: int = 0) -> socket.socket:
+    """Where `machine.toml` says. With none, on that loopback port, or on any if it is taken."""
+    if home.machine:
+        address = home.machine.listen or home.machine.advertised_host(), home.port_of(daemon)
+        try:
+            return socket.create_server(address, backlog=BACKLOG)
+        except OSError as error:
+            raise Busy(
+                "cannot listen on {}:{} ({}); ".format(*address, str(error.strerror).split(" (")[0])
+                + "change `listen`, `port` or `node_port`",
+                str(home.folder / MACHINE_FILE),
+            ) from None
+    try:
+        return socket.create_server(("127.0.0.1", preferred_port), backlog=BACKLOG)
+    except (OSError, OverflowError):
+        return socket.create_server(("127.0.0.1", 0), backlog=BACKLOG)
+
+
+@contextmanager
+def announcing(home: ClusterHome, daemon: str, listener: socket.socket) -> Iterator[str]:
+    """Let callers find the daemon, and give its URL."""
+    origin = f"https://{home.machine.advertised_host()}" if home.machine else "http://127.0.0.1"
+    url = f"{origin}:{listener.getsockname()[1]}"
+    with locks.announce(home.folder_of(daemon), url):
+        log.info("%s listens on %s", daemon, url)
+        yield url
+
+
+async def run_until_stopped(*duties: Awaitable[None]) -> None:
+    """Run a daemon's endless duties until SIGTERM or SIGINT. If one fails, the daemon ends."""
+    stop = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    running: list[asyncio.Future[Any]] = [asyncio.ensure_future(duty) for duty in duties]
+    running.append(asyncio.create_task(stop.wait()))
+    ended, unfinished = await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
+    for duty in unfinished:
+        duty.cancel()
+    for duty in ended:
+        duty.result()
+
+
+def admit(header: Callable[[str, str], str], token: str, daemon: str) -> None:
+    """`header` takes a header's name and a default."""
+    offered = header("Authorization", "").encode(errors="replace")
+    if not hmac.compare_digest(offered, f"Bearer {token}".encode()):
+        raise Unauthorized(
+            "the cluster's token is missing or wrong; it is in the file `token` in DFS_HOME"
+        )
+    version = header(PROTOCOL_HEADER, PROTOCOL_VERSION)
+    if version != PROTOCOL_VERSION:
+        raise Incompatible(
+            f"{daemon} speaks protocol {PROTOCOL_VERSION}, not {version!r}; install the same "
+            "minidfs on every machine, and run `dfs cluster down` and `dfs cluster up`"
+        )
+    destination = header(DESTINATION_HEADER, daemon)
+    if destination != daemon:
+        raise Unreachable(f"{destination!r} has moved; {daemon} listens at its old address")
+
+
+def kind_named(name: str, kinds: Iterable[type[Request[Any]]]) -> type[Request[Any]]:
+    for kind in kinds:
+        if kind.__name__ == name:
+            return kind
+    raise BadRequest(f"this daemon knows no request called {name!r}")
+
+
+def checked_message_size(size: int | None) -> int:
+    if size is None or size > MAX_MESSAGE_BYTES:
+        limit = format_size(MAX_MESSAGE_BYTES)
+        raise BadRequest(f"a message must state its length, and may be at most {limit}")
+    return size
+
+
+def decode(body: bytes, kind: type[Decoded]) -> Decoded:
+    try:
+        return msgspec.msgpack.decode(body, type=kind)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise BadRequest(f"malformed {kind.__name__}: {error}") from None
+
+
+def refusal_for(error: Exception, daemon: str) -> tuple[int, bytes]:
+    """The HTTP status and the body. An error that no one expected is also logged."""
+    if isinstance(error, DfsError):
+        return error.http_status, msgspec.json.encode(Refusal.of(error))
+    if isinstance(error, ConnectionError):
+        return refusal_for(Unreachable("the connection broke"), daemon)
+    log.error("failed to answer a request", exc_info=error)
+    return 500, refusal_for(DfsError(f"{daemon} failed with {error!r}; see its log"), daemon)[1]

@@ -1,0 +1,108 @@
+"""The server of the daemons that have a core: one event loop, and so one request at a time."""
+
+import asyncio
+import logging
+import re
+import socket
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection
+from contextlib import asynccontextmanager, closing
+from typing import Any
+
+import msgspec
+from aiohttp import web
+from aiohttp.http import HttpProcessingError
+from aiohttp.typedefs import Handler
+
+from dfswire.cluster.home import ClusterHome
+from dfswire.errors import BadRequest, Unreachable
+from dfswire.limits import MAX_MESSAGE_BYTES
+from dfswire.messages import Request
+from dfswire.rpc import REQUEST_ID_HEADER, admission, tls
+from dfswire.text import MIB
+
+TLS_LINGER_S = 3600
+"""For a slow reader to take the end of a reply once we have closed. The loop then drops what is
+unsent, by default after 30 s."""
+
+Answer = Callable[[Any, str], Awaitable[object]]
+"""Takes a request and its id, and gives the reply."""
+
+
+def make_app(
+    home: ClusterHome, daemon: str, request_types: Collection[type[Request[Any]]], answer: Answer
+) -> web.Application:
+    """An application that answers `request_types`. Routes added to it need the token too."""
+
+    @web.middleware
+    async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
+        try:
+            admission.admit(request.headers.get, home.token, daemon)
+            if request.match_info.http_exception:
+                raise BadRequest(f"{daemon} has no such endpoint")
+            return await handler(request)
+        except Exception as error:
+            status, body = admission.refusal_for(error, daemon)
+            return web.Response(status=status, body=body, content_type="application/json")
+
+    async def rpc(http: web.Request) -> web.Response:
+        kind = admission.kind_named(http.match_info["name"], request_types)
+        request = admission.decode(await _read_message(http, home.timers.stall_s), kind)
+        reply = await answer(request, _request_id(http))
+        return web.Response(body=msgspec.msgpack.encode(reply), content_type="application/msgpack")
+
+    app = web.Application(middlewares=[guard], client_max_size=MAX_MESSAGE_BYTES + 1)
+    app.router.add_post("/rpc/{name}", rpc)
+    return app
+
+
+@asynccontextmanager
+async def listening(
+    app: web.Application, home: ClusterHome, daemon: str, listener: socket.socket | None = None
+) -> AsyncIterator[str]:
+    """Serve `app`, by default where `bind` says, and give its URL."""
+    logging.getLogger("aiohttp.server").addFilter(_quote_no_request)
+    runner = web.AppRunner(
+        app, access_log=None, shutdown_timeout=0.1, read_bufsize=MIB, auto_decompress=False
+    )
+    await runner.setup()
+    listener = listener or admission.bind(home, daemon)
+    context = tls.serving_context(home.folder) if home.machine else None
+    try:
+        assert runner.server
+        server = await asyncio.get_running_loop().create_server(
+            runner.server,
+            sock=listener,
+            backlog=admission.BACKLOG,
+            ssl=context,
+            ssl_shutdown_timeout=TLS_LINGER_S if context else None,
+        )
+        with closing(server), admission.announcing(home, daemon, listener) as url:
+            yield url
+    finally:
+        await runner.cleanup()
+
+
+async def _read_message(http: web.Request, timeout_s: float) -> bytes:
+    admission.checked_message_size(http.content_length)
+    if http.content.is_eof():  # It came with its headers, as most do, and needs no timer.
+        return await http.read()
+    try:
+        async with asyncio.timeout(timeout_s):
+            return await http.read()
+    except TimeoutError:
+        # Worth a retry, since the sender, or this daemon, may only have been paused.
+        raise Unreachable("the message is shorter than its stated length") from None
+
+
+def _request_id(http: web.Request) -> str:
+    request_id = http.headers.get(REQUEST_ID_HEADER, "")
+    if not re.fullmatch(r"[!-~]{0,100}", request_id):
+        raise BadRequest("a request id is at most 100 printable ASCII characters")
+    return request_id
+
+
+def _quote_no_request(record: logging.LogRecord) -> bool:
+    """aiohttp logs the line that it could not parse, which may be the one with the token."""
+    if record.exc_info and isinstance(record.exc_info[1], HttpProcessingError):
+        record.msg, record.args, record.exc_info = "refused a request that is not HTTP", (), None
+    return True

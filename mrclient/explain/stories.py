@@ -1,0 +1,109 @@
+"""A file's story: why each chunk was put where it was, and all that has befallen it since."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from dfswire.cluster.home import NAMENODE, SCHEDULER
+from dfswire.errors import NotRunning, TryAgain
+from dfswire.events import (
+    ChunkSealed,
+    CopyEnded,
+    DeletionOrdered,
+    LoggedEvent,
+    NodeChanged,
+    ReplicaLost,
+    ReplicaPlaced,
+)
+from dfswire.limits import PAGE_ITEMS
+from dfswire.messages.admin import GetReport, ReadEvents, ReadStory
+from dfswire.messages.chunks import LocatedChunk
+from dfswire.rpc.client import Caller
+from mrclient.files.filesystem import FileSystem
+
+
+class ChunkStory(NamedTuple):
+    chunk: LocatedChunk
+    events: list[LoggedEvent]
+
+    @property
+    def is_complete(self) -> bool:
+        """The log is bounded, so an old chunk's beginning may be forgotten."""
+        return any(isinstance(entry.event, ReplicaPlaced) for entry in self.events)
+
+
+def stories_of(fs: FileSystem, path: str) -> Iterator[ChunkStory]:
+    chunks = fs.chunks(path)
+    of_nodes = list(events_about(fs, [node.name for node in fs.ask(GetReport()).nodes]))
+    for start in range(0, len(chunks), PAGE_ITEMS):
+        page = chunks[start : start + PAGE_ITEMS]
+        by_chunk: dict[int, list[LoggedEvent]] = defaultdict(list)
+        for entry in events_about(fs, [chunk.replica.chunk for chunk in page]):
+            by_chunk[getattr(entry.event, "chunk", 0)].append(entry)
+        for chunk in page:
+            yield ChunkStory(chunk, weave(by_chunk[chunk.replica.chunk], of_nodes))
+
+
+def events_about(fs: FileSystem, subjects: Sequence[int | str]) -> Iterator[LoggedEvent]:
+    after = 0
+    while True:
+        page = fs.ask(ReadStory(list(subjects), after))
+        yield from page
+        if len(page) < PAGE_ITEMS:
+            return
+        after = page[-1].number
+
+
+def weave(of_chunk: list[LoggedEvent], of_nodes: list[LoggedEvent]) -> list[LoggedEvent]:
+    """Add what happened to each node while it held the chunk, leaving out uneventful restarts."""
+    holders: set[str] = set()
+    troubled: set[str] = set()
+    story = []
+    for entry in sorted(of_chunk + of_nodes, key=lambda entry: entry.number):
+        match entry.event:
+            case NodeChanged(node, state):
+                is_recovery = state in ("live", "active")
+                if (
+                    node not in holders
+                    or state == "stale"
+                    or (is_recovery and node not in troubled)
+                ):
+                    continue
+                troubled = troubled - {node} if is_recovery else troubled | {node}
+            case ChunkSealed(nodes=nodes):
+                holders = set(nodes)
+            case CopyEnded(node=node, error=""):
+                holders.add(node)
+            case DeletionOrdered(node=node) | ReplicaLost(node=node):
+                holders.discard(node)
+        story.append(entry)
+    return story
+
+
+# The events of the NameNode and the scheduler, merged, as they happen.
+
+
+class EventFollower:
+    """It starts with the last page of each log, and carries on through restarts of either."""
+
+    def __init__(self, caller: Caller) -> None:
+        self._caller = caller
+        self._after: dict[str, int | None] = {NAMENODE: None, SCHEDULER: None}
+
+    def poll(self) -> list[LoggedEvent]:
+        """What has happened since the last call. A daemon that is away is asked next time."""
+        fresh: list[LoggedEvent] = []
+        for daemon in self._after:
+            with suppress(TryAgain, NotRunning):
+                while page := self._next_page(daemon):
+                    fresh += page
+                    if len(page) < PAGE_ITEMS:
+                        break
+        return sorted(fresh, key=lambda entry: entry.time)
+
+    def _next_page(self, daemon: str) -> list[LoggedEvent]:
+        request, patience_s = ReadEvents(self._after[daemon]), self._caller.home.timers.heartbeat_s
+        page = self._caller.ask(daemon, request, retry_s=0, timeout_s=patience_s)
+        self._after[daemon] = page[-1].number if page else self._after[daemon] or 0
+        return page

@@ -1,0 +1,53 @@
+"""What would be unreadable, or left with no margin, if some nodes were lost at this moment."""
+
+from collections.abc import Collection, Iterable
+from typing import Literal
+
+from dfswire.errors import NotFound
+from dfswire.messages import Message
+from dfswire.messages.admin import ClusterReport
+from mrclient.files.fsck import ChunkHealth, FileHealth
+
+Fate = Literal["unreadable", "exposed", "reduced", "untouched"]
+WORST_FIRST: tuple[Fate, ...] = ("unreadable", "exposed", "reduced", "untouched")
+
+
+class ChunkForecast(Message, frozen=True):
+    id: str
+    fate: Fate
+    """Exposed means that the loss of one more node or rack would make it unreadable."""
+    survivors: list[str]
+
+
+class FileForecast(Message, frozen=True):
+    path: str
+    fate: Fate
+    chunks: list[ChunkForecast]
+
+
+def nodes_named(report: ClusterReport, targets: Iterable[str]) -> list[str]:
+    """Each target is a node or a rack."""
+    lost: set[str] = set()
+    for target in targets:
+        if not (nodes := [node.name for node in report.nodes if target in (node.name, node.rack)]):
+            raise NotFound(f"there is no node or rack called {target}; see `dfs cluster status`")
+        lost.update(nodes)
+    return sorted(lost)
+
+
+def forecast(file: FileHealth, lost: Collection[str]) -> FileForecast:
+    chunks = [_forecast_chunk(chunk, lost) for chunk in file.chunks]
+    worst = min((chunk.fate for chunk in chunks), key=WORST_FIRST.index, default=WORST_FIRST[-1])
+    return FileForecast(file.path, worst, chunks)
+
+
+def _forecast_chunk(chunk: ChunkHealth, lost: Collection[str]) -> ChunkForecast:
+    left = [replica for replica in chunk.replicas if replica.node not in lost]
+    fate: Fate = "reduced"
+    if not left:
+        fate = "unreadable"
+    elif len(left) == len(chunk.replicas):
+        fate = "untouched"
+    elif len({replica.rack for replica in left}) == 1:
+        fate = "exposed"
+    return ChunkForecast(chunk.id, fate, [replica.node for replica in left])

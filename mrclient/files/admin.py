@@ -1,0 +1,120 @@
+"""Operations on a whole cluster that take many requests, or a wait."""
+
+import math
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from pathlib import Path
+
+from dfswire.cluster.home import NAMENODE
+from dfswire.errors import DataUnavailable, NotFound, Unreachable
+from dfswire.messages.admin import (
+    Balance,
+    CheckRetirement,
+    EnterSafeMode,
+    GetReport,
+    LeaveSafeMode,
+    SafeMode,
+    SetRetiring,
+)
+from dfswire.platform.fsync import sync, sync_path
+from dfswire.rpc.client import pauses
+from dfswire.text import count_of
+from mrclient.files.copy.download import creating_whole
+from mrclient.files.filesystem import FileSystem
+
+
+def set_retiring(fs: FileSystem, node: str, retiring: bool) -> None:
+    if node not in {known.name for known in fs.ask(GetReport()).nodes}:
+        raise NotFound(f"there is no node called {node}; see `dfs cluster status`")
+    fs.ask(SetRetiring(node, retiring))
+
+
+def decommission(fs: FileSystem, node: str) -> Iterator[int]:
+    """Ends when the node can go. Until then it gives the chunks left, whenever that changes."""
+    set_retiring(fs, node, True)
+    chunks_before = None
+    for _ in pauses(math.inf):
+        try:
+            chunks_left = fs.ask(CheckRetirement(node))
+        except DataUnavailable:
+            fs.ask(SetRetiring(node, retiring=False))
+            raise
+        if not chunks_left:
+            return
+        if chunks_left != chunks_before:
+            yield (chunks_before := chunks_left)
+
+
+def balance(fs: FileSystem, tolerance: float) -> Iterator[list[int]]:
+    """Gives the sizes of each round's moves, until no move would help."""
+    used_before = None
+    while True:
+        for _ in pauses(math.inf):
+            report = fs.ask(GetReport())
+            if not report.pending_orders:
+                break
+        used = [node.disk.used_bytes for node in report.nodes]
+        if not (sizes := fs.ask(Balance(tolerance))):
+            return
+        if used == used_before:
+            raise DataUnavailable("no replica could be moved; see `dfs admin report`")
+        used_before = used
+        yield sizes
+
+
+def act_on_safe_mode(fs: FileSystem, action: str, say: Callable[[str], None]) -> SafeMode | None:
+    """`action` is get, enter, leave or wait. Returns the mode afterwards, or None if it is off."""
+    if action == "enter":
+        fs.ask(EnterSafeMode())
+    elif action == "leave" and (found := fs.ask(LeaveSafeMode())):
+        say(f"Kept {count_of(found, 'unknown chunk')} in /lost+found.")
+    for _ in pauses(math.inf):
+        mode = fs.ask(GetReport()).safe_mode
+        if mode is None or action != "wait":
+            break
+    return mode
+
+
+def await_replication(fs: FileSystem, paths: list[str], replication: int) -> None:
+    for path in paths:
+        for _ in pauses(math.inf):
+            if _has_replication(fs, path, replication):
+                break
+
+
+def _has_replication(fs: FileSystem, path: str, replication: int) -> bool:
+    """Raises if waiting cannot help. Replicas on a decommissioned node do not count."""
+    nodes = [n for n in fs.ask(GetReport()).nodes if n.service == "active" and n.liveness != "dead"]
+    active = {node.name for node in nodes}
+    with_room = {node.name for node in nodes if node.disk.free_bytes and not node.disk.fault}
+    settled = True
+    for chunk in fs.chunks(path):
+        if all(holder.state in ("dead", "damaged") for holder in chunk.holders):
+            raise DataUnavailable("some of its data is missing; see `dfs fsck`", path)
+        good = active & {holder.node.name for holder in chunk.holders if holder.state == "good"}
+        if len(homes := good | with_room) < replication:
+            raise DataUnavailable(
+                f"only {count_of(len(homes), 'node')} can hold it, not {replication}; "
+                "add nodes with `dfs cluster add`",
+                path,
+            )
+        settled &= len(good) == replication
+    return settled
+
+
+def back_up_metadata(fs: FileSystem, file: Path, overwrite: bool = False) -> None:
+    namenode, patience_s = fs.caller.locate(NAMENODE), fs.caller.home.timers.retry_s
+    with (
+        creating_whole(file, overwrite) as backup,
+        closing(fs.caller.open(namenode, "GET", "/backup", timeout_s=patience_s)) as exchange,
+    ):
+        # It names every file, and the cluster's folder is private.
+        os.fchmod(backup.fileno(), 0o600)
+        shutil.copyfileobj(exchange.response(), backup)
+        if exchange.response().length:
+            raise Unreachable("the NameNode broke off the backup")
+        backup.flush()
+        sync(backup.fileno())
+    sync_path(file.absolute().parent)

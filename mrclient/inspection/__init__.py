@@ -1,1 +1,0 @@
-"""Looking closely at files: their health, their size, their first and last lines."""

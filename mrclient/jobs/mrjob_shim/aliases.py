@@ -1,0 +1,89 @@
+"""An import hook that answers for `mrjob` and its modules with our own."""
+
+import sys
+from collections.abc import Sequence
+from functools import partial
+from importlib import import_module
+from importlib.abc import Loader, MetaPathFinder
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import NoReturn
+
+from mrclient.jobs.mrjob_shim import fallback_path
+
+MRJOB_VERSION = "0.7.4"
+
+_PROTOCOLS = [
+    f"{kind}{value}Protocol"
+    for kind in ("Bytes", "JSON", "Pickle", "Raw", "Repr", "StandardJSON", "Text")
+    for value in ("", "Value")
+]
+_MODULES: dict[str, dict[str, list[str]]] = {
+    "mrjob": {},
+    "mrjob.job": {
+        "mrclient.jobs.job": ["MRJob", "MRStep", "JSONProtocol", "RawValueProtocol"],
+        "mrclient.jobs.mrjob_shim.helpers": ["StepFailedException"],
+    },
+    "mrjob.step": {
+        "mrclient.jobs.step": ["MRStep"],
+        "mrclient.jobs.mrjob_shim.helpers": ["StepFailedException"],
+    },
+    "mrjob.protocol": {"mrclient.jobs.protocol": _PROTOCOLS},
+    "mrjob.compat": {"mrclient.jobs.mrjob_shim.helpers": ["jobconf_from_env", "jobconf_from_dict"]},
+    "mrjob.conf": {"mrclient.jobs.mrjob_shim.helpers": ["combine_dicts"]},
+    "mrjob.parse": {"mrclient.jobs.mrjob_shim.helpers": ["parse_mr_job_stderr"]},
+    "mrjob.util": {
+        "mrclient.jobs.mrjob_shim.helpers": ["log_to_null", "log_to_stream", "to_lines"]
+    },
+}
+"""For each of mrjob's modules, the names that it takes from each of ours."""
+
+_REFUSED_NAMES = {
+    *("JarStep", "SparkStep", "SparkJarStep", "SparkScriptStep"),
+    *("INPUT", "OUTPUT", "GENERIC_ARGS"),
+    *("RapidJSONProtocol", "SimpleJSONProtocol", "UltraJSONProtocol"),
+    *("RapidJSONValueProtocol", "SimpleJSONValueProtocol", "UltraJSONValueProtocol"),
+}
+
+
+def install() -> None:
+    """From now on `import mrjob` gives ours in this process, whatever is installed."""
+    if _HOOK not in sys.meta_path:
+        for name in [name for name in sys.modules if _is_mrjob(name)]:
+            del sys.modules[name]
+        sys.meta_path.insert(0, _HOOK)
+    # A child that `multiprocessing` spawns is given our import path, but not the hook.
+    if (folder := str(fallback_path())) not in sys.path:
+        sys.path.append(folder)
+
+
+class _Hook(MetaPathFinder, Loader):
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if not _is_mrjob(name):
+            return None
+        if name not in _MODULES:
+            raise ImportError(f"minidfs does not support {name}", name=name)
+        return ModuleSpec(name, self, origin="minidfs", is_package=name == "mrjob")
+
+    def exec_module(self, module: ModuleType) -> None:
+        contents = vars(module)
+        for source, names in _MODULES[module.__name__].items():
+            contents.update({name: getattr(import_module(source), name) for name in names})
+        contents["__getattr__"] = partial(_refuse, module.__name__)
+        if module.__name__ == "mrjob":
+            contents["__version__"] = MRJOB_VERSION
+
+
+_HOOK = _Hook()
+
+
+def _is_mrjob(module: str) -> bool:
+    return module.partition(".")[0] == "mrjob"
+
+
+def _refuse(module: str, name: str) -> NoReturn:
+    # An import statement would replace an AttributeError's message, but `hasattr` needs one.
+    kind = ImportError if name in _REFUSED_NAMES else AttributeError
+    raise kind(f"minidfs does not support {module}.{name}")

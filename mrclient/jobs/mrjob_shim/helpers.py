@@ -1,0 +1,78 @@
+"""The few helpers from the rest of mrjob that scripts, drivers and their unit tests import."""
+
+import logging
+import os
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any, TextIO
+
+from dfswire.errors import JobError
+from dfswire.messages.tasks import Counters
+from mrclient.engine.settings import current_name, variable_names
+from mrclient.jobs.protocol import to_lines
+
+__all__ = [
+    "StepFailedException",
+    "combine_dicts",
+    "log_to_null",
+    "log_to_stream",
+    "parse_mr_job_stderr",
+    "to_lines",
+]
+
+StepFailedException = JobError
+
+
+def combine_dicts(*dicts: Mapping[Any, Any] | None) -> dict[Any, Any]:
+    return {key: value for mapping in dicts for key, value in (mapping or {}).items()}
+
+
+def log_to_null(name: str | None = None) -> None:
+    logging.getLogger(name).addHandler(logging.NullHandler())
+
+
+def log_to_stream(
+    name: str | None = None,
+    stream: TextIO | None = None,
+    format: str | None = None,
+    level: int | None = None,
+    debug: bool = False,
+) -> None:
+    handler = logging.StreamHandler(stream)
+    handler.setFormatter(logging.Formatter(format))
+    logger = logging.getLogger(name)
+    logger.setLevel(level or (logging.DEBUG if debug else logging.INFO))
+    logger.addHandler(handler)
+
+
+def parse_mr_job_stderr(
+    stderr: bytes | Iterable[bytes], counters: Counters | None = None
+) -> dict[str, Any]:
+    """Sort out what a sandboxed job wrote while a test called its methods."""
+    counters = {} if counters is None else counters
+    statuses, other = [], []
+    for line in map(bytes.decode, to_lines([stderr]) if isinstance(stderr, bytes) else stderr):
+        if counted := re.fullmatch(r"reporter:counter:([^,]*),([^,]*),(-?\d+)\s*", line):
+            group, name, amount = counted.groups()
+            amounts = counters.setdefault(group, {})
+            amounts[name] = amounts.get(name, 0) + int(amount)
+        elif line.startswith("reporter:status:"):
+            statuses.append(line.removeprefix("reporter:status:").rstrip("\r\n"))
+        else:
+            other.append(line)
+    return {"counters": counters, "statuses": statuses, "other": other}
+
+
+# Reading job settings from inside a task.
+
+
+def jobconf_from_env(variable: str, default: str | None = None) -> str | None:
+    """A setting such as `mapreduce.map.input.file`, under its old name or its new one."""
+    found = (os.environ[name] for name in variable_names(variable) if name in os.environ)
+    return next(found, default)
+
+
+def jobconf_from_dict(jobconf: Mapping[str, Any], name: str, default: Any = None) -> Any:
+    """The same, from a dict of settings."""
+    found = (value for key, value in jobconf.items() if current_name(key) == current_name(name))
+    return jobconf.get(name, next(found, default))

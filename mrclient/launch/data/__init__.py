@@ -1,1 +1,0 @@
-"""Where a job's input comes from, and where its output goes."""

@@ -1,1 +1,0 @@
-"""A job as a command: its options, its progress and its summary."""

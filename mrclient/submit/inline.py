@@ -1,0 +1,249 @@
+"""Running a whole job on this machine: the cluster's own tasks, one after another."""
+
+import gc
+import shutil
+import stat
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import chdir, contextmanager, redirect_stdout
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import BinaryIO
+
+from msgspec.structs import replace
+
+from dfswire.errors import JobError, output_exists
+from dfswire.limits import reserve_bytes
+from dfswire.messages.jobs import STAGING_CHUNK_BYTES, JobProgress
+from dfswire.messages.tasks import Counters, InputFile, MapOutput, Task, TaskFailure, TaskResult
+from dfswire.paths import SUCCESS_FILE
+from mrclient.engine.attempt import INLINE_JOB, MEMORY_BYTES
+from mrclient.engine.counters import add_counters
+from mrclient.engine.failures import describe_circumstances, describe_failure, failure_of
+from mrclient.engine.input.splits import SizedFiles
+from mrclient.engine.program import BaseProgram
+from mrclient.engine.shuffle.runs import open_run_file
+from mrclient.engine.task import WORKING_FOLDER, begin_attempt, perform, task_environment
+from mrclient.engine.total_order import own_number, schedule_of, splits_of
+
+Opener = Callable[[InputFile], BinaryIO]
+Elsewhere = Callable[[Task, "InlineContext"], TaskResult | TaskFailure]
+"""Runs a task in another process."""
+
+
+def run_inline(
+    program: BaseProgram,
+    inputs: SizedFiles,
+    open_input: Opener,
+    output_folder: Path,
+    explain: bool = False,
+    show: Callable[[JobProgress], None] = lambda progress: None,
+    elsewhere: Elsewhere | None = None,
+) -> tuple[Counters, ...]:
+    """Run the job, make `output_folder` appear whole or not at all, and give each step's counters.
+
+    An exception in user code propagates, with a note that names the record or key. With `explain`
+    or `elsewhere` it becomes a `JobError` that tells the story as a cluster would. What the job
+    prints goes to stderr, because stdout is for results.
+    """
+    if output_folder.exists():
+        raise output_exists(str(output_folder))
+    output_folder.parent.mkdir(parents=True, exist_ok=True)
+    # Working beside the output keeps the last move on one file system, where it is atomic.
+    with scratch_folder(output_folder.parent.absolute()) as staging, redirect_stdout(sys.stderr):
+        job = _InlineJob(program, inputs, open_input, staging, explain, show, elsewhere)
+        for step in range(len(job.schedule)):
+            job.run_step(step)
+        output = job.output_of(len(job.schedule) - 1)
+        (output / SUCCESS_FILE).touch()
+        output.rename(output_folder)
+    return tuple(job.counters)
+
+
+@contextmanager
+def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
+    """A temporary folder for a job in this process. It is hidden if it lies among the user's.
+
+    On Windows a file that is still open stays, and the job's own error is the one to report.
+    """
+    prefix = ".minidfs-" if parent else "minidfs-"
+    with TemporaryDirectory(prefix=prefix, dir=parent, ignore_cleanup_errors=True) as folder:
+        yield Path(folder)
+
+
+def _remove_what_is_closed(folder: Path) -> None:
+    """Windows cannot remove a file that a task has left open, which is no reason to fail a job."""
+    shutil.rmtree(folder, ignore_errors=True)
+    if folder.exists():
+        gc.collect()  # Closes the files that only the finished task's objects hold.
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+@dataclass(frozen=True)
+class InlineContext:
+    """The engine's `TaskContext`, where all that tasks exchange lies in one local folder."""
+
+    scratch: Path
+    map_output_file: Path
+    part_file: Path
+    cuts_file: Path
+    opener: Opener
+    show: Callable[[float], None] | None
+    least_free_bytes: int
+
+    def check_room(self, size: int) -> None:
+        if shutil.disk_usage(self.scratch).free - size < self.least_free_bytes:
+            raise JobError("the job has filled the disk that holds this folder", str(self.scratch))
+
+    def open_input(self, file: InputFile) -> BinaryIO:
+        return self.opener(file)
+
+    def open_sparse_input(self, file: InputFile) -> BinaryIO:
+        return self.opener(file)
+
+    def read_cuts(self) -> bytes:
+        return self.cuts_file.read_bytes()
+
+    def create_output(self) -> BinaryIO:
+        return open_run_file(self.part_file, "w", self.check_room)
+
+    @contextmanager
+    def open_map_output(self, source: MapOutput) -> Iterator[BinaryIO]:
+        with self.map_output_file.with_name(source.attempt).open("rb") as stream:
+            stream.seek(source.partition.offset)
+            yield stream
+
+    def report(self, fraction: float, counters: Counters) -> None:
+        """Nothing times an inline task, which may sit in a debugger for as long as it likes."""
+        if self.show:
+            self.show(fraction)
+
+
+class _InlineJob:
+    def __init__(
+        self,
+        program: BaseProgram,
+        inputs: SizedFiles,
+        opener: Opener,
+        staging: Path,
+        explain: bool,
+        show: Callable[[JobProgress], None],
+        elsewhere: Elsewhere | None,
+    ) -> None:
+        self.counters: list[Counters] = [{} for _ in program.steps]
+        self.schedule = schedule_of(program.steps)
+        self._program = program
+        self._explain = explain
+        self._show = show
+        self._elsewhere = elsewhere
+        self._progress = JobProgress()
+        self._inputs = inputs
+        self._opener = opener
+        self._staging = staging
+        self._callers_folder = Path.cwd()
+        # A NameNode may be on this disk. On one that is nearly full, small jobs still run.
+        disk = shutil.disk_usage(staging)
+        self._least_free_bytes = min(reserve_bytes(disk.total), disk.free // 2)
+
+    def output_of(self, step: int) -> Path:
+        return self._staging / f"step-{step}"
+
+    def run_step(self, number: int) -> None:
+        step = self.schedule[number]
+        inputs = self._inputs if step.reads_step is None else self._parts_of(step.reads_step)
+        self.output_of(number).mkdir()
+        maps = [
+            Task(INLINE_JOB, number, "map", index, step.reducers, split=split)
+            for index, split in enumerate(splits_of(step, inputs))
+        ]
+        self._progress = JobProgress(
+            "running", number, len(self.schedule), len(maps), step.reducers
+        )
+        partitions = {_attempt_name(task): self._run(task).partitions for task in maps}
+        for index in range(step.reducers):
+            sources = tuple(
+                MapOutput(name, INLINE_JOB, of[index]) for name, of in partitions.items()
+            )
+            self._run(Task(INLINE_JOB, number, "reduce", index, step.reducers, map_outputs=sources))
+        for name in partitions:
+            (self._staging / name).unlink(missing_ok=True)
+
+    def _parts_of(self, step: int) -> SizedFiles:
+        number = own_number(self.schedule, step) + 1
+        files = [
+            InputFile(
+                f"{part.name} of step {number}",
+                str(part),
+                part.stat().st_size,
+                is_decompressed=True,
+            )
+            for part in sorted(self.output_of(step).iterdir())
+        ]
+        return [(file, staged_chunk_sizes(file.size)) for file in files]
+
+    def _open_input(self, file: InputFile) -> BinaryIO:
+        if Path(file.path).is_relative_to(self._staging):
+            return open(file.path, "rb")
+        with chdir(self._callers_folder):  # The caller's paths may be relative.
+            return self._opener(file)
+
+    def _show_progress(self, task: Task, fraction: float) -> None:
+        step, tasks_done = self._progress, task.index + fraction
+        if task.kind == "map":
+            self._show(replace(step, map_fraction=tasks_done / step.maps))
+        else:
+            self._show(replace(step, map_fraction=1, reduce_fraction=tasks_done / step.reducers))
+
+    def _run(self, task: Task) -> TaskResult:
+        context = InlineContext(
+            scratch=self._staging / "scratch",
+            map_output_file=self._staging / _attempt_name(task),
+            part_file=self.output_of(task.step) / f"part-{task.index:05}",
+            cuts_file=self.output_of(task.step - 1) / "part-00000",
+            opener=self._open_input,
+            show=partial(self._show_progress, task),
+            least_free_bytes=self._least_free_bytes,
+        )
+        context.scratch.mkdir(exist_ok=True)
+        result = (self._elsewhere or self._run_here)(task, context)
+        if isinstance(result, TaskFailure):
+            raise JobError(describe_failure(result, self._open_input))
+        for piece in task.split if self._elsewhere else ():
+            self._open_input(piece.file).close()  # Only our opener can tell if it has changed.
+        _remove_what_is_closed(context.scratch)
+        own_step = own_number(self.schedule, task.step)
+        self.counters[own_step] = add_counters(self.counters[own_step], result.counters)
+        return result
+
+    def _run_here(self, task: Task, context: InlineContext) -> TaskResult:
+        folder = context.scratch / WORKING_FOLDER
+        folder.mkdir(exist_ok=True)
+        for name, path in self._program.side_files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(path, folder / name)
+            # As on a cluster. Windows would not even remove a read-only file.
+            (folder / name).chmod(path.stat().st_mode | stat.S_IWUSR)
+        attempt = begin_attempt(task, self.schedule, context, MEMORY_BYTES)
+        attempt.check_room = context.check_room
+        try:
+            with task_environment(attempt, self._program.settings[attempt.task.step], folder):
+                return perform(self._program, self.schedule[task.step], attempt, context)
+        except (Exception, SystemExit) as error:
+            failure = failure_of(error, attempt, folder)
+            if self._explain:
+                raise JobError(describe_failure(failure, self._open_input)) from error
+            for line in describe_circumstances(failure, self._open_input):
+                error.add_note(line)
+            raise
+
+
+def staged_chunk_sizes(file_size: int) -> list[int]:
+    """The chunks that the file would have on a cluster, as a job's upload or inner output."""
+    starts = range(0, file_size, STAGING_CHUNK_BYTES)
+    return [min(STAGING_CHUNK_BYTES, file_size - start) for start in starts]
+
+
+def _attempt_name(task: Task) -> str:
+    return f"{task.kind}-{task.index}"

@@ -1,0 +1,150 @@
+"""A table that lies in files, here or in the DFS."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from tempfile import gettempdir
+from typing import TYPE_CHECKING, BinaryIO
+
+import polars as pl
+
+from dfswire.errors import BadRequest, JobError
+from dfswire.messages.tasks import InputFile, Piece
+from dfswire.text import count_of
+from mrclient.submit.inputs import Dfs, InlineInputs, Input, local_size, resolve_inputs
+from mrclient.tables.datastore.formats import open_source
+from mrclient.tables.datastore.options import BATCH_ROWS, Format, Options, as_dtype, as_tuple
+from mrclient.tables.datastore.source import NeedsSurvey, Source, TableError
+
+if TYPE_CHECKING:
+    from mrclient.files.filesystem import FileSystem
+
+PathLike = str | os.PathLike[str]
+
+
+class Datastore:
+    """Made by `datastore`. Its methods read in this process; jobs hand `source` to their tasks."""
+
+    def __init__(self, inputs: list[Input], dfs: Dfs, options: Options) -> None:
+        for path, is_local in inputs:
+            if is_local and local_size(path) is None:
+                raise BadRequest("a datastore may read twice, so save this pipe to a file", path)
+        self.inputs = inputs
+        self.dfs = dfs
+        self._opener = InlineInputs(inputs, dfs, Path(gettempdir()))
+        self.files = self._opener.files
+        """Each file, with the sizes of its chunks."""
+        self.source: Source = open_source([file for file, _ in self.files], self.open, options)
+        """The best that is known so far. Whoever settles it may put the result here."""
+
+    def __repr__(self) -> str:
+        columns = ", ".join(self.source.schema)
+        return f"<Datastore of {count_of(len(self.files), 'file')}: {columns}>"
+
+    def __iter__(self) -> Iterator[pl.DataFrame]:
+        self.settle()  # A batch cannot be taken back.
+        return self._batches()
+
+    @property
+    def schema(self) -> pl.Schema:
+        """The final types, which may take a pass over the data to find."""
+        return self.settle().schema
+
+    def open(self, file: InputFile) -> BinaryIO:
+        """A source knows where a file's header and footer lie, so the file may not even grow."""
+        changed = TableError("has changed; call datastore() again", file.name)
+        try:
+            stream = self._opener.open(file)
+        except JobError:
+            raise changed from None
+        if stream.seek(0, os.SEEK_END) != file.size:
+            stream.close()
+            raise changed
+        stream.seek(0)
+        return stream
+
+    def preview(self, rows: int = 8) -> pl.DataFrame:
+        """The first rows. Later ones, which it does not read, may yet widen a type."""
+        return self._read(rows)
+
+    def read_all(self) -> pl.DataFrame:
+        return self._read(None)
+
+    def settle(self) -> Source:
+        if not self.source.is_settled:
+            surveys = [self.source.survey(stream, piece) for stream, piece in self._whole_files()]
+            self.source = self.source.settled(surveys)
+        return self.source
+
+    def _read(self, max_rows: int | None) -> pl.DataFrame:
+        batches, rows = [pl.DataFrame(schema=self.source.schema)], 0
+        try:
+            for batch in self._batches():
+                batches.append(batch)
+                rows += batch.height
+                if max_rows is not None and rows >= max_rows:
+                    break
+        except NeedsSurvey:
+            batches.clear()
+            self.settle()
+            return self._read(max_rows)
+        return pl.concat(batches).slice(0, max_rows)
+
+    def _batches(self) -> Iterator[pl.DataFrame]:
+        for stream, piece in self._whole_files():
+            yield from self.source.batches(stream, piece)
+
+    def _whole_files(self) -> Iterator[tuple[BinaryIO, Piece]]:
+        for file, _ in self.files:
+            with self.open(file) as stream:
+                yield stream, Piece(file, 0, file.size)
+
+
+def datastore(
+    path: PathLike | Sequence[PathLike],
+    *,
+    select: str | Sequence[str] | None = None,
+    types: Mapping[str, object] | None = None,
+    missing: str | Sequence[str] = (),
+    batch_size: int = BATCH_ROWS,
+    format: Format | None = None,
+    encoding: str | None = None,
+    delimiter: str | None = None,
+    quotes: bool = True,
+    decimal: str | None = None,
+    date_format: str | Mapping[str, str] | None = None,
+    header: bool | None = None,
+    names: Sequence[str] | None = None,
+    skip_rows: int | None = None,
+    units_rows: int | None = None,
+    footer_rows: int | None = None,
+    fs: "FileSystem | None" = None,
+) -> Datastore:
+    """Open a file, a folder, a glob or a list of them, reading only each file's head and tail.
+
+    `Options` says what each option means. Those left at None are worked out from the data.
+    """
+    paths = [path] if isinstance(path, str | os.PathLike) else path
+    options = Options(
+        select=None if select is None else as_tuple(select),
+        types={name: as_dtype(name, wanted) for name, wanted in (types or {}).items()},
+        missing=as_tuple(missing),
+        batch_size=batch_size,
+        format=format,
+        encoding=encoding,
+        delimiter=delimiter,
+        quotes=quotes,
+        decimal=decimal,
+        date_format=date_format if isinstance(date_format, str) else None,
+        date_formats=dict(date_format) if isinstance(date_format, Mapping) else {},
+        header=header,
+        names=None if names is None else as_tuple(names),
+        skip_rows=skip_rows,
+        units_rows=units_rows,
+        footer_rows=footer_rows,
+    )
+    dfs = Dfs(fs)
+    inputs = resolve_inputs([os.fspath(each) for each in paths], dfs) if paths else []
+    if not inputs:
+        raise BadRequest(f"there are no files to read in {path}")
+    return Datastore(inputs, dfs, options)

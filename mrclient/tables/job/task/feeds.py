@@ -1,0 +1,100 @@
+"""What a mapper is called with: a table's batches, stored pairs, or the bare pieces."""
+
+import io
+import pickle
+import reprlib
+import struct
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, BinaryIO, NamedTuple, Protocol
+
+from dfswire.messages.tasks import Piece
+from mrclient.engine.shuffle.records import Record
+from mrclient.tables.datastore.source import Source
+
+
+@dataclass(frozen=True)
+class BatchInfo:
+    """Where a batch comes from."""
+
+    file: str
+    start: int
+    end: int
+    """The batch is among the rows that start in this range of the file's bytes: its piece."""
+    first_row: int
+    """How many of the piece's rows came before it."""
+    position: tuple[int, int, int]
+    """Its task, piece in the task and batch in the piece. Positions sort as the input does."""
+
+
+class Call(NamedTuple):
+    arguments: tuple[Any, Any]
+    records: int
+
+
+class Feed(Protocol):
+    def calls(self, piece: Piece, stream: BinaryIO, place: tuple[int, int]) -> Iterator[Call]:
+        """`place` is the number of the task, and that of the piece in it."""
+
+    def describe(self, call: Call) -> str:
+        """For the message, should the call fail."""
+
+
+@dataclass(frozen=True)
+class BatchFeed:
+    source: Source
+    columns: Sequence[str] | None
+
+    def calls(self, piece: Piece, stream: BinaryIO, place: tuple[int, int]) -> Iterator[Call]:
+        first_row = 0
+        for number, table in enumerate(self.source.batches(stream, piece, self.columns)):
+            info = BatchInfo(piece.file.name, piece.start, piece.end, first_row, (*place, number))
+            first_row += table.height
+            yield Call((info, table), table.height)
+
+    def describe(self, call: Call) -> str:
+        info: BatchInfo = call.arguments[0]
+        rows = f"rows {info.first_row + 1:,} to {info.first_row + call.records:,} of {info.file}"
+        return f"{rows}, counting from byte {info.start:,}" if info.start else rows
+
+
+class PieceFeed:
+    def calls(self, piece: Piece, stream: BinaryIO, place: tuple[int, int]) -> Iterator[Call]:
+        yield Call((stream, piece), 0)
+
+    def describe(self, call: Call) -> str:
+        piece: Piece = call.arguments[1]
+        return f"bytes {piece.start:,} to {piece.end:,} of {piece.file.name}"
+
+
+class PairFeed:
+    def calls(self, piece: Piece, stream: BinaryIO, place: tuple[int, int]) -> Iterator[Call]:
+        for _, pickled_pair in read_frames(stream, piece.start, piece.end):
+            yield Call(pickle.loads(pickled_pair), 1)
+
+    def describe(self, call: Call) -> str:
+        return f"the pair with the key {reprlib.repr(call.arguments[0])}"
+
+
+# Pairs in a file: the output of a task, a result, or the input made of one.
+#
+# A frame is two lengths, the bytes by which parts are merged, and the pickled pair.
+
+
+_LENGTHS = struct.Struct("<QQ")
+
+
+def frame(order: bytes, pickled_pair: bytes) -> bytes:
+    return _LENGTHS.pack(len(order), len(pickled_pair)) + order + pickled_pair
+
+
+def read_frames(stream: BinaryIO, start: int = 0, end: int | None = None) -> Iterator[Record]:
+    """Those that start in the range. Only the frames before them tell where that is."""
+    offset = 0
+    while (end is None or offset < end) and (lengths := stream.read(_LENGTHS.size)):
+        order_bytes, pair_bytes = _LENGTHS.unpack(lengths)
+        if offset < start:
+            stream.seek(order_bytes + pair_bytes, io.SEEK_CUR)
+        else:
+            yield stream.read(order_bytes), stream.read(pair_bytes)
+        offset += _LENGTHS.size + order_bytes + pair_bytes

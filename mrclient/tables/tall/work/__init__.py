@@ -1,1 +1,0 @@
-"""What tasks do with batches of rows, in bounded memory."""

@@ -1,0 +1,186 @@
+"""Operations that describe files and folders."""
+
+from collections.abc import Generator, Iterator
+from itertools import islice
+from urllib.parse import urlsplit
+
+import msgspec
+
+from dfswire.errors import NotFound
+from dfswire.limits import PAGE_ITEMS
+from dfswire.messages.admin import GetReport
+from dfswire.messages.chunks import LocatedChunk
+from dfswire.messages.files import FileStatus
+from dfswire.replicas.checksums import BLOCK_BYTES
+from dfswire.topology import Peer
+from mrclient.files.usage import cluster_space, usage_of
+from mrclient.webhdfs.call import JSON_TYPE, Call, Download, Json
+
+GROUP = "supergroup"
+"""There are no groups, but every client expects one."""
+
+
+def require(call: Call) -> FileStatus:
+    return _found(call.fs.find(call.path), call)
+
+
+def require_file(call: Call) -> FileStatus:
+    if (status := require(call)).is_folder:
+        raise NotFound(f"Path is not a file: {call.path}")
+    return status
+
+
+async def file_status(call: Call) -> Json:
+    return {"FileStatus": _described(_found(await call.find(call.path), call), "")}
+
+
+def list_status(call: Call) -> Download:
+    entries = _entries(call)
+
+    def pieces() -> Generator[bytes, None, None]:
+        opening, comma = b'{"FileStatuses":{"FileStatus":[', b""
+        while page := list(islice(entries, PAGE_ITEMS)):
+            yield opening + comma + msgspec.json.encode(page)[1:-1]
+            opening, comma = b"", b","
+        yield opening + b"]}}"
+
+    return Download(pieces(), JSON_TYPE)
+
+
+def list_status_batch(call: Call) -> Json:
+    entries = _entries(call, call.parameters.get("startafter", ""))
+    page = list(islice(entries, PAGE_ITEMS))
+    # Clients ask only whether any remain, so the rest are not counted.
+    remaining = 1 if next(entries, None) else 0
+    listing = {"FileStatuses": {"FileStatus": page}}
+    return {"DirectoryListing": {"partialListing": listing, "remainingEntries": remaining}}
+
+
+def content_summary(call: Call) -> Json:
+    usage = usage_of(call.fs, require(call))
+    summary = {
+        "directoryCount": usage.folders,
+        "fileCount": usage.files,
+        "length": usage.size,
+        "quota": -1,
+        "spaceConsumed": usage.raw_size,
+        "spaceQuota": -1,
+    }
+    return {"ContentSummary": summary}
+
+
+def home_directory(call: Call) -> Json:
+    return {"Path": call.fs.resolve(".")}
+
+
+def space(call: Call) -> Json:
+    found = cluster_space(call.fs.ask(GetReport()))
+    return {"FsStatus": {"capacity": found.capacity, "used": found.used, "remaining": found.free}}
+
+
+def server_defaults(call: Call) -> Json:
+    settings = call.fs.caller.home.settings
+    defaults = {
+        "blockSize": settings.chunk_size,
+        "replication": settings.replication,
+        "bytesPerChecksum": BLOCK_BYTES,
+        "trashInterval": 0,  # Or Hadoop's shell would keep a second trash, which nothing empties.
+    }
+    return {"FsServerDefaults": defaults}
+
+
+def chunks_in_range(call: Call) -> list[LocatedChunk]:
+    start, length = call.number("offset") or 0, call.number("length")
+    return call.fs.chunks(call.path, start, None if length is None else start + length)
+
+
+def block_locations(call: Call) -> Json:
+    require_file(call)
+    blocks = []
+    for chunk in chunks_in_range(call):
+        nodes = _live_holders(chunk)
+        addresses = [urlsplit(node.url) for node in nodes]
+        blocks.append(
+            {
+                "offset": chunk.offset,
+                "length": chunk.size,
+                "corrupt": not nodes,
+                "hosts": [address.hostname for address in addresses],
+                "names": [address.netloc for address in addresses],
+                "topologyPaths": [f"/{node.rack}/{urlsplit(node.url).netloc}" for node in nodes],
+                "cachedHosts": [],
+                "storageTypes": ["DISK"] * len(nodes),
+            }
+        )
+    return {"BlockLocations": {"BlockLocation": blocks}}
+
+
+def located_blocks(call: Call) -> Json:
+    """The same, as Hadoop's client asked for it before 3.4."""
+    size = require_file(call).size
+    blocks = [
+        {
+            "block": {
+                "blockId": chunk.replica.chunk,
+                "blockPoolId": call.fs.caller.home.settings.cluster_id,
+                "generationStamp": chunk.replica.stamp,
+                "numBytes": chunk.size,
+            },
+            "blockToken": {"urlString": "AAAAAA"},  # Four empty fields.
+            "startOffset": chunk.offset,
+            "isCorrupt": not (nodes := _live_holders(chunk)),
+            "locations": [_datanode(node) for node in nodes],
+            "cachedLocations": [],
+            "storageTypes": ["DISK"] * len(nodes),
+        }
+        for chunk in chunks_in_range(call)
+    ]
+    state = {"isUnderConstruction": False, "isLastBlockComplete": True, "lastLocatedBlock": None}
+    return {"LocatedBlocks": {"fileLength": size, "locatedBlocks": blocks, **state}}
+
+
+def _found(status: FileStatus | None, call: Call) -> FileStatus:
+    if status is None:
+        raise NotFound("no such file or folder", call.path)
+    return status
+
+
+def _entries(call: Call, after: str = "") -> Iterator[Json]:
+    top = require(call)
+    if not top.is_folder:
+        return iter([_described(top, "")])
+    return (_described(entry, entry.name) for entry in call.fs.scandir(top.path, after))
+
+
+def _described(status: FileStatus, suffix: str) -> Json:
+    modified_ms = round(status.modified * 1000)
+    return {
+        "accessTime": 0 if status.is_folder else modified_ms,
+        "blockSize": status.chunk_size,
+        "fileId": status.id,
+        "group": GROUP,
+        "length": status.size,
+        "modificationTime": modified_ms,
+        "owner": status.owner,
+        "pathSuffix": suffix,
+        "permission": f"{status.mode:o}",
+        "replication": status.replication,
+        "storagePolicy": 0,
+        "type": "DIRECTORY" if status.is_folder else "FILE",
+    }
+
+
+def _live_holders(chunk: LocatedChunk) -> list[Peer]:
+    return [holder.node for holder in chunk.holders if holder.state in ("good", "stale")]
+
+
+def _datanode(node: Peer) -> Json:
+    address = urlsplit(node.url)
+    return {
+        "name": address.netloc,
+        "hostName": address.hostname,
+        "ipAddr": address.hostname,
+        "networkLocation": f"/{node.rack}",
+        "storageID": node.name,
+        **dict.fromkeys(("xferPort", "infoPort", "ipcPort"), address.port),
+    }

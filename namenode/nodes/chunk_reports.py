@@ -1,0 +1,135 @@
+"""What the NameNode makes of each replica that a node says it holds."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from itertools import islice
+
+from dfswire.events import EventLog, ReplicaDamaged, ReplicaLost
+from dfswire.limits import PAGE_ITEMS
+from dfswire.messages.chunks import ReplicaId
+from dfswire.messages.nodes import ReplicaBatch, ReplicaStored
+from namenode.chunks.catalog import Catalog, Chunk
+from namenode.chunks.ids import ChunkIds
+from namenode.chunks.locations import Locations
+from namenode.chunks.replicas import Replicas
+from namenode.repair.monitor import Monitor
+
+
+@dataclass
+class Reports:
+    _catalog: Catalog
+    _ids: ChunkIds
+    _locations: Locations
+    _replicas: Replicas
+    _monitor: Monitor
+    _events: EventLog
+
+    def __post_init__(self) -> None:
+        self.unknown = UnknownReplicas()
+        self._expected: dict[str, list[int]] = {}
+        """What each node that is reporting anew held before."""
+
+    def accept(self, node: str, reported: list[ReplicaStored]) -> None:
+        chunks = self._catalog.get_many([stored.replica.chunk for stored in reported])
+        for stored in reported:
+            self._accept_one(node, stored, chunks.get(stored.replica.chunk))
+
+    def accept_batch(self, node: str, batch: ReplicaBatch) -> None:
+        """Replicas that are just as the catalog says are noted in bulk, and the rest one by one."""
+        plain, right_sizes = batch.chunks, self._catalog.sizes(batch.chunks, batch.stamp)
+        maybe_doomed = self._replicas.ordered_about(batch.chunks)
+        if batch.sizes != right_sizes or maybe_doomed:
+            plain, odd = [], []
+            for chunk, size, right_size in zip(batch.chunks, batch.sizes, right_sizes, strict=True):
+                if size == right_size and chunk not in maybe_doomed:
+                    plain.append(chunk)
+                else:
+                    odd.append(ReplicaStored(ReplicaId(chunk, batch.stamp), size))
+            self.accept(node, odd)
+        self._locations.add_sound(plain, node)
+        self._monitor.recheck(plain)
+
+    def mark_damaged(self, chunk: int, node: str, damage: str) -> None:
+        if node not in self._locations.damaged(chunk):
+            self._locations.add_damaged(chunk, node)
+            self._events.emit(ReplicaDamaged(chunk, node, damage))
+            self._monitor.recheck([chunk])
+
+    def forget_node(self, node: str) -> None:
+        self.unknown.forget_node(node)
+        held = self._locations.remove_node(node)
+        self._expected.setdefault(node, held)
+        self._monitor.recheck(held)
+
+    def note_losses(self, node: str) -> None:
+        """Call when its report is complete. It is only for the story, so a page will do."""
+        expected = self._expected.pop(node, [])
+        absent = (chunk for chunk in expected if node not in self._locations.holders(chunk))
+        for chunk in self._catalog.get_many(list(islice(absent, PAGE_ITEMS))):
+            self._events.emit(ReplicaLost(chunk, node))
+
+    def _accept_one(self, node: str, stored: ReplicaStored, chunk: Chunk | None) -> None:
+        replica = stored.replica
+        if chunk is None and self._is_garbage(replica.chunk):
+            self._replicas.order_deletion(replica, node, "no file uses its chunk any more")
+        elif chunk is None or replica.stamp > chunk.stamp:
+            self.unknown.add(node, stored)
+        elif replica.stamp < chunk.stamp:
+            # Safe: a chunk is sealed only under its newest stamp, so no writer was ever told that
+            # this replica holds its data. The order names the old stamp and can hit no other.
+            self._replicas.order_deletion(replica, node, "it is left from a broken pipeline")
+        else:
+            self._accept_current(node, stored, chunk)
+
+    def _accept_current(self, node: str, stored: ReplicaStored, chunk: Chunk) -> None:
+        if self._replicas.is_doomed(stored.replica, node):
+            # Safe: the trimmer has argued for this very deletion, and it is checked on delivery.
+            self._replicas.order_deletion(stored.replica, node, "it came back while being deleted")
+        if stored.damage or stored.size != chunk.size:
+            damage = stored.damage or f"it has {stored.size} bytes, not {chunk.size}"
+            self.mark_damaged(chunk.id, node, damage)
+        elif not self._locations.has_sound(chunk.id, node):
+            self._locations.add_sound([chunk.id], node)
+            self._monitor.recheck([chunk.id])
+
+    def _is_garbage(self, chunk: int) -> bool:
+        """Being absent from the catalog is not enough, for the catalog may be an old backup.
+
+        If this metadata issued the id, though, it recorded the chunk in the same transaction, and
+        only the collector removes such a record, when the last file that used it is gone.
+        """
+        return self._ids.was_issued(chunk) and not self._catalog.is_referenced(chunk)
+
+
+# The replicas that this metadata cannot account for. They prove it to be old.
+
+
+class UnknownReplicas:
+    def __init__(self) -> None:
+        self._shelves: dict[tuple[str, int], dict[int, ReplicaStored]] = defaultdict(dict)
+        """By node and stamp, and then by chunk. There are few shelves, and none is empty."""
+
+    def __len__(self) -> int:
+        return sum(map(len, self._shelves.values()))
+
+    def any_on(self, node: str) -> bool:
+        return any(holder == node for holder, _ in self._shelves)
+
+    def add(self, node: str, stored: ReplicaStored) -> None:
+        self._shelves[node, stored.replica.stamp][stored.replica.chunk] = stored
+
+    def forget_node(self, node: str) -> None:
+        for key in [key for key in self._shelves if key[0] == node]:
+            del self._shelves[key]
+
+    def take_one_chunk(self) -> list[tuple[str, ReplicaStored]]:
+        """Remove all the replicas of some chunk, whatever their stamps. Each is with its node."""
+        (node, _), shelf = next(iter(self._shelves.items()))
+        chunk, first = shelf.popitem()
+        taken = [(node, first)]
+        for (node, stamp), shelf in list(self._shelves.items()):
+            if stored := shelf.pop(chunk, None):
+                taken.append((node, stored))
+            if not shelf:
+                del self._shelves[node, stamp]
+        return taken
