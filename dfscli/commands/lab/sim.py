@@ -150,7 +150,8 @@ def _compare(
     scheduling: Path | None,
     as_json: bool,
 ) -> bool:
-    from dfslab.sim.policies import PolicyFault, load_placement, load_scheduling, score
+    from dfslab.sim.policies import load_placement, load_scheduling, score
+    from dfslab.sim.scenario import PolicyFault
 
     try:
         changed = replace(

@@ -1,0 +1,86 @@
+"""Shows that the simulator can see: each planted bug must be caught within 200 seeds.
+
+A bug is one replacement of text in the real source, listed in a TOML file beside this one. It is
+made in a temporary copy, so the checkout never holds it. The bug names the kind of violation that
+must catch it, so that a replacement which merely crashes does not count.
+"""
+
+import json
+import shutil
+import subprocess
+import sys
+import tempfile
+import tomllib
+from concurrent.futures import ThreadPoolExecutor
+from os import cpu_count
+from pathlib import Path
+from typing import NamedTuple
+
+ROOT = Path(__file__).parents[2]
+PACKAGES = "chunkserver", "dfslab", "dfswire", "mrclient", "namenode", "scheduler"
+SEEDS = 200
+
+_FIRST_VIOLATION = f"""
+import json
+from dfslab.sim.run import simulate
+from dfslab.sim.scenario import Scenario
+
+for seed in range(1, {SEEDS} + 1):
+    _, violation, _ = simulate(Scenario(seed))
+    if violation:
+        print(json.dumps([seed, violation.kind, violation.text]))
+        break
+"""
+
+
+class Bug(NamedTuple):
+    name: str
+    file: str
+    old: str
+    new: str
+    caught_as: str
+
+
+def all_bugs():
+    lists = sorted(Path(__file__).parent.glob("*.toml"))
+    return [Bug(**bug) for file in lists for bug in tomllib.loads(file.read_text())["bug"]]
+
+
+def planted_source(bug):
+    source = (ROOT / bug.file).read_text()
+    if (found := source.count(bug.old)) != 1:
+        raise ValueError(f"{bug.name}: its old text is in {bug.file} {found} times, not once")
+    return source.replace(bug.old, bug.new)
+
+
+def hunt(bug):
+    """Whether the bug was caught as it should be, and a line that says how it went."""
+    with tempfile.TemporaryDirectory(prefix="minidfs-planted-") as copy:
+        for package in PACKAGES:
+            shutil.copytree(ROOT / package, Path(copy, package))
+        Path(copy, bug.file).write_text(planted_source(bug))
+        command = [sys.executable, "-c", _FIRST_VIOLATION]  # `-c` imports from its folder first.
+        found = subprocess.run(command, cwd=copy, stdout=subprocess.PIPE, check=True).stdout
+    if not found:
+        return False, f"MISSED  {bug.name}: {SEEDS} seeds pass"
+    seed, kind, text = json.loads(found)
+    if kind != bug.caught_as:
+        return False, f"WRONG   {bug.name}: seed {seed} says {kind}, not {bug.caught_as}: {text}"
+    return True, f"caught  {bug.name}: seed {seed}, {kind}: {text}"
+
+
+def main(names):
+    bugs = {bug.name: bug for bug in all_bugs()}
+    if unknown := set(names) - bugs.keys():
+        sys.exit(f"no such bug: {', '.join(sorted(unknown))}. There are: {', '.join(bugs)}")
+    chosen, caught = [bugs[name] for name in names or bugs], 0
+    with ThreadPoolExecutor(cpu_count()) as pool:
+        for was_caught, line in pool.map(hunt, chosen):
+            caught += was_caught
+            print(line, flush=True)
+    print(f"{caught} of {len(chosen)} planted bugs were caught.")
+    sys.exit(caught < len(chosen))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
