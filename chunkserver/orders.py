@@ -12,7 +12,7 @@ from chunkserver.storage.store import ReplicaStore
 from dfswire.errors import Damaged
 from dfswire.messages.chunks import LocatedChunk, ReplicaId
 from dfswire.messages.nodes import CopyChunk, DeleteReplica, Order, VerifyReplica
-from dfswire.replicas.checksums import block_checksums
+from dfswire.replicas.checksums import segment_checksums
 from dfswire.replicas.reader import ReplicaReader
 from dfswire.text import MIB
 
@@ -87,7 +87,7 @@ class Chores:
                 piece = buffer[: chunk.size - offset]
                 self._throttle.wait_for(len(piece))
                 self._reader.read_into(piece, chunk, offset)
-                checksums += block_checksums(piece)
+                checksums += segment_checksums(piece)
                 intake.write(piece)
             intake.end(bytes(checksums))
             intake.commit(is_sealed=True)

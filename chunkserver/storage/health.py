@@ -10,7 +10,7 @@ from pathlib import Path
 from chunkserver.storage.disk import Disk
 from chunkserver.storage.folder import INCOMING_FOLDER
 from dfswire.limits import reserve_bytes
-from dfswire.replicas.checksums import BLOCK_BYTES
+from dfswire.replicas.checksums import SEGMENT_BYTES
 
 PATIENCE = 3
 """A disk is called hung only after this many stalls, so that a merely busy one stays in use."""
@@ -73,7 +73,7 @@ class DiskHealth:
             self._measure()
             if self._error:
                 with self._disk.create(self._incoming / "probe") as probe:
-                    self._disk.write(probe, bytes(BLOCK_BYTES))
+                    self._disk.write(probe, bytes(SEGMENT_BYTES))
                     self._disk.sync(probe)
                 self._disk.remove(self._incoming / "probe")
                 self._error = None

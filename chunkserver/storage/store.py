@@ -18,7 +18,7 @@ from dfswire.errors import Damaged, NotFound
 from dfswire.messages.chunks import ReplicaId
 from dfswire.messages.nodes import ReplicaStored
 from dfswire.replicas import layout
-from dfswire.replicas.checksums import BLOCK_BYTES, checksums_size, sound_bytes
+from dfswire.replicas.checksums import SEGMENT_BYTES, checksums_size, sound_bytes
 from dfswire.text import MIB
 
 DAMAGE_SUFFIX = ".damaged"
@@ -124,7 +124,7 @@ class ReplicaStore:
         with file:
             while data := file.read(MIB):
                 if (sound := sound_bytes(data, offset, checksums)) < len(data):
-                    raise Damaged(f"block {(offset + sound) // BLOCK_BYTES} fails its checksum")
+                    raise Damaged(f"segment {(offset + sound) // SEGMENT_BYTES} fails its checksum")
                 offset += len(data)
         if offset < stored.size or checksums_size(offset) != len(checksums):
             raise Damaged("it is shorter than when it was written")

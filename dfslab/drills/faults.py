@@ -12,7 +12,7 @@ from dfslab.drills.stage import Failed, NotYet, Stage, cast, good_holders, requi
 from dfslab.faults import damage
 from dfslab.faults.slowness import slowed
 from dfswire.messages.chunks import chunk_name
-from dfswire.replicas.checksums import BLOCK_BYTES
+from dfswire.replicas.checksums import SEGMENT_BYTES
 from dfswire.replicas.layout import data_file
 from dfswire.rpc.network import CLIENT
 from dfswire.text import format_size, parse_size
@@ -89,12 +89,12 @@ def limit_uplink(stage: Stage, step: Step, victims: list[str]) -> str:
 
 
 def rot(stage: Stage, step: Step, victims: list[str]) -> str:
-    """Each replica is hit in another block, as far as the chunk has blocks."""
+    """Each replica is hit in another segment, as far as the chunk has segments."""
     chunk = stage.inspector.chunks(step.subject)[step.chunk - 1]
-    blocks = range(0, chunk.size, BLOCK_BYTES)
+    segments = range(0, chunk.size, SEGMENT_BYTES)
     for number, node in enumerate(victims):
         file = data_file(stage.home.folder_of(node), chunk.replica)
-        damage.rot(file, blocks[number % len(blocks)])
+        damage.rot(file, segments[number % len(segments)])
     return f"flip a bit in chunk {step.chunk} of {step.subject} on {', '.join(victims)}"
 
 

@@ -37,7 +37,7 @@ class LocatedChunk(Message, frozen=True):
     """Where the chunk starts in its file."""
     size: Count
     digest: bytes
-    """Of the chunk's block checksums. It ties every replica to what the writer sent.
+    """Of the chunk's segment checksums. It ties every replica to what the writer sent.
 
     It is empty for a chunk in /lost+found, whose record was lost.
     """

@@ -1,21 +1,21 @@
-"""One xxh3 checksum for each 64 KiB block, made by the writer and checked by everyone after."""
+"""One xxh3 checksum for each 64 KiB segment, made by the writer and checked by everyone after."""
 
 from xxhash import xxh3_64_digest
 
 from dfswire.text import KIB
 
-BLOCK_BYTES = 64 * KIB
+SEGMENT_BYTES = 64 * KIB
 CHECKSUM_BYTES = 8
 
 
 def checksums_size(chunk_size: int) -> int:
-    return -(-chunk_size // BLOCK_BYTES) * CHECKSUM_BYTES
+    return -(-chunk_size // SEGMENT_BYTES) * CHECKSUM_BYTES
 
 
-def block_checksums(data: bytes | memoryview) -> bytes:
+def segment_checksums(data: bytes | memoryview) -> bytes:
     view = memoryview(data)
-    starts = range(0, len(view), BLOCK_BYTES)
-    return b"".join([xxh3_64_digest(view[start : start + BLOCK_BYTES]) for start in starts])
+    starts = range(0, len(view), SEGMENT_BYTES)
+    return b"".join([xxh3_64_digest(view[start : start + SEGMENT_BYTES]) for start in starts])
 
 
 def chunk_digest(checksums: bytes | memoryview) -> bytes:
@@ -23,14 +23,14 @@ def chunk_digest(checksums: bytes | memoryview) -> bytes:
 
 
 def sound_bytes(data: bytes | memoryview, offset: int, checksums: bytes) -> int:
-    """How much of `data`, which starts at the block at `offset`, precedes the first bad block."""
-    actual = block_checksums(data)
-    first = offset // BLOCK_BYTES * CHECKSUM_BYTES
+    """How much of `data`, which starts at `offset`, precedes the first bad segment."""
+    actual = segment_checksums(data)
+    first = offset // SEGMENT_BYTES * CHECKSUM_BYTES
     expected = checksums[first : first + len(actual)]
     if actual == expected:
         return len(data)
     return next(
-        at // CHECKSUM_BYTES * BLOCK_BYTES
+        at // CHECKSUM_BYTES * SEGMENT_BYTES
         for at in range(0, len(actual), CHECKSUM_BYTES)
         if actual[at : at + CHECKSUM_BYTES] != expected[at : at + CHECKSUM_BYTES]
     )

@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 from dfswire.errors import Damaged, DataUnavailable, DfsError, TryAgain
 from dfswire.messages.chunks import CheckReplica, LocatedChunk, chunk_name
 from dfswire.replicas import layout
-from dfswire.replicas.checksums import BLOCK_BYTES, checksums_size, chunk_digest, sound_bytes
+from dfswire.replicas.checksums import SEGMENT_BYTES, checksums_size, chunk_digest, sound_bytes
 from dfswire.rpc.client import Caller
 from dfswire.topology import Peer
 
@@ -17,9 +17,9 @@ class ReplicaReader:
         self._last_fault_s: dict[str, float] = {}
 
     def read_into(self, buffer: memoryview, chunk: LocatedChunk, offset: int) -> None:
-        """Fill `buffer` with whole blocks of the chunk, from the block that starts at `offset`.
+        """Fill `buffer` with whole segments of the chunk, from the segment that starts at `offset`.
 
-        Each holder supplies what it can. So a chunk is readable as long as every block is sound
+        Each holder supplies what it can. So a chunk is readable as long as every segment is sound
         somewhere, even if no replica is sound throughout.
         """
         faults: dict[str, OSError] = {}
@@ -29,9 +29,9 @@ class ReplicaReader:
             filled += progress
             if progress:
                 continue
-            if step <= BLOCK_BYTES or not any(isinstance(f, Damaged) for f in faults.values()):
+            if step <= SEGMENT_BYTES or not any(isinstance(f, Damaged) for f in faults.values()):
                 raise _unavailable(chunk, faults)
-            step = BLOCK_BYTES  # A replica that has lost its end refuses a longer range outright.
+            step = SEGMENT_BYTES  # A replica that has lost its end refuses a longer range outright.
 
     def _ask_each_holder(
         self, buffer: memoryview, chunk: LocatedChunk, offset: int, faults: dict[str, OSError]
@@ -46,7 +46,7 @@ class ReplicaReader:
                 )
                 if filled == len(buffer):
                     break
-                raise Damaged("a block is corrupt")
+                raise Damaged("a segment is corrupt")
             except OSError as error:
                 self._last_fault_s[node.name] = time.monotonic()
                 if node.name not in faults and not isinstance(error, TryAgain):

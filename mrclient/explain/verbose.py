@@ -50,7 +50,7 @@ class NarratingCaller(Caller):
             url = urlsplit(target)
             offset, length = (int(parse_qs(url.query)[name][0]) for name in ("offset", "length"))
             what = f"{format_size(length)} of {url.path.rpartition('/')[2]} from byte {offset:,}"
-            self._say([f"client <- {peer.name}: {what}, checked block by block"])
+            self._say([f"client <- {peer.name}: {what}, checked segment by segment"])
         try:
             return super().open(peer, method, target, *args, **options)
         except DfsError as error:

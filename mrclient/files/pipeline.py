@@ -10,7 +10,7 @@ from dfswire.cluster.home import NAMENODE
 from dfswire.errors import DataUnavailable, TryAgain
 from dfswire.messages.chunks import ChunkHeader, WriteOutcome
 from dfswire.messages.files import Pipeline, PlaceChunk, SealChunk
-from dfswire.replicas.checksums import block_checksums, chunk_digest
+from dfswire.replicas.checksums import chunk_digest, segment_checksums
 from dfswire.replicas.pipeline import PIECE_BYTES, PipelineSender
 from dfswire.rpc.batch import ask_all, outcomes_of
 from dfswire.rpc.client import Caller, pauses
@@ -48,7 +48,7 @@ class ChunkSender:
         self._suspected_at: dict[str, float] = {}
 
     def send(self, chunk: Outgoing) -> None:
-        checksums = block_checksums(chunk.data)
+        checksums = segment_checksums(chunk.data)
         for _ in pauses(self._caller.home.timers.retry_s):
             try:
                 pipeline = self._caller.ask(NAMENODE, self._placing(chunk, checksums))
@@ -67,7 +67,7 @@ class ChunkSender:
 
     def send_together(self, chunks: Sequence[Outgoing]) -> None:
         """Small chunks share their round trips. Any that meets a fault is then sent by itself."""
-        checksums = [block_checksums(chunk.data) for chunk in chunks]
+        checksums = [segment_checksums(chunk.data) for chunk in chunks]
         pipelines = outcomes_of(self._caller, list(map(self._placing, chunks, checksums)))
         by_route: dict[tuple[Peer, ...], list[_Placed]] = defaultdict(list)
         unsent = []

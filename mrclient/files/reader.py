@@ -13,7 +13,7 @@ from dfswire.cluster.home import NAMENODE
 from dfswire.errors import BadRequest, DataUnavailable, NotFound
 from dfswire.messages.chunks import LocatedChunk
 from dfswire.messages.files import LocateChunks, OpenedFile
-from dfswire.replicas.checksums import BLOCK_BYTES
+from dfswire.replicas.checksums import SEGMENT_BYTES
 from dfswire.replicas.reader import ReplicaReader
 from dfswire.rpc.client import Caller, pauses
 from dfswire.rpc.network import CLIENT
@@ -139,18 +139,18 @@ class FileReader(io.RawIOBase):
         raise DataUnavailable(fault, self.status.path)
 
     def _read_within(self, chunk: LocatedChunk, view: memoryview) -> int:
-        """Only whole blocks can be verified, so a part of one is read by way of a spare buffer."""
+        """Only whole segments can be verified, so a part of one is read into a spare buffer."""
         offset = self._position - chunk.offset
         if offset == 0 < chunk.offset and self._is_a_task_straying(chunk):
-            view = view[:BLOCK_BYTES]
-        skip, left = offset % BLOCK_BYTES, chunk.size - offset
-        direct = left if len(view) >= left else len(view) - len(view) % BLOCK_BYTES
+            view = view[:SEGMENT_BYTES]
+        skip, left = offset % SEGMENT_BYTES, chunk.size - offset
+        direct = left if len(view) >= left else len(view) - len(view) % SEGMENT_BYTES
         if direct and not skip:
             self._replicas.read_into(view[:direct], chunk, offset)
             return direct
-        block = memoryview(bytearray(min(BLOCK_BYTES, left + skip)))
-        self._replicas.read_into(block, chunk, offset - skip)
-        wanted = block[skip : skip + len(view)]
+        segment = memoryview(bytearray(min(SEGMENT_BYTES, left + skip)))
+        self._replicas.read_into(segment, chunk, offset - skip)
+        wanted = segment[skip : skip + len(view)]
         view[: len(wanted)] = wanted
         return len(wanted)
 
@@ -176,8 +176,8 @@ class FileReader(io.RawIOBase):
 
 def first_lines_end(file: FileReader, lines: int) -> int:
     file.seek(0)
-    while lines and (block := file.read(BLOCK_BYTES)):
-        *whole, rest = block.split(b"\n", min(lines, BLOCK_BYTES))
+    while lines and (data := file.read(SEGMENT_BYTES)):
+        *whole, rest = data.split(b"\n", min(lines, SEGMENT_BYTES))
         lines -= len(whole)
         if not lines:
             return file.tell() - len(rest)
@@ -189,9 +189,9 @@ def last_lines_start(file: FileReader, lines: int) -> int:
         return file.status.size
     end = file.status.size - 1  # A break in the last byte ends the last line, and starts none.
     while end > 0:
-        start, block = max(0, end - BLOCK_BYTES), bytearray()
-        file.copy_range(start, end, block.extend)
-        rest, *whole = block.rsplit(b"\n", min(lines, BLOCK_BYTES))
+        start, data = max(0, end - SEGMENT_BYTES), bytearray()
+        file.copy_range(start, end, data.extend)
+        rest, *whole = data.rsplit(b"\n", min(lines, SEGMENT_BYTES))
         lines -= len(whole)
         if not lines:
             return start + len(rest) + 1

@@ -150,7 +150,7 @@ class Monitor:
             self._wait_for_change(chunk)
 
         planned = counted + self._copier.receivers(chunk)
-        # Damaged replicas are sources too: between them, they may have every block.
+        # Damaged replicas are sources too: between them, they may have every segment.
         has_source = census.good or census.damaged
         if has_source and any(self._copier.useful_targets(chunk, planned)):
             self._copier.enqueue(chunk.id, planned)

@@ -13,7 +13,7 @@ from random import Random
 import pytest
 
 from dfswire.errors import Busy, DfsError
-from dfswire.replicas.checksums import BLOCK_BYTES
+from dfswire.replicas.checksums import SEGMENT_BYTES
 from mrclient.files.reader import first_lines_end, last_lines_start
 from tests.support.files import put, read
 
@@ -23,17 +23,17 @@ def path(folder):
     return f"{folder}/file"
 
 
-@pytest.mark.parametrize("chunk_size", [1024, BLOCK_BYTES, 2 * BLOCK_BYTES + 7])
+@pytest.mark.parametrize("chunk_size", [1024, SEGMENT_BYTES, 2 * SEGMENT_BYTES + 7])
 def test_reads_at_any_offset_agree_with_a_local_file(fs, path, chunk_size):
     random = Random(chunk_size)
     content = random.randbytes(5 * chunk_size + 11)
     put(fs, path, content, chunk_size=chunk_size)
-    edges = [*range(0, len(content), chunk_size), *range(0, len(content), BLOCK_BYTES)]
+    edges = [*range(0, len(content), chunk_size), *range(0, len(content), SEGMENT_BYTES)]
     with fs.open(path, "rb") as buffered, fs.open_unbuffered(path) as raw:
         for _ in range(150):
             near_edge = max(0, random.choice([*edges, len(content)]) + random.randint(-2, 2))
             start = random.choice([near_edge, random.randrange(len(content))])
-            size = random.choice([0, 1, BLOCK_BYTES, chunk_size, random.randrange(len(content))])
+            size = random.choice([0, 1, SEGMENT_BYTES, chunk_size, random.randrange(len(content))])
             whence = random.randrange(3)
             origin = (0, buffered.tell(), len(content))[whence]
             assert buffered.seek(start - origin, whence) == start
@@ -46,7 +46,7 @@ def test_reads_at_any_offset_agree_with_a_local_file(fs, path, chunk_size):
 @pytest.mark.parametrize("seed", range(8))
 def test_first_and_last_lines_agree_with_splitting_the_whole_file(fs, path, seed):
     random = Random(seed)
-    lengths = random.choices([0, 0, 1, 80, BLOCK_BYTES - 1, BLOCK_BYTES, 100_000], k=seed)
+    lengths = random.choices([0, 0, 1, 80, SEGMENT_BYTES - 1, SEGMENT_BYTES, 100_000], k=seed)
     content = b"".join(b"x" * length + b"\n" for length in lengths) + b"end" * (seed % 2)
     put(fs, path, content, chunk_size=90_000)
     lines = content.splitlines(keepends=True)

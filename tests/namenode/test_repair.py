@@ -128,7 +128,7 @@ def test_a_damaged_replica_is_replaced_before_it_is_removed(cluster):
     cluster.run(5)
     assert cluster.holders("/f")["r1n1"] == "damaged" and cluster.orders(DeleteReplica) == []
     assert cluster.events(ReplicaDamaged) == [
-        ReplicaDamaged(replica.chunk, "r1n1", "block 0 fails its checksum")
+        ReplicaDamaged(replica.chunk, "r1n1", "segment 0 fails its checksum")
     ]
     for node in cluster.nodes.values():
         node.stalled = ()

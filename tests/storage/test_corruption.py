@@ -8,7 +8,7 @@ from dfslab.faults.damage import rot
 from dfswire.errors import DataUnavailable
 from dfswire.events import CopyEnded, DeletionOrdered, ReplicaDamaged
 from dfswire.messages.chunks import CheckReplica
-from dfswire.replicas.checksums import BLOCK_BYTES, CHECKSUM_BYTES
+from dfswire.replicas.checksums import CHECKSUM_BYTES, SEGMENT_BYTES
 from tests.storage.rig import CHUNK_BYTES, holders
 from tests.support.clusters import wait_until
 
@@ -30,14 +30,14 @@ def sums(file):
 
 
 def shorten_both(file):
-    os.truncate(file, CHUNK_BYTES - BLOCK_BYTES)
+    os.truncate(file, CHUNK_BYTES - SEGMENT_BYTES)
     os.truncate(sums(file), sums(file).stat().st_size - CHECKSUM_BYTES)
 
 
 DAMAGE = {
-    "flipped bit": lambda file: rot(file, BLOCK_BYTES + 7),
-    "cut in a block": lambda file: os.truncate(file, CHUNK_BYTES - 1),
-    "cut between blocks": lambda file: os.truncate(file, BLOCK_BYTES),
+    "flipped bit": lambda file: rot(file, SEGMENT_BYTES + 7),
+    "cut in a segment": lambda file: os.truncate(file, CHUNK_BYTES - 1),
+    "cut between segments": lambda file: os.truncate(file, SEGMENT_BYTES),
     "emptied": lambda file: os.truncate(file, 0),
     "missing data": lambda file: file.unlink(),
     "missing checksums": lambda file: sums(file).unlink(),
@@ -87,11 +87,11 @@ def test_a_chunk_with_no_sound_replica_is_pieced_together(new_rig, truncated):
     data = rig.put("/file")
     [chunk] = rig.fs.chunks("/file")
     files = [rig.file_of(node, chunk.replica) for node in holders(chunk)]
-    for file, bad_blocks in zip(files, [(1, 2), (0, 2, 3), (0, 1, 3)], strict=True):
-        for block in bad_blocks:
-            rot(file, block * BLOCK_BYTES)
+    for file, bad_segments in zip(files, [(1, 2), (0, 2, 3), (0, 1, 3)], strict=True):
+        for segment in bad_segments:
+            rot(file, segment * SEGMENT_BYTES)
     if truncated:
-        os.truncate(files[1], 2 * BLOCK_BYTES + 100)
+        os.truncate(files[1], 2 * SEGMENT_BYTES + 100)
     assert rig.read("/file") == data
     wait_until(lambda: is_replaced(rig, chunk, data))
     rig.settle("/file")
@@ -113,7 +113,7 @@ def test_the_last_copies_are_kept_however_damaged(new_rig):
     assert "/file: corrupt" in rig.dfs("fsck", "/", status=1).out
     assert not rig.events(DeletionOrdered) and all(file.exists() for file in files)
     with rig.fs.open_unbuffered("/file") as file:
-        assert file.read(BLOCK_BYTES) == data[:BLOCK_BYTES]
+        assert file.read(SEGMENT_BYTES) == data[:SEGMENT_BYTES]
 
 
 def test_classic_10_the_only_replica_outlasts_a_spell_of_disk_errors(new_rig):
@@ -151,7 +151,7 @@ def test_a_task_reads_round_damage_on_its_own_disk(new_rig):
     with rig.fs.open("/lines", "wb", replication=2) as file:
         file.write(b"abc\n" * (CHUNK_BYTES // 4))
     [chunk] = rig.fs.chunks("/lines")
-    for block, node in enumerate(rig.nodes):
-        rot(rig.file_of(node, chunk.replica), block * BLOCK_BYTES)
+    for segment, node in enumerate(rig.nodes):
+        rot(rig.file_of(node, chunk.replica), segment * SEGMENT_BYTES)
     (rig.dfs.cwd / "job.py").write_text(COUNT_LINES)
     assert rig.dfs("run", "job.py", "dfs:///lines").out == f'"abc"\t{CHUNK_BYTES // 4}\n'

@@ -13,7 +13,7 @@ from msgspec import inspect, msgpack
 from dfslab.local.processes import with_descendants
 from dfswire.limits import MAX_MESSAGE_BYTES
 from dfswire.messages.chunks import WriteHeader
-from dfswire.replicas.checksums import block_checksums
+from dfswire.replicas.checksums import segment_checksums
 from dfswire.replicas.pipeline import HEADER_LENGTH
 from tests.storage.malformed import ill_typed, well_typed
 from tests.storage.tables import TABLES_FILE
@@ -145,7 +145,7 @@ def test_a_well_typed_request_that_makes_no_sense_breaks_nothing(rig, seed):
 def test_a_malformed_write_gets_a_clear_error_and_stores_nothing(rig):
     node, random, data = rig.targets[2], Random(1), b"some bytes"
     before = rig.on_disk()
-    chunk = {"replica": [1, 1], "size": len(data), "checksums": block_checksums(data)}
+    chunk = {"replica": [1, 1], "size": len(data), "checksums": segment_checksums(data)}
     good = {"chunks": [chunk], "sender": "client", "downstream": []}
 
     def body(header, data=data):

@@ -16,7 +16,7 @@ from chunkserver.storage.replica_writer import Intake
 from chunkserver.storage.store import ReplicaStore
 from dfswire.messages.chunks import ReplicaId
 from dfswire.platform import fsync
-from dfswire.replicas.checksums import block_checksums
+from dfswire.replicas.checksums import segment_checksums
 
 
 @pytest.fixture
@@ -38,7 +38,7 @@ def store_replicas(folder, calls, count, is_sealed):
         for chunk in range(count):
             intake.begin(ReplicaId(chunk, 1), 4)
             intake.write(b"data")
-            intake.end(block_checksums(b"data"))
+            intake.end(segment_checksums(b"data"))
         intake.commit(is_sealed)
 
 

@@ -77,7 +77,7 @@ class ReplicaKeeper:
         if self.inventory.get(replica) is None:
             return "the node does not hold it"
         file = self.disk.files[replica]
-        file.damage = "block 0 fails its checksum" if file.rotten else ""
+        file.damage = "segment 0 fails its checksum" if file.rotten else ""
         self.inventory.set_damage(replica, file.damage)
         return file.damage
 

@@ -11,7 +11,7 @@ from dfswire.limits import PAGE_ITEMS
 from dfswire.messages.admin import GetReport
 from dfswire.messages.chunks import LocatedChunk
 from dfswire.messages.files import FileStatus
-from dfswire.replicas.checksums import BLOCK_BYTES
+from dfswire.replicas.checksums import SEGMENT_BYTES
 from dfswire.topology import Peer
 from mrclient.files.usage import cluster_space, usage_of
 from mrclient.webhdfs.call import JSON_TYPE, Call, Download, Json
@@ -83,7 +83,7 @@ def server_defaults(call: Call) -> Json:
     defaults = {
         "blockSize": settings.chunk_size,
         "replication": settings.replication,
-        "bytesPerChecksum": BLOCK_BYTES,
+        "bytesPerChecksum": SEGMENT_BYTES,
         "trashInterval": 0,  # Or Hadoop's shell would keep a second trash, which nothing empties.
     }
     return {"FsServerDefaults": defaults}
