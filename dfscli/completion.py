@@ -67,9 +67,6 @@ def _has_argument(context: click.Context) -> bool:
     return any(context.params.get(argument.name or "") for argument in arguments)
 
 
-# Tab completion in bash. Click's own neither quotes names nor copes with a colon in one.
-
-
 # `filenames` has bash quote the name, and `default` falls back on local files.
 _SCRIPT = """\
 %(complete_func)s() {
@@ -89,6 +86,8 @@ complete -F %(complete_func)s %(prog_name)s
 
 
 class Bash(BashComplete):
+    """Tab completion in bash. Click's own neither quotes names nor copes with a colon in one."""
+
     source_template = _SCRIPT
 
     def source(self) -> str:

@@ -9,11 +9,8 @@ def main() -> None:
     load("dfscli.root:run")()
 
 
-# Importing a command only when it is run. Imports are most of what a quick command costs.
-
-
 def load(name: str) -> Any:
-    """What `module:name` stands for.
+    """Import what `module:name` stands for. Imports are most of what a quick command costs.
 
     Imports make many objects that all last to the end. So the cyclic collector rests meanwhile,
     and is told to pass them over from then on, also when Python exits.

@@ -1,4 +1,7 @@
-"""Input for the examples, of any size, made without a network. A seed fixes every byte."""
+"""Input for examples and drills, of any size, made without a network. A seed fixes every byte.
+
+Some is real data that ships with minidfs. `data/README.md` says where that comes from.
+"""
 
 import io
 import lzma
@@ -14,10 +17,13 @@ from zlib import crc32
 
 from dfswire.text import MIB
 
-# The data that ships with minidfs. `data/README.md` says where it comes from.
-
-
 _DATA_FOLDER = Path(__file__).with_name("data")
+
+BATCH_LINES = 10_000
+MADE_UP_BYTES = 4 * MIB
+
+Batches = Iterator[list[bytes]]
+"""Lines, with their line breaks, without end."""
 
 
 def open_flights() -> io.BytesIO:
@@ -33,13 +39,6 @@ def open_airlines() -> io.BytesIO:
 def open_bible() -> io.BytesIO:
     """The King James Bible, a verse a line."""
     return io.BytesIO(lzma.decompress((_DATA_FOLDER / "kjv.txt.xz").read_bytes()))
-
-
-BATCH_LINES = 10_000
-MADE_UP_BYTES = 4 * MIB
-
-Batches = Iterator[list[bytes]]
-"""Lines, with their line breaks, without end."""
 
 
 class Kind(NamedTuple):
@@ -166,9 +165,6 @@ KINDS = {
     "weblog": Kind("made up: a web server's log, in the Common Log Format", _weblog),
     "dna": Kind("made up: reads of 100 bases", _dna),
 }
-
-
-# What a drill's files hold: real text, so that a job can run on any of them.
 
 
 @cache

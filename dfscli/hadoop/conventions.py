@@ -1,4 +1,7 @@
-"""Options as Hadoop reads them: whole words after a single dash, before the operands."""
+"""Hadoop's conventions: how it reads options, and how it writes sizes, times and addresses.
+
+An option is a whole word after a single dash, before the operands.
+"""
 
 import time
 from collections.abc import Collection
@@ -7,6 +10,11 @@ from urllib.parse import urlsplit
 from dfswire.cluster.home import NAMENODE
 from dfswire.text import GIB, KIB, MIB, TIB
 from mrclient.files.filesystem import FileSystem
+
+GROUP = "supergroup"
+"""We have no groups, but scripts count on the column."""
+
+_UNITS = ((TIB, "T"), (GIB, "G"), (MIB, "M"), (KIB, "K"))
 
 
 class UsageError(Exception):
@@ -35,15 +43,6 @@ def split_settings(arguments: list[str]) -> tuple[dict[str, str], list[str]]:
             raise UsageError(f"-D takes name=value, not `{setting}'")
         settings[name] = value
     return settings, rest
-
-
-# Sizes, times and addresses as Hadoop writes them.
-
-
-GROUP = "supergroup"
-"""We have no groups, but scripts count on the column."""
-
-_UNITS = ((TIB, "T"), (GIB, "G"), (MIB, "M"), (KIB, "K"))
 
 
 def short_size(size: int, decimals: int = 1) -> str:

@@ -1,4 +1,8 @@
-"""The clients. Each keeps changing files of its own, and reading everyone's."""
+"""The clients that work while the cluster is attacked.
+
+A `FileClient` keeps changing files of its own, and reading everyone's. A `JobClient` runs one job
+over and over, whose output must be that of the undisturbed run.
+"""
 
 import time
 from collections import Counter
@@ -28,6 +32,9 @@ SHARED_LOG = "/shared.log"
 MOST_FILES = 12
 UNAVAILABLE = (DataUnavailable, TryAgain, NotRunning, Superseded)
 """Honest refusals, when too much is down for too long. Any other error is a violation."""
+
+INPUT = "/job-input"
+LINES = 20_000
 
 
 class FileClient:
@@ -140,13 +147,6 @@ def check_log(fs: FileSystem, log: SharedLog) -> None:
     acknowledged = log.acknowledged()
     with fs.open_unbuffered(SHARED_LOG) as file:
         log.check_read(file.readall(), acknowledged)
-
-
-# A client that runs one job over and over. Its output must be that of the undisturbed run.
-
-
-INPUT = "/job-input"
-LINES = 20_000
 
 
 class ScatterAndCount(MRJob):

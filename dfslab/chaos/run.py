@@ -39,6 +39,8 @@ TIMERS = Timers(
 FILE_CLIENTS = 4
 THINK_S = 0.02
 
+HEALING_S = 120
+
 
 class Outcome(NamedTuple):
     faults: Counter[str]
@@ -87,9 +89,6 @@ def _attack_while_clients_work(
 
 
 # The checks at the end, when the attacks have stopped.
-
-
-HEALING_S = 120
 
 
 def check_content(fs: FileSystem, histories: FileHistories, log: SharedLog) -> None:

@@ -1,20 +1,31 @@
-"""The steps that do no harm: giving the cluster work, showing it, and putting things right."""
+"""The steps of a drill that do something to its cluster: harmless actions, and faults."""
 
 from collections.abc import Callable
+from itertools import product
 
-from dfslab.drills.format.model import Step
-from dfslab.drills.stage import Failed, NotYet, Stage, cast, required
+from chunkserver.storage.folder import INCOMING_FOLDER
+from dfslab.drills.model import WRITER, DrillStep
+from dfslab.drills.stage import Failed, NotYet, Stage, cast, good_holders, required
 from dfslab.drills.workload.job import DrillJob, running_attempts
 from dfslab.drills.workload.writer import HaltedWrite
+from dfslab.faults import damage
+from dfslab.faults.slowness import slowed
 from dfslab.samples import text_for
-from dfswire.text import count_of, format_size
+from dfswire.messages.chunks import chunk_name
+from dfswire.replicas.checksums import SEGMENT_BYTES
+from dfswire.replicas.layout import data_file
+from dfswire.rpc.network import CLIENT
+from dfswire.text import count_of, format_size, parse_size
 
 MOST_CHUNKS_SHOWN = 24
 MARKS = {"good": "#", "stale": "?", "damaged": "!", "dead": "x"}
 MEANINGS = {"#": "a replica", "?": "on a silent node", "!": "damaged", "x": "on a dead node"}
 
 
-def put(stage: Stage, step: Step) -> None:
+# The harmless steps: giving the cluster work, showing it, and putting things right.
+
+
+def put(stage: Stage, step: DrillStep) -> None:
     path = step.subject
     stage.contents[path] = text_for(path, step.size)
     with stage.new_client().create(path, replication=step.replication) as file:
@@ -25,7 +36,7 @@ def put(stage: Stage, step: Step) -> None:
     stage.narrator.tell("action", f"put {path}: {format_size(step.size)}, {chunks}, {copies} each")
 
 
-def begin_put(stage: Stage, step: Step) -> None:
+def begin_put(stage: Stage, step: DrillStep) -> None:
     path = step.subject
     stage.contents[path] = text_for(path, step.size)
     stage.write = write = HaltedWrite(stage.home, path, step.size)
@@ -39,7 +50,7 @@ def begin_put(stage: Stage, step: Step) -> None:
     )
 
 
-def run(stage: Stage, step: Step) -> None:
+def run(stage: Stage, step: DrillStep) -> None:
     stage.job = DrillJob(stage.new_client(), step)
     stage.narrator.tell("action", f"submitted a word count of {step.subject}")
     if step.hold:
@@ -65,7 +76,7 @@ def _held_task(stage: Stage) -> str:
     )
 
 
-def show(stage: Stage, step: Step) -> None:
+def show(stage: Stage, step: DrillStep) -> None:
     """A grid of nodes by chunks, as the NameNode sees it."""
     chunks = stage.inspector.chunks(step.subject)[:MOST_CHUNKS_SHOWN]
     marks = [{h.node.name: MARKS[h.state] for h in chunk.holders} for chunk in chunks]
@@ -76,20 +87,130 @@ def show(stage: Stage, step: Step) -> None:
     stage.narrator.tell("picture", "\n".join([f"{step.subject} ({key or 'no replicas'})", *rows]))
 
 
-def start(stage: Stage, step: Step) -> None:
+def start(stage: Stage, step: DrillStep) -> None:
     """Also wakes what is paused."""
     daemons = cast(stage, step.subject)
     stage.narrator.tell("action", f"start {', '.join(daemons)}")
     stage.cluster.start(*daemons)
 
 
-def mend(stage: Stage, step: Step) -> None:
+def mend(stage: Stage, step: DrillStep) -> None:
     stage.narrator.tell("action", "mend every link, make room on every disk, restore every speed")
     stage.slowdowns.close()
     stage.switchboard.heal()
 
 
-ACTIONS: dict[str, Callable[[Stage, Step], None]] = {
+ACTIONS: dict[str, Callable[[Stage, DrillStep], None]] = {
     "say": lambda stage, step: None,
     **{action.__name__: action for action in (put, begin_put, run, show, start, mend)},
+}
+
+
+# The faults. Each refuses to strike where it would change nothing, and says what it did.
+#
+# Those that destroy data are safe because a `Stage` is only ever given a temporary cluster.
+
+
+def victims_of(stage: Stage, step: DrillStep) -> list[str]:
+    if step.verb == "limit_uplink":
+        return []
+    if step.verb != "rot":
+        return cast(stage, step.subject)
+    holders = good_holders(stage, stage.inspector.chunks(step.subject)[step.chunk - 1])
+    if len(holders) < step.copies:
+        raise Failed(f"chunk {step.chunk} has {len(holders)} good replicas, not {step.copies}")
+    return [node.name for node in holders[: step.copies]]
+
+
+def bring_write_half_way(stage: Stage) -> None:
+    """So that the fault meets a chunk that every node of its pipeline has begun to store."""
+    write = required(stage.write)
+    write.go_half_way()
+
+    def all_have_begun() -> None:
+        for node in write.pipeline:
+            incoming = stage.home.folder_of(node) / INCOMING_FOLDER
+            if not any(incoming.glob(f"*{chunk_name(write.last_chunk)}.*")):
+                raise NotYet(f"the last chunk has not reached {node}")
+
+    stage.wait_for(all_have_begun)
+    nodes = ", ".join(write.pipeline)
+    stage.narrator.tell("action", f"the last chunk is part-way onto the disks of {nodes}")
+
+
+def kill(stage: Stage, step: DrillStep, victims: list[str]) -> str:
+    if victims == [WRITER]:
+        writer = required(stage.write).process
+        if writer.poll() is not None:
+            raise Failed("the writer has ended already")
+        writer.kill()
+        writer.wait()
+        return "kill -9 the writer"
+    _require_any(stage, victims, "running", "paused")
+    stage.cluster.kill(*victims)
+    return f"kill -9 {', '.join(victims)}"
+
+
+def pause(stage: Stage, step: DrillStep, victims: list[str]) -> str:
+    _require_any(stage, victims, "running")
+    stage.cluster.pause(*victims)
+    return f"freeze {', '.join(victims)}"
+
+
+def cut(stage: Stage, step: DrillStep, victims: list[str]) -> str:
+    others = cast(stage, step.other_side) if step.other_side else [*stage.home.daemons(), CLIENT]
+    others = [other for other in others if other not in victims]
+    if not others:
+        raise Failed("there is no one on the other side of the cut")
+    for victim, other in product(victims, others):
+        stage.switchboard.cut(victim, other, one_way=step.one_way)
+    near, far = ", ".join(victims), ", ".join(others) if step.other_side else "everyone else"
+    return f"drop all that {near} sends to {far}" if step.one_way else f"cut {near} off from {far}"
+
+
+def slow(stage: Stage, step: DrillStep, victims: list[str]) -> str:
+    _require_any(stage, victims, "running")
+    for node in victims:
+        stage.slowdowns.enter_context(slowed(stage.cluster, node, step.factor))
+    return f"make {', '.join(victims)} {step.factor:g} times slower"
+
+
+def limit_uplink(stage: Stage, step: DrillStep, victims: list[str]) -> str:
+    bytes_per_s = parse_size(step.subject)
+    stage.switchboard.limit_uplink(stage.home.settings.nodes, bytes_per_s)
+    return f"limit the link between racks to {format_size(bytes_per_s)}/s"
+
+
+def rot(stage: Stage, step: DrillStep, victims: list[str]) -> str:
+    """Each replica is hit in another segment, as far as the chunk has segments."""
+    chunk = stage.inspector.chunks(step.subject)[step.chunk - 1]
+    segments = range(0, chunk.size, SEGMENT_BYTES)
+    for number, node in enumerate(victims):
+        file = data_file(stage.home.folder_of(node), chunk.replica)
+        damage.rot(file, segments[number % len(segments)])
+    return f"flip a bit in chunk {step.chunk} of {step.subject} on {', '.join(victims)}"
+
+
+def fill_disk(stage: Stage, step: DrillStep, victims: list[str]) -> str:
+    _require_any(stage, victims, "running")
+    for node in victims:
+        stage.switchboard.break_disk(node, "full")
+    return f"fill the disk of {', '.join(victims)}"
+
+
+def lose_disk(stage: Stage, step: DrillStep, victims: list[str]) -> str:
+    if gone := [node for node in victims if not stage.home.folder_of(node).exists()]:
+        raise Failed(f"{gone[0]} has lost its disk already")
+    damage.lose_disk(stage.cluster, *victims)
+    return f"kill {', '.join(victims)} and wipe the disk"
+
+
+def _require_any(stage: Stage, victims: list[str], *states: str) -> None:
+    if not any(stage.state_of(victim) in states for victim in victims):
+        raise Failed(f"the fault would miss: {victims[0]} is {stage.state_of(victims[0])} already")
+
+
+FAULTS: dict[str, Callable[[Stage, DrillStep, list[str]], str]] = {
+    fault.__name__: fault
+    for fault in (kill, pause, cut, slow, limit_uplink, rot, fill_disk, lose_disk)
 }

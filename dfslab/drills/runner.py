@@ -5,12 +5,11 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import dataclass, field
 
-from dfslab.drills.actions import ACTIONS
-from dfslab.drills.checks import EXPECTATIONS
-from dfslab.drills.faults import FAULTS, bring_write_half_way, victims_of
-from dfslab.drills.format.model import VERBS, Drill, Step
-from dfslab.drills.format.parser import PLACEHOLDER, settings_of
+from dfslab.drills.actions import ACTIONS, FAULTS, bring_write_half_way, victims_of
+from dfslab.drills.expectations import EXPECTATIONS
+from dfslab.drills.model import VERBS, Drill, DrillStep
 from dfslab.drills.narrator import Line
+from dfslab.drills.parser import PLACEHOLDER, settings_of
 from dfslab.drills.stage import Stage, Strike
 from dfslab.faults import FAULTY_SEAMS
 from dfslab.local.cluster import LocalCluster, temporary_cluster
@@ -101,7 +100,7 @@ class _Run:
         verdict.strikes, verdict.compared_bytes = stage.strikes, stage.compared_bytes
         return verdict
 
-    def _take(self, step: Step) -> None:
+    def _take(self, step: DrillStep) -> None:
         kind = VERBS[step.verb].kind
         victims = victims_of(self._stage, step) if kind == "fault" else []
         if step.alias:
@@ -115,7 +114,7 @@ class _Run:
         else:
             ACTIONS[step.verb](self._stage, step)
 
-    def _strike(self, step: Step, victims: list[str]) -> None:
+    def _strike(self, step: DrillStep, victims: list[str]) -> None:
         stage = self._stage
         self._ask(self._fill_in(step.ask) or f"Next: {step}. What will happen?")
         if stage.write and stage.write.is_halted:
@@ -142,7 +141,7 @@ class _Run:
             return self._stage.job.report(self._stage.inspector) if self._stage.job else None
         return None
 
-    def _expect(self, step: Step) -> None:
+    def _expect(self, step: DrillStep) -> None:
         stage, elapsed_s = self._stage, self._narrator.elapsed_s
         finding = stage.wait_for(lambda: EXPECTATIONS[step.verb](stage, step), step.within_s)
         self._narrator.catch_up()

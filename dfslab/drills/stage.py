@@ -6,8 +6,8 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
-from dfslab.drills.format import model
-from dfslab.drills.format.model import EVERY_NODE, WRITER, Role, parse_role
+from dfslab.drills import model
+from dfslab.drills.model import EVERY_NODE, WRITER, Role, parse_role
 from dfslab.drills.narrator import Line, Narrator
 from dfslab.drills.workload.job import DrillJob, running_attempts
 from dfslab.drills.workload.writer import HaltedWrite
@@ -119,10 +119,8 @@ def required(thing: Result | None) -> Result:
     return thing
 
 
-# Who plays a role just now.
-
-
 def cast(stage: Stage, target: str) -> list[str]:
+    """The daemons that play a role, such as `holder of /data`, just now."""
     return _cast(stage, parse_role(target))
 
 

@@ -29,13 +29,20 @@ from mrclient.files.filesystem import FileSystem, connect
 from mrclient.jobs.program import program_of
 from scheduler.policy import Assignment, WaitingJob, Worker
 
-# Locality switched off: a task policy that never looks at where the input lies.
-
-
 BLIND_SEAMS = "dfslab.experiments.locality:blind_seams"
+
+TIME = Measure("job time (s)", 1)
+CROSSED = Measure("between racks (MiB)", 1)
+LOCAL = Measure("node-local maps (%)", 0, is_plotted=False)
+
+FILES = 16
+"""Of one chunk each, so that no map reads on into a neighbouring chunk to finish its last line."""
+SEAMS = {"on": FAULTY_SEAMS, "off": BLIND_SEAMS}
 
 
 class AnyFreeSlot:
+    """Locality switched off: a task policy that never looks at where the input lies."""
+
     def __init__(self, random: Random) -> None:
         self._random = random
 
@@ -49,15 +56,6 @@ class AnyFreeSlot:
 
 def blind_seams(home: ClusterHome, daemon: str) -> Seams:
     return faulty_seams(home, daemon)._replace(task_policy=AnyFreeSlot(Random()))
-
-
-TIME = Measure("job time (s)", 1)
-CROSSED = Measure("between racks (MiB)", 1)
-LOCAL = Measure("node-local maps (%)", 0, is_plotted=False)
-
-FILES = 16
-"""Of one chunk each, so that no map reads on into a neighbouring chunk to finish its last line."""
-SEAMS = {"on": FAULTY_SEAMS, "off": BLIND_SEAMS}
 
 
 def run(runs: int, small: bool, say: Callable[[str], None]) -> Result:

@@ -1,4 +1,6 @@
-"""What an experiment measured. The table and the plot are both made from it."""
+"""What experiments share: running a job whose time counts only if its answer is right, and the
+`Result` from which both the table and the plot are made.
+"""
 
 from collections.abc import Iterator
 from statistics import median
@@ -12,6 +14,8 @@ from mrclient.engine.program import Program
 from mrclient.files.filesystem import FileSystem
 from mrclient.submit.inputs import Dfs
 from mrclient.submit.runner import Observer, run_on_cluster
+
+INPUT, OUTPUT = "/input", "/output"
 
 
 class Measure(NamedTuple):
@@ -70,12 +74,6 @@ def _cell(values: list[float], measure: Measure) -> str:
 
 def longer_or_shorter(time_s: float, than_s: float) -> str:
     return f"{abs(time_s / than_s - 1):.0%} {'longer' if time_s >= than_s else 'less time'}"
-
-
-# Running one job for an experiment. A time counts only if the answer was right.
-
-
-INPUT, OUTPUT = "/input", "/output"
 
 
 def run_checked(fs: FileSystem, program: Program, answer: list[bytes]) -> JobReport:

@@ -23,6 +23,12 @@ if TYPE_CHECKING:
 BULK_BYTES = 4 * KIB
 """Shorter pieces are left whole, so that a flipped bit lands in a chunk and not in a header."""
 
+UPLINK_FILE = "uplink"
+_LEDGER = struct.Struct("dQ")
+"""When the link will next be idle, by the machine's monotonic clock, and the bytes carried."""
+LOCK_PATIENCE_S = 1
+"""A process may be paused while it holds the lock. That must not stop all the others."""
+
 
 class FaultyNetwork(Network):
     """All faults act at the caller's end of a connection, which knows the names of both ends."""
@@ -73,18 +79,10 @@ class _FaultySocket(socket.socket):
         return self._network.cross(link, size, self.gettimeout() or math.inf)
 
 
-# The one link between the racks. All processes book their turns on it in one small file.
-
-
-UPLINK_FILE = "uplink"
-_LEDGER = struct.Struct("dQ")
-"""When the link will next be idle, by the machine's monotonic clock, and the bytes carried."""
-LOCK_PATIENCE_S = 1
-"""A process may be paused while it holds the lock. That must not stop all the others."""
-
-
 @dataclass(frozen=True)
 class Uplink:
+    """The one link between the racks. All processes book their turns on it in one small file."""
+
     cluster_folder: Path
 
     def carry(self, size: int, bytes_per_s: int) -> None:

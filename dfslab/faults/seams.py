@@ -1,4 +1,4 @@
-"""What `FAULTY_SEAMS` names."""
+"""The seams that `FAULTY_SEAMS` names: a clock, a network and a disk that obey the switchboard."""
 
 import time
 
@@ -18,11 +18,11 @@ def faulty_seams(home: ClusterHome, daemon: str) -> Seams:
     return Seams(StoppableClock(switchboard), FaultyNetwork(switchboard), disk)
 
 
-# A clock that can be stopped, so that no lease or heartbeat runs out while a class thinks.
-
-
 class StoppableClock(Clock):
-    """Dates go on. Only durations stand still, and the daemon goes on answering."""
+    """A clock that can be stopped, so that no lease or heartbeat runs out while a class thinks.
+
+    Dates go on. Only durations stand still, and the daemon goes on answering.
+    """
 
     def __init__(self, switchboard: Switchboard) -> None:
         self._switchboard = switchboard

@@ -1,4 +1,4 @@
-"""Making a cluster's folder, and removing it again."""
+"""A cluster's folder: the settings of a new one, making it, and removing it again."""
 
 import os
 import re
@@ -40,6 +40,12 @@ NETWORK_FILE_SYSTEMS = {
     *("ceph", "glusterfs", "lustre", "gpfs", "beegfs", "panfs", "9p", "drvfs", "vboxsf"),
     *("sshfs", "rclone", "s3fs", "gcsfuse", "ceph-fuse", "gvfsd-fuse", "vmhgfs-fuse"),
 }
+
+DEFAULT_RACKS = 3
+DEFAULT_NODES_PER_RACK = 2
+DEFAULT_CHUNK_BYTES = 64 * MIB
+DEFAULT_REPLICATION = 3
+MAX_NODES = 200
 
 
 def check_local_disk(folder: Path) -> None:
@@ -101,16 +107,6 @@ def remove_cluster(home: ClusterHome) -> None:
     for folder in (home.folder / "nodes", home.folder):
         with suppress(OSError):  # It holds something that is not ours.
             folder.rmdir()
-
-
-# What a new cluster is made of: its racks, its nodes and its defaults.
-
-
-DEFAULT_RACKS = 3
-DEFAULT_NODES_PER_RACK = 2
-DEFAULT_CHUNK_BYTES = 64 * MIB
-DEFAULT_REPLICATION = 3
-MAX_NODES = 200
 
 
 def node_layout(racks: int, nodes_per_rack: int) -> tuple[NodeSettings, ...]:

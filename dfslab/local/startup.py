@@ -96,12 +96,12 @@ def _last_line(text: str) -> str:
     return text.strip().rpartition("\n")[2]
 
 
-# Keeping Ctrl-C from leaving daemons behind.
-
-
 @contextmanager
 def interrupts_deferred() -> Iterator[None]:
-    """A daemon that is launched but not yet listening cannot be found, and so not be stopped."""
+    """Hold Ctrl-C back, so that it leaves no daemon behind.
+
+    A daemon that is launched but not yet listening cannot be found, and so cannot be stopped.
+    """
     if threading.current_thread() is not threading.main_thread():
         yield
         return

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from dfslab.local.cluster import LocalCluster
 from dfslab.web.auth.link import WebAddress, read_address, save_address
-from dfslab.web.auth.middleware import Door, Logins, add_safe_headers
+from dfslab.web.auth.middleware import Admission, Logins, add_safe_headers
 from dfslab.web.routes import browse, faults, metrics, page
 from dfslab.web.routes.browse import Feed
 from dfslab.web.routes.content import Content
@@ -42,13 +42,13 @@ async def serve(cluster: LocalCluster) -> None:
 
 
 def make_app(cluster: LocalCluster, address: WebAddress) -> web.Application:
-    """The door guards every route here. An application added with `add_subapp` guards itself."""
-    door = Door(Logins(cluster.home, Clock()), address, cluster.home.machine)
+    """`Admission` guards every route here. An application from `add_subapp` guards itself."""
+    admission = Admission(Logins(cluster.home, Clock()), address, cluster.home.machine)
     fs = FileSystem(Caller(cluster.home))
     source = LiveSource(fs.caller)
     routes = [
-        web.get("/login", door.log_in, allow_head=False),
-        web.post("/codes", door.new_code),
+        web.get("/login", admission.log_in, allow_head=False),
+        web.post("/codes", admission.new_code),
         *page.routes(),
         *Feed(source, is_local=cluster.home.machine is None).routes(),
         *browse.routes(source, fs),
@@ -56,7 +56,7 @@ def make_app(cluster: LocalCluster, address: WebAddress) -> web.Application:
         *faults.routes(cluster),
         *metrics.routes(source),
     ]
-    app = web.Application(middlewares=[door.guard])
+    app = web.Application(middlewares=[admission.guard])
     app.on_response_prepare.append(add_safe_headers)
     app.add_subapp(PREFIX, make_gateway(fs))
     # Some proxies strip their prefix, and some pass it on.

@@ -5,11 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from dfslab.drills.actions import ACTIONS
-from dfslab.drills.checks import EXPECTATIONS
-from dfslab.drills.faults import FAULTS
-from dfslab.drills.format.model import VERBS
-from dfslab.drills.format.parser import load_drill, parse_drill
+from dfslab.drills.actions import ACTIONS, FAULTS
+from dfslab.drills.expectations import EXPECTATIONS
+from dfslab.drills.model import VERBS
+from dfslab.drills.parser import load_drill, parse_drill
 from dfslab.drills.shipped import find_drill, shipped_names
 from dfswire.errors import BadRequest
 

@@ -8,7 +8,7 @@ import psutil
 import pytest
 from msgspec.structs import replace
 
-from dfslab.drills.format.parser import load_drill, parse_drill
+from dfslab.drills.parser import load_drill, parse_drill
 from dfslab.drills.runner import DrillObserver, run_drill
 from dfslab.drills.shipped import find_drill, shipped_names
 from dfswire.messages.admin import GetReport

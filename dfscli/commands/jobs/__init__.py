@@ -1,1 +1,1 @@
-"""Running jobs, looking at them, and making their input."""
+"""Running jobs, and looking at them."""

@@ -1,1 +1,1 @@
-"""Asking a cluster why, and breaking one on purpose."""
+"""Trying a cluster out, asking it why, and breaking it on purpose."""

@@ -1,4 +1,4 @@
-"""`dfs demo`."""
+"""`dfs demo` and `dfs sample`: a first run, and input to try things on."""
 
 from collections.abc import Callable
 from contextlib import ExitStack, closing
@@ -14,6 +14,8 @@ from mrclient.files.copy.download import creating_whole
 from mrclient.files.filesystem import connect
 from mrclient.terminal import show_bytes
 
+_KINDS = "\n".join(f"  {name:<14}{kind.description}" for name, kind in samples.KINDS.items())
+
 
 @click.command()
 def demo() -> None:
@@ -23,12 +25,6 @@ def demo() -> None:
     with closing(tour()) as lines:
         for line in lines:
             print(line, flush=True)
-
-
-# Making input for the examples.
-
-
-_KINDS = "\n".join(f"  {name:<14}{kind.description}" for name, kind in samples.KINDS.items())
 
 
 @click.command(epilog=f"\b\nKinds:\n{_KINDS}")

@@ -44,7 +44,7 @@ def drill() -> None:
 @json_option
 def list_drills(as_json: bool) -> None:
     """List the drills that come with minidfs."""
-    from dfslab.drills.format.parser import load_drill
+    from dfslab.drills.parser import load_drill
     from dfslab.drills.shipped import find_drill, shipped_names
 
     titles = {name: load_drill(find_drill(name)).title for name in shipped_names()}
@@ -58,7 +58,7 @@ def list_drills(as_json: bool) -> None:
 @drill_argument
 def show_drill(name: str) -> None:
     """Check a drill and print its file, to start your own from."""
-    from dfslab.drills.format.parser import load_drill
+    from dfslab.drills.parser import load_drill
     from dfslab.drills.shipped import find_drill
 
     load_drill(file := find_drill(name))
@@ -74,7 +74,7 @@ def show_drill(name: str) -> None:
 @click.pass_context
 def run(context: click.Context, name: str, step: bool, web: bool, html: Path | None) -> None:
     """Run a drill on a cluster of its own. Exits 1 if an expectation fails."""
-    from dfslab.drills.format.parser import load_drill
+    from dfslab.drills.parser import load_drill
     from dfslab.drills.runner import run_drill
     from dfslab.drills.shipped import find_drill
 

@@ -1,4 +1,4 @@
-"""Asking the cluster why."""
+"""`dfs explain` and `dfs events`: asking the cluster what it decided, and why."""
 
 import json
 import sys
@@ -25,6 +25,8 @@ from mrclient.files.filesystem import FileSystem, connect
 from mrclient.files.fsck import check_files, settled_report
 from mrclient.submit import history
 from mrclient.submit.progress import headline
+
+FOLLOW_EVERY_S = 0.2
 
 
 @click.command()
@@ -134,12 +136,6 @@ def _predict(fs: FileSystem, names: tuple[str, ...], as_json: bool) -> None:
         f"{tally['exposed']:,} exposed until repaired, {tally['reduced']:,} short of a copy, "
         f"and {tally['untouched']:,} untouched."
     )
-
-
-# `dfs events`, and how one event is printed.
-
-
-FOLLOW_EVERY_S = 0.2
 
 
 @click.command()

@@ -1,4 +1,4 @@
-"""Copying into, out of and within the DFS. As in Hadoop, each source stands or fails alone."""
+"""The commands that copy or print files. As in Hadoop, each source stands or fails alone."""
 
 import glob
 import os
@@ -24,6 +24,8 @@ from mrclient.files.copy.upload import (
 )
 from mrclient.files.fsck import sha256_of
 from mrclient.terminal import show_bytes
+
+EXCERPT_BYTES = KIB
 
 
 def put(call: Call) -> None:
@@ -110,12 +112,6 @@ def _upload(call: Call, source: Source, target: str) -> None:
     upload = Upload(call.fs, overwrite, call.chunk_size, call.replication)
     with changing("create file", call.resolve(target)):
         run_copies(upload.prepare([source], target))
-
-
-# Printing what files hold.
-
-
-EXCERPT_BYTES = KIB
 
 
 def cat(call: Call) -> None:

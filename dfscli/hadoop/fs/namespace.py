@@ -1,4 +1,7 @@
-"""Making, moving and removing files and folders."""
+"""The commands that make, move and remove files and folders, and set their owners and modes.
+
+Owners and modes are shown in listings, and never enforced.
+"""
 
 import posixpath
 import re
@@ -13,6 +16,12 @@ from dfswire.errors import BadRequest, DfsError, IsAFolder, NotAFolder, NotFound
 from dfswire.limits import MAX_REPLICATION
 from dfswire.messages.files import FileStatus
 from mrclient.files.filesystem import targets_for
+
+_OCTAL = re.compile(r"0?[01]?[0-7]{3}")
+_CLAUSE = re.compile(r"([ugoa]*)([-+=])([rwxXt]*)")
+_WHO = {"u": 0o700, "g": 0o070, "o": 0o007, "a": 0o777}
+_WHAT = {"r": 0o444, "w": 0o222, "x": 0o111}
+_STICKY = 0o1000
 
 
 def mkdir(call: Call) -> None:
@@ -110,16 +119,6 @@ def setrep(call: Call) -> None:
         for path, shown in changed.items():
             await_replication(call.fs, [path], replication)
             show(f"Waiting for {shown} ... done")
-
-
-# Recording owners and modes. They are shown in listings, and never enforced.
-
-
-_OCTAL = re.compile(r"0?[01]?[0-7]{3}")
-_CLAUSE = re.compile(r"([ugoa]*)([-+=])([rwxXt]*)")
-_WHO = {"u": 0o700, "g": 0o070, "o": 0o007, "a": 0o777}
-_WHAT = {"r": 0o444, "w": 0o222, "x": 0o111}
-_STICKY = 0o1000
 
 
 def chmod(call: Call) -> None:

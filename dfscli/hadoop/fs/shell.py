@@ -1,4 +1,7 @@
-"""From a command line to one call of a file command."""
+"""`hadoop fs`: the table of file commands, and the way from a command line to a call of one.
+
+A command's synopsis is both its help and its grammar.
+"""
 
 import re
 from typing import NamedTuple
@@ -10,7 +13,9 @@ from dfscli.output import say, show
 from dfswire.limits import check_chunk_size, check_replication
 from dfswire.text import parse_size
 
-# The file commands. A command's synopsis is both its help and its grammar.
+OLD_SPELLINGS = {"dus": ["-du", "-s"], "lsr": ["-ls", "-R"], "rmr": ["-rm", "-r"]}
+
+USAGE = "Usage: hadoop fs [generic options]"
 
 
 class Command(NamedTuple):
@@ -134,7 +139,6 @@ COMMANDS = {
     "usage": Command("shell:show_usage", "[<cmd> ...]", "Show what arguments commands take."),
 }
 
-OLD_SPELLINGS = {"dus": ["-du", "-s"], "lsr": ["-ls", "-R"], "rmr": ["-rm", "-r"]}
 
 UNSUPPORTED = {
     **dict.fromkeys(
@@ -148,9 +152,6 @@ UNSUPPORTED = {
     **dict.fromkeys(["concat", "truncate"], "write a new file instead"),
     "moveToLocal": "use -get, and then -rm",
 }
-
-
-USAGE = "Usage: hadoop fs [generic options]"
 
 
 def run(arguments: list[str]) -> int:

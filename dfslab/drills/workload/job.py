@@ -5,7 +5,7 @@ from collections import Counter
 from pathlib import Path
 from tempfile import mkdtemp
 
-from dfslab.drills.format.model import Step
+from dfslab.drills.model import DrillStep
 from dfslab.drills.workload.word_count import HELD_FILE, RELEASE_FILE, WordCount
 from dfswire.messages.jobs import AttemptReport, JobReport
 from mrclient.files.filesystem import FileSystem
@@ -18,7 +18,7 @@ NO_BACKUPS = ("-D", "mapreduce.map.speculative=false", "-D", "mapreduce.reduce.s
 
 
 class DrillJob:
-    def __init__(self, fs: FileSystem, step: Step) -> None:
+    def __init__(self, fs: FileSystem, step: DrillStep) -> None:
         """Submits it. Nothing need end it, since the cluster is thrown away."""
         home = fs.caller.home
         self.step = step

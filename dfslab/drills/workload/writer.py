@@ -1,4 +1,9 @@
-"""A write in progress, seen from the drill. The writer is a process, so that it can be killed."""
+"""A write that halts in its last chunk, so that a drill's fault finds it in progress.
+
+The writer is a process, so that it can be killed: this module, run with HOME PATH SIZE. It halts
+twice, each time printing a line and waiting for one. First it has a pipeline and has sent nothing,
+which can last for ever. Then it has sent all but the last piece, and the nodes wait.
+"""
 
 import os
 import subprocess
@@ -22,14 +27,15 @@ from mrclient.terminal import run_command
 
 
 class HaltedWrite:
+    """The drill's handle on the writer's process."""
+
     def __init__(self, home: ClusterHome, path: str, size: int) -> None:
         self.path = path
         self.is_halted = True
         self.last_chunk = 0
         self.pipeline: list[str] = []
-        module = "dfslab.drills.workload.writer"
         self.process = subprocess.Popen(
-            [sys.executable, "-P", "-m", module, str(home.folder), path, str(size)],
+            [sys.executable, "-P", "-m", __name__, str(home.folder), path, str(size)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -66,13 +72,6 @@ class HaltedWrite:
     def _tell(self, lines: bytes) -> None:
         with suppress(BrokenPipeError):  # It has been killed.
             cast(IO[bytes], self.process.stdin).write(lines)
-
-
-# A writer that halts in its last chunk: `python -m dfslab.drills.workload.writer HOME PATH SIZE`.
-#
-# It halts twice, each time printing a line and waiting for one. First it has a pipeline and has
-# sent nothing, which can last for ever. Then it has sent all but the last piece, and the nodes
-# wait.
 
 
 def _halt(*words: object) -> None:

@@ -1,4 +1,7 @@
-"""Where the dashboard is reached: the port that it last had, and a proxy in front of it."""
+"""The dashboard's address (its last port, and any proxy in front of it), and login links to it.
+
+Commands import this, so it needs no aiohttp.
+"""
 
 import re
 from contextlib import closing
@@ -49,9 +52,6 @@ def read_address(home: ClusterHome) -> WebAddress:
 def save_address(home: ClusterHome, address: WebAddress) -> None:
     home.folder_of(WEB).mkdir(0o700, exist_ok=True)
     write_json(home.folder_of(WEB) / SETTINGS_FILE, address)
-
-
-# Getting a login link from the `web` process. Commands import this, so it needs no aiohttp.
 
 
 def login_link(home: ClusterHome) -> str:

@@ -21,20 +21,33 @@ from dfswire.cluster.machine import Machine
 from dfswire.errors import DfsError
 from dfswire.text import printable
 
-# One-time codes, and the cookies and page keys that they are traded for.
-#
-# A browser sends a host's cookies to all of its ports, where another user's server may be
-# listening. So a cookie, which holds a signed date of expiry, opens only the page's own code.
-# Anything about the cluster also needs the cookie's page key, which the page keeps where no other
-# port can read it.
-
-
 CODE_LIFE_S = 600
 COOKIE_LIFE_S = 7 * 24 * 3600
 MAX_UNUSED_CODES = 100
 
+log = logging.getLogger(__name__)
+
+_LOOPBACK = re.compile(r"(localhost|127\.0\.0\.1|\[::1\])(:\d{1,5})?", re.ASCII)
+
+SAFE_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; frame-ancestors 'none'; sandbox",
+    "X-Content-Type-Options": "nosniff",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+"""For every response, a mounted application's too. Only the page itself sets another policy."""
+
 
 class Logins:
+    """One-time codes, and the cookies and page keys that they are traded for.
+
+    A browser sends a host's cookies to all of its ports, where another user's server may be
+    listening. So a cookie, which holds a signed date of expiry, opens only the page's own code.
+    Anything about the cluster also needs the cookie's page key, which the page keeps where no other
+    port can read it.
+    """
+
     def __init__(self, home: ClusterHome, clock: Clock) -> None:
         self.cookie_name = f"minidfs-{home.settings.cluster_id}"
         self._token = home.token
@@ -84,21 +97,9 @@ def _same(offered: str, expected: str) -> bool:
     return hmac.compare_digest(offered.encode(errors="replace"), expected.encode(errors="replace"))
 
 
-log = logging.getLogger(__name__)
+class Admission:
+    """The middleware that admits or refuses each request, and the routes for logging in."""
 
-_LOOPBACK = re.compile(r"(localhost|127\.0\.0\.1|\[::1\])(:\d{1,5})?", re.ASCII)
-
-SAFE_HEADERS = {
-    "Content-Security-Policy": "default-src 'none'; frame-ancestors 'none'; sandbox",
-    "X-Content-Type-Options": "nosniff",
-    "Cross-Origin-Resource-Policy": "same-origin",
-    "Referrer-Policy": "same-origin",
-    "Cache-Control": "no-store",
-}
-"""For every response, a mounted application's too. Only the page itself sets another policy."""
-
-
-class Door:
     def __init__(self, logins: Logins, address: WebAddress, machine: Machine | None) -> None:
         self._logins = logins
         self._own_name = machine.advertised_host().lower() if machine else None

@@ -1,4 +1,7 @@
-"""Recording a cluster in bounded space. The longer the run, the further apart its frames."""
+"""Recording a cluster, and saving the recording as a page that replays it.
+
+A recording takes bounded space: the longer the run, the further apart its frames.
+"""
 
 import gzip
 import hashlib
@@ -14,11 +17,11 @@ from typing import NamedTuple
 
 import msgspec
 
-from dfslab.web.assets import INDEX, assets
+from dfslab.web import INDEX, assets
 from dfslab.web.views import details
 from dfslab.web.views.frames import Frame, Tone, take_frame
 from dfslab.web.views.narration import Line, Narrator
-from dfslab.web.views.source import Source
+from dfslab.web.views.source import ClusterSource
 from dfswire.errors import DfsError
 from dfswire.messages import Message
 from dfswire.text import printable
@@ -32,6 +35,10 @@ MAX_LINES = 20_000
 MAX_FOLDERS = 12
 MAX_FILES = 24
 MAX_JOBS = 8
+
+_IMPORT = re.compile(r'from "(\.[^"]+)"')
+_ASSET_TAGS = re.compile(r"<!-- assets -->.*<!-- /assets -->", re.DOTALL)
+_START = 'import "minidfs/main.js";'
 
 
 class Recording(Message, frozen=True):
@@ -48,7 +55,7 @@ class _Moment(NamedTuple):
 
 
 class Recorder:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: ClusterSource) -> None:
         self._source = source
         self._narrator = Narrator(source)
         self._moments: list[_Moment] = []
@@ -114,15 +121,8 @@ class Recorder:
                 found[f"file {path}"] = details.file_page(self._source, path)
 
 
-# One HTML file that holds the dashboard's modules, its styles and a recording.
-
-
-_IMPORT = re.compile(r'from "(\.[^"]+)"')
-_ASSET_TAGS = re.compile(r"<!-- assets -->.*<!-- /assets -->", re.DOTALL)
-_START = 'import "minidfs/main.js";'
-
-
 def save_replay(recording: Recording, file: Path) -> None:
+    """Write one HTML file that holds the dashboard's modules, its styles and the recording."""
     texts = {name: file.read_text("utf-8") for name, file in assets().items()}
     style = "".join(text for name, text in texts.items() if name.endswith(".css"))
     modules = {f"minidfs/{n}": _as_url(n, text) for n, text in texts.items() if n.endswith(".js")}

@@ -1,4 +1,4 @@
-"""Questions about one folder, file, chunk, job or attempt."""
+"""What the page asks for: the latest frame, and one folder, file, chunk, job or attempt."""
 
 import math
 import os
@@ -14,7 +14,7 @@ from dfslab.web.routes import json_from, parameters_of
 from dfslab.web.views import details
 from dfslab.web.views.frames import Frame, take_frame
 from dfslab.web.views.narration import Line, Narrator, line_of
-from dfslab.web.views.source import Source
+from dfslab.web.views.source import ClusterSource
 from dfswire.cluster.home import NAMENODE
 from dfswire.errors import NotFound
 from dfswire.messages import Count, Message, Name
@@ -26,6 +26,9 @@ from mrclient.explain.stories import ChunkStory, events_about, weave
 from mrclient.files.filesystem import FileSystem
 
 PREVIEW_BYTES = 16 * KIB
+
+FRAME_LIFE_S = 0.2
+MAX_LINES = 3000
 
 
 class Question(Message, frozen=True):
@@ -48,7 +51,7 @@ class Preview(Message, frozen=True):
     size: int
 
 
-def routes(source: Source, fs: FileSystem) -> list[web.RouteDef]:
+def routes(source: ClusterSource, fs: FileSystem) -> list[web.RouteDef]:
     answers: dict[str, Callable[[Question], object]] = {
         "folder": lambda asked: details.folder_page(source, asked.path, asked.after),
         "file": lambda asked: details.file_page(source, asked.path, asked.offset),
@@ -65,7 +68,7 @@ async def _answer(answer: Callable[[Question], object], http: web.Request) -> we
     return await json_from(partial(answer, parameters_of(http, Question)))
 
 
-def _story(source: Source, fs: FileSystem, asked: Question) -> Story:
+def _story(source: ClusterSource, fs: FileSystem, asked: Question) -> Story:
     _, chunks = details.locate(source, asked.path, asked.offset)
     if not chunks:
         raise NotFound("it has no chunks", asked.path)
@@ -86,21 +89,12 @@ def _preview(fs: FileSystem, asked: Question) -> Preview:
     return Preview("\n".join(rows), True, len(shown))
 
 
-def _log(source: Source, fs: FileSystem, asked: Question) -> str:
+def _log(source: ClusterSource, fs: FileSystem, asked: Question) -> str:
     for node in source.ask(NAMENODE, GetReport()).nodes:
         if node.name == asked.node and node.liveness == "live":
             log = fs.caller.call(Peer(node.name, node.url), ReadTaskLog(asked.job, asked.attempt))
             return log.decode(errors="replace")
     raise NotFound(f"the log is on {asked.node}, which is out of reach")
-
-
-# The latest frame and narration, which every open page polls for.
-#
-# However many pages are open, the cluster is asked a few times a second at most.
-
-
-FRAME_LIFE_S = 0.2
-MAX_LINES = 3000
 
 
 class Cursor(Message, frozen=True):
@@ -119,9 +113,14 @@ class Update(Message, frozen=True):
 
 
 class Feed:
+    """The latest frame and narration, which every open page polls for.
+
+    However many pages are open, the cluster is asked a few times a second at most.
+    """
+
     _frame: Frame
 
-    def __init__(self, source: Source, is_local: bool) -> None:
+    def __init__(self, source: ClusterSource, is_local: bool) -> None:
         self._source = source
         self._is_local = is_local
         self._is_temporary = source.settings().temporary

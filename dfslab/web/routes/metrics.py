@@ -12,7 +12,7 @@ from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from dfslab.web.views.source import Source
+from dfslab.web.views.source import ClusterSource
 from dfswire.cluster.home import NAMENODE, SCHEDULER
 from dfswire.errors import NotRunning, TryAgain
 from dfswire.messages.admin import ClusterReport, GetReport, Liveness
@@ -37,7 +37,7 @@ _OF_DISK = {
 }
 
 
-def routes(source: Source) -> list[web.RouteDef]:
+def routes(source: ClusterSource) -> list[web.RouteDef]:
     registry = CollectorRegistry()
     registry.register(_ClusterCollector(source))
     return [web.get("/metrics", partial(_answer, registry))]
@@ -49,7 +49,7 @@ async def _answer(registry: CollectorRegistry, http: web.Request) -> web.Respons
 
 
 class _ClusterCollector(Collector):
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: ClusterSource) -> None:
         self._source = source
 
     def collect(self) -> Iterator[Metric]:

@@ -2,7 +2,7 @@
 
 from aiohttp import web
 
-from dfslab.web.assets import CONTENT_TYPES, INDEX, assets
+from dfslab.web import CONTENT_TYPES, INDEX, assets
 
 POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src data:; "

@@ -1,1 +1,1 @@
-"""What the page shows, read from a `Source`: a live cluster, or the simulator's cores."""
+"""What the page shows, read from a `ClusterSource`: a live cluster, or the simulator's cores."""

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from dfslab.web.views.source import Source
+from dfslab.web.views.source import ClusterSource
 from dfswire.cluster.home import NAMENODE, SCHEDULER
 from dfswire.errors import NotRunning, TryAgain
 from dfswire.messages import Message, files, jobs
@@ -51,17 +51,17 @@ class JobPage(Message, frozen=True):
     """From a rack, to a rack, the bytes that succeeded reduce attempts fetched."""
 
 
-def folder_page(source: Source, path: str, after: str = "") -> FolderPage:
+def folder_page(source: ClusterSource, path: str, after: str = "") -> FolderPage:
     entries = source.ask(NAMENODE, files.ListFolder(path, after))
     return FolderPage(entries[:MAX_ENTRIES], len(entries) > MAX_ENTRIES)
 
 
-def file_page(source: Source, path: str, offset: int = 0) -> FilePage:
+def file_page(source: ClusterSource, path: str, offset: int = 0) -> FilePage:
     status, chunks = locate(source, path, offset)
     return FilePage(status, list(map(_row_of, chunks[:MAX_CHUNKS])))
 
 
-def locate(source: Source, path: str, offset: int) -> tuple[FileStatus, list[LocatedChunk]]:
+def locate(source: ClusterSource, path: str, offset: int) -> tuple[FileStatus, list[LocatedChunk]]:
     """A page of chunks, from the one that holds `offset`."""
     opened = source.ask(NAMENODE, files.OpenFile(path, CLIENT))
     if not 0 < offset < opened.status.size:
@@ -69,12 +69,12 @@ def locate(source: Source, path: str, offset: int) -> tuple[FileStatus, list[Loc
     return opened.status, source.ask(NAMENODE, files.LocateChunks(opened.status.id, offset, CLIENT))
 
 
-def job_list(source: Source) -> list[JobSummary]:
+def job_list(source: ClusterSource) -> list[JobSummary]:
     """The newest first."""
     return source.ask(NAMENODE, jobs.ListJobs())[: -MAX_JOBS - 1 : -1]
 
 
-def job_page(source: Source, job: str) -> JobPage:
+def job_page(source: ClusterSource, job: str) -> JobPage:
     record, progress = source.ask(NAMENODE, jobs.GetJobRecord(job)), None
     if record.report.state == "running":
         with suppress(TryAgain, NotRunning):
@@ -87,7 +87,7 @@ def job_page(source: Source, job: str) -> JobPage:
     return JobPage(replace(report, attempts=tuple(latest)), left_out, progress, shuffle)
 
 
-def _shuffle_of(source: Source, report: JobReport) -> list[tuple[str, str, int]]:
+def _shuffle_of(source: ClusterSource, report: JobReport) -> list[tuple[str, str, int]]:
     rack_of = {node.name: node.rack for node in source.ask(NAMENODE, GetReport()).nodes}
     sizes: Counter[tuple[str, str]] = Counter()
     for attempt in report.attempts:

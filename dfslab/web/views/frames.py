@@ -7,7 +7,7 @@ from typing import Literal
 from msgspec.structs import replace
 
 from dfslab.local.status import node_state
-from dfslab.web.views.source import Source
+from dfslab.web.views.source import ClusterSource
 from dfswire.cluster.home import NAMENODE, SCHEDULER
 from dfswire.errors import NotRunning, TryAgain
 from dfswire.messages import Message
@@ -16,14 +16,13 @@ from dfswire.messages.nodes import DiskState
 from dfswire.messages.workers import GetSlots, SlotReport
 from dfswire.text import count_of
 
-# The banner: the NameNode's own counts, as a sentence on whether the data is safe.
-
-
 Tone = Literal["good", "plain", "warn", "bad"]
 MAX_NAMES = 4
 
 
 class Verdict(Message, frozen=True):
+    """The banner: the NameNode's own counts, as a sentence on whether the data is safe."""
+
     tone: Tone
     headline: str
     detail: str
@@ -109,7 +108,7 @@ class Frame(Message, frozen=True):
     nodes: list[NodeFrame]
 
 
-def take_frame(source: Source) -> Frame:
+def take_frame(source: ClusterSource) -> Frame:
     report: ClusterReport | None = None
     slots: dict[str, SlotReport] = {}
     with suppress(TryAgain, NotRunning):
@@ -125,7 +124,7 @@ def take_frame(source: Source) -> Frame:
 
 
 def _nodes(
-    source: Source, report: ClusterReport | None, slots: dict[str, SlotReport]
+    source: ClusterSource, report: ClusterReport | None, slots: dict[str, SlotReport]
 ) -> list[NodeFrame]:
     local = {node.name: node.rack for node in source.settings().nodes}
     known = {node.name: node for node in report.nodes} if report else {}

@@ -5,7 +5,7 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from dfslab.web.views.frames import Tone
-from dfslab.web.views.source import Source
+from dfslab.web.views.source import ClusterSource
 from dfswire import events
 from dfswire.cluster.home import NAMENODE, SCHEDULER
 from dfswire.errors import NotRunning, TryAgain
@@ -79,7 +79,7 @@ def _told_by(daemon: str, entry: LoggedEvent) -> Line:
 class Narrator:
     """Keeps up with the present. When it is more than two pages behind, it skips, and says so."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: ClusterSource) -> None:
         self._source = source
         self._after: dict[str, int | None] = {NAMENODE: None, SCHEDULER: None}
 

@@ -13,7 +13,7 @@ from dfswire.rpc.client import Caller
 PATIENCE_S = 2
 
 
-class Source(Protocol):
+class ClusterSource(Protocol):
     def ask(self, daemon: str, request: Request[Reply]) -> Reply:
         """Asks once. Raises `NotRunning` or `TryAgain` if the daemon is away."""
 

@@ -1,31 +1,91 @@
-"""Expectations about stored files."""
+"""The `expect.` steps of a drill.
+
+Each looks once, and returns a `Finding`, or raises `NotYet` or `Failed`.
+"""
 
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from chunkserver.storage.folder import INCOMING_FOLDER
-from dfslab.drills.format.model import Step
+from dfslab.drills.model import DrillStep
 from dfslab.drills.stage import Failed, Finding, ImpatientCaller, NotYet, Stage, cast, required
+from dfslab.drills.workload.job import answer_in, right_answer
+from dfslab.faults.network import Uplink
+from dfslab.local.status import node_state
 from dfslab.samples import text_for
 from dfswire.cluster.home import NAMENODE
 from dfswire.errors import DataUnavailable, NotRunning, ReadOnly, TryAgain
 from dfswire.events import (
+    AttemptEnded,
     ChunkSealed,
     CopyEnded,
     DeletionOrdered,
+    NodeChanged,
     ReplicaDamaged,
     ReplicaLost,
     ReplicaPlaced,
+    SafeModeChanged,
     WriteEnded,
 )
 from dfswire.messages.admin import GetReport
 from dfswire.messages.chunks import chunk_name
+from dfswire.messages.jobs import AttemptReport, JobReport
 from dfswire.replicas.layout import REPLICAS_FOLDER
-from dfswire.text import count_of, format_size
+from dfswire.text import count_of, format_size, parse_size
 from mrclient.files.fsck import LOST, FileHealth, check_files
 
+# Daemons and links
 
-def intact(stage: Stage, step: Step) -> Finding:
+
+def dead(stage: Stage, step: DrillStep) -> Finding:
+    nodes = _require_state(stage, step, "dead")
+    stage.narrator.catch_up()
+    changes = stage.narrator.seen(NodeChanged, stage.struck_at)
+    deaths = (at for at, change in changes if change.node in nodes and change.state == "dead")
+    text = f"the NameNode has given up {', '.join(nodes)}"
+    if all(stage.state_of(node) == "running" for node in nodes):
+        text += ", which is in fact still running"
+    return Finding(text, detected=min(deaths, default=None))
+
+
+def alive(stage: Stage, step: DrillStep) -> Finding:
+    return Finding(f"the NameNode counts on {', '.join(_require_state(stage, step, 'live'))}")
+
+
+def full(stage: Stage, step: DrillStep) -> Finding:
+    nodes = ", ".join(_require_state(stage, step, "full"))
+    return Finding(f"the NameNode knows that there is no room on {nodes}", detected=time.time())
+
+
+def _require_state(stage: Stage, step: DrillStep, wanted: str) -> list[str]:
+    names = cast(stage, step.subject)
+    for node in stage.inspector.ask(GetReport()).nodes:
+        state = "starting" if node.liveness == "live" and not node.reported else node_state(node)
+        if node.name in names and state != wanted:
+            raise NotYet(f"the NameNode thinks that {node.name} is {state}")
+    return names
+
+
+def recovered(stage: Stage, step: DrillStep) -> Finding:
+    changes = stage.narrator.seen(SafeModeChanged, stage.struck_at)
+    if not changes or changes[-1][1].on:
+        raise NotYet("the NameNode has not been through safe mode")
+    return Finding("the NameNode has been through safe mode, and left it", healed=changes[-1][0])
+
+
+def crossed(stage: Stage, step: DrillStep) -> Finding:
+    carried = Uplink(stage.home.folder).carried_bytes()
+    text = f"{format_size(carried)} has crossed the limited link"
+    if carried < parse_size(step.subject):
+        raise NotYet(f"only {text}")
+    return Finding(text)
+
+
+# Stored files
+
+
+def intact(stage: Stage, step: DrillStep) -> Finding:
     path = step.subject
     with stage.new_client().open_unbuffered(path) as file:
         content = file.readall()
@@ -35,7 +95,7 @@ def intact(stage: Stage, step: Step) -> Finding:
     return Finding(f"{path} reads back byte for byte ({format_size(len(content))})")
 
 
-def unreadable(stage: Stage, step: Step) -> Finding:
+def unreadable(stage: Stage, step: DrillStep) -> Finding:
     try:
         with stage.new_client(ImpatientCaller).open_unbuffered(step.subject) as file:
             file.readall()
@@ -46,13 +106,13 @@ def unreadable(stage: Stage, step: Step) -> Finding:
     raise Failed(f"{step.subject} can be read")
 
 
-def absent(stage: Stage, step: Step) -> Finding:
+def absent(stage: Stage, step: DrillStep) -> Finding:
     if stage.inspector.exists(step.subject):
         raise Failed(f"{step.subject} exists")
     return Finding(f"no reader can see {step.subject}")
 
 
-def missing(stage: Stage, step: Step) -> Finding:
+def missing(stage: Stage, step: DrillStep) -> Finding:
     chunks = _health(stage, step.subject).chunks
     lost = [str(number) for number, chunk in enumerate(chunks, 1) if chunk.condition in LOST]
     if not lost:
@@ -65,7 +125,7 @@ def missing(stage: Stage, step: Step) -> Finding:
     )
 
 
-def damaged(stage: Stage, step: Step) -> Finding:
+def damaged(stage: Stage, step: DrillStep) -> Finding:
     chunks = _chunk_ids(stage, step.subject)
     reports = stage.narrator.seen(ReplicaDamaged, stage.struck_at)
     found = [(at, event.node) for at, event in reports if event.chunk in chunks]
@@ -75,7 +135,7 @@ def damaged(stage: Stage, step: Step) -> Finding:
     return Finding(f"the NameNode has been told of the damage on {nodes}", detected=found[0][0])
 
 
-def healthy(stage: Stage, step: Step) -> Finding:
+def healthy(stage: Stage, step: DrillStep) -> Finding:
     """The NameNode's word is not enough: it may not have noticed the fault yet."""
     path, offset, cut_links = step.subject, 0, stage.switchboard.read().cut_links
     file = _health(stage, path)
@@ -101,7 +161,7 @@ def healthy(stage: Stage, step: Step) -> Finding:
     )
 
 
-def trimmed(stage: Stage, step: Step) -> Finding:
+def trimmed(stage: Stage, step: DrillStep) -> Finding:
     chunks = _chunk_ids(stage, step.subject)
     deletions = stage.narrator.seen(DeletionOrdered, stage.struck_at)
     if not any(deletion.chunk in chunks for _, deletion in deletions):
@@ -109,7 +169,7 @@ def trimmed(stage: Stage, step: Step) -> Finding:
     return Finding(f"the NameNode is removing spare replicas of {step.subject}")
 
 
-def avoids(stage: Stage, step: Step) -> Finding:
+def avoids(stage: Stage, step: DrillStep) -> Finding:
     nodes = cast(stage, step.node)
     for number, chunk in enumerate(stage.inspector.chunks(step.subject), 1):
         for holder in chunk.holders:
@@ -135,10 +195,10 @@ def _bytes_in(replica: Path) -> bytes | None:
         return None
 
 
-# Expectations about writes.
+# Writes
 
 
-def refused(stage: Stage, step: Step) -> Finding:
+def refused(stage: Stage, step: DrillStep) -> Finding:
     path = step.subject
     try:
         with stage.new_client(ImpatientCaller).create(path) as file:
@@ -149,7 +209,7 @@ def refused(stage: Stage, step: Step) -> Finding:
     raise Failed(f"{path} was written")
 
 
-def written(stage: Stage, step: Step) -> Finding:
+def written(stage: Stage, step: DrillStep) -> Finding:
     write = required(stage.write)
     write.go_on()
     if (status := write.process.poll()) is None:
@@ -163,7 +223,7 @@ def written(stage: Stage, step: Step) -> Finding:
     return Finding(f"the writer has closed {write.path}, and met no error", healed=closed)
 
 
-def resent(stage: Stage, step: Step) -> Finding:
+def resent(stage: Stage, step: DrillStep) -> Finding:
     write = required(stage.write)
     write.go_on()
     placements = stage.narrator.seen(ReplicaPlaced, stage.struck_at)
@@ -175,7 +235,7 @@ def resent(stage: Stage, step: Step) -> Finding:
     return Finding(f"the chunk is sent again, as generation {stamp}: {route}", detected=again[0][0])
 
 
-def abandoned(stage: Stage, step: Step) -> Finding:
+def abandoned(stage: Stage, step: DrillStep) -> Finding:
     path, seen = step.subject, stage.narrator.seen
     ends = [(at, end) for at, end in seen(WriteEnded) if end.path == path]
     if not ends:
@@ -194,3 +254,96 @@ def abandoned(stage: Stage, step: Step) -> Finding:
         detected=ends[0][0],
         healed=time.time(),
     )
+
+
+# The job. Each lets a held task go on, and waits for the job to end.
+
+
+def output(stage: Stage, step: DrillStep) -> Finding:
+    report, run = _final_report(stage), required(stage.job).step
+    lines = answer_in(stage.new_client(), run.output)
+    if lines != right_answer(stage.contents[run.subject], run.steps):
+        raise Failed(f"{run.output} differs from a count made without the cluster")
+    stage.compared_bytes += sum(map(len, lines))
+    return Finding(
+        f"the {len(lines):,} lines of {run.output} equal a count made without the cluster",
+        healed=report.ended,
+    )
+
+
+def rerun(stage: Stage, step: DrillStep) -> Finding:
+    group, again = _group_and_reruns(stage, step.subject)
+    if not again:
+        raise Failed(f"none of the {step.subject} ran again")
+    ends = stage.narrator.seen(AttemptEnded, stage.struck_at)
+    noticed = [at for at, end in ends if end.state == "lost"]
+    which = ", ".join(f"{a.kind} {a.task} on {a.node}" for a in again if a.state == "succeeded")
+    count = len({_task(attempt) for attempt in again})
+    text = f"{step.subject} that ran again: {count} of {group} ({which})"
+    return Finding(text, detected=min(noticed, default=None))
+
+
+def kept(stage: Stage, step: DrillStep) -> Finding:
+    group, again = _group_and_reruns(stage, step.subject)
+    if again:
+        raise Failed(f"{again[0].kind} {again[0].task} ran again, on {again[0].node}")
+    return Finding(f"{step.subject} were kept: none of {count_of(group, 'task')} ran again")
+
+
+def overtaken(stage: Stage, step: DrillStep) -> Finding:
+    nodes, attempts = cast(stage, step.subject), _final_report(stage).attempts
+    losers = {_task(a): a for a in attempts if a.node in nodes and a.state == "killed"}
+    winners = [
+        a for a in attempts if a.speculative and a.state == "succeeded" and _task(a) in losers
+    ]
+    if not winners:
+        raise Failed(f"no backup overtook a task on {', '.join(nodes)}")
+    races = (f"{a.kind} {a.task} on {a.node} overtook {losers[_task(a)].node}" for a in winners)
+    return Finding(f"the backup of {', and of '.join(races)}", min(a.started for a in winners))
+
+
+def _final_report(stage: Stage) -> JobReport:
+    job = required(stage.job)
+    job.release()
+    report = job.report(stage.inspector)
+    if report.state == "running":
+        raise NotYet("the job is still running")
+    if report.state != "succeeded":
+        raise Failed(f"the job {report.state}: {report.error}")
+    stage.narrator.catch_up()
+    return report
+
+
+def _task(attempt: AttemptReport) -> tuple[int, str, int]:
+    return attempt.step, attempt.kind, attempt.task
+
+
+def _group_and_reruns(stage: Stage, group: str) -> tuple[int, list[AttemptReport]]:
+    """How many tasks were in the group at the last fault, and their attempts since."""
+    after = _final_report(stage).attempts
+    report = stage.strikes[-1].job_before if stage.strikes else None
+    before = report.attempts if report else ()
+    current_step = max((attempt.step for attempt in before), default=0)
+
+    def group_of(attempt: AttemptReport) -> str:
+        if attempt.step < current_step:
+            return "published steps"
+        return f"{'finished' if attempt.state == 'succeeded' else attempt.state} {attempt.kind}s"
+
+    tasks = {_task(attempt) for attempt in before if group_of(attempt) == group}
+    if not tasks:
+        raise Failed(f"there were no {group} when the last fault struck")
+    known = {attempt.attempt for attempt in before}
+    return len(tasks), [a for a in after if _task(a) in tasks and a.attempt not in known]
+
+
+EXPECTATIONS: dict[str, Callable[[Stage, DrillStep], Finding]] = {
+    f"expect.{look.__name__}": look
+    for look in (
+        *(dead, alive, full, recovered, crossed),
+        *(intact, unreadable, absent, missing, damaged),
+        *(healthy, trimmed, avoids),
+        *(refused, written, resent, abandoned),
+        *(output, rerun, kept, overtaken),
+    )
+}

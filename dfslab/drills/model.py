@@ -14,6 +14,24 @@ MAX_FILE_BYTES = 256 * MIB
 
 Positive = Annotated[int, Meta(ge=1)]
 
+Subject = Literal[
+    "nothing", "new file", "file", "write", "output", "size", "tasks", "everything", "namenode",
+    "nodes", "daemons", "processes", "parties",
+]  # fmt: skip
+"""The last four are targets. Daemons are nodes, the NameNode and the scheduler. Processes add the
+writer to those, and parties add the client."""
+
+OPTIONS_OF_KIND = {"action": ("say",), "fault": ("say", "ask"), "expectation": ("say", "within_s")}
+
+TASK_GROUPS = (
+    "running maps", "running reduces", "finished maps", "finished reduces", "published steps",
+)  # fmt: skip
+"""A job's tasks, by how they stood when the last fault struck."""
+
+WRITER = "writer"
+EVERY_NODE = "every node"
+PIPELINE_PLACES = ("start", "middle", "end")
+
 
 class Topology(Message, frozen=True, forbid_unknown_fields=True):
     racks: Positive = 3
@@ -23,7 +41,7 @@ class Topology(Message, frozen=True, forbid_unknown_fields=True):
     timers: Timers = Timers()
 
 
-class Step(Message, frozen=True):
+class DrillStep(Message, frozen=True):
     """`kill = "r1"` has the verb `kill` and the subject `r1`. `VERBS` says which options apply."""
 
     verb: str
@@ -54,15 +72,7 @@ class Drill(Message, frozen=True, forbid_unknown_fields=True):
     title: str
     lesson: str = ""
     cluster: Topology = Topology()
-    steps: tuple[Step, ...] = ()
-
-
-Subject = Literal[
-    "nothing", "new file", "file", "write", "output", "size", "tasks", "everything", "namenode",
-    "nodes", "daemons", "processes", "parties",
-]  # fmt: skip
-"""The last four are targets. Daemons are nodes, the NameNode and the scheduler. Processes add the
-writer to those, and parties add the client."""
+    steps: tuple[DrillStep, ...] = ()
 
 
 class Verb(NamedTuple):
@@ -71,8 +81,6 @@ class Verb(NamedTuple):
     options: tuple[str, ...] = ()
     required: tuple[str, ...] = ()
 
-
-OPTIONS_OF_KIND = {"action": ("say",), "fault": ("say", "ask"), "expectation": ("say", "within_s")}
 
 VERBS = {
     "say": Verb("action", "nothing"),
@@ -113,19 +121,6 @@ VERBS = {
     "expect.overtaken": Verb("expectation", "nodes"),
 }
 
-TASK_GROUPS = (
-    "running maps", "running reduces", "finished maps", "finished reduces", "published steps",
-)  # fmt: skip
-"""A job's tasks, by how they stood when the last fault struck."""
-
-
-# Naming a victim by the part that it plays, since placement differs from run to run.
-
-
-WRITER = "writer"
-EVERY_NODE = "every node"
-PIPELINE_PLACES = ("start", "middle", "end")
-
 
 class Named(NamedTuple):
     """A daemon, a rack, the writer, the client, every node, or what an `as` has named."""
@@ -151,6 +146,7 @@ class RackOf(NamedTuple):
 
 
 Role = Named | HolderOf | InPipeline | Running | RackOf
+"""A victim, named by the part that it plays, since placement differs from run to run."""
 
 
 def parse_role(text: str) -> Role:

@@ -11,20 +11,20 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from dfslab.drills.format.model import (
+from dfslab.drills.model import (
     EVERY_NODE,
     OPTIONS_OF_KIND,
     TASK_GROUPS,
     VERBS,
     WRITER,
     Drill,
+    DrillStep,
     HolderOf,
     InPipeline,
     Named,
     RackOf,
     Role,
     Running,
-    Step,
     Subject,
     Topology,
     parse_role,
@@ -36,6 +36,16 @@ from dfswire.errors import BadRequest
 from dfswire.limits import check_replication
 from dfswire.rpc.network import CLIENT
 from dfswire.text import count_of, parse_size
+
+PLACEHOLDER = re.compile(r"\{(\w+)\}")
+"""In what a drill says, a timer's name or a name given with `as`."""
+
+_BESIDES_NODES: dict[Subject, tuple[str, ...]] = {
+    "nodes": (),
+    "daemons": (NAMENODE, SCHEDULER),
+    "processes": (NAMENODE, SCHEDULER, WRITER),
+    "parties": (NAMENODE, SCHEDULER, CLIENT),
+}
 
 
 def load_drill(file: Path) -> Drill:
@@ -65,7 +75,7 @@ def parse_drill(text: str, source: str) -> Drill:
     return replace(drill, steps=tuple(steps))
 
 
-def _parse_step(entry: object) -> Step:
+def _parse_step(entry: object) -> DrillStep:
     fields = msgspec.convert(entry, dict[str, Any])
     if "expect" in fields:
         if not isinstance(expected := fields.pop("expect"), dict):
@@ -87,7 +97,7 @@ def _parse_step(entry: object) -> Step:
     if lacking := [key for key in verb.required if not fields.get(key)]:
         raise ValueError(f"{name} needs {lacking[0]}")
     _read_size(fields, "size")
-    return msgspec.convert({**fields, "verb": name, "subject": subject}, Step)
+    return msgspec.convert({**fields, "verb": name, "subject": subject}, DrillStep)
 
 
 def _read_size(table: object, key: str) -> None:
@@ -105,20 +115,6 @@ def _blaming(place: str) -> Iterator[None]:
         raise BadRequest(message, place) from None
 
 
-# Whether each step makes sense after those before it. Mistakes are raised as `ValueError`.
-
-
-PLACEHOLDER = re.compile(r"\{(\w+)\}")
-"""In what a drill says, a timer's name or a name given with `as`."""
-
-_BESIDES_NODES: dict[Subject, tuple[str, ...]] = {
-    "nodes": (),
-    "daemons": (NAMENODE, SCHEDULER),
-    "processes": (NAMENODE, SCHEDULER, WRITER),
-    "parties": (NAMENODE, SCHEDULER, CLIENT),
-}
-
-
 def settings_of(cluster: Topology) -> Settings:
     timers = cluster.timers
     if not timers.heartbeat_s < timers.stale_s <= timers.dead_s:
@@ -134,6 +130,8 @@ def suggestion(word: str, known: Iterable[str]) -> str:
 
 
 class Checker:
+    """Checks that each step makes sense after those before it. A mistake is a `ValueError`."""
+
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         # What each name stands for: "" for nodes, and otherwise the one who bears it.
@@ -145,10 +143,10 @@ class Checker:
         self._aliases: list[str] = []
         self._chunk_counts: dict[str, int] = {}
         self._outputs: list[str] = []
-        self._write: Step | None = None
-        self._job: Step | None = None
+        self._write: DrillStep | None = None
+        self._job: DrillStep | None = None
 
-    def check(self, step: Step) -> None:
+    def check(self, step: DrillStep) -> None:
         self._check_subject(step)
         if step.other_side:
             self._check_target(step.other_side, "parties")
@@ -179,7 +177,7 @@ class Checker:
                 hint = suggestion(name, known)
                 raise ValueError(f"{{{name}}} is neither a timer nor named by an `as`{hint}")
 
-    def _check_subject(self, step: Step) -> None:
+    def _check_subject(self, step: DrillStep) -> None:
         subject = step.subject
         match kind := VERBS[step.verb].subject:
             case "nothing":
@@ -227,7 +225,7 @@ class Checker:
                 raise ValueError(f"the {bearer} is on no rack")
         return ""
 
-    def _name(self, step: Step) -> None:
+    def _name(self, step: DrillStep) -> None:
         if step.alias in (*self._names, *Timers.__struct_fields__):
             raise ValueError(f"the name {step.alias} is taken")
         if not re.fullmatch(r"\w+", step.alias):
@@ -249,12 +247,12 @@ class Checker:
         if not 1 <= chunk <= count:
             raise ValueError(f"{path} has {count_of(count, 'chunk')}, numbered from 1")
 
-    def _require_job(self) -> Step:
+    def _require_job(self) -> DrillStep:
         if self._job is None:
             raise ValueError("no earlier step runs a job")
         return self._job
 
 
-def _check_choice(step: Step, choices: Collection[str]) -> None:
+def _check_choice(step: DrillStep, choices: Collection[str]) -> None:
     if step.subject not in choices:
         raise ValueError(f"{step.verb} wants {' or '.join(map(repr, choices))}")
