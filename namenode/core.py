@@ -72,6 +72,11 @@ ALLOWED_IN_SAFE_MODE = (
 
 
 class NameNodeCore:
+    """The whole NameNode but its I/O: it builds the parts, and routes each request to one.
+
+    The last three arguments are seams, where a lesson or a test can put in a part of its own.
+    """
+
     def __init__(
         self,
         db: sqlite3.Connection,
@@ -79,6 +84,8 @@ class NameNodeCore:
         clock: Clock,
         random: Random,
         placement: PlacementPolicy | None = None,
+        safe_mode_type: type[SafeModeSwitch] = SafeModeSwitch,
+        ledger_type: type[JobLedger] = JobLedger,
     ) -> None:
         timers, placement = settings.timers, placement or RackAwarePlacement()
         self.tick_s = timers.heartbeat_s / 4
@@ -102,7 +109,7 @@ class NameNodeCore:
             catalog, replicas, members, orders, copier, trimmer, timer
         )
         reports = Reports(catalog, ids, locations, replicas, monitor, events)
-        self._safe_mode = safe_mode = SafeModeSwitch(db, members, reports, events)
+        self._safe_mode = safe_mode = safe_mode_type(db, members, reports, events)
         self._heartbeats = Heartbeats(
             settings.cluster_id, catalog, locations, members, orders,
             reports, monitor, trimmer, safe_mode, events, random,
@@ -121,7 +128,7 @@ class NameNodeCore:
             replicas, sealing, monitor, self._write_leases, events,
         )  # fmt: skip
         self._collector = Collector(tree, catalog, replicas, orders, monitor)
-        self._jobs = JobLedger(db, settings, tree, catalog, self._job_leases, clock)
+        self._jobs = ledger_type(db, settings, tree, catalog, self._job_leases, clock)
         self._retirement = Retirement(catalog, locations, members, monitor)
         self._balancer = Balancer(catalog, locations, replicas, members, orders, copier, trimmer)
         self._lost_and_found = LostAndFound(settings, tree, catalog, ids, replicas, reports)

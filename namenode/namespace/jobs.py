@@ -123,20 +123,7 @@ class JobLedger:
             raise BadRequest(f"{job} is not running step {request.step}")
         if row[2]:
             raise BadRequest(UNWANTED)
-        spec = msgspec.msgpack.decode(row[0], type=JobSpec)
-        output = spec.output_of(request.step)
-        self._require_absent(output)
-        folder = self._tree.add_folder(*self._tree.place_for(output, spec.owner), spec.owner)
-        for index, attempt in enumerate(request.winners):
-            part = self._tree.require_file(attempt_output_path(job, attempt))
-            self._tree.move(part, folder, f"part-{index:05}")
-        defaults = self._settings.replication, self._settings.chunk_size
-        self._tree.add_file(folder, SUCCESS_FILE, spec.owner, *defaults)
-        self._tree.check_fits_at(self._tree[folder], output)
-        self._db.execute(
-            "UPDATE jobs SET steps_done = ?, report = ? WHERE id = ?",
-            (request.step + 1, msgspec.msgpack.encode(request.report), job),
-        )
+        self._commit_output(request, msgspec.msgpack.decode(row[0], type=JobSpec))
 
     def end(self, request: EndJob) -> None:
         self._check_epoch(request.epoch)
@@ -162,6 +149,28 @@ class JobLedger:
     def list_unwanted(self, request: ListUnwantedJobs) -> list[str]:
         query = "SELECT id FROM jobs WHERE state = 'running' AND unwanted ORDER BY number"
         return [job for (job,) in self._db.execute(query)]
+
+    def _commit_output(self, request: PublishStep, spec: JobSpec) -> None:
+        """All of this is one request, and so one transaction: the output is whole or absent."""
+        output = spec.output_of(request.step)
+        self._require_absent(output)
+        folder = self._tree.add_folder(*self._tree.place_for(output, spec.owner), spec.owner)
+        for index in range(len(request.winners)):
+            self._move_part(request, index, folder)
+        self._mark_published(request, spec, folder)
+
+    def _move_part(self, request: PublishStep, index: int, folder: int) -> None:
+        path = attempt_output_path(request.report.job, request.winners[index])
+        self._tree.move(self._tree.require_file(path), folder, f"part-{index:05}")
+
+    def _mark_published(self, request: PublishStep, spec: JobSpec, folder: int) -> None:
+        defaults = self._settings.replication, self._settings.chunk_size
+        self._tree.add_file(folder, SUCCESS_FILE, spec.owner, *defaults)
+        self._tree.check_fits_at(self._tree[folder], spec.output_of(request.step))
+        self._db.execute(
+            "UPDATE jobs SET steps_done = ?, report = ? WHERE id = ?",
+            (request.step + 1, msgspec.msgpack.encode(request.report), spec.job),
+        )
 
     def _needs_submitter(self, job: str) -> bool:
         query = "SELECT spec FROM jobs WHERE id = ? AND state = 'running'"

@@ -24,7 +24,7 @@ class NameNodeHost:
         site: Site,
         db: sqlite3.Connection,
         placement: PlacementPolicy,
-        core_type: type[NameNodeCore],
+        core_type: Callable[..., NameNodeCore],
     ) -> None:
         self.core: NameNodeCore | None = None
         self.db = db
