@@ -1,7 +1,10 @@
-"""The operator's requests: the state of the cluster, and safe mode."""
+"""The operator's requests: the state of the cluster, and entering and leaving safe mode."""
 
 from dataclasses import dataclass
 
+from dfswire.cluster.settings import Settings
+from dfswire.errors import TryAgain
+from dfswire.limits import MIN_CHUNK_BYTES, PAGE_ITEMS
 from dfswire.messages.admin import (
     ClusterReport,
     EnterSafeMode,
@@ -10,23 +13,31 @@ from dfswire.messages.admin import (
     NodeReport,
     ReserveNode,
 )
-from namenode.chunks.catalog import Catalog
-from namenode.chunks.locations import Locations
-from namenode.lost_and_found import LostAndFound
+from dfswire.messages.chunks import chunk_name
+from dfswire.messages.nodes import ReplicaStored
+from namenode.chunks.catalog import Catalog, Chunk, ChunkIds
+from namenode.chunks.replicas import Locations, Replicas
+from namenode.metadata.database import ROOT
 from namenode.namespace.leases import Leases
+from namenode.namespace.tree import Tree
 from namenode.nodes.membership import Membership, Node
 from namenode.nodes.orders import OrderBook
 from namenode.repair.monitor import Monitor
-from namenode.safemode import SafeModeSwitch
+from namenode.reports.chunk_reports import ChunkReports
+from namenode.reports.safemode import SafeModeSwitch
+
+LOST_AND_FOUND = "/lost+found"
 
 
 @dataclass
 class Admin:
+    """The handlers of the operator's requests."""
+
     _catalog: Catalog
     _locations: Locations
     _members: Membership
     _orders: OrderBook
-    _lost_and_found: LostAndFound
+    _lost_and_found: "LostAndFound"
     _monitor: Monitor
     _safe_mode: SafeModeSwitch
     _write_leases: Leases
@@ -70,3 +81,68 @@ class Admin:
             silent_s=self._members.silent_s(node),
             disk=node.disk,
         )
+
+
+@dataclass
+class LostAndFound:
+    """The keeper of unknown chunks: once an operator asks, each becomes a file in /lost+found."""
+
+    _settings: Settings
+    _tree: Tree
+    _catalog: Catalog
+    _ids: ChunkIds
+    _replicas: Replicas
+    _reports: ChunkReports
+    _asked: bool = False
+    _adopted: int = 0
+    """How many chunks the operator has yet to be told of."""
+
+    def adopt_all(self) -> int:
+        """Returns how many it adopted. Over a page is left to `work`, and the client asks again."""
+        self._asked = True
+        if (left := len(self._reports.unknown)) > PAGE_ITEMS:
+            raise TryAgain(f"{left:,} unknown replicas have yet to be kept in {LOST_AND_FOUND}")
+        self.work()
+        adopted, self._adopted = self._adopted, 0
+        return adopted
+
+    def stop(self) -> None:
+        self._asked = False
+
+    def work(self) -> bool:
+        """Do a bounded amount, if asked. Returns whether there is more to do at once."""
+        unknown = self._reports.unknown
+        for _ in range(PAGE_ITEMS):
+            if not (self._asked and unknown):
+                break
+            found = unknown.take_one_chunk()
+            replicas = (stored for _, stored in found)
+            self._adopt(max(replicas, key=lambda s: (s.replica.stamp, not s.damage, s.size)))
+            for node, stored in found:
+                self._reports.accept(node, [stored])
+            self._adopted += 1
+        self._asked = self._asked and bool(unknown)  # Any that turn up later need a new decision.
+        return self._asked
+
+    def _adopt(self, stored: ReplicaStored) -> None:
+        """Make an unknown chunk a file of its own. The operator can then read it, or remove it."""
+        chunk, copies = stored.replica.chunk, self._settings.replication
+        owner = self._tree[ROOT].owner
+        folder, name = self._tree.place_for(f"{self._folder()}/{chunk_name(chunk)}", owner)
+        while self._tree.child(folder, name):
+            name += "+"
+        chunk_size = max(stored.size, MIN_CHUNK_BYTES)
+        file = self._tree.add_file(folder, name, owner, copies, chunk_size, stored.size)
+        self._ids.adopt(chunk)
+        if earlier := self._catalog.get(chunk):
+            # Safe: a newer stamp exists, so the one that was adopted before was never sealed.
+            self._replicas.delete_everywhere(earlier, "it is left from a broken pipeline")
+        self._catalog.save(Chunk(chunk, stored.replica.stamp, stored.size, b"", copies, None))
+        self._catalog.add_extent(file, 0, chunk)
+
+    def _folder(self) -> str:
+        """A file with the folder's name must not block the only way out of safe mode."""
+        path = LOST_AND_FOUND
+        while (taken := self._tree.find(path)) and not taken.is_folder:
+            path += "+"
+        return path

@@ -30,36 +30,31 @@ from dfswire.messages import (
     reply_type,
 )
 from dfswire.messages.batch import Batch
-from namenode.admin import Admin
-from namenode.chunks.allocation import PipelinePlanner, Sealing
-from namenode.chunks.catalog import Catalog
-from namenode.chunks.ids import ChunkIds
-from namenode.chunks.locations import Locations
+from namenode.admin import Admin, LostAndFound
+from namenode.chunks.catalog import Catalog, ChunkIds
 from namenode.chunks.placement import PlacementPolicy, RackAwarePlacement
-from namenode.chunks.replicas import Replicas
-from namenode.lost_and_found import LostAndFound
-from namenode.metadata.database import JOBS
+from namenode.chunks.replicas import Locations, Replicas
+from namenode.metadata.database import JOBS, Uptime
 from namenode.metadata.events import StoredEvents
-from namenode.metadata.retry_cache import ReplyLog
-from namenode.metadata.uptime import Uptime
-from namenode.namespace.eviction import Eviction
+from namenode.metadata.retry_cache import RetryCache
+from namenode.namespace.allocation import Allocator
 from namenode.namespace.files import Files
-from namenode.namespace.garbage import Collector
+from namenode.namespace.garbage import GarbageCollector
 from namenode.namespace.jobs import JobLedger
 from namenode.namespace.leases import Leases
-from namenode.namespace.trash import Trash
+from namenode.namespace.trash import Eviction, Trash
 from namenode.namespace.tree import Tree
 from namenode.namespace.writes import Writes
-from namenode.nodes.chunk_reports import Reports
-from namenode.nodes.heartbeats import Heartbeats
 from namenode.nodes.membership import Membership
 from namenode.nodes.orders import OrderBook
 from namenode.repair.balancer import Balancer
-from namenode.repair.decommission import Retirement
+from namenode.repair.decommission import Decommissioner
 from namenode.repair.excess import Trimmer
 from namenode.repair.monitor import Monitor
-from namenode.repair.replicator import Copier
-from namenode.safemode import SafeModeSwitch
+from namenode.repair.replicator import Replicator
+from namenode.reports.chunk_reports import ChunkReports
+from namenode.reports.heartbeats import Heartbeats
+from namenode.reports.safemode import SafeModeSwitch
 
 ALLOWED_IN_SAFE_MODE = (
     admin.EnterSafeMode,
@@ -93,7 +88,7 @@ class NameNodeCore:
         self._db = db
         timer = AwakeTimer(clock, longest_gap_s=2 * self.tick_s)
         uptime = Uptime(db, timer, save_every_s=min(60, timers.trash_s / 100))
-        self._replies = ReplyLog(db, uptime)
+        self._retry_cache = RetryCache(db, uptime)
 
         # What is known.
         tree, catalog, ids = Tree(db, clock), Catalog(db), ChunkIds(db, random)
@@ -103,12 +98,12 @@ class NameNodeCore:
         self._job_leases = Leases(timer, timers.lease_s, _jobs_with_submitters(db))
 
         # Keeping chunks healthy.
-        copier = Copier(catalog, replicas, members, orders, placement, events, random)
+        replicator = Replicator(catalog, replicas, members, orders, placement, events, random)
         trimmer = Trimmer(replicas, orders)
         self._monitor = monitor = Monitor(
-            catalog, replicas, members, orders, copier, trimmer, timer
+            catalog, replicas, members, orders, replicator, trimmer, timer
         )
-        reports = Reports(catalog, ids, locations, replicas, monitor, events)
+        reports = ChunkReports(catalog, ids, locations, replicas, monitor, events)
         self._safe_mode = safe_mode = safe_mode_type(db, members, reports, events)
         self._heartbeats = Heartbeats(
             settings.cluster_id, catalog, locations, members, orders,
@@ -116,8 +111,9 @@ class NameNodeCore:
         )  # fmt: skip
 
         # Serving users and operators.
-        planner = PipelinePlanner(members, placement, random)
-        sealing = Sealing(catalog, ids, locations, replicas, members, planner, monitor, events)
+        allocator = Allocator(
+            catalog, ids, locations, replicas, members, placement, monitor, events, random
+        )
         self._trash = trash = Trash(db, tree, clock, uptime, timers.trash_s)
         self._eviction = eviction = Eviction(
             trash, catalog, locations, members, orders, monitor, events, timer, timers.stale_s
@@ -125,12 +121,14 @@ class NameNodeCore:
         self._files = Files(tree, trash, catalog, replicas, monitor, safe_mode)
         self._writes = Writes(
             db, settings, tree, trash, eviction, catalog, ids,
-            replicas, sealing, monitor, self._write_leases, events,
+            replicas, allocator, monitor, self._write_leases, events,
         )  # fmt: skip
-        self._collector = Collector(tree, catalog, replicas, orders, monitor)
+        self._collector = GarbageCollector(tree, catalog, replicas, orders, monitor)
         self._jobs = ledger_type(db, settings, tree, catalog, self._job_leases, clock)
-        self._retirement = Retirement(catalog, locations, members, monitor)
-        self._balancer = Balancer(catalog, locations, replicas, members, orders, copier, trimmer)
+        self._decommissioner = Decommissioner(catalog, locations, members, monitor)
+        self._balancer = Balancer(
+            catalog, locations, replicas, members, orders, replicator, trimmer
+        )
         self._lost_and_found = LostAndFound(settings, tree, catalog, ids, replicas, reports)
         self._admin = Admin(
             catalog, locations, members, orders,
@@ -144,10 +142,10 @@ class NameNodeCore:
         if not (request_id and _changes_something(request)):
             return cast(Reply, self._apply(request))
         key = f"{type(request).__name__} {request_id}"
-        if (earlier := self._replies.find(key)) is not None:
+        if (earlier := self._retry_cache.find(key)) is not None:
             return cast(Reply, msgspec.msgpack.decode(earlier, type=reply_type(type(request))))
         reply = self._apply(request)
-        self._replies.record(key, msgspec.msgpack.encode(reply))
+        self._retry_cache.record(key, msgspec.msgpack.encode(reply))
         return cast(Reply, reply)
 
     def tick(self) -> bool:
@@ -244,8 +242,8 @@ class NameNodeCore:
             admin.ReserveNode: self._admin.reserve_node,
             admin.EnterSafeMode: self._admin.enter_safe_mode,
             admin.LeaveSafeMode: self._admin.leave_safe_mode,
-            admin.SetRetiring: self._retirement.set_retiring,
-            admin.CheckRetirement: self._retirement.check,
+            admin.SetRetiring: self._decommissioner.set_retiring,
+            admin.CheckRetirement: self._decommissioner.check,
             admin.Balance: self._balancer.start_round,
             admin.ReadEvents: lambda request: self.events.page_after(request.after),
             admin.ReadStory: lambda request: self.events.about(request.subjects, request.after),

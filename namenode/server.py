@@ -17,8 +17,8 @@ from dfswire.messages import Request
 from dfswire.platform.locks import sole_use_of
 from dfswire.rpc.admission import run_until_stopped
 from dfswire.rpc.aiohttp_server import listening, make_app
+from namenode.backup import make_backup
 from namenode.core import NameNodeCore
-from namenode.metadata.backup import make_backup
 from namenode.metadata.database import DATABASE_FILE, open_database
 
 log = logging.getLogger(__name__)
@@ -38,6 +38,8 @@ async def serve(home: ClusterHome, clock: Clock) -> None:
 
 
 class _Shell:
+    """The I/O around the core: it holds back each reply until its change is on the disk."""
+
     def __init__(self, core: NameNodeCore, db: sqlite3.Connection, folder: Path) -> None:
         self._core = core
         self._db = db
@@ -88,6 +90,6 @@ class _Shell:
 
 
 def _halt() -> NoReturn:
-    """Memory is now ahead of the disk, and any reply could promise what a restart would undo."""
+    """Stop the process. Memory is ahead of the disk, so a reply might not survive a restart."""
     log.critical("the metadata cannot be read or written; stopping", exc_info=True)
     os._exit(1)

@@ -35,7 +35,7 @@ from dfswire.messages.admin import ReserveNode
 from dfswire.platform.locks import lock, sole_use_of
 from dfswire.topology import next_node_name
 from mrclient.files.filesystem import connect
-from namenode.metadata.backup import restore_backup
+from namenode.backup import restore_backup
 
 REAL_SEAMS = "dfslab.local.seams:real_seams"
 

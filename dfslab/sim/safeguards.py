@@ -17,7 +17,7 @@ from dfswire.messages.jobs import JobSpec, PublishStep, attempt_output_path
 from dfswire.messages.nodes import DeleteReplica, Heartbeat, Order
 from namenode.core import NameNodeCore
 from namenode.namespace.jobs import JobLedger
-from namenode.safemode import SafeModeSwitch
+from namenode.reports.safemode import SafeModeSwitch
 
 
 class NeverSyncs(Disk):

@@ -1,18 +1,22 @@
-"""The durable record of chunks, and of the files that they make up."""
+"""The durable record of chunks: which exist, which files they make up, and the ids issued."""
 
 import sqlite3
+from random import Random
 from typing import NamedTuple
 
 import msgspec
 
 from dfswire.limits import PAGE_ITEMS
-from dfswire.messages.chunks import ReplicaId
+from dfswire.messages.chunks import COUNTER_BITS, ReplicaId
 
+EPOCH_BITS = 63 - COUNTER_BITS
 BEFORE_ALL_CHUNKS = -1
 BEFORE_ALL_EXTENTS = -(2**63)
 
 
 class Chunk(NamedTuple):
+    """A row of the `chunks` table. HDFS calls a chunk a block."""
+
     id: int
     stamp: int
     size: int
@@ -31,11 +35,15 @@ class Chunk(NamedTuple):
 
 
 class Extent(NamedTuple):
+    """A chunk, and the offset in a file at which it starts."""
+
     start: int
     chunk: Chunk
 
 
 class Catalog:
+    """The tables of chunks and of extents. Where the replicas lie is not stored."""
+
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
         self._counts_after: dict[int, int] = {}
@@ -50,7 +58,10 @@ class Catalog:
         return {row[0]: Chunk(*row) for row in self._db.execute(query, (_as_json(chunks),))}
 
     def sizes(self, chunks: list[int], stamp: int) -> list[int | None]:
-        """None for a chunk that is absent or has another stamp. One row is far faster than many."""
+        """Each chunk's size, or None if it is absent or has another stamp.
+
+        They come from SQLite as one row of JSON, which is far faster than a row for each.
+        """
         query = """SELECT json_group_array(size)
                    FROM json_each(?) LEFT JOIN chunks ON chunks.id = value AND stamp = ?"""
         (sizes,) = self._db.execute(query, (_as_json(chunks), stamp)).fetchone()
@@ -126,6 +137,69 @@ class Catalog:
             {"inode": inode, "replication": replication},
         )
         return [chunk for (chunk,) in changed]
+
+
+class ChunkIds:
+    """The source of chunk ids, and the record of which ones this metadata has issued.
+
+    An id is an epoch, drawn at random at each start, followed by a counter. Metadata restored from
+    an old backup has forgotten some ids, but it draws a new epoch and so does not reuse them.
+    """
+
+    def __init__(self, db: sqlite3.Connection, random: Random) -> None:
+        self._db = db
+        self._random = random
+        self._epoch_start = self._last = 0
+        self._last_at_mark = 0
+
+    def issue(self) -> int:
+        if not self._last or (self._last + 1) >> COUNTER_BITS != self._last >> COUNTER_BITS:
+            self._last = self._unused_epoch() << COUNTER_BITS
+            self._epoch_start = self._last + 1
+            self.set_mark()
+        self._last += 1
+        self._db.execute("REPLACE INTO issued_ids VALUES (?, ?)", (self._epoch_start, self._last))
+        return self._last
+
+    def was_issued(self, chunk: int) -> bool:
+        return self._range_holding(chunk) is not None
+
+    def set_mark(self) -> None:
+        """Note that a backup may name any chunk that has been issued so far."""
+        self._last_at_mark = self._last
+
+    def is_since_mark(self, chunk: int) -> bool:
+        """Whether it was issued after the last mark. Each start of the NameNode is one too."""
+        return self._last_at_mark < chunk <= self._last
+
+    def adopt(self, chunk: int) -> None:
+        """Take responsibility for an id that some other version of the metadata issued."""
+        if not self.was_issued(chunk):
+            self._db.execute("INSERT INTO issued_ids VALUES (?, ?)", (chunk, chunk))
+
+    def disown(self, chunk: int) -> None:
+        """Forget that an id was issued, so that its replicas will be unknown, never garbage."""
+        if found := self._range_holding(chunk):
+            first, last = found
+            self._db.execute("DELETE FROM issued_ids WHERE first = ?", (first,))
+            for low, high in ((first, chunk - 1), (chunk + 1, last)):
+                if low <= high:
+                    self._db.execute("INSERT INTO issued_ids VALUES (?, ?)", (low, high))
+
+    def _range_holding(self, chunk: int) -> tuple[int, int] | None:
+        row = self._db.execute(
+            "SELECT first, last FROM issued_ids WHERE first <= ? ORDER BY first DESC LIMIT 1",
+            (chunk,),
+        ).fetchone()
+        return row if row and chunk <= row[1] else None
+
+    def _unused_epoch(self) -> int:
+        while True:
+            epoch = self._random.randrange(1, 2**EPOCH_BITS)
+            first = epoch << COUNTER_BITS
+            query = "SELECT 1 FROM issued_ids WHERE first BETWEEN ? AND ?"
+            if not self._db.execute(query, (first, first + 2**COUNTER_BITS - 1)).fetchone():
+                return epoch
 
 
 def _as_json(chunks: list[int]) -> str:

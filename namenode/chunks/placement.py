@@ -6,6 +6,8 @@ from typing import NamedTuple, Protocol
 
 
 class Candidate(Protocol):
+    """A chunkserver, as a placement policy sees it."""
+
     @property
     def name(self) -> str: ...
 
@@ -18,11 +20,15 @@ class Candidate(Protocol):
 
 
 class Choice(NamedTuple):
+    """The node that a policy picked, and why, in words that `dfs explain` shows."""
+
     node: Candidate
     reason: str
 
 
 class PlacementPolicy(Protocol):
+    """A rule for where replicas go. New chunks and repairs both ask it, once for each replica."""
+
     def choose(
         self,
         candidates: Sequence[Candidate],

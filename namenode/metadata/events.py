@@ -16,6 +16,8 @@ _decode = msgspec.msgpack.Decoder(Event).decode
 
 
 class StoredEvents:
+    """An `EventLog` in the `events` table, which keeps the latest `CAPACITY` of them."""
+
     def __init__(self, db: sqlite3.Connection, clock: Clock) -> None:
         self._db = db
         self._clock = clock

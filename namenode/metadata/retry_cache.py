@@ -1,16 +1,18 @@
-"""Replies to recent changes, stored with the change itself, so that a retry applies it once."""
+"""The retry cache, by which a change that is asked for twice is applied once."""
 
 import sqlite3
 
 from dfswire.limits import PAGE_ITEMS
-from namenode.metadata.uptime import Uptime
+from namenode.metadata.database import Uptime
 
 KEEP_S = 3600
 KEEP_AT_LEAST = 10_000
-"""However old they are: a client's laptop may go to sleep in mid-retry."""
+"""So many replies stay however old they are, since a laptop may go to sleep in mid-retry."""
 
 
-class ReplyLog:
+class RetryCache:
+    """The replies to recent changes, by request id. Each commits with its change."""
+
     def __init__(self, db: sqlite3.Connection, uptime: Uptime) -> None:
         self._db = db
         self._uptime = uptime

@@ -26,11 +26,13 @@ from namenode.metadata.database import GARBAGE
 from namenode.namespace.trash import Trash
 from namenode.namespace.tree import Tree, check_users_may_change
 from namenode.repair.monitor import Monitor
-from namenode.safemode import SafeModeSwitch
+from namenode.reports.safemode import SafeModeSwitch
 
 
 @dataclass
 class Files:
+    """The handlers of requests about existing files and folders. Writing is in `writes.py`."""
+
     _tree: Tree
     _trash: Trash
     _catalog: Catalog

@@ -20,7 +20,9 @@ MAX_ORDERS_AT_FULL_SPEED = 20 * PAGE_ITEMS
 
 
 @dataclass
-class Collector:
+class GarbageCollector:
+    """The part that takes discarded inodes apart, and orders their unused chunks deleted."""
+
     _tree: Tree
     _catalog: Catalog
     _replicas: Replicas

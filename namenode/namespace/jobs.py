@@ -45,6 +45,8 @@ JOBS_REMEMBERED = PAGE_ITEMS
 
 @dataclass
 class JobLedger:
+    """The `jobs` table and the staging folders, and the handlers of requests about them."""
+
     _db: sqlite3.Connection
     _settings: Settings
     _tree: Tree

@@ -6,6 +6,8 @@ from dfswire.clock import AwakeTimer
 
 
 class Leases:
+    """A set of leases, each with the time of its last renewal. The times are not stored."""
+
     def __init__(self, timer: AwakeTimer, lease_s: float, held: Iterable[str]) -> None:
         """After a restart, every holder has a whole term in which to find the NameNode again."""
         self._timer = timer

@@ -13,6 +13,8 @@ from namenode.metadata.database import GARBAGE, JOBS, ROOT
 
 
 class Inode(NamedTuple):
+    """A file or a folder: one row of the `inodes` table."""
+
     id: int
     parent: int
     name: str
@@ -29,6 +31,8 @@ class Inode(NamedTuple):
 
 
 class Tree:
+    """The `inodes` table: finding an inode by its path, and adding, moving and changing one."""
+
     def __init__(self, db: sqlite3.Connection, clock: Clock) -> None:
         self._db = db
         self._clock = clock

@@ -40,14 +40,12 @@ from dfswire.messages.files import (
     WriteGrant,
 )
 from dfswire.text import MIB
-from namenode.chunks.allocation import Sealing
-from namenode.chunks.catalog import Catalog, Extent
-from namenode.chunks.ids import ChunkIds
+from namenode.chunks.catalog import Catalog, ChunkIds, Extent
 from namenode.chunks.replicas import Replicas
 from namenode.metadata.database import DRAFTS, GARBAGE, JOBS, ROOT
-from namenode.namespace.eviction import Eviction
+from namenode.namespace.allocation import Allocator
 from namenode.namespace.leases import Leases
-from namenode.namespace.trash import Trash
+from namenode.namespace.trash import Eviction, Trash
 from namenode.namespace.tree import Inode, Tree
 from namenode.repair.monitor import Monitor
 
@@ -56,6 +54,8 @@ SHORT_TAIL_BYTES = MIB
 
 
 class Write(NamedTuple):
+    """A file that is being written: one row of the `writes` table."""
+
     lease: str
     draft: int
     path: str
@@ -68,6 +68,8 @@ class Write(NamedTuple):
 
 @dataclass
 class Writes:
+    """The handlers of a write's requests, from `BeginWrite` to `FinishWrite`."""
+
     _db: sqlite3.Connection
     _settings: Settings
     _tree: Tree
@@ -76,7 +78,7 @@ class Writes:
     _catalog: Catalog
     _ids: ChunkIds
     _replicas: Replicas
-    _sealing: Sealing
+    _allocator: Allocator
     _monitor: Monitor
     _leases: Leases
     _events: EventLog
@@ -112,7 +114,7 @@ class Writes:
 
     def seal_chunk(self, request: SealChunk) -> None:
         self._require(request.lease)
-        self._sealing.seal(request.replica, request.receipts)
+        self._allocator.seal(request.replica, request.receipts)
 
     def finish(self, request: FinishWrite) -> None:
         write = self._require(request.lease)
@@ -139,7 +141,7 @@ class Writes:
 
     @contextmanager
     def sparing_tails(self) -> Iterator[None]:
-        """Goes round the taking of a backup. No append then drops a tail that the backup names."""
+        """Take a backup within this. No append then drops a tail that the backup names."""
         self._db.execute("UPDATE writes SET saw_backup = 1")
         self._backups_under_way += 1
         try:
@@ -151,11 +153,11 @@ class Writes:
     def _place(self, write: Write, draft: Inode, request: PlaceChunk) -> Pipeline:
         for start, earlier in self._catalog.extents(draft.id, request.offset, limit=1):
             if start == request.offset:
-                return self._sealing.place_again(earlier, request, write.path)
+                return self._allocator.place_again(earlier, request, write.path)
         if write.chunks >= MAX_CHUNKS_PER_FILE:
             limit = f"a file holds at most {MAX_CHUNKS_PER_FILE:,} chunks"
             raise BadRequest(f"{limit}; choose a larger chunk size", write.path)
-        pipeline = self._sealing.place_new(draft.replication, request, write.path)
+        pipeline = self._allocator.place_new(draft.replication, request, write.path)
         self._catalog.add_extent(draft.id, request.offset, pipeline.replica.chunk)
         self._db.execute("UPDATE writes SET chunks = chunks + 1 WHERE lease = ?", (write.lease,))
         return pipeline

@@ -1,1 +1,1 @@
-"""The chunkservers: who is alive, what they report, and what they are told to do."""
+"""The chunkservers: which of them are alive, and what each has been ordered to do."""

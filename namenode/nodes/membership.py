@@ -16,7 +16,7 @@ from dfswire.topology import Peer, next_node_name
 
 @dataclass
 class Session:
-    """What is true only from one registration to the next."""
+    """One registration of a chunkserver, with how far its heartbeats and news have come."""
 
     number: int
     boot: int
@@ -27,6 +27,8 @@ class Session:
 
 @dataclass(eq=False)
 class Node:
+    """A chunkserver, as the NameNode knows it. HDFS calls it a DataNode."""
+
     name: str
     rack: str
     service: Service
@@ -37,7 +39,7 @@ class Node:
     session: Session | None = None
     disk: DiskState = field(default_factory=DiskState)
     incoming_bytes: int = 0
-    """Sent its way since it last told us of its disk."""
+    """Of the replicas that were assigned to it since its last heartbeat."""
 
     @property
     def peer(self) -> Peer:
@@ -79,15 +81,18 @@ class Node:
 
 
 class Roll(NamedTuple):
-    """What a walk over all nodes finds. It is asked for at every chunk, and seldom changes."""
+    """A summary of all nodes. It is cached, since the verdict on each chunk needs it."""
 
     writable: list[Node]
     """Those that can take any replica for which they have room."""
     hearing_reports: bool
+    """Whether some live node is in the middle of its chunk report."""
 
 
 @dataclass
 class Membership:
+    """The cluster's nodes by name. Silence makes a live one stale, and then dead."""
+
     _db: sqlite3.Connection
     _timer: AwakeTimer
     _timers: Timers
@@ -122,18 +127,17 @@ class Membership:
         return self._roll
 
     def reserve(self, rack: str) -> str:
-        """Until it registers, the node counts as dead, so that no one waits for it."""
+        """Name a new node. Until it registers it counts as dead, so that no one waits for it."""
         node = Node(next_node_name(rack, self._nodes), rack, "active", "dead")
         self._nodes[node.name] = node
         self._set_liveness(node, "dead", "it has joined, and has yet to start")
         return node.name
 
-    def admit(self, peer: Peer, folder: str, session: Session) -> Node:
+    def admit(self, peer: Peer, folder: str, session: Session) -> None:
         node = self._nodes.setdefault(peer.name, Node(peer.name, peer.rack, "active", "live"))
         node.rack, node.url, node.folder, node.session = peer.rack, peer.url, folder, session
         node.heard_s = self._timer.now_s()
         self._set_liveness(node, "live", "it registered")
-        return node
 
     def note_report_complete(self, session: Session) -> None:
         session.reported, self._roll = True, None

@@ -16,6 +16,8 @@ URGENT_FIRST = (CopyChunk, DeleteReplica, VerifyReplica)
 
 @dataclass(eq=False, slots=True)
 class Pending:
+    """An order that has yet to be confirmed, and the node that it is for."""
+
     node: str
     order: Order
     state: Literal["queued", "sent", "forgotten"] = "queued"
@@ -23,6 +25,8 @@ class Pending:
 
 @dataclass
 class _Outbox:
+    """One node's orders: those that wait for a heartbeat, and those sent, by number."""
+
     queues: dict[type[Order], deque[Pending]] = field(default_factory=lambda: defaultdict(deque))
     """A forgotten order stays in its queue until its turn comes, as finding it would be slow."""
     sent: dict[int, Pending] = field(default_factory=dict)
@@ -32,6 +36,8 @@ class _Outbox:
 
 
 class OrderBook:
+    """All pending orders, by node and by chunk. They are in memory, and end with a session."""
+
     def __init__(self) -> None:
         self._outboxes: dict[str, _Outbox] = defaultdict(_Outbox)
         self._by_chunk: dict[int, list[Pending]] = {}
@@ -87,7 +93,7 @@ class OrderBook:
         for kind in URGENT_FIRST:
             if kind is DeleteReplica and not may_delete:
                 continue
-            # The copier keeps copies few, so they need not wait for the node to catch up.
+            # The replicator keeps copies few, so they need not wait for the node to catch up.
             room = PAGE_ITEMS if kind is CopyChunk else PAGE_ITEMS - len(box.sent)
             for _ in range(min(room, len(box.queues[kind]))):
                 pending = box.queues[kind].popleft()
@@ -132,7 +138,10 @@ class OrderBook:
     def _take_back_lost(
         self, box: _Outbox, last_received: int, still_wanted: Callable[[Order], bool]
     ) -> None:
-        """The node obeys only its latest reply, so these never arrived and never will."""
+        """Queue again the orders past `last_received`, whose reply was lost.
+
+        A node obeys only the reply to its latest heartbeat, so they cannot arrive late.
+        """
         for number in [number for number in reversed(box.sent) if number > last_received]:
             pending = box.sent.pop(number)
             if still_wanted(pending.order):

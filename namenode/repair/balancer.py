@@ -6,22 +6,23 @@ from dfswire.errors import TryAgain
 from dfswire.limits import PAGE_ITEMS
 from dfswire.messages.admin import Balance
 from namenode.chunks.catalog import Catalog, Chunk
-from namenode.chunks.locations import Locations
-from namenode.chunks.replicas import Replicas
+from namenode.chunks.replicas import Locations, Replicas
 from namenode.nodes.membership import Membership, Node
 from namenode.nodes.orders import OrderBook
 from namenode.repair.excess import Trimmer, spans_racks
-from namenode.repair.replicator import Copier
+from namenode.repair.replicator import Replicator
 
 
 @dataclass
 class Balancer:
+    """The handler of `Balance`: it plans one round of moves from fuller nodes to emptier."""
+
     _catalog: Catalog
     _locations: Locations
     _replicas: Replicas
     _members: Membership
     _orders: OrderBook
-    _copier: Copier
+    _replicator: Replicator
     _trimmer: Trimmer
 
     def start_round(self, request: Balance) -> list[int]:
@@ -41,7 +42,8 @@ class Balancer:
             source = max(sources, key=surplus.__getitem__)
             chunk = self._catalog.get(movable[source].pop())
             if chunk and (target := self._target_for(chunk, source, surplus)):
-                self._copier.order_copy(chunk, target, f"it is moving off {source.name} to balance")
+                reason = f"it is moving off {source.name} to balance"
+                self._replicator.order_copy(chunk, target, reason)
                 self._trimmer.leaving[chunk.id] = source.name
                 surplus[source] -= chunk.size
                 surplus[target] += chunk.size
@@ -56,10 +58,10 @@ class Balancer:
         staying = [node for node in counted if node is not source]
         targets = [
             node
-            for node in self._copier.candidates(chunk)
+            for node in self._replicator.candidates(chunk)
             # Each move must narrow the gap between its two nodes, so balancing always ends.
             if surplus[source] - surplus[node] > chunk.size
             and spans_racks([*staying, node]) >= spans_racks(counted)
-            and self._copier.has_capacity(node)
+            and self._replicator.has_capacity(node)
         ]
         return min(targets, key=surplus.__getitem__, default=None)

@@ -6,13 +6,15 @@ from dfswire.errors import BadRequest, DataUnavailable, TryAgain
 from dfswire.messages.admin import CheckRetirement, Service, SetRetiring
 from dfswire.text import count_of
 from namenode.chunks.catalog import Catalog
-from namenode.chunks.locations import Locations
+from namenode.chunks.replicas import Locations
 from namenode.nodes.membership import Membership, Node
 from namenode.repair.monitor import Monitor
 
 
 @dataclass
-class Retirement:
+class Decommissioner:
+    """The handlers of requests that take a node out of service, and say when it may go."""
+
     _catalog: Catalog
     _locations: Locations
     _members: Membership
@@ -28,7 +30,7 @@ class Retirement:
             self._monitor.recheck(self._locations.chunks_on(node.name))
 
     def check(self, request: CheckRetirement) -> int:
-        """0 tells the operator that the node's disk may be wiped, so any doubt means not yet."""
+        """How many chunks still need the node. At 0 its disk may be wiped, so doubt refuses."""
         node = self._members[request.node]
         if node.service == "active":
             raise BadRequest(f"{node.name} is not being decommissioned")

@@ -25,6 +25,8 @@ def spans_racks(nodes: list[Node]) -> bool:
 
 
 class Trimmer:
+    """The part that has the replicas that will stay verified, and then deletes the others."""
+
     def __init__(self, replicas: Replicas, orders: OrderBook) -> None:
         self._replicas = replicas
         self._orders = orders

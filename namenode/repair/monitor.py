@@ -14,12 +14,11 @@ from dfswire.clock import AwakeTimer
 from dfswire.limits import PAGE_ITEMS
 from dfswire.messages.nodes import DeleteReplica, Order
 from namenode.chunks.catalog import BEFORE_ALL_CHUNKS, Catalog, Chunk
-from namenode.chunks.locations import Names
-from namenode.chunks.replicas import Replicas
+from namenode.chunks.replicas import Names, Replicas
 from namenode.nodes.membership import Membership, Node, Roll
 from namenode.nodes.orders import OrderBook
 from namenode.repair.excess import Trimmer, spans_racks
-from namenode.repair.replicator import Copier
+from namenode.repair.replicator import Replicator
 
 LONGEST_RETRY_PAUSE_S = 60
 MAX_ORDERS_BEFORE_TRIMS_WAIT = 10 * PAGE_ITEMS
@@ -28,11 +27,13 @@ MAX_ORDERS_BEFORE_TRIMS_WAIT = 10 * PAGE_ITEMS
 
 @dataclass
 class Monitor:
+    """The judge of chunks: it hands each to the replicator or the trimmer, or leaves it be."""
+
     _catalog: Catalog
     _replicas: Replicas
     _members: Membership
     _orders: OrderBook
-    _copier: Copier
+    _replicator: Replicator
     _trimmer: Trimmer
     _timer: AwakeTimer
 
@@ -67,6 +68,7 @@ class Monitor:
         return self._room_wanted_bytes.get(node, 0) if self.exposed else 0
 
     def recheck(self, chunks: Iterable[int]) -> None:
+        """Have these chunks judged again, unless the sweep after a start will yet reach them."""
         if self._swept_to is None:
             self._to_judge.update(chunks)
         elif self._swept_to != BEFORE_ALL_CHUNKS:
@@ -107,7 +109,7 @@ class Monitor:
             chunks = self._catalog.get_many(batch)
             for chunk_id in batch:
                 self._judge_afresh(chunk_id, chunks.get(chunk_id))
-        self._copier.order_copies(self._judge_afresh)
+        self._replicator.order_copies(self._judge_afresh)
         return self.has_backlog
 
     def _watch_nodes(self) -> None:
@@ -119,7 +121,7 @@ class Monitor:
             self.recheck(self._stuck)
 
     def _judge_afresh(self, chunk_id: int, chunk: Chunk | None) -> None:
-        self._copier.dequeue(chunk_id)
+        self._replicator.dequeue(chunk_id)
         for verdict in (self._stuck, self.missing, self.exposed):
             verdict.discard(chunk_id)
         if chunk and chunk.sealed:
@@ -149,11 +151,11 @@ class Monitor:
         if chunk.id in self.exposed or (chunk.replication > 1 and not spans_racks(counted)):
             self._wait_for_change(chunk)
 
-        planned = counted + self._copier.receivers(chunk)
+        planned = counted + self._replicator.receivers(chunk)
         # Damaged replicas are sources too: between them, they may have every segment.
         has_source = census.good or census.damaged
-        if has_source and any(self._copier.useful_targets(chunk, planned)):
-            self._copier.enqueue(chunk.id, planned)
+        if has_source and any(self._replicator.useful_targets(chunk, planned)):
+            self._replicator.enqueue(chunk.id, planned)
         elif self._orders.about(chunk.id):
             pass  # It is judged again when they are done.
         elif len(counted) <= chunk.replication and not census.damaged:

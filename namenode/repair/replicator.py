@@ -16,16 +16,21 @@ from namenode.nodes.membership import Membership, Node
 from namenode.nodes.orders import OrderBook
 from namenode.repair.excess import spans_racks
 
-# Orders cannot be overtaken once given, so short backlogs are what lets urgent chunks go first.
+# An order cannot be overtaken once given. Backlogs are short, so that an urgent chunk waits little.
 MAX_BACKLOG_CHUNKS = 64
 MAX_BACKLOG_BYTES = 128 * MIB
 MAX_BUSY_TARGETS_PER_ROUND = 8
 MAX_NODES_WALKED_IN_VAIN = 1500
-"""Each choice walks over every node. A large cluster can stop sooner, as it has many more beats."""
+"""Bounds the time of a round, since each choice of a target looks at every node.
+
+A large cluster thus gives up a round sooner. It has more rounds, as heartbeats start them too.
+"""
 
 
 @dataclass
-class Copier:
+class Replicator:
+    """The queues of chunks that lack a replica, and the choice of a node to copy each."""
+
     _catalog: Catalog
     _replicas: Replicas
     _members: Membership

@@ -11,7 +11,7 @@ from dfswire.messages.chunks import chunk_name
 from dfswire.messages.files import EmptyTrash, ListTrash, MakeFolder, Remove, Stat
 from dfswire.messages.jobs import CreateJob
 from dfswire.messages.nodes import DeleteReplica
-from namenode.metadata.backup import forget_work_in_progress, make_backup, restore_backup
+from namenode.backup import forget_work_in_progress, make_backup, restore_backup
 from namenode.metadata.database import DATABASE_FILE, create_database, open_database
 from tests.namenode.cluster import CHUNK, TIMERS, empty_database
 from tests.namenode.invariants import check_healed

@@ -91,13 +91,14 @@ def test_a_writer_does_not_wait_for_room_if_nodes_are_dead(cluster):
 
 
 def test_only_those_on_the_short_disk_go_however_many_come_first(cluster, monkeypatch):
-    monkeypatch.setattr("namenode.namespace.eviction.PAGE_ITEMS", 4)
+    monkeypatch.setattr("namenode.namespace.trash.PAGE_ITEMS", 4)
     elsewhere = [f"/elsewhere-{number}" for number in range(9)]
     for path in [*elsewhere, "/here"]:
         cluster.put_on(path, "r2n1" if path == "/here" else "r1n1")
         cluster.put(path, 0, "overwrite")
     leave_free(cluster, 0, "r2n1")
     cluster.run(10)
+    monkeypatch.undo()  # So that one page lists the whole trash.
     assert in_trash(cluster) == elsewhere
 
 

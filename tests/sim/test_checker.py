@@ -5,16 +5,15 @@ import pytest
 from dfslab.sim.run import simulate
 from dfslab.sim.scenario import Scenario
 from dfslab.sim.sweep import sweep
-from namenode.chunks.ids import ChunkIds
-from namenode.metadata.retry_cache import ReplyLog
-from namenode.namespace.eviction import Eviction
-from namenode.namespace.garbage import Collector
+from namenode.chunks.catalog import ChunkIds
+from namenode.metadata.retry_cache import RetryCache
+from namenode.namespace.garbage import GarbageCollector
 from namenode.namespace.jobs import JobLedger
-from namenode.namespace.trash import Entry, Trash
+from namenode.namespace.trash import Entry, Eviction, Trash
 from namenode.namespace.writes import Writes
-from namenode.nodes.chunk_reports import Reports
 from namenode.repair.excess import Trimmer
-from namenode.repair.replicator import Copier
+from namenode.repair.replicator import Replicator
+from namenode.reports.chunk_reports import ChunkReports
 from scheduler.attempts import Attempts
 from scheduler.core import SchedulerCore
 
@@ -49,10 +48,10 @@ def do_nothing(*arguments):
 @pytest.mark.parametrize(
     ("owner", "method", "bug", "kinds"),
     [
-        (Collector, "work", lambda self: False, {"leak"}),
-        (Copier, "order_copies", do_nothing, {"not healed"}),
-        (Reports, "mark_damaged", do_nothing, {"not healed"}),
-        (ReplyLog, "record", do_nothing, {"wrong answer", "leak", "stuck"}),
+        (GarbageCollector, "work", lambda self: False, {"leak"}),
+        (Replicator, "order_copies", do_nothing, {"not healed"}),
+        (ChunkReports, "mark_damaged", do_nothing, {"not healed"}),
+        (RetryCache, "record", do_nothing, {"wrong answer", "leak", "stuck"}),
         pytest.param(
             JobLedger, "_needs_submitter", lambda self, job: False, {"stuck"},
             marks=pytest.mark.full,
@@ -128,7 +127,7 @@ def test_a_trimmer_that_deletes_every_copy_is_caught_in_the_act(monkeypatch):
 
 
 def test_an_exception_in_a_core_is_a_violation_that_names_its_place(monkeypatch):
-    monkeypatch.setattr(Collector, "work", lambda self: 1 / 0)
+    monkeypatch.setattr(GarbageCollector, "work", lambda self: 1 / 0)
     violation = simulate(Scenario(1)).violation
     assert violation.kind == "bug" and "ZeroDivisionError" in violation.text
     assert "test_checker.py, line" in violation.text

@@ -11,7 +11,7 @@ from dfswire.messages.files import FileStatus, ListFolder, ListTrash, LocateChun
 from dfswire.paths import JOBS_FOLDER
 from dfswire.text import count_of
 from namenode.core import NameNodeCore
-from namenode.namespace.eviction import USED_PER_FREE_BYTE
+from namenode.namespace.trash import USED_PER_FREE_BYTE
 
 
 def unrest(cluster: Cluster, core: NameNodeCore) -> str:

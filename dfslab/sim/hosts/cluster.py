@@ -17,11 +17,10 @@ from dfslab.sim.world.trace import Trace
 from dfswire.limits import PAGE_ITEMS
 from dfswire.messages.nodes import DiskState
 from dfswire.topology import Peer
-from namenode.chunks.allocation import choose_pipeline
-from namenode.chunks.catalog import Catalog, Chunk
-from namenode.chunks.ids import ChunkIds
+from namenode.chunks.catalog import Catalog, Chunk, ChunkIds
 from namenode.chunks.placement import PlacementPolicy, RackAwarePlacement
 from namenode.metadata.database import create_tables
+from namenode.namespace.allocation import choose_pipeline
 from namenode.namespace.tree import Tree
 from namenode.nodes.membership import Node
 from scheduler.policy import DelayScheduling

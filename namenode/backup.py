@@ -17,7 +17,7 @@ from pathlib import Path
 from random import Random
 
 from dfswire.platform.fsync import sync_path
-from namenode.chunks.ids import ChunkIds
+from namenode.chunks.catalog import ChunkIds
 from namenode.metadata.database import DATABASE_FILE, DRAFTS, JOBS, check_database, upgrade_database
 
 

@@ -7,15 +7,17 @@ from dfswire.errors import ReadOnly, TryAgain
 from dfswire.events import EventLog, SafeModeChanged
 from dfswire.messages.admin import SafeMode
 from dfswire.text import count_of
-from namenode.nodes.chunk_reports import Reports
 from namenode.nodes.membership import Membership
+from namenode.reports.chunk_reports import ChunkReports
 
 
 @dataclass
 class SafeModeSwitch:
+    """Whether safe mode is on, and why: a start, unknown chunks, or an operator's wish."""
+
     _db: sqlite3.Connection
     _members: Membership
-    _reports: Reports
+    _reports: ChunkReports
     _events: EventLog
 
     def __post_init__(self) -> None:
@@ -59,6 +61,7 @@ class SafeModeSwitch:
         self.review()
 
     def review(self) -> None:
+        """End the start if no report is awaited, and emit an event if the mode has changed."""
         self.starting = self.starting and bool(self._awaited_nodes())
         mode = self.current()
         if (kind := mode.kind if mode else None) != self._announced:

@@ -1,4 +1,4 @@
-"""What the NameNode makes of each replica that a node says it holds."""
+"""Chunk reports: what the NameNode makes of each replica that a node says it holds."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -8,15 +8,15 @@ from dfswire.events import EventLog, ReplicaDamaged, ReplicaLost
 from dfswire.limits import PAGE_ITEMS
 from dfswire.messages.chunks import ReplicaId
 from dfswire.messages.nodes import ReplicaBatch, ReplicaStored
-from namenode.chunks.catalog import Catalog, Chunk
-from namenode.chunks.ids import ChunkIds
-from namenode.chunks.locations import Locations
-from namenode.chunks.replicas import Replicas
+from namenode.chunks.catalog import Catalog, Chunk, ChunkIds
+from namenode.chunks.replicas import Locations, Replicas
 from namenode.repair.monitor import Monitor
 
 
 @dataclass
-class Reports:
+class ChunkReports:
+    """The part that sorts reported replicas into current, damaged, garbage and unknown."""
+
     _catalog: Catalog
     _ids: ChunkIds
     _locations: Locations
@@ -62,7 +62,10 @@ class Reports:
         self._monitor.recheck(held)
 
     def note_losses(self, node: str) -> None:
-        """Call when its report is complete. It is only for the story, so a page will do."""
+        """Emit an event for each replica that a node, whose report is complete, has lost.
+
+        Only `dfs explain` needs these events, and repair does not, so they stop at a page.
+        """
         expected = self._expected.pop(node, [])
         absent = (chunk for chunk in expected if node not in self._locations.holders(chunk))
         for chunk in self._catalog.get_many(list(islice(absent, PAGE_ITEMS))):
@@ -101,13 +104,12 @@ class Reports:
         return self._ids.was_issued(chunk) and not self._catalog.is_referenced(chunk)
 
 
-# The replicas that this metadata cannot account for. They prove it to be old.
-
-
 class UnknownReplicas:
+    """The reported replicas that this metadata never issued. They prove it an old backup."""
+
     def __init__(self) -> None:
         self._shelves: dict[tuple[str, int], dict[int, ReplicaStored]] = defaultdict(dict)
-        """By node and stamp, and then by chunk. There are few shelves, and none is empty."""
+        """A shelf holds one node's replicas of one stamp, by chunk. None is left empty."""
 
     def __len__(self) -> int:
         return sum(map(len, self._shelves.values()))

@@ -22,23 +22,25 @@ from dfswire.messages.nodes import (
     items_in,
 )
 from namenode.chunks.catalog import Catalog
-from namenode.chunks.locations import Locations
-from namenode.nodes.chunk_reports import Reports
+from namenode.chunks.replicas import Locations
 from namenode.nodes.membership import Membership, Node, Session
 from namenode.nodes.orders import OrderBook
 from namenode.repair.excess import Trimmer
 from namenode.repair.monitor import Monitor
-from namenode.safemode import SafeModeSwitch
+from namenode.reports.chunk_reports import ChunkReports
+from namenode.reports.safemode import SafeModeSwitch
 
 
 @dataclass
 class Heartbeats:
+    """The handlers of registrations and heartbeats: news is applied, and orders go back."""
+
     _cluster_id: str
     _catalog: Catalog
     _locations: Locations
     _members: Membership
     _orders: OrderBook
-    _reports: Reports
+    _reports: ChunkReports
     _monitor: Monitor
     _trimmer: Trimmer
     _safe_mode: SafeModeSwitch
