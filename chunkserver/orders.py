@@ -13,7 +13,7 @@ from dfswire.errors import Damaged
 from dfswire.messages.chunks import LocatedChunk, ReplicaId
 from dfswire.messages.nodes import CopyChunk, DeleteReplica, Order, VerifyReplica
 from dfswire.replicas.checksums import segment_checksums
-from dfswire.replicas.reader import ReplicaReader
+from dfswire.replicas.client import ChunkClient
 from dfswire.text import MIB
 
 log = logging.getLogger(__name__)
@@ -36,7 +36,7 @@ class Throttle:
 
 
 class Chores:
-    def __init__(self, store: ReplicaStore, reader: ReplicaReader, copy_bytes_per_s: int) -> None:
+    def __init__(self, store: ReplicaStore, reader: ChunkClient, copy_bytes_per_s: int) -> None:
         self._store = store
         self._inventory = store.inventory
         self._reader = reader

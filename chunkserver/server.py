@@ -28,7 +28,7 @@ from dfswire.messages.chunks import CheckReplica, Receipt
 from dfswire.messages.nodes import RegisterNode
 from dfswire.messages.workers import Nudge, ReadTaskLog
 from dfswire.platform.locks import sole_use_of
-from dfswire.replicas.reader import ReplicaReader
+from dfswire.replicas.client import ChunkClient
 from dfswire.rpc import admission
 from dfswire.rpc.client import Caller
 from dfswire.rpc.network import Network
@@ -71,7 +71,7 @@ async def serve(home: ClusterHome, node: NodeSettings, network: Network, disk: D
         with admission.announcing(home, node.name, server.socket) as url:
             me = Peer(node.name, url, node.rack)
             registration = RegisterNode(me, settings.cluster_id, boot, str(folder))
-            chores = Chores(store, ReplicaReader(caller), settings.copy_bytes_per_s)
+            chores = Chores(store, ChunkClient(caller), settings.copy_bytes_per_s)
             await admission.run_until_stopped(
                 asyncio.to_thread(server.serve_forever, poll_interval=IDLE_S),
                 asyncio.to_thread(NameNodeLink(caller, registration, store, chores).beat_for_ever),

@@ -1,6 +1,10 @@
 """The clock seam. Cores read time only through a `Clock`, so tests can run them in virtual time."""
 
 import time
+from typing import NamedTuple
+
+FIRST_PAUSE_S = 0.005
+LONGEST_PAUSE_S = 0.25
 
 
 class Clock:
@@ -11,6 +15,30 @@ class Clock:
     def monotonic_s(self) -> float:
         """Seconds since some fixed moment, for durations."""
         return time.monotonic()
+
+
+class Pause(NamedTuple):
+    """Instruction: wait. A core never sleeps, so it asks its shell to."""
+
+    seconds: float
+
+
+class Backoff:
+    """The ever longer pauses between tries at something, until `patience_s` have gone by."""
+
+    def __init__(self, clock: Clock, patience_s: float) -> None:
+        self._clock = clock
+        self._give_up_at_s = clock.monotonic_s() + patience_s
+        self._pause_s = FIRST_PAUSE_S
+
+    @property
+    def is_over(self) -> bool:
+        return self._clock.monotonic_s() >= self._give_up_at_s
+
+    def next_pause(self) -> Pause:
+        pause = Pause(self._pause_s)
+        self._pause_s = min(self._pause_s * 1.5, LONGEST_PAUSE_S)
+        return pause
 
 
 class AwakeTimer:

@@ -1,4 +1,7 @@
-"""One xxh3 checksum for each 64 KiB segment, made by the writer and checked by everyone after."""
+"""Checksums: an xxh3 for each 64 KiB *segment* of a chunk, made by the writer and checked by all.
+
+A chunk's *digest* is the checksum of its checksums. The NameNode keeps it.
+"""
 
 from xxhash import xxh3_64_digest
 

@@ -18,14 +18,19 @@ PIECE_BYTES = MIB
 
 
 def patience_s(stall_s: float, nodes_ahead: int) -> float:
-    """When a node stalls, so does everyone before it. Its neighbour must be first to say so."""
+    """How long a sender waits: the longer, the more nodes are ahead of it.
+
+    When a node stalls, so does everyone before it. Its neighbour must time out first, so that the
+    right node is blamed.
+    """
     return stall_s * (1 + 0.2 * (nodes_ahead - 1))
 
 
 class PipelineSender:
-    """After a fault it swallows the rest of the bytes, and `finish` tells whom to blame.
+    """One write's connection to the first of `nodes`, which passes the bytes on to the rest.
 
-    At the end of a pipeline there are no `nodes` left, and it does nothing.
+    After a fault it swallows the rest of the bytes, and `finish` tells whom to blame. At the end
+    of a pipeline there are no `nodes` left, and it does nothing.
     """
 
     def __init__(

@@ -14,6 +14,7 @@ from typing import cast
 
 import msgspec
 
+from dfswire.clock import Backoff, Clock
 from dfswire.cluster.home import ClusterHome
 from dfswire.errors import (
     BadRequest,
@@ -60,11 +61,10 @@ def blaming(peer: Peer) -> Iterator[None]:
 
 def pauses(deadline_s: float) -> Iterator[None]:
     """Yield at once, and then after ever longer pauses until `deadline_s` have gone by."""
-    give_up_at, pause_s = time.monotonic() + deadline_s, 0.005
+    backoff = Backoff(Clock(), deadline_s)
     yield
-    while time.monotonic() < give_up_at:
-        time.sleep(pause_s)
-        pause_s = min(pause_s * 1.5, 0.25)
+    while not backoff.is_over:
+        time.sleep(backoff.next_pause().seconds)
         yield
 
 

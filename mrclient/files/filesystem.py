@@ -6,7 +6,7 @@ import io
 import os
 import posixpath
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from typing import IO, TYPE_CHECKING, Any, Self
 
@@ -18,15 +18,13 @@ from dfswire.messages import Reply, Request, files
 from dfswire.messages.admin import PING
 from dfswire.messages.chunks import LocatedChunk
 from dfswire.messages.files import FileStatus, TrashEntry, WriteMode
-from dfswire.replicas.reader import ReplicaReader
+from dfswire.replicas.client import ChunkClient
 from dfswire.rpc.client import Caller, pauses
 from dfswire.rpc.network import CLIENT, Network
 from dfswire.text import MIB
-from mrclient.files import glob as globbing
-from mrclient.files.pipeline import ChunkSender
+from mrclient.files.glob import glob
+from mrclient.files.leases import LeaseKeeper
 from mrclient.files.reader import FileReader
-from mrclient.files.small_files import write_together
-from mrclient.files.writer import LeaseKeeper
 
 if TYPE_CHECKING:
     from mrclient.files.writer import FileWriter
@@ -73,17 +71,17 @@ def current_user() -> str:
 
 
 class FileSystem:
-    """Paths may be absolute, relative to `/user/$USER`, or `dfs://` and `hdfs://` URLs.
+    """A client of one cluster's files, like Hadoop's class of this name. Threads may share it.
 
-    Errors are `FileNotFoundError` and its kin. One instance may be shared between threads.
+    Paths may be absolute, relative to `/user/$USER`, or `dfs://` and `hdfs://` URLs. Errors are
+    `FileNotFoundError` and its kin.
     """
 
     def __init__(self, caller: Caller) -> None:
         self.caller = caller
         self.user = current_user()
         self.leases = LeaseKeeper(caller)
-        self._replicas = ReplicaReader(caller)
-        self._sender = ChunkSender(caller)
+        self.chunk_client = ChunkClient(caller)
 
     def __repr__(self) -> str:
         return f"<FileSystem {str(self.caller.home.folder)!r}>"
@@ -141,7 +139,7 @@ class FileSystem:
 
     def open_unbuffered(self, path: PathLike) -> FileReader:
         opened = self.ask(files.OpenFile(self.resolve(path), self.caller.name))
-        return FileReader(self.caller, self._replicas, opened)
+        return FileReader(self.chunk_client, opened)
 
     def read_through(
         self,
@@ -175,10 +173,7 @@ class FileSystem:
     def begin(self, write: files.BeginWrite) -> "FileWriter":
         from mrclient.files.writer import FileWriter  # Its thread pool is slow to import.
 
-        return FileWriter(self.caller, self.leases, self._sender, self._replicas, write)
-
-    def write_together(self, contents: Mapping[files.BeginWrite, bytes]) -> None:
-        write_together(self.caller, self.leases, self._sender, contents)
+        return FileWriter(self.chunk_client, self.leases, write)
 
     def chunks(self, path: PathLike, start: int = 0, end: int | None = None) -> list[LocatedChunk]:
         """The chunks of a file, or of a range of its bytes, with the nodes that hold each."""
@@ -189,7 +184,7 @@ class FileSystem:
             chunks += self.ask(files.LocateChunks(file.id, max(known, start), self.caller.name))
         return [c for c in chunks if max(start, c.offset) < min(end, c.offset + c.size)]
 
-    # Looking
+    # Reading the namespace
 
     def stat(self, path: PathLike) -> FileStatus:
         return self.ask(files.Stat(self.resolve(path)))
@@ -230,9 +225,9 @@ class FileSystem:
         return (entry for entry in entries if not entry.is_folder)
 
     def glob(self, pattern: PathLike) -> list[FileStatus]:
-        return globbing.glob(self, os.fspath(pattern))
+        return glob(self, os.fspath(pattern))
 
-    # Changing
+    # Changing the namespace
 
     def mkdir(self, path: PathLike, *, parents: bool = False) -> None:
         """With `parents`, missing ones are made too, and it is no error if the folder exists."""
@@ -287,11 +282,8 @@ class FileSystem:
         self.ask(files.EmptyTrash())
 
 
-# Where things end up when they are copied or moved to a DFS path.
-
-
 def targets_for(fs: FileSystem, names: Sequence[str], destination: str) -> list[str]:
-    """Where each named thing goes, as with `cp`: into a folder, or else to that very path."""
+    """Where a copy or a move puts each name, as with `cp`: in a folder, or at that very path."""
     path, existing = fs.resolve(destination), fs.find(destination)
     is_home = path == fs.resolve(".")
     wants_folder = len(names) > 1 or destination.endswith("/") or is_home

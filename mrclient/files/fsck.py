@@ -22,12 +22,16 @@ LOST: tuple[Condition, ...] = ("missing", "corrupt")
 
 
 class ReplicaHealth(Message, frozen=True):
+    """Where one replica lies. The list that it is in, in `ChunkHealth`, says how it is."""
+
     node: str
     rack: str
     file: str
 
 
 class ChunkHealth(Message, frozen=True):
+    """A chunk's condition, with its replicas sorted by theirs."""
+
     id: str
     size: int
     stamp: int
@@ -39,6 +43,8 @@ class ChunkHealth(Message, frozen=True):
 
 
 class FileHealth(Message, frozen=True):
+    """A file's condition, which is that of its worst chunk."""
+
     path: str
     size: int
     replication: int
@@ -76,6 +82,8 @@ def check_files(
 
 
 class _Checker:
+    """The judge of chunks for one fsck. It remembers silent nodes, and waits for each only once."""
+
     def __init__(self, fs: FileSystem, report: ClusterReport, verify: bool) -> None:
         self._fs = fs
         self._verify = verify
@@ -119,11 +127,10 @@ class _Checker:
         return "healthy"
 
 
-# Counting chunks by their health.
-
-
 @dataclass
 class Census:
+    """Totals of the files that were checked, and counts of their chunks by health."""
+
     files: int = 0
     size: int = 0
     chunks: int = 0
@@ -157,10 +164,8 @@ class Census:
             self.replicas_lacking += max(0, file.replication - len(chunk.replicas))
 
 
-# A file's digest, which depends on its content alone and not on how it is cut into chunks.
-
-
 def sha256_of(fs: FileSystem, path: str) -> str:
+    """A file's digest, which depends on its content alone and not on how it is cut into chunks."""
     digest = hashlib.sha256()
     fs.read_through(path, digest.update)
     return digest.hexdigest()

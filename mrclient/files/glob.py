@@ -5,16 +5,22 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from fnmatch import fnmatchcase
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from dfswire.errors import BadRequest
-from dfswire.messages.files import FileStatus
-
-if TYPE_CHECKING:
-    from mrclient.files.filesystem import FileSystem
+from dfswire.messages.files import FileStatus, TrashEntry
 
 MAX_ALTERNATIVES = 1000
 _INNERMOST_BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
+
+
+class Namespace(Protocol):
+    """What a glob needs of a `FileSystem`."""
+
+    def resolve(self, path: str) -> str: ...
+    def find(self, path: str) -> FileStatus | None: ...
+    def scandir(self, path: str) -> Iterator[FileStatus]: ...
+    def trash(self) -> Iterator[TrashEntry]: ...
 
 
 def alternatives(pattern: str) -> list[str]:
@@ -32,7 +38,7 @@ def alternatives(pattern: str) -> list[str]:
     return done
 
 
-def glob(fs: "FileSystem", pattern: str) -> list[FileStatus]:
+def glob(fs: Namespace, pattern: str) -> list[FileStatus]:
     """What matches, sorted by path. A name that exists as it is written matches only itself."""
     with suppress(BadRequest):  # A list in braces may be longer than any one name can be.
         if exact := fs.find(pattern):
@@ -45,7 +51,7 @@ def glob(fs: "FileSystem", pattern: str) -> list[FileStatus]:
     return [matches[path] for path in sorted(matches)]
 
 
-def glob_trash(fs: "FileSystem", pattern: str, replaced_too: bool) -> list[str]:
+def glob_trash(fs: Namespace, pattern: str, replaced_too: bool) -> list[str]:
     """The paths in the trash that a glob matches. As in `glob`, an exact name matches alone."""
     if not re.search(r"[*?\[{]", pattern):
         return []
@@ -68,7 +74,7 @@ def _name_fits(name: str, pattern: str) -> bool:
     return fnmatchcase(name, pattern.replace("[^", "[!"))
 
 
-def _matches(fs: "FileSystem", pattern: str) -> Iterator[FileStatus]:
+def _matches(fs: Namespace, pattern: str) -> Iterator[FileStatus]:
     if exact := fs.find(pattern):
         yield exact
     elif re.search(r"[*?\[]", pattern):

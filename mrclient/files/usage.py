@@ -7,6 +7,8 @@ from mrclient.files.filesystem import FileSystem
 
 
 class Usage(Message, frozen=True):
+    """The totals of a path and all that is below it, as `du` shows them."""
+
     path: str
     size: int
     raw_size: int
@@ -16,6 +18,8 @@ class Usage(Message, frozen=True):
 
 
 class Space(Message, frozen=True):
+    """The bytes of the whole cluster's disks, as `df` shows them."""
+
     capacity: int
     used: int
     free: int

@@ -104,4 +104,4 @@ class WholeWriter(io.BufferedIOBase):
         if self._autocommit:
             self._writer.close()
         elif not self._writer.closed:
-            self._writer.seal()
+            self._writer.drain()

@@ -13,7 +13,8 @@ from dfswire.errors import DfsError, output_exists
 from dfswire.paths import local_path
 from mrclient.files.copy.batch import run_copies
 from mrclient.files.copy.download import prepare_download
-from mrclient.files.copy.upload import Upload, local_source
+from mrclient.files.copy.small_files import upload_many
+from mrclient.files.copy.upload import local_source, plan_upload
 from mrclient.files.filesystem import FileSystem
 from mrclient.submit.inputs import Dfs, is_local_output
 
@@ -70,7 +71,7 @@ def download_output(fs: FileSystem, folder: str, target: Path) -> None:
 def upload_output(fs: FileSystem, folder: Path, target: str) -> None:
     draft = posixpath.join(posixpath.dirname(fs.resolve(target)), f".output-{os.urandom(6).hex()}")
     try:
-        run_copies(Upload(fs).prepare([local_source(str(folder))], draft))
+        upload_many(fs, plan_upload(fs, [local_source(str(folder))], draft))
         fs.rename(draft, target)
     except BaseException:
         # Safe: the draft's name is random and ours alone. If the rename went through after all,

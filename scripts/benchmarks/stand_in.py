@@ -16,7 +16,7 @@ from dfswire.cluster.home import ClusterHome
 from dfswire.cluster.settings import NodeSettings
 from dfswire.messages.chunks import COUNTER_BITS, LocatedChunk, ReplicaId
 from dfswire.messages.nodes import RegisterNode, ReplicaStored
-from dfswire.replicas.reader import ReplicaReader
+from dfswire.replicas.client import ChunkClient
 from dfswire.rpc.client import Caller
 from dfswire.topology import Peer
 
@@ -63,7 +63,7 @@ def main(home: ClusterHome, name: str, chunks: int) -> None:
     [rack] = [node.rack for node in settings.nodes if node.name == name]
     registration = RegisterNode(Peer(name, "", rack), settings.cluster_id, BOOT, str(folder))
     caller = Caller(home, name)
-    chores = _InstantChores(store, ReplicaReader(caller), settings.copy_bytes_per_s)
+    chores = _InstantChores(store, ChunkClient(caller), settings.copy_bytes_per_s)
     print("ready", flush=True)
     NameNodeLink(caller, registration, store, chores).beat_for_ever()
 

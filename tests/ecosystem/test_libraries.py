@@ -10,7 +10,7 @@ import pyarrow.dataset
 import pyarrow.parquet
 import pytest
 
-from dfswire.replicas.reader import ReplicaReader
+from dfswire.replicas.read_core import ReadCore
 
 BIRDS = {"bird": ["wren", "owl", "wren"], "count": [1, 2, 3]}
 
@@ -68,12 +68,12 @@ def test_duckdb_registers_the_file_system(url, kind):
 def test_one_column_of_parquet_costs_one_column(spec, url, monkeypatch):
     wide = pandas.DataFrame(numpy.random.default_rng(1).random((150_000, 12))).add_prefix("c")
     wide.to_parquet(f"{url}/wide.parquet", use_dictionary=False, compression=None)
-    fetched, read_into = [], ReplicaReader.read_into
+    fetched, read = [], ReadCore.read
 
     def counting(self, view, *place):
         fetched.append(len(view))
-        return read_into(self, view, *place)
+        return read(self, view, *place)
 
-    monkeypatch.setattr(ReplicaReader, "read_into", counting)
+    monkeypatch.setattr(ReadCore, "read", counting)
     assert pandas.read_parquet(f"{url}/wide.parquet", columns=["c5"]).equals(wide[["c5"]])
     assert 0 < sum(fetched) < spec.size(f"{url}/wide.parquet") / 4

@@ -2,6 +2,7 @@
 
 import os
 import unicodedata
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -9,9 +10,9 @@ import pytest
 from dfswire.errors import BadRequest, Busy
 from dfswire.text import MIB
 from mrclient.files.copy import upload
-from mrclient.files.copy.batch import run_copies
 from mrclient.files.copy.download import prepare_download
-from mrclient.files.copy.upload import Upload, local_source, prepare_append
+from mrclient.files.copy.small_files import upload_many
+from mrclient.files.copy.upload import local_source, plan_upload, prepare_append, upload_file
 from mrclient.files.writer import READ_BYTES
 from tests.support.files import contents_of, put
 
@@ -34,9 +35,10 @@ def test_a_file_that_changes_while_it_is_copied_is_not_stored(
 ):
     (local := tmp_path / "file").write_bytes(bytes(READ_BYTES + 1))
     path = put(fs, f"{folder}/file", b"old")
-    [copy] = Upload(fs, overwrite=True).prepare([local_source(str(local))], path)
+    [file] = plan_upload(fs, [local_source(str(local))], path, overwrite=True)
+    copy = prepare_append(fs, [str(local)], path).run if appends else partial(upload_file, fs, file)
     with pytest.raises(Busy, match=f"{local}: this changed while it was read"):
-        (prepare_append(fs, [str(local)], path) if appends else copy).run(lambda _: change(local))
+        copy(lambda _: change(local))
     assert contents_of(fs, folder) == {"file": b"old"}
 
 
@@ -50,7 +52,7 @@ def test_a_small_file_in_a_group_is_checked_too(fs, folder, tmp_path, monkeypatc
         (tmp_path / str(number)).write_text("the first content")
     monkeypatch.setattr(upload, "open_local", open_and_rewrite)
     with pytest.raises(Busy):
-        run_copies(Upload(fs).prepare([local_source(str(tmp_path))], folder))
+        upload_many(fs, plan_upload(fs, [local_source(str(tmp_path))], folder))
     assert contents_of(fs, folder) == {}
 
 

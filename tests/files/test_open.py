@@ -134,7 +134,7 @@ def test_close_never_returns_after_a_write_has_failed(fs, path, mode, data, monk
     def refuse(chunk):
         raise DfsError("no room")
 
-    monkeypatch.setattr(fs._sender, "send", refuse)
+    monkeypatch.setattr(fs.chunk_client, "write", refuse)
     file = fs.open(path, mode, chunk_size=1024)
     with pytest.raises(DfsError, match="no room"):
         file.write(data)

@@ -6,8 +6,8 @@ from dfslab.faults.damage import cut_power
 from dfswire.errors import AlreadyExists
 from dfswire.messages.batch import Batch
 from dfswire.text import KIB
-from mrclient.files.copy.batch import run_copies
-from mrclient.files.copy.upload import Upload, local_source
+from mrclient.files.copy.small_files import upload_group, upload_many
+from mrclient.files.copy.upload import local_source, plan_upload
 from tests.storage.rig import content, holders
 
 pytestmark = pytest.mark.full
@@ -22,7 +22,7 @@ def local(tmp_path):
 
 
 def prepare(rig, local, **options):
-    return Upload(rig.fs, **options).prepare([local_source(str(local))], "/small")
+    return plan_upload(rig.fs, [local_source(str(local))], "/small", **options)
 
 
 def stored(rig):
@@ -34,9 +34,11 @@ def originals(local):
 
 
 def test_they_outlast_a_power_cut(rig, local):
-    copies = prepare(rig, local, chunk_size=KIB)
-    assert len(copies) < 10
-    run_copies(copies)
+    files = prepare(rig, local, chunk_size=KIB)
+    batches = []
+    rig.intercept(Batch, before=batches.append)
+    upload_many(rig.fs, files)
+    assert 0 < len(batches) < 40
     cut_power(rig.cluster, *rig.home.daemons())
     assert [len(nodes) for nodes in rig.on_disk().values()] == [3] * sum(
         -(-len(data) // KIB) for data in originals(local).values()
@@ -47,9 +49,9 @@ def test_they_outlast_a_power_cut(rig, local):
 
 @pytest.mark.parametrize("action", ["kill", "pause"])
 def test_they_go_round_a_node_that_is_lost(rig, local, action):
-    copies = prepare(rig, local)
+    files = prepare(rig, local)
     getattr(rig.cluster, action)("r2n1")
-    run_copies(copies)
+    upload_many(rig.fs, files)
     assert stored(rig) == originals(local)
     chunks = [chunk for entry in rig.fs.scandir("/small") for chunk in rig.fs.chunks(entry.path)]
     assert all(len(set(holders(chunk)) - {"r2n1"}) == 3 for chunk in chunks)
@@ -57,7 +59,7 @@ def test_they_go_round_a_node_that_is_lost(rig, local, action):
 
 @pytest.mark.parametrize("batches_before", range(4))
 def test_they_survive_a_restart_of_the_namenode_at_any_step(rig, local, batches_before):
-    group, asked = prepare(rig, local)[0], []
+    group, asked = prepare(rig, local)[:16], []
 
     def restart_once(request):
         if len(asked) == batches_before:
@@ -66,24 +68,24 @@ def test_they_survive_a_restart_of_the_namenode_at_any_step(rig, local, batches_
         asked.append(request)
 
     rig.intercept(Batch, before=restart_once)
-    run_copies([group])
+    upload_group(rig.fs, group, lambda size: None)
     assert len(asked) == 4
     assert len(stored(rig)) > 1 and stored(rig).items() <= originals(local).items()
 
 
 def test_one_that_grows_after_the_copy_is_planned_arrives_whole(rig, local):
-    copies = prepare(rig, local)
+    files = prepare(rig, local)
     for name in ("00", "07"):
         (local / name).write_bytes(content(300 * KIB))
-    run_copies(copies)
+    upload_many(rig.fs, files)
     assert stored(rig) == originals(local)
 
 
 def test_a_clash_stops_the_copy_and_leaves_no_write_open(rig, local):
-    copies = prepare(rig, local)
+    files = prepare(rig, local)
     rival = rig.put("/small/03", 10)
     with pytest.raises(AlreadyExists, match="/small/03"):
-        run_copies(copies[:1])
+        upload_group(rig.fs, files[:16], lambda size: None)
     assert stored(rig) == {"03": rival} and not rig.report().open_writes
 
 
@@ -93,5 +95,5 @@ def test_a_large_folder_is_finished_bit_by_bit(rig, local):
         (local / f"empty-{number}").touch()
     open_writes = []
     rig.intercept(Batch, after=lambda reply: open_writes.append(rig.report().open_writes))
-    run_copies(prepare(rig, local))
+    upload_many(rig.fs, prepare(rig, local))
     assert 1 < max(open_writes) <= 512 and len(rig.fs.listdir("/small")) == 1060

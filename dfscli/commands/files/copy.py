@@ -1,6 +1,8 @@
 """Copying files into, out of and within the DFS."""
 
 import sys
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 import click
@@ -17,9 +19,17 @@ from dfscli.output import progress_bar
 from dfscli.paths import all_matches
 from dfswire.paths import local_path
 from dfswire.text import printable
-from mrclient.files.copy.batch import FileCopy, run_copies, total_bytes
+from mrclient.files.copy.batch import Advance, FileCopy, run_copies, total_bytes
 from mrclient.files.copy.download import creating_whole, merge, prepare_download
-from mrclient.files.copy.upload import Upload, dfs_source, local_source, prepare_append
+from mrclient.files.copy.small_files import upload_many
+from mrclient.files.copy.upload import (
+    PlannedFile,
+    dfs_source,
+    local_source,
+    plan_upload,
+    prepare_append,
+    upload_file,
+)
 from mrclient.files.filesystem import FileSystem, connect
 from mrclient.terminal import show_bytes
 
@@ -52,8 +62,13 @@ def put(
     """
     *names, destination = arguments if len(arguments) > 1 else (*arguments, ".")
     sources = [local_source(local_path(name)) for name in names]
-    upload = Upload(_connect(verbose), force, chunk_size, replication)
-    _run("put", upload.prepare(sources, destination), verbose)
+    fs = _connect(verbose)
+    files = plan_upload(fs, sources, destination, force, chunk_size, replication)
+    with _progress("put", files, verbose) as advance:
+        if len(files) == 1:
+            upload_file(fs, files[0], advance)
+        else:
+            upload_many(fs, files, advance)
 
 
 @click.command()
@@ -74,7 +89,9 @@ def get(arguments: tuple[str, ...], force: bool, verbose: bool) -> None:
         for source in sources:
             fs.read_through(source.path, show_bytes)
     else:
-        _run("get", prepare_download(fs, sources, local_path(destination), force), verbose)
+        copies = prepare_download(fs, sources, local_path(destination), force)
+        with _progress("get", copies, verbose) as advance:
+            run_copies(copies, advance)
 
 
 @click.command()
@@ -129,7 +146,9 @@ def cp(
     """Copy files and folders within the DFS."""
     fs = connect()
     sources = [dfs_source(fs, status) for status in all_matches(fs, paths)]
-    _run("cp", Upload(fs, force, chunk_size, replication).prepare(sources, target))
+    files = plan_upload(fs, sources, target, force, chunk_size, replication)
+    with _progress("cp", files) as advance:
+        upload_many(fs, files, advance)
 
 
 def _connect(verbose: bool) -> FileSystem:
@@ -144,9 +163,9 @@ def _connect(verbose: bool) -> FileSystem:
     return FileSystem(NarratingCaller(fs.caller.home, say))
 
 
-def _run(label: str, copies: list[FileCopy], verbose: bool = False) -> None:
+def _progress(
+    label: str, files: Sequence[PlannedFile | FileCopy], verbose: bool = False
+) -> AbstractContextManager[Advance]:
     if verbose:  # A bar would draw over the narration.
-        run_copies(copies)
-        return
-    with progress_bar(label, total_bytes(copy.size for copy in copies)) as advance:
-        run_copies(copies, advance)
+        return nullcontext(lambda size: None)
+    return progress_bar(label, total_bytes(file.size for file in files))

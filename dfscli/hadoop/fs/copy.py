@@ -14,11 +14,12 @@ from dfswire.paths import local_path
 from dfswire.text import KIB, printable
 from mrclient.files.copy.batch import run_copies
 from mrclient.files.copy.download import LocalTargets, creating_whole, merge, prepare_download
+from mrclient.files.copy.small_files import upload_many
 from mrclient.files.copy.upload import (
-    Source,
-    Upload,
+    Tree,
     dfs_source,
     local_source,
+    plan_upload,
     prepare_append,
     removing_afterwards,
 )
@@ -105,13 +106,13 @@ def _for_each_local(call: Call, action: Callable[[str, str], None]) -> None:
             action(name, target)
 
 
-def _upload(call: Call, source: Source, target: str) -> None:
+def _upload(call: Call, source: Tree, target: str) -> None:
     # -f is for what was there before. It does not let one source replace another of its name.
     overwrite = "-f" in call.flags and source.name not in call.names_copied
     call.names_copied.add(source.name)
-    upload = Upload(call.fs, overwrite, call.chunk_size, call.replication)
     with changing("create file", call.resolve(target)):
-        run_copies(upload.prepare([source], target))
+        files = plan_upload(call.fs, [source], target, overwrite, call.chunk_size, call.replication)
+        upload_many(call.fs, files)
 
 
 def cat(call: Call) -> None:

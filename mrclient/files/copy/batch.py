@@ -15,6 +15,8 @@ Advance = Callable[[int], object]
 
 
 class FileCopy(NamedTuple):
+    """A copy that is checked and ready to run, of one file or of a group of small ones."""
+
     size: int | None
     """None for a pipe."""
     run: Callable[[Advance], None]

@@ -1,0 +1,98 @@
+"""The shell of `write_core.py` and `read_core.py`: it does the I/O that they ask for."""
+
+import time
+from collections.abc import Generator
+from contextlib import closing
+from typing import Any, TypeVar
+
+from dfswire.clock import Clock, Pause
+from dfswire.cluster.home import NAMENODE
+from dfswire.errors import Damaged
+from dfswire.messages.chunks import CheckReplica, LocatedChunk, WriteOutcome
+from dfswire.replicas import layout
+from dfswire.replicas.checksums import checksums_size
+from dfswire.replicas.pipeline import PIECE_BYTES, PipelineSender
+from dfswire.replicas.read_core import AskToCheck, Fetch, ReadCore
+from dfswire.replicas.write_core import Outgoing, SendDown, WriteCore
+from dfswire.rpc.batch import outcomes_of
+from dfswire.rpc.client import Caller
+
+T = TypeVar("T")
+
+
+class ChunkClient:
+    """Writes and reads chunks for one process, whose threads may share it."""
+
+    def __init__(self, caller: Caller) -> None:
+        self.caller = caller
+        self.write_core = WriteCore(caller.name, caller.home.timers, Clock())
+        self.read_core = ReadCore(caller.name, caller.home.timers, Clock())
+
+    def write(self, chunk: Outgoing) -> None:
+        self.run(self.write_core.write(chunk))
+
+    def read_into(self, buffer: memoryview, chunk: LocatedChunk, offset: int) -> None:
+        self.run(self.read_core.read(buffer, chunk, offset))
+
+    def run(self, steps: Generator[Any, Any, T]) -> T:
+        """Carry out each instruction of a core, and tell it what happened, until it returns."""
+        try:
+            instruction = next(steps)
+            while True:
+                try:
+                    answer = self._carry_out(instruction)
+                except OSError as error:
+                    instruction = steps.throw(error)
+                else:
+                    instruction = steps.send(answer)
+        except StopIteration as end:
+            result: T = end.value
+            return result
+
+    def _carry_out(self, instruction: Any) -> object:
+        match instruction:
+            case SendDown():
+                return self._send_down(instruction)
+            case Fetch(node) if node.name == self.caller.name:
+                return self._read_own_disk(instruction)
+            case Fetch():
+                return self._read_network(instruction)
+            case AskToCheck(node, replica):
+                return self.caller.call(node, CheckReplica(replica))
+            case Pause(seconds):
+                time.sleep(seconds)
+                return None
+            case list(requests):
+                return outcomes_of(self.caller, requests)
+            case request:
+                return self.caller.ask(NAMENODE, request)
+
+    def _send_down(self, send: SendDown) -> WriteOutcome:
+        with closing(PipelineSender(self.caller, send.nodes, send.headers)) as sender:
+            for data in send.contents:
+                for start in range(0, len(data), PIECE_BYTES):
+                    sender.send(data[start : start + PIECE_BYTES])
+            return sender.finish()
+
+    def _read_network(self, fetch: Fetch) -> bytes:
+        """The response holds all of the chunk's checksums, and then the bytes asked for."""
+        node, chunk, offset, buffer, timeout_s = fetch
+        target = f"/replicas/{chunk.replica}?offset={offset}&length={len(buffer)}"
+        checksums = bytearray(checksums_size(chunk.size))
+        with closing(self.caller.open(node, "GET", target, timeout_s=timeout_s)) as exchange:
+            if exchange.response().length != len(checksums) + len(buffer):
+                raise Damaged("its checksum file has the wrong length")
+            exchange.read_into(memoryview(checksums))
+            exchange.read_into(buffer)
+        return bytes(checksums)
+
+    def _read_own_disk(self, fetch: Fetch) -> bytes:
+        """A task reads its own node's replica from the files, as HDFS's short-circuit read does."""
+        home, replica = self.caller.home, fetch.chunk.replica
+        folder = home.folder_of(self.caller.name)
+        with open(layout.data_file(folder, replica), "rb") as file:
+            file.seek(fetch.offset)
+            if file.readinto(fetch.buffer) != len(fetch.buffer):
+                raise Damaged("it is too short")
+        content = layout.checksums_file(folder, replica).read_bytes()
+        return layout.parse_checksums_file(content, home.settings.cluster_id, replica)
