@@ -1,25 +1,61 @@
-"""Starting and ending attempts, and what each ending means for the rest of the step."""
+"""Attempts in the workers' slots: starting and ending them, and what an ending means for a step."""
 
 from dataclasses import dataclass, field
 
 from dfswire.clock import AwakeTimer, Clock
 from dfswire.events import AttemptAssigned, AttemptEnded, EventLog
+from dfswire.messages.admin import Liveness
 from dfswire.messages.jobs import AttemptState, JobSpec
 from dfswire.messages.tasks import TaskFailure, TaskResult
-from dfswire.messages.workers import Launch
+from dfswire.messages.workers import Launch, SlotReport, StepId
 from dfswire.text import count_of
-from dfswire.topology import NEAREST_FIRST, locality
-from scheduler.jobs.step import StepRun
-from scheduler.jobs.tasks import Attempt, PartitionIndex, TaskState
-from scheduler.workers import WorkerState
+from dfswire.topology import NEAREST_FIRST, Peer, locality
+from scheduler.job import StepRun
+from scheduler.tasks import Attempt, PartitionIndex, TaskState
 
 MAX_FAILED_FETCHES = 10
 MAX_TRACEBACKS_PER_STEP = 50
 MAX_TRACEBACK_CHARACTERS = 4000
 
 
+@dataclass(eq=False)
+class WorkerState:
+    """A chunkserver as the scheduler sees it: its slots, their attempts, and signs of life."""
+
+    peer: Peer
+    boot: int | None = None
+    """None until it is first heard from."""
+    slots: int = 0
+    liveness: Liveness = "live"
+    heard_s: float = 0
+    last_sequence: int = -1
+    steps: tuple[StepId, ...] = ()
+    """The steps of which it kept files, at its last beat."""
+    attempts: dict[str, Attempt] = field(default_factory=dict)
+    unconfirmed: dict[str, Launch] = field(default_factory=dict)
+    """Attempts that the node has not yet said it is running. Each reply repeats them."""
+
+    @property
+    def name(self) -> str:
+        return self.peer.name
+
+    @property
+    def rack(self) -> str:
+        return self.peer.rack
+
+    @property
+    def free_slots(self) -> int:
+        return max(0, self.slots - len(self.attempts))
+
+    def report(self) -> SlotReport:
+        tasks = (attempt.task for attempt in self.attempts.values())
+        return SlotReport(self.slots, tuple(f"{task.kind} {task.index}" for task in tasks))
+
+
 @dataclass
 class Attempts:
+    """The one place where attempts start and end, so that task, step and worker always agree."""
+
     _epoch: int
     _workers: dict[str, WorkerState]
     _clock: Clock
@@ -115,14 +151,20 @@ class Attempts:
         return f"{what} failed {count_of(task.failures, 'time')}, on {nodes}"
 
     def lose_map_output(self, step: StepRun, node: str, reason: str) -> None:
-        """Reducers' output is safe in the DFS, as is that of a step with no reducers."""
+        """Mark a node's finished maps to run again, since their output was on its own disk.
+
+        Reducers' output is safe in the DFS, as is that of a step with no reducers.
+        """
         for task in step.maps if step.reduces else ():
             if task.is_done and task.winner and task.winner.node.name == node:
                 task.output_lost, task.winner.reason = True, f"its output was lost: {reason}"
                 step.review(task)
 
     def _distrust_holder_of(self, step: StepRun, map_attempt: str) -> None:
-        """Finding its other outputs gone one by one would cost a reduce attempt each."""
+        """A failed fetch counts all of that node's map output as lost, not just the one.
+
+        Finding the others gone one by one would cost a reduce attempt each.
+        """
         for task in step.maps:
             if task.is_done and task.winner and task.winner.name == map_attempt:
                 node = task.winner.node.name

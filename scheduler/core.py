@@ -22,7 +22,7 @@ from dfswire.messages.jobs import (
 from dfswire.messages.tasks import TaskFailure, TaskResult
 from dfswire.messages.workers import AttemptStatus, SlotReport, StepId, WorkerBeat, WorkerOrders
 from dfswire.topology import Peer
-from scheduler.attempts import Attempts
+from scheduler.attempts import Attempts, WorkerState
 from scheduler.instructions import (
     EndRecorded,
     Happening,
@@ -36,22 +36,24 @@ from scheduler.instructions import (
     StepPlanned,
     StepPublished,
 )
-from scheduler.jobs.job import Job
-from scheduler.jobs.speculation import stragglers
-from scheduler.jobs.step import StepRun
-from scheduler.jobs.tasks import Attempt, TaskState
+from scheduler.job import Job, StepRun
 from scheduler.policy import DelayScheduling, TaskPolicy, WaitingJob, nearest
-from scheduler.workers import WorkerState
+from scheduler.speculation import stragglers
+from scheduler.tasks import Attempt, TaskState
+
+EVENTS_KEPT = 50_000
 
 
 class SchedulerCore:
+    """All that one scheduler knows and decides. In Hadoop 1 this is the JobTracker."""
+
     def __init__(
         self, epoch: int, settings: Settings, clock: Clock, policy: TaskPolicy | None = None
     ) -> None:
         self.tick_s = settings.timers.heartbeat_s / 4
         self.events = RecentEvents(clock, epoch)
         self.jobs: dict[str, Job] = {}
-        self._epoch = epoch
+        self.epoch = epoch
         self._timers = settings.timers
         self._clock = clock
         self._timer = AwakeTimer(clock, longest_gap_s=2 * self.tick_s)
@@ -63,6 +65,7 @@ class SchedulerCore:
         self._asked_for_unwanted_s = 0.0
 
     def handle(self, happening: Happening) -> list[Instruction]:
+        """Take in how an errand went, or what a user asks for."""
         if isinstance(happening, JobRecorded):
             if (name := happening.record.spec.job) not in self.jobs:
                 self.jobs[name] = Job(happening.record)
@@ -74,6 +77,7 @@ class SchedulerCore:
         return self._dispatch()
 
     def beat(self, beat: WorkerBeat) -> tuple[WorkerOrders, list[Instruction]]:
+        """Take in a worker's heartbeat. The orders are the reply to it."""
         worker = self._workers.setdefault(beat.node.name, WorkerState(beat.node))
         is_news = worker.boot != beat.boot or worker.liveness != "live"
         is_news |= worker.slots != beat.slots or any(status.outcome for status in beat.attempts)
@@ -178,7 +182,7 @@ class SchedulerCore:
             return
         job.publishing = report = job.report()
         winners = step.output_attempts()
-        self._instructions.append(PublishStep(self._epoch, step.number, winners, report))
+        self._instructions.append(PublishStep(self.epoch, step.number, winners, report))
 
     def _conclude(
         self, job: Job, state: JobState, error: str = "", failure: TaskFailure | None = None
@@ -187,7 +191,7 @@ class SchedulerCore:
             self._attempts.kill_all(job.step, f"the job ended: {error}")
         report = job.conclude(state, self._clock.wall_s(), error, failure)
         self.events.emit(JobChanged(job.name, state, error or "its last step is published"))
-        self._instructions.append(EndJob(self._epoch, report))
+        self._instructions.append(EndJob(self.epoch, report))
 
     def _is_over(self, step: StepId) -> bool:
         job = self.jobs.get(step.job)
@@ -204,10 +208,11 @@ class SchedulerCore:
         return instructions + [NudgeNode(worker.peer) for worker in nudged]
 
     def _assign(self) -> None:
-        """Nodes that already work on a running step are listed first, and so win ties.
+        """Start attempts for as long as the policy picks one.
 
-        A small job's reducer then runs beside its map's output, and in a table job it can take
-        over the map's worker, which has imported polars.
+        Nodes that already work on a running step are listed first, and so win ties. A small job's
+        reducer then runs beside its map's output, and in a table job it can take over the map's
+        process, which has imported polars.
         """
         while jobs := self._waiting_jobs():
             alive = [worker for worker in self._workers.values() if worker.liveness == "live"]
@@ -259,16 +264,12 @@ class SchedulerCore:
         return job, cast(StepRun, job.step)
 
 
-# The scheduler's event log. It lives in memory; what must last is in each job's report.
-
-
-CAPACITY = 50_000
-
-
 class RecentEvents:
+    """The scheduler's event log. It lives in memory; what must last is in each job's report."""
+
     def __init__(self, clock: Clock, epoch: int) -> None:
         self._clock = clock
-        self._entries: deque[LoggedEvent] = deque(maxlen=CAPACITY)
+        self._entries: deque[LoggedEvent] = deque(maxlen=EVENTS_KEPT)
         self._last_number = epoch << 32  # So that a follower carries on through a restart.
 
     def emit(self, event: Event) -> None:

@@ -1,36 +1,54 @@
-"""What the core asks its shell to do, and how the shell says that it went."""
+"""What the core asks its shell to do, how that is done, and how the core hears that it went.
 
-from dfswire.messages import Message
-from dfswire.messages.jobs import EndJob, JobRecord, JobSpec, ListUnwantedJobs, PublishStep
-from dfswire.messages.tasks import Piece
+An *instruction* comes out of the core. An *errand* carries it out by asking the NameNode, and ends
+in *happenings*, which go back in. An errand does no I/O itself: it is a generator that yields each
+request and is sent the reply, or thrown the refusal. So the daemon and the simulator run the same.
+"""
+
+from collections.abc import Generator
+from typing import Any, TypeVar, cast
+
+from dfswire.cluster.home import SCHEDULER
+from dfswire.errors import BadRequest, DfsError, Superseded
+from dfswire.limits import PAGE_ITEMS, check_task_counts
+from dfswire.messages import Message, Reply, Request
+from dfswire.messages.chunks import LocatedChunk
+from dfswire.messages.files import ListFolder, LocateChunks, OpenFile
+from dfswire.messages.jobs import (
+    ClaimScheduler,
+    EndJob,
+    GetJobRecord,
+    JobRecord,
+    JobReport,
+    JobSpec,
+    ListUnwantedJobs,
+    PublishStep,
+    StartJob,
+)
+from dfswire.messages.tasks import InputFile
 from dfswire.topology import Peer
+from mrclient.engine.total_order import own_number
+from scheduler.splits import LocatedSplit, locate_splits
 
-
-class LocatedSplit(Message, frozen=True):
-    pieces: tuple[Piece, ...]
-    chunk: str | None = None
-    """The chunk that holds most of it."""
-    holders: tuple[Peer, ...] = ()
-
-    @property
-    def size(self) -> int:
-        return sum(piece.end - piece.start for piece in self.pieces)
+T = TypeVar("T")
+Errand = Generator[Request[Any], Any, T]
 
 
 class PlanStep(Message, frozen=True):
-    """Find the step's input and split it. Answered by `StepPlanned` or `JobCannotGoOn`."""
+    """An instruction to find a step's input and split it."""
 
     spec: JobSpec
     step: int
 
 
 class NudgeNode(Message, frozen=True):
+    """An instruction to have a node beat at once, since orders wait for it. It needs no errand."""
+
     node: Peer
 
 
-# The others go to the NameNode as they are. `PublishStep` is answered by `StepPublished` or
-# `JobCannotGoOn`, `EndJob` by `EndRecorded`, and `ListUnwantedJobs` by a `JobUnwanted` for each.
-Instruction = PlanStep | NudgeNode | PublishStep | EndJob | ListUnwantedJobs
+ForNameNode = PlanStep | PublishStep | EndJob | ListUnwantedJobs
+Instruction = ForNameNode | NudgeNode
 
 
 class JobRecorded(Message, frozen=True):
@@ -40,29 +58,39 @@ class JobRecorded(Message, frozen=True):
 
 
 class StepPlanned(Message, frozen=True):
+    """The input of a job's next step has been split."""
+
     job: str
     splits: list[LocatedSplit]
 
 
 class StepPublished(Message, frozen=True):
+    """The NameNode has committed the output of a job's step."""
+
     job: str
 
 
 class JobCannotGoOn(Message, frozen=True):
+    """A job's step could not be planned, or not be published."""
+
     job: str
     error: str
 
 
 class EndRecorded(Message, frozen=True):
+    """The NameNode holds a job's final report, so the scheduler can forget the job."""
+
     job: str
 
 
 class KillRequested(Message, frozen=True):
+    """A user has asked the scheduler to kill a job."""
+
     job: str
 
 
 class JobUnwanted(Message, frozen=True):
-    """The NameNode will publish nothing more of it: its submitter has gone, or called it off."""
+    """The NameNode will publish nothing more of a job: its submitter has gone, or called it off."""
 
     job: str
 
@@ -76,3 +104,89 @@ Happening = (
     | KillRequested
     | JobUnwanted
 )
+
+
+def is_asked_until_answered(request: Request[Any]) -> bool:
+    """Jobs outlast any absence of the NameNode. But a poll is asked once: the next comes soon."""
+    return not isinstance(request, ListUnwantedJobs)
+
+
+def take_over() -> Errand[tuple[int, list[Happening]]]:
+    """Claim the next epoch, which bars any earlier scheduler, and fetch the unfinished jobs."""
+    grant = yield from _ask(ClaimScheduler())
+    resumed: list[Happening] = []
+    for job in grant.unfinished_jobs:
+        resumed.append(JobRecorded((yield from _ask(GetJobRecord(job)))))
+    return grant.epoch, resumed
+
+
+def submit(spec: JobSpec, epoch: int, now: float) -> Errand[list[Happening]]:
+    """Have the NameNode record a new job. Whatever this raises is the submitter's refusal."""
+    reads = [(step.reads_step, number) for number, step in enumerate(spec.steps)]
+    if not reads or any(read is not None and read >= number for read, number in reads):
+        raise BadRequest("a job needs steps, and each can read only an earlier one's output")
+    for step in spec.steps:
+        check_task_counts(step.maps, step.reducers)
+    record = JobRecord(spec, JobReport(spec.job, spec.name, "running", now))
+    is_new = yield from _ask(StartJob(epoch, record))
+    return [JobRecorded(record)] if is_new else []
+
+
+def carry_out(instruction: ForNameNode) -> Errand[list[Happening]]:
+    """If this raises, the scheduler must stop: another has taken over, or there is a bug."""
+    match instruction:
+        case PlanStep(spec, step):
+            try:
+                return [StepPlanned(spec.job, (yield from _plan(spec, step)))]
+            except Exception as error:
+                return [JobCannotGoOn(spec.job, f"its input cannot be split: {error}")]
+        case PublishStep(report=report):
+            try:
+                yield instruction
+            except Superseded:
+                raise
+            except DfsError as error:
+                return [JobCannotGoOn(report.job, f"its output cannot be published: {error}")]
+            return [StepPublished(report.job)]
+        case EndJob(report=report):
+            yield instruction
+            return [EndRecorded(report.job)]
+        case ListUnwantedJobs():
+            try:
+                return [JobUnwanted(job) for job in (yield from _ask(instruction))]
+            except DfsError:
+                return []
+
+
+def _plan(spec: JobSpec, number: int) -> Errand[list[LocatedSplit]]:
+    step, chunks = spec.steps[number], {}
+    files = spec.inputs if step.reads_step is None else (yield from _parts(spec, step.reads_step))
+    for file in files:
+        chunks[file.path] = yield from _chunks(file.path)
+    return locate_splits(step, files, chunks)
+
+
+def _parts(spec: JobSpec, step: int) -> Errand[tuple[InputFile, ...]]:
+    folder, number = spec.output_of(step), own_number(spec.steps, step) + 1
+    listing = page = yield from _ask(ListFolder(folder))
+    while len(page) == PAGE_ITEMS:
+        page = yield from _ask(ListFolder(folder, page[-1].name))
+        listing = listing + page
+    return tuple(
+        InputFile(f"{part.name} of step {number}", part.path, part.size, is_decompressed=True)
+        for part in listing
+        if part.name.startswith("part-")
+    )
+
+
+def _chunks(path: str) -> Errand[list[LocatedChunk]]:
+    opened = yield from _ask(OpenFile(path, SCHEDULER))
+    chunks, file = opened.chunks, opened.status
+    while chunks and (known := chunks[-1].offset + chunks[-1].size) < file.size:
+        chunks += yield from _ask(LocateChunks(file.id, known, SCHEDULER))
+    return chunks
+
+
+def _ask(request: Request[Reply]) -> Errand[Reply]:
+    """The same as `yield request`, but the reply has a type."""
+    return cast(Reply, (yield request))

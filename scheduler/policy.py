@@ -7,6 +7,8 @@ from dfswire.topology import NEAREST_FIRST, Locality
 
 
 class Worker(Protocol):
+    """A live chunkserver, as a policy sees it."""
+
     @property
     def name(self) -> str: ...
 
@@ -18,6 +20,8 @@ class Worker(Protocol):
 
 
 class WaitingTask(Protocol):
+    """A task that waits for a slot, as a policy sees it."""
+
     @property
     def holders(self) -> Collection[str]:
         """The nodes that hold its input. A reduce task has none."""
@@ -30,6 +34,8 @@ class WaitingTask(Protocol):
 
 
 class WaitingJob(NamedTuple):
+    """A job that has tasks waiting, as a policy sees it."""
+
     name: str
     running_on: Sequence[str]
     """The node of each attempt that it has running."""
@@ -48,12 +54,16 @@ class FreshTasks(Protocol):
 
 
 class Assignment(NamedTuple):
+    """A policy's choice: this task is to run on this worker. The reason is shown to users."""
+
     task: WaitingTask
     worker: Worker
     reason: str
 
 
 class TaskPolicy(Protocol):
+    """What a scheduling policy must do."""
+
     def choose(self, workers: Sequence[Worker], jobs: Sequence[WaitingJob]) -> Assignment | None:
         """Give one waiting task to a worker with a free slot, or return None to leave all waiting.
 
@@ -63,7 +73,10 @@ class TaskPolicy(Protocol):
 
 
 class DelayScheduling:
-    """The job with the fewest slots goes first, and waits a little for a slot beside its data."""
+    """The default policy, which is Hadoop's fair scheduler with delay scheduling.
+
+    The job with the fewest slots goes first, and waits a little for a slot beside its data.
+    """
 
     OWN_TASKS_PATIENCE = 10
     """A job waits this many times longer behind its own tasks. Its data's nodes are then working

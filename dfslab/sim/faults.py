@@ -14,8 +14,9 @@ from math import inf
 from dfslab.sim.hosts.cluster import Cluster
 from dfslab.sim.hosts.namenode import NameNodeHost
 from dfslab.sim.hosts.scheduler import SchedulerHost
-from dfslab.sim.scenario import REPLICATION, FaultPlan
-from dfslab.sim.workload.mix import BUSY_S
+from dfslab.sim.scenario import BUSY_S, REPLICATION, FaultPlan
+from dfslab.sim.workload.jobs import Submitter
+from dfslab.sim.workload.users import User
 from dfslab.sim.world.site import Machine
 from dfslab.sim.world.timeline import Activity, Process
 from dfslab.sim.world.trace import Fault, FaultKind, Remark
@@ -26,12 +27,20 @@ Master = NameNodeHost | SchedulerHost
 
 SHORT_OUTAGE_S = 7
 LONG_OUTAGE_S = 16
+REPLACE_AFTER_S = 5
+LOOK_EVERY_S = 0.1
+"""How often a fault that waits for its moment looks whether that has come."""
 YEAR_S = 365 * 24 * 3600
 TITLES = {NAMENODE: "the NameNode", SCHEDULER: "the scheduler"}
 
 
 class Faults:
-    def __init__(self, cluster: Cluster, process: Process) -> None:
+    """The faults of one run. The seed picks which come, and when."""
+
+    def __init__(
+        self, cluster: Cluster, process: Process, clients: Sequence[User | Submitter]
+    ) -> None:
+        self._clients = clients
         self._cluster, self._site = cluster, cluster.site
         self._process = process
         self._random = cluster.site.random_for("faults")
@@ -61,10 +70,15 @@ class Faults:
             kinds = (
                 *(self._stop_nodes, self._stop_nodes, self._partition, self._rot, self._rot),
                 *(self._crash_a_master, self._crash_a_master, self._cut_all_power),
+                *(self._pause_nodes, self._pause_a_master, self._replace_the_scheduler),
             )
-            for fault in random.choices(kinds, k=random.randint(4, 12)):
+            for fault in random.choices(kinds, k=random.randint(5, 14)):
                 self._later(fault)
             self._later(self._set_clock_wrong)
+            if random.random() < 0.5:
+                self._later(self._stop_a_reducer, at_most_s=BUSY_S / 2)
+            if random.random() < 0.3:
+                self._later(self._pause_a_client)
 
     def fill_a_disk(self) -> None:
         """Call when all is at rest. With a full disk, writes and repairs could fairly fail."""
@@ -100,8 +114,18 @@ class Faults:
         clock.error_s = 0
         self._note("return", [NAMENODE], "the NameNode's clock is right again")
 
-    async def _stop_nodes(self) -> None:
-        if machines := self._take_away_some():
+    async def _stop_a_reducer(self) -> None:
+        """In mid-shuffle, its node may hold map output that some have fetched and others not."""
+        while self._site.timeline.now_s < BUSY_S:
+            core = self._cluster.scheduler.core
+            slots = core.slots() if core and core.jobs else {}
+            if busy := [n for n, s in slots.items() if any("reduce" in t for t in s.running)]:
+                await self._stop_nodes([self._cluster.machines[self._random.choice(busy)]])
+                return
+            await self._sleep(LOOK_EVERY_S)
+
+    async def _stop_nodes(self, chosen: Sequence[Machine] = ()) -> None:
+        if machines := self._take_away(chosen):
             names, loses_power = [m.name for m in machines], self._random.random() < 0.5
             if loses_power:
                 self._note("power-cut", names, f"the power fails on {_title(machines)}")
@@ -111,7 +135,7 @@ class Faults:
             await self._restart(machines, self._random.uniform(0.1, LONG_OUTAGE_S))
 
     async def _partition(self) -> None:
-        if machines := self._take_away_some():
+        if machines := self._take_away():
             names, network = [m.name for m in machines], self._site.network
             self._note("partition", names, f"the network cuts off {_title(machines)}")
             network.cut_off.update(names)
@@ -122,12 +146,51 @@ class Faults:
             self._away.difference_update(names)
             self._note("return", names, f"the network reaches {_title(machines)} again")
 
+    async def _pause_nodes(self) -> None:
+        if machines := self._take_away():
+            pause_s = self._pause_s(LONG_OUTAGE_S)
+            self._excuse(machines, pause_s)
+            processes = {m.name: m.server.process for m in machines if m.server}
+            await self._pause(processes, _title(machines), pause_s)
+            self._away.difference_update(processes)
+
+    async def _pause_a_master(self) -> None:
+        name, host = self._random.choice(list(self._masters.items()))
+        if host.process.alive and not host.process.is_paused:
+            await self._pause({name: host.process}, TITLES[name], self._pause_s(LONG_OUTAGE_S))
+
+    async def _pause_a_client(self) -> None:
+        client = self._random.choice(self._clients)
+        while not client.holds_lease and self._site.timeline.now_s < BUSY_S:
+            await self._sleep(LOOK_EVERY_S)
+        if client.holds_lease:
+            pause_s = self._pause_s(1.3 * self._site.settings.timers.lease_s)
+            await self._pause({client.name: client.process}, client.name, pause_s)
+
+    async def _replace_the_scheduler(self) -> None:
+        """The old one was only paused. It wakes up believing that it is still in charge."""
+        host = self._cluster.scheduler
+        await host.at_worst_moment.wait(at_most_s=5)
+        if host.core is None or (old := host.process).is_paused:
+            return
+        pause_s = REPLACE_AFTER_S + self._random.uniform(0.1, SHORT_OUTAGE_S)
+        self._process.spawn(self._pause({SCHEDULER: old}, TITLES[SCHEDULER], pause_s))
+        old.is_paused = True  # At once, before it sends what it was about to.
+        await self._sleep(REPLACE_AFTER_S)
+        if old.alive:
+            self._note("return", [SCHEDULER], "another scheduler is started in its place")
+            host.start()
+            try:
+                await self._sleep(pause_s)
+            finally:
+                old.kill()
+
     async def _crash_a_master(self) -> None:
         name, host = self._random.choice(list(self._masters.items()))
         if self._random.random() < 0.6:
             await host.at_worst_moment.wait(at_most_s=5)
             await self._sleep(self._random.uniform(0, 0.003 if name == NAMENODE else 0.01))
-        if host.is_up:
+        if host.process.alive:
             self._note("crash", [name], f"{TITLES[name]} crashes")
             host.crash()
             await self._restart_daemon(name, host)
@@ -139,7 +202,7 @@ class Faults:
         self._away.update(names)
         self._stop(machines, loses_power=True)
         for name, host in self._masters.items():
-            if host.is_up:
+            if host.process.alive:
                 host.crash()
                 self._process.spawn(self._restart_daemon(name, host))
         for machine in machines:
@@ -158,7 +221,8 @@ class Faults:
         for machine in machines:
             self._cluster.stop_node(machine)
             self._harmed_chunks.update(replica.chunk for replica in machine.disk.files)
-            machine.disk.wipe()
+            with self._cluster.ledger.fault():
+                machine.disk.wipe()
         too_few_are_left = len(self._machines) - len(machines) < REPLICATION
         if too_few_are_left or (may_be_replaced and self._random.random() < 0.5):
             await self._restart(machines, self._random.uniform(1, LONG_OUTAGE_S), "is replaced")
@@ -170,7 +234,8 @@ class Faults:
             text = f"a bit flips in chunk {chunk_name(replica.chunk)} on {machine.name}"
             self._site.trace.add(Fault("rot", (machine.name,), text, replica.chunk))
             self._harmed_chunks.add(replica.chunk)
-            machine.disk.rot(replica)
+            with self._cluster.ledger.fault():
+                machine.disk.rot(replica)
 
     # Their parts
 
@@ -178,10 +243,11 @@ class Faults:
         rack = self._random.choice(self._machines).rack
         return [machine for machine in self._machines if machine.rack == rack]
 
-    def _take_away_some(self) -> list[Machine]:
-        """One node or one rack, or none if too little of the cluster would be left."""
-        whole_rack = self._random.random() < 0.3
-        chosen = self._any_rack() if whole_rack else [self._random.choice(self._machines)]
+    def _take_away(self, chosen: Sequence[Machine] = ()) -> list[Machine]:
+        """By default any node or rack. It takes none if too little of the cluster would be left."""
+        if not chosen:
+            whole_rack = self._random.random() < 0.3
+            chosen = self._any_rack() if whole_rack else [self._random.choice(self._machines)]
         away = self._away.union(machine.name for machine in chosen)
         left = [machine for machine in self._machines if machine.name not in away]
         if len(left) < 2 or len({machine.rack for machine in left}) < min(2, self._racks):
@@ -190,10 +256,27 @@ class Faults:
         self._away = away
         return taken
 
+    def _pause_s(self, longest_s: float) -> float:
+        """Half of all pauses are near the longest, and so outlast the timers."""
+        return longest_s * self._random.uniform(self._random.choice([0, 0.7]), 1)
+
+    async def _pause(self, processes: dict[str, Process], title: str, pause_s: float) -> None:
+        self._note("pause", list(processes), f"{title} is paused, as by SIGSTOP")
+        self._site.network.paused.update(processes)
+        for process in processes.values():
+            process.is_paused = True
+        await self._sleep(pause_s)
+        if woken := [name for name, process in processes.items() if process.alive]:
+            self._note("return", woken, f"{title} wakes up")
+        for process in processes.values():
+            process.go_on()
+
     def _stop(self, machines: list[Machine], loses_power: bool) -> None:
         for machine in machines:
             self._cluster.stop_node(machine)
-            for replica in machine.disk.cut_power() if loses_power else ():
+            with self._cluster.ledger.fault():
+                vanished = machine.disk.cut_power() if loses_power else []
+            for replica in vanished:
                 text = f"{machine.name} loses {replica}, which was only in its page cache"
                 self._site.trace.add(Remark(text, replica.chunk))
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from dfslab.sim.checks.ledger import Ledger, Violation
 from dfslab.sim.hosts.cluster import Cluster
-from dfslab.sim.scenario import REPLICATION, Scenario
+from dfslab.sim.scenario import Scenario
 from dfslab.sim.world.trace import Entry, Fault, Remark
 from dfswire import events
 from dfswire.cluster.home import NAMENODE, SCHEDULER
@@ -80,7 +80,7 @@ def figures_of(scenario: Scenario, cluster: Cluster, reports: list[JobReport]) -
 def _rack_safe_share(cluster: Cluster) -> float:
     ledger, machines = cluster.ledger, cluster.machines
     return fmean(
-        len({machines[disk.node].rack for disk in ledger.ever_on[chunk.replica][:REPLICATION]}) > 1
+        len({machines[node].rack for node in ledger.first_on(chunk.replica)}) > 1
         for file in ledger.files.values()
         for chunk in file.chunks
     )
@@ -102,7 +102,7 @@ def story_of(violation: Violation, entries: list[Entry], ledger: Ledger) -> list
     cast.update(getattr(entry.what, "node", "") for entry in own)
     opening, since_s = [], own[0].time_s if own else 0.0
     if chunk is not None and not any(isinstance(e.what, events.ReplicaPlaced) for e in own):
-        first = [disk.node for disk in ledger.ever_on[ReplicaId(chunk, 1)][:3]]
+        first = ledger.first_on(ReplicaId(chunk, 1))
         opening = [Entry(0, Remark(f"chunk {chunk_name(chunk)} lies on {', '.join(first)}"))]
         cast.update(first)
         since_s = 0

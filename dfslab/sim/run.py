@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from dfslab.sim.checks.ledger import Violation
-from dfslab.sim.checks.recovery import Audit, unrest
+from dfslab.sim.checks.recovery import Audit, check_deaths, unrest
 from dfslab.sim.faults import Faults
 from dfslab.sim.hosts.cluster import Cluster
 from dfslab.sim.outcome import Breach, Outcome, figures_of, story_of
 from dfslab.sim.scenario import PolicyFault, Scenario
-from dfslab.sim.workload.jobs import Submitter
-from dfslab.sim.workload.mix import jobs_of, users_of
+from dfslab.sim.workload.jobs import Submitter, submitters_of
+from dfslab.sim.workload.users import User, users_of
 from dfslab.sim.world.timeline import Process
 from dfslab.sim.world.trace import Entry
 from namenode.core import NameNodeCore
@@ -51,8 +51,9 @@ class _Run:
         self._scenario = scenario
         self._cluster = cluster = Cluster(scenario)
         self._timeline, self._entries = cluster.site.timeline, cluster.site.trace.entries
-        self._director, self._actors = Process(self._timeline), Process(self._timeline)
-        self._submitters = [Submitter(cluster, plan) for plan in jobs_of(scenario, cluster)]
+        self._director, self._saboteur = Process(self._timeline), Process(self._timeline)
+        self._submitters: list[Submitter] = []
+        self._clients: list[User | Submitter] = []
         self._patience_s = PATIENCE_S + 2 * scenario.chunks_at_start() / len(cluster.machines)
         self._observer = observer
         self._entries_shown = 0
@@ -76,8 +77,8 @@ class _Run:
         return Outcome(figures_of(self._scenario, cluster, reports), breach, self._entries)
 
     def close(self) -> None:
-        self._director.kill()
-        self._actors.kill()
+        for process in (self._director, self._saboteur, *(c.process for c in self._clients)):
+            process.kill()
         self._cluster.close()
 
     def _step(self) -> None:
@@ -104,17 +105,18 @@ class _Run:
     async def _direct(self) -> None:
         scenario, cluster, timeline = self._scenario, self._cluster, self._timeline
         await timeline.sleep(WARM_UP_S)
-        for activity in (*users_of(scenario, cluster), *(s.run() for s in self._submitters)):
-            self._actors.spawn(activity)
-        faults = Faults(cluster, self._actors)
-        self._actors.spawn(faults.inject(scenario.faults))
-        while not self._actors.is_idle:
+        self._submitters = submitters_of(scenario, cluster)
+        self._clients = [*users_of(scenario, cluster), *self._submitters]
+        faults = Faults(cluster, self._saboteur, self._clients)
+        self._saboteur.spawn(faults.inject(scenario.faults))
+        while not (self._saboteur.is_idle and all(c.process.is_idle for c in self._clients)):
             if timeline.now_s > self._patience_s:
-                job = next((s.job for s in self._submitters if not s.is_done), None)
+                job = next((s.job for s in self._submitters if not s.process.is_idle), None)
                 text = f"{job or 'the work of a user'} has not ended after {timeline.now_s:.0f} s"
                 raise Violation("stuck", text, job=job)
             await timeline.sleep(1)
         await self._healing()
+        check_deaths(cluster)
         if scenario.faults == "all" and cluster.ledger.trash:
             faults.fill_a_disk()
             await self._healing()

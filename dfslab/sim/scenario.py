@@ -16,6 +16,8 @@ FaultPlan = Literal["all", "rack-loss", "none"]
 
 CHUNK_BYTES = 64 * MIB
 REPLICATION = 3
+BUSY_S = 20
+"""How long users keep starting work, and faults keep coming."""
 SMALL_SHAPES = ((6, 3), (6, 2), (8, 2), (8, 4), (9, 3), (4, 2), (3, 3), (5, 1))
 """Nodes and racks. In a small cluster, faults are likeliest to meet on one chunk."""
 USUAL_RACK_NODES = 40
@@ -25,6 +27,8 @@ MAX_CHUNKS_PER_NODE = 2000
 
 @dataclass(frozen=True)
 class Scenario:
+    """A seed, and the options of `dfs sim`. What is left open, the seed picks."""
+
     seed: int
     nodes: int | None = None
     racks: int | None = None

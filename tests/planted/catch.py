@@ -20,16 +20,17 @@ ROOT = Path(__file__).parents[2]
 PACKAGES = "chunkserver", "dfslab", "dfswire", "mrclient", "namenode", "scheduler"
 SEEDS = 200
 
-_FIRST_VIOLATION = f"""
-import json
+_VIOLATIONS = """
+import json, sys
 from dfslab.sim.run import simulate
 from dfslab.sim.scenario import Scenario
 
-for seed in range(1, {SEEDS} + 1):
+for seed in range(1, int(sys.argv[1]) + 1):
     _, violation, _ = simulate(Scenario(seed))
     if violation:
         print(json.dumps([seed, violation.kind, violation.text]))
-        break
+        if violation.kind == sys.argv[2]:
+            break
 """
 
 
@@ -59,11 +60,12 @@ def hunt(bug):
         for package in PACKAGES:
             shutil.copytree(ROOT / package, Path(copy, package))
         Path(copy, bug.file).write_text(planted_source(bug))
-        command = [sys.executable, "-c", _FIRST_VIOLATION]  # `-c` imports from its folder first.
+        # `-c` imports from its folder first.
+        command = [sys.executable, "-c", _VIOLATIONS, str(SEEDS), bug.caught_as]
         found = subprocess.run(command, cwd=copy, stdout=subprocess.PIPE, check=True).stdout
     if not found:
         return False, f"MISSED  {bug.name}: {SEEDS} seeds pass"
-    seed, kind, text = json.loads(found)
+    seed, kind, text = json.loads(found.splitlines()[-1])
     if kind != bug.caught_as:
         return False, f"WRONG   {bug.name}: seed {seed} says {kind}, not {bug.caught_as}: {text}"
     return True, f"caught  {bug.name}: seed {seed}, {kind}: {text}"

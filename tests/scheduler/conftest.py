@@ -21,12 +21,12 @@ from scheduler.instructions import (
     EndRecorded,
     JobRecorded,
     JobUnwanted,
-    LocatedSplit,
     NudgeNode,
     PlanStep,
     StepPlanned,
     StepPublished,
 )
+from scheduler.splits import LocatedSplit
 from tests.support.clock import FakeClock
 
 

@@ -1,13 +1,15 @@
 """What users were promised, held against what is on the disks. This is the safety check."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from dfslab.sim.hosts.client import Written
 from dfslab.sim.scenario import REPLICATION
 from dfslab.sim.world.disk import Disk
 from dfswire.messages.chunks import ReplicaId, chunk_name
+from dfswire.text import count_of
 
 
 @dataclass
@@ -22,6 +24,8 @@ class Violation(Exception):
 
 @dataclass
 class PromisedFile:
+    """A file as its user was told that it is."""
+
     chunks: Sequence[Written]
     replication: int
     former_tails: Sequence[Written] = ()
@@ -34,6 +38,8 @@ class PromisedFile:
 
 @dataclass
 class TrashedFile:
+    """A file that its user may still take back."""
+
     path: str
     file: PromisedFile
     replaced: bool
@@ -42,15 +48,22 @@ class TrashedFile:
 
 
 class Ledger:
+    """The promises that stand. The disks tell it of each change, and it is checked each step."""
+
     def __init__(self) -> None:
         self.files: dict[str, PromisedFile] = {}
         self.trash: list[TrashedFile] = []
         """No run is long enough for any of it to expire."""
         self.backed_up: set[ReplicaId] = set()
-        self.ever_on: dict[ReplicaId, list[Disk]] = defaultdict(list)
-        """Where to look for a replica, in the order in which the disks got it."""
+        self.ever_on: dict[ReplicaId, dict[Disk, bool]] = defaultdict(dict)
+        """The disks that have had each replica, in order, and whether it is sound there."""
         self.touched: list[ReplicaId] = []
         self._path_of: dict[ReplicaId, str] = {}
+        self._fewest_wanted: dict[ReplicaId, int] = {}
+        self._excused: Counter[ReplicaId] = Counter()
+        """Copies that a fault took when the deletion of another may have been on its way."""
+        self._deleted: list[tuple[ReplicaId, str]] = []
+        self._is_fault = False
 
     def promise(self, path: str, chunks: Sequence[Written]) -> None:
         """Call when a user is told that a new file is written."""
@@ -70,6 +83,18 @@ class Ledger:
             self._unguard(file)
         return file
 
+    def set_replication(self, path: str, copies: int) -> None:
+        """Call before a user asks for it."""
+        self.files[path].replication = copies
+        self._guard(self.files[path], path)
+
+    @contextmanager
+    def fault(self) -> Iterator[None]:
+        """Copies that go within this are taken by a fault. Any others, the system deleted."""
+        self._is_fault = True
+        yield
+        self._is_fault = False
+
     def note_full(self, disk: Disk) -> None:
         for trashed in self.trash:
             if trashed.replaced and any(w.replica in disk.files for w in trashed.file.chunks):
@@ -77,10 +102,17 @@ class Ledger:
                 self._unguard(trashed.file)
 
     def note_change(self, disk: Disk, replica: ReplicaId) -> None:
-        if disk not in self.ever_on[replica]:
-            self.ever_on[replica].append(disk)
-        if not disk.has_sound(replica):
+        disks = self.ever_on[replica]
+        was_sound, disks[disk] = disks.get(disk), disk.has_sound(replica)
+        if was_sound and not disks[disk]:
             self.touched.append(replica)
+            if not self._is_fault:
+                self._deleted.append((replica, disk.node))
+            elif len(disks) > self._fewest_wanted.get(replica, 0):
+                self._excused[replica] += 1
+
+    def first_on(self, replica: ReplicaId) -> list[str]:
+        return [disk.node for disk in self.ever_on[replica]][:REPLICATION]
 
     def sound_on(self, replica: ReplicaId) -> list[str]:
         return [disk.node for disk in self.ever_on[replica] if disk.has_sound(replica)]
@@ -94,11 +126,29 @@ class Ledger:
                     f"its chunk {chunk_name(replica.chunk)}",
                     replica.chunk,
                 )
+        for replica, node in self._deleted:
+            if replica in self._path_of:
+                self._check_deletion(replica, node)
         self.touched.clear()
+        self._deleted.clear()
+
+    def _check_deletion(self, replica: ReplicaId, node: str) -> None:
+        """Only a spare copy may go. Harm that came before there was one had time to be found."""
+        left, wanted = len(self.sound_on(replica)), self._fewest_wanted[replica]
+        if left + self._excused[replica] < wanted:
+            text = (
+                f"{node} deleted a sound copy of chunk {chunk_name(replica.chunk)} of "
+                f"{self._path_of[replica]}, which leaves "
+                f"{count_of(left, 'sound copy', 'sound copies')} where {wanted} are wanted"
+            )
+            raise Violation("unsafe deletion", text, replica.chunk)
 
     def _guard(self, file: PromisedFile, title: str) -> None:
-        self._path_of.update(dict.fromkeys(file.replicas, title))
-        self.touched += file.replicas
+        for replica in file.replicas:
+            self._path_of[replica] = title
+            earlier = self._fewest_wanted.get(replica, file.replication)
+            self._fewest_wanted[replica] = min(earlier, file.replication)
+            self.touched.append(replica)
 
     def _unguard(self, file: PromisedFile) -> None:
         for replica in file.replicas:

@@ -1,9 +1,12 @@
 """Once the faults end, the cluster must heal by itself, and keep nothing that it does not need."""
 
 from collections.abc import Iterator
+from math import inf
 
 from dfslab.sim.checks.ledger import PromisedFile, TrashedFile, Violation
 from dfslab.sim.hosts.cluster import Cluster
+from dfslab.sim.world.trace import Fault
+from dfswire.events import NodeChanged
 from dfswire.limits import PAGE_ITEMS
 from dfswire.messages.admin import GetReport
 from dfswire.messages.chunks import LocatedChunk, chunk_name
@@ -12,6 +15,21 @@ from dfswire.paths import JOBS_FOLDER
 from dfswire.text import count_of
 from namenode.core import NameNodeCore
 from namenode.namespace.trash import USED_PER_FREE_BYTE
+
+
+def check_deaths(cluster: Cluster) -> None:
+    """No node is given up for dead unless it was away. A daemon's own pause is no reason."""
+    timers, back_s = cluster.site.settings.timers, dict.fromkeys(cluster.machines, -inf)
+    for entry in cluster.site.trace.entries:
+        match entry.what:
+            case Fault("crash" | "power-cut" | "pause" | "partition" | "loss", targets):
+                back_s.update(dict.fromkeys(targets, inf))
+            case Fault("return", targets):
+                back_s.update(dict.fromkeys(targets, entry.time_s))
+            case NodeChanged(node, "dead"):
+                if entry.time_s > back_s[node] + timers.stall_s + timers.dead_s:
+                    text = f"{node} was given up for dead at {entry.time_s:.3f} s, but was not away"
+                    raise Violation("false alarm", text)
 
 
 def unrest(cluster: Cluster, core: NameNodeCore) -> str:
@@ -31,6 +49,8 @@ def unrest(cluster: Cluster, core: NameNodeCore) -> str:
 
 
 class Audit:
+    """A comparison of the NameNode's word with the ledger and the disks, once all is at rest."""
+
     def __init__(self, cluster: Cluster, core: NameNodeCore) -> None:
         self._core = core
         self._ledger = cluster.ledger

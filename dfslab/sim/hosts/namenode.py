@@ -2,6 +2,7 @@
 
 import sqlite3
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from dfslab.sim.world.network import Respond
@@ -35,15 +36,11 @@ class NameNodeHost:
         self._placement = placement
         self._core_type = core_type
         self._random = site.random_for(NAMENODE)
-        self._process = Process(site.timeline)
+        self.process = Process(site.timeline)
         self._held_replies: list[tuple[Respond, object]] = []
         self._committed_changes = db.total_changes
         self._committing = False
         self._last_event = 0
-
-    @property
-    def is_up(self) -> bool:
-        return self.core is not None
 
     @property
     def has_uncommitted_changes(self) -> bool:
@@ -55,12 +52,12 @@ class NameNodeHost:
         self.core = core = self._core_type(
             self.db, site.settings, self.clock, self._random, self._placement
         )
-        self._process = Process(site.timeline)
-        self._process.spawn(self._tick_for_ever(core))
-        site.network.listeners[NAMENODE] = lambda *message: self._answer(core, *message)
+        self.process = Process(site.timeline)
+        self.process.spawn(self._tick_for_ever(core))
+        site.network.listeners[NAMENODE] = partial(self._answer, core)
 
     def crash(self) -> None:
-        self._process.kill()
+        self.process.kill()
         self._site.network.listeners.pop(NAMENODE, None)
         self.db.rollback()
         for respond, _ in self._held_replies:
@@ -70,7 +67,7 @@ class NameNodeHost:
 
     def take_backup(self) -> set[ReplicaId]:
         """Returns the chunks that the backup names, for the files in the root folder."""
-        if (core := self.core) is None:
+        if (core := self.core) is None or self.process.is_paused:
             return set()
         query = """SELECT chunks.id, stamp FROM inodes JOIN extents ON inode = inodes.id
                    JOIN chunks ON chunks.id = chunk WHERE parent = ?"""

@@ -1,146 +1,148 @@
-"""A shell for the scheduler's core. It follows `scheduler/server.py`."""
+"""A shell for the scheduler's core and its errands, in virtual time."""
 
+from collections.abc import Iterable
 from contextlib import suppress
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple, cast
 
-from dfslab.sim.hosts.client import Client
 from dfslab.sim.world.network import Respond
 from dfslab.sim.world.site import Site
 from dfslab.sim.world.timeline import Doorbell, Process
 from dfslab.sim.world.trace import Remark
 from dfswire.cluster.home import NAMENODE, SCHEDULER
 from dfswire.errors import DfsError, Superseded, Unreachable
-from dfswire.messages import Request, jobs
-from dfswire.messages.tasks import InputFile
+from dfswire.messages import Request
+from dfswire.messages.jobs import JobSpec, KillJob, PublishStep, SubmitJob
+from dfswire.messages.tasks import TaskFailure
 from dfswire.messages.workers import Nudge, WorkerBeat
-from scheduler import instructions as told
+from scheduler import instructions
 from scheduler.core import SchedulerCore
+from scheduler.instructions import Errand, Happening, Instruction, KillRequested, NudgeNode, T
 from scheduler.policy import TaskPolicy
-from scheduler.splits import locate_splits
+
+
+class _Daemon(NamedTuple):
+    """One start of the scheduler. There are two while a paused one has been replaced."""
+
+    core: SchedulerCore
+    process: Process
 
 
 class SchedulerHost:
+    """The scheduler's machine. Its operator starts a scheduler again that has been superseded."""
+
     def __init__(self, site: Site, policy: TaskPolicy) -> None:
         self.core: SchedulerCore | None = None
+        self.process = Process(site.timeline)
         self.at_worst_moment = Doorbell(site.timeline)
-        """Rings when it sets about publishing a step."""
+        """Rings when it is about to record a new job, or to publish a step."""
+        self.failures: dict[str, TaskFailure] = {}
+        """What the nodes have said of each attempt that failed. It is kept for the checks."""
         self._site = site
         self._policy = policy
-        self._client = Client(site, SCHEDULER)
-        self._process = Process(site.timeline)
-        self._process.kill()
-        self._epoch = self._last_event = 0
-
-    @property
-    def is_up(self) -> bool:
-        return self._process.alive
+        self._last_event = 0
 
     def start(self) -> None:
-        self._process = Process(self._site.timeline)
-        self._process.spawn(self._run())
+        """An earlier scheduler that still lives is left alone, but nothing new reaches it."""
+        self._site.network.listeners.pop(SCHEDULER, None)
+        self._site.network.paused.pop(SCHEDULER, None)
+        self.core, self.process = None, Process(self._site.timeline)
+        self.process.spawn(self._run(self.process))
 
     def crash(self) -> None:
-        self._process.kill()
+        self.process.kill()
         self._site.network.listeners.pop(SCHEDULER, None)
         self.core = None
 
-    async def publish(self, request: jobs.PublishStep) -> None:
-        await self._client.ask(request)
+    async def publish(self, request: PublishStep) -> None:
+        await self._site.network.ask(SCHEDULER, NAMENODE, request)
 
-    async def _run(self) -> None:
-        site, ask = self._site, self._client.ask
-        grant = await ask(jobs.ClaimScheduler())
-        records = [await ask(jobs.GetJobRecord(job)) for job in grant.unfinished_jobs]
-        self._epoch = grant.epoch
-        self.core = core = SchedulerCore(grant.epoch, site.settings, site.timeline, self._policy)
-        for record in records:
-            self._tell(core, told.JobRecorded(record))
-        site.network.listeners[SCHEDULER] = lambda request, _, to: self._answer(core, request, to)
+    async def _ask_namenode(self, request: Request[Any]) -> object:
+        if isinstance(request, PublishStep):
+            await self.publish(request)
+            return None
+        network = self._site.network
+        ask = network.ask if instructions.is_asked_until_answered(request) else network.call
+        return await ask(SCHEDULER, NAMENODE, request)
+
+    async def _run(self, process: Process) -> None:
+        site = self._site
+        epoch, resumed = await self._run_errand(instructions.take_over())
+        self.core = core = SchedulerCore(epoch, site.settings, site.timeline, self._policy)
+        daemon = _Daemon(core, process)
+        self._tell(daemon, resumed)
+        site.network.listeners[SCHEDULER] = partial(self._answer, daemon)
         while True:
             await site.timeline.sleep(core.tick_s)
-            self._carry_out(core, core.tick())
+            self._carry_out(daemon, core.tick())
 
-    def _answer(self, core: SchedulerCore, request: Request[Any], respond: Respond) -> None:
+    def _answer(self, daemon: _Daemon, request: Request[Any], _: str, respond: Respond) -> None:
         match request:
             case WorkerBeat():
-                orders, instructions = core.beat(request)
+                for status in request.attempts:
+                    if isinstance(status.outcome, TaskFailure):
+                        self.failures[status.attempt] = status.outcome
+                orders, decided = daemon.core.beat(request)
                 respond(orders)
-                self._carry_out(core, instructions)
-            case jobs.SubmitJob(spec):
-                self._process.spawn(self._submit(core, spec, respond))
-            case jobs.KillJob(job):
-                self._tell(core, told.KillRequested(job))
+                self._carry_out(daemon, decided)
+            case SubmitJob(spec):
+                self.at_worst_moment.ring()
+                daemon.process.spawn(self._submit(daemon, spec, respond))
+                timed_out = partial(respond, Unreachable("the scheduler does not answer"))
+                self._site.timeline.after(self._site.settings.timers.stall_s, timed_out)
+            case KillJob(job):
+                self._tell(daemon, [KillRequested(job)])
                 respond(None)
 
-    async def _submit(self, core: SchedulerCore, spec: jobs.JobSpec, respond: Respond) -> None:
-        report = jobs.JobReport(spec.job, spec.name, "running", self._site.timeline.wall_s())
-        record = jobs.JobRecord(spec, report)
-        reply: DfsError | None = Unreachable("the scheduler broke off its reply")
+    async def _submit(self, daemon: _Daemon, spec: JobSpec, respond: Respond) -> None:
+        errand = instructions.submit(spec, daemon.core.epoch, self._site.timeline.wall_s())
         try:
-            if await self._client.ask(jobs.StartJob(self._epoch, record)):
-                self._tell(core, told.JobRecorded(record))
-            reply = None
-        except Superseded:
-            self._site.timeline.after(0, lambda: self._start_afresh(core))
+            self._tell(daemon, await self._run_errand(errand))
+            respond(None)
         except DfsError as refusal:
-            reply = refusal
-        finally:
-            respond(reply)
+            respond(refusal)
+            if isinstance(refusal, Superseded):
+                self._site.timeline.after(0, partial(self._stop_superseded, daemon))
 
-    def _tell(self, core: SchedulerCore, happening: told.Happening) -> None:
-        self._carry_out(core, core.handle(happening))
+    def _tell(self, daemon: _Daemon, happenings: Iterable[Happening]) -> None:
+        for happening in happenings:
+            self._carry_out(daemon, daemon.core.handle(happening))
 
-    def _carry_out(self, core: SchedulerCore, instructions: list[told.Instruction]) -> None:
-        while page := core.events.page_after(self._last_event):
+    def _carry_out(self, daemon: _Daemon, decided: list[Instruction]) -> None:
+        while page := daemon.core.events.page_after(self._last_event):
             self._last_event = self._site.trace.add_page(page)
-        for instruction in instructions:
-            self._process.spawn(self._perform(core, instruction))
+        for instruction in decided:
+            if isinstance(instruction, PublishStep):
+                self.at_worst_moment.ring()
+            daemon.process.spawn(self._perform(daemon, instruction))
 
-    async def _perform(self, core: SchedulerCore, instruction: told.Instruction) -> None:
+    async def _perform(self, daemon: _Daemon, instruction: Instruction) -> None:
+        if isinstance(instruction, NudgeNode):
+            with suppress(DfsError):
+                await self._site.network.call(SCHEDULER, instruction.node.name, Nudge())
+            return
         try:
-            match instruction:
-                case told.NudgeNode(node):
-                    with suppress(DfsError):
-                        await self._site.network.call(SCHEDULER, node.name, Nudge())
-                case jobs.ListUnwantedJobs():
-                    with suppress(DfsError):
-                        for job in await self._site.network.call(SCHEDULER, NAMENODE, instruction):
-                            self._tell(core, told.JobUnwanted(job))
-                case told.PlanStep(spec, step):
-                    self._tell(core, await self._plan(spec, step))
-                case jobs.PublishStep():
-                    self._tell(core, await self._try_to_publish(instruction))
-                case jobs.EndJob():
-                    await self._client.ask(instruction)
-                    self._tell(core, told.EndRecorded(instruction.report.job))
+            self._tell(daemon, await self._run_errand(instructions.carry_out(instruction)))
         except Superseded:
-            self._site.timeline.after(0, lambda: self._start_afresh(core))
+            self._site.timeline.after(0, partial(self._stop_superseded, daemon))
 
-    async def _plan(self, spec: jobs.JobSpec, number: int) -> told.Happening:
-        step, files = spec.steps[number], spec.inputs
+    async def _run_errand(self, errand: Errand[T]) -> T:
         try:
-            if step.reads_step is not None:
-                parts = await self._client.parts_in(spec.output_of(step.reads_step))
-                files = tuple(InputFile(part.name, part.path, part.size) for part in parts)
-            chunks = {file.path: (await self._client.open(file.path)).chunks for file in files}
-        except DfsError as error:
-            return told.JobCannotGoOn(spec.job, f"its input cannot be split: {error}")
-        return told.StepPlanned(spec.job, locate_splits(step, files, chunks))
+            request = next(errand)
+            while True:
+                try:
+                    reply = await self._ask_namenode(request)
+                except DfsError as refusal:
+                    request = errand.throw(refusal)
+                else:
+                    request = errand.send(reply)
+        except StopIteration as end:
+            return cast(T, end.value)
 
-    async def _try_to_publish(self, request: jobs.PublishStep) -> told.Happening:
-        self.at_worst_moment.ring()
-        job = request.report.job
-        try:
-            await self.publish(request)
-        except Superseded:
-            raise
-        except DfsError as error:
-            return told.JobCannotGoOn(job, f"its output cannot be published: {error}")
-        return told.StepPublished(job)
-
-    def _start_afresh(self, core: SchedulerCore) -> None:
-        """A dead scheduler's claim came late. The real daemon stops, for an operator to start."""
-        if core is self.core:
-            self._site.trace.add(Remark("the scheduler is superseded, and is started again"))
-            self.crash()
-            self.start()
+    def _stop_superseded(self, daemon: _Daemon) -> None:
+        """It has been replaced, or else a dead scheduler's claim came late."""
+        if daemon.process.alive:
+            self._site.trace.add(Remark("a scheduler learns that it is superseded, and stops"))
+            daemon.process.kill()
+            if daemon.core is self.core:
+                self.start()

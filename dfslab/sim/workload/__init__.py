@@ -1,1 +1,1 @@
-"""What is done to a simulated cluster: its users' work, and the faults."""
+"""The users of a simulated cluster, who hold it to what it tells them."""

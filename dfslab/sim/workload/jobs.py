@@ -1,25 +1,37 @@
 """People who submit a job, watch for its output, and check it against the true answer."""
 
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from random import Random
 
 from dfslab.sim.checks.ledger import Violation
 from dfslab.sim.hosts.client import Client, Written
 from dfslab.sim.hosts.cluster import Cluster
-from dfslab.sim.hosts.slot import COUNTER_GROUP, ENDLESS_INTERPRETER
+from dfslab.sim.hosts.slot import COMPUTE_BYTES_PER_S, COUNTER_GROUP, ENDLESS_INTERPRETER
+from dfslab.sim.scenario import BUSY_S, CHUNK_BYTES, Scenario
 from dfslab.sim.world.disk import CONTENTS
+from dfslab.sim.world.timeline import Process
 from dfswire.cluster.home import SCHEDULER
-from dfswire.errors import DataUnavailable, NotFound
+from dfswire.errors import DataUnavailable, NotFound, Superseded
 from dfswire.messages import jobs
 from dfswire.messages.files import RenewLeases
-from dfswire.messages.tasks import Step
+from dfswire.messages.tasks import Step, TaskFailure, TaskLimits
 from dfswire.paths import SUCCESS_FILE
+from scheduler.attempts import MAX_FAILED_FETCHES
 
 WATCH_S = 1
 RENEW_EVERY_WATCHES = 5
+SMALL_JOBS_PER_NODE = 4
+SMALL_JOBS_LOAD = 0.75
+"""The share of the slots' time that the small jobs' computing alone would take."""
 
 
 @dataclass(frozen=True)
 class JobPlan:
+    """A job that someone is going to submit."""
+
     name: str
     start_s: float
     input: str
@@ -31,10 +43,45 @@ class JobPlan:
     """It would never end by itself, its output is for its submitter, and the submitter dies."""
 
 
+def submitters_of(scenario: Scenario, cluster: Cluster) -> list["Submitter"]:
+    """One for each job, all set to work."""
+    plan = _varied_jobs if scenario.workload == "mixed" else _small_jobs
+    return [Submitter(cluster, job) for job in plan(cluster, scenario.random_for("jobs"))]
+
+
+def _varied_jobs(cluster: Cluster, random: Random) -> Iterator[JobPlan]:
+    for number in (1, 2):
+        yield JobPlan(
+            f"sum{number}",
+            start_s=random.uniform(0, BUSY_S / 2),
+            input=random.choice(cluster.inputs),
+            reducers=random.choice([(0,), (2,), (3,), (5,), (2, 1)]),
+            uses_chance=random.random() < 0.5,
+            kill_after_watches=random.randint(1, 6) if random.random() < 0.1 else None,
+        )
+    if random.random() < 0.1:
+        start_s, path = random.uniform(0, BUSY_S / 2), random.choice(cluster.inputs)
+        yield JobPlan("abandoned", start_s, path, reducers=(1,), is_abandoned=True)
+
+
+def _small_jobs(cluster: Cluster, random: Random) -> Iterator[JobPlan]:
+    """Jobs of a few map tasks each, which arrive at random."""
+    nodes, start_s = len(cluster.machines), 0.0
+    for number in range(1, SMALL_JOBS_PER_NODE * nodes + 1):
+        path = random.choice(cluster.inputs)
+        yield JobPlan(f"sum{number}", start_s, path, reducers=(0,))
+        work_s = len(cluster.ledger.files[path].chunks) * CHUNK_BYTES / COMPUTE_BYTES_PER_S
+        start_s += random.expovariate(SMALL_JOBS_LOAD * nodes / work_s)
+
+
 class Submitter:
+    """The client process of one job. It is the judge of that job too."""
+
     def __init__(self, cluster: Cluster, plan: JobPlan) -> None:
         self._site, self._ledger, self._plan = cluster.site, cluster.ledger, plan
-        self._client = Client(cluster.site, f"{plan.name}-submitter")
+        self.name, self.process = f"{plan.name}-submitter", Process(cluster.site.timeline)
+        self._client = Client(cluster.site, self.name)
+        self._failures = cluster.scheduler.failures
         self._output = f"/out/{plan.name}"
         self._input = self._ledger.files[plan.input].chunks
         self._tasks: list[dict[str, int]] = []
@@ -45,9 +92,13 @@ class Submitter:
             self._parts = reducers or self._parts
         self.job = ""
         self.report: jobs.JobReport | None = None
-        self.is_done = False
+        self.process.spawn(self._run())
 
-    async def run(self) -> None:
+    @property
+    def holds_lease(self) -> bool:
+        return bool(self.job) and not (self.report or self._plan.is_abandoned)
+
+    async def _run(self) -> None:
         await self._site.timeline.sleep(self._plan.start_s)
         is_submitted = await self._submit()
         if is_submitted and self._plan.is_abandoned:
@@ -57,10 +108,10 @@ class Submitter:
                 self.report = report = await self._watch()
                 await self._judge(report)
             await self._client.ask(jobs.ReleaseJob(self.job))
-        self.is_done = True
 
     async def _submit(self) -> bool:
         plan, client = self._plan, self._client
+        lease_may_end_s = self._site.timeline.now_s + self._site.settings.timers.lease_s
         self.job = await client.ask(jobs.CreateJob("student"))
         if plan.uses_chance:
             self._site.chancy_jobs.add(self.job)
@@ -72,10 +123,14 @@ class Submitter:
         try:
             inputs = tuple(await client.ask(jobs.PinFiles(self.job, [plan.input])))
             spec = jobs.JobSpec(self.job, plan.name, inputs, steps, output, "student", python)
-            await self._site.network.ask(client.name, SCHEDULER, jobs.SubmitJob(spec))
-        except NotFound:
-            return False  # The scheduler was away for longer than the lease.
-        return True
+            while True:
+                with suppress(Superseded):  # The next scheduler will take it.
+                    await self._site.network.ask(client.name, SCHEDULER, jobs.SubmitJob(spec))
+                    return True
+        except NotFound as error:
+            if self._site.timeline.now_s < lease_may_end_s:
+                raise self._wrong(f"{self.job} was refused within its lease: {error}") from None
+            return False
 
     async def _watch(self) -> jobs.JobReport:
         """It also takes the output as soon as there is any, as the next job in a chain might."""
@@ -102,13 +157,26 @@ class Submitter:
         if has_output != (report.state == "succeeded"):
             has = "has" if has_output else "has no"
             raise self._wrong(f"{self.job} {report.state}, but it {has} output")
-        if report.state == "failed" and report.failure is None:
-            raise self._wrong(f"{self.job} failed though no task did: {report.error}")
+        if report.state == "failed" and not self._a_task_ran_out_of_tries(report):
+            raise self._wrong(f"{self.job} failed, though it could have gone on: {report.error}")
         if report.state == "killed" and self._plan.kill_after_watches is None:
             raise self._wrong(f"{self.job} was killed, though no one asked: {report.error}")
         counted = [step.get(COUNTER_GROUP) for step in report.step_counters]
         if has_output and counted != self._tasks:
             raise self._wrong(f"{self.job} counted the tasks {counted}, not {self._tasks}")
+
+    def _a_task_ran_out_of_tries(self, report: jobs.JobReport) -> bool:
+        """By the nodes' word. Sending a reducer again for output that it has missed is no try."""
+        by_task: dict[tuple[int, str, int], list[TaskFailure]] = defaultdict(list)
+        for attempt in report.attempts:
+            if attempt.state != "killed" and (failure := self._failures.get(attempt.attempt)):
+                by_task[attempt.step, attempt.kind, attempt.task].append(failure)
+        for failures in by_task.values():
+            missed = [failure.lost_map_attempt for failure in failures if failure.lost_map_attempt]
+            own = len(failures) - len(missed)
+            if own >= TaskLimits().attempts or len(set(missed)) >= MAX_FAILED_FETCHES:
+                return True
+        return False
 
     async def _take_output(self) -> bool:
         if f"{self._output}/{SUCCESS_FILE}" in self._ledger.files:

@@ -1,12 +1,11 @@
 """People who write, change and read files, and who hold the cluster to what it told them."""
 
-from contextlib import suppress
-
 from dfslab.sim.checks.ledger import PromisedFile, Violation
 from dfslab.sim.hosts.client import Client, NoHolderKnown, Written
 from dfslab.sim.hosts.cluster import Cluster
-from dfslab.sim.scenario import CHUNK_BYTES
+from dfslab.sim.scenario import BUSY_S, CHUNK_BYTES, Scenario
 from dfslab.sim.world.disk import CONTENTS
+from dfslab.sim.world.timeline import Process
 from dfslab.sim.world.trace import Remark
 from dfswire.errors import Busy, DataUnavailable, DfsError, Superseded
 from dfswire.messages import files
@@ -16,29 +15,38 @@ from dfswire.text import KIB
 CHUNK_SIZES = (100 * KIB, CHUNK_BYTES // 4, CHUNK_BYTES)
 WRITER_DEATH_CHANCE = 0.02
 BACKUP_EVERY_S = 3
+SAVE_SPACE_CHANCE = 0.4
+SAVE_SPACE_FILES = 10
 
 
-async def take_backups_until(cluster: Cluster, end_s: float) -> None:
-    """An operator's part. What a backup names must outlast any append."""
-    site, random = cluster.site, cluster.site.random_for("backups")
-    while site.timeline.now_s < end_s:
-        if named := cluster.namenode.take_backup():
-            cluster.ledger.backed_up |= named
-            site.trace.add(Remark("an operator takes a backup"))
-        await site.timeline.sleep(random.uniform(0, 2 * BACKUP_EVERY_S))
+def users_of(scenario: Scenario, cluster: Cluster) -> list["User"]:
+    """Two writers, a reader and an operator, all set to work."""
+    if scenario.workload != "mixed":
+        return []
+    ann, bob, cy, root = users = [User(cluster, name) for name in ("ann", "bob", "cy", "root")]
+    ann.process.spawn(ann.change_files())
+    bob.process.spawn(bob.change_files())
+    cy.process.spawn(cy.read_inputs())
+    root.process.spawn(root.take_backups())
+    if scenario.faults == "all":
+        root.process.spawn(root.save_space())
+    return users
 
 
 class User:
-    """No one else changes a user's files, so it always knows what they should hold."""
+    """One client process. No one else changes its files, so it knows what they should hold."""
 
     def __init__(self, cluster: Cluster, name: str) -> None:
+        self.name, self.process = name, Process(cluster.site.timeline)
+        self.holds_lease = False
+        self._left_a_write_open = False
         self._cluster, self._site, self._ledger = cluster, cluster.site, cluster.ledger
         self._client = Client(cluster.site, name)
         self._random = cluster.site.random_for(name)
         self._paths = [f"/{name}-{letter}" for letter in "abc"]
 
-    async def change_files_until(self, end_s: float) -> None:
-        while self._site.timeline.now_s < end_s:
+    async def change_files(self) -> None:
+        while self._site.timeline.now_s < BUSY_S:
             path, other = self._random.sample(self._paths, 2)
             choices = ["overwrite", "overwrite", "append", "read", "rename", "remove", "setrep"]
             action = self._random.choice(choices) if path in self._ledger.files else "overwrite"
@@ -48,18 +56,31 @@ class User:
                 raise Violation("wrong answer", f"{action} was refused: {error}") from None
             await self._site.timeline.sleep(self._random.uniform(0, 3))
 
-    async def read_inputs_until(self, end_s: float) -> None:
-        while self._site.timeline.now_s < end_s:
+    async def read_inputs(self) -> None:
+        while self._site.timeline.now_s < BUSY_S:
             await self._read(self._random.choice(self._cluster.inputs))
             await self._site.timeline.sleep(self._random.uniform(0, 3))
+
+    async def take_backups(self) -> None:
+        """What a backup names must outlast any append."""
+        while self._site.timeline.now_s < BUSY_S:
+            if named := self._cluster.namenode.take_backup():
+                self._ledger.backed_up |= named
+                self._site.trace.add(Remark("an operator takes a backup"))
+            await self._site.timeline.sleep(self._random.uniform(0, 2 * BACKUP_EVERY_S))
+
+    async def save_space(self) -> None:
+        """Lower the replication of old files, whose replicas may have rotted unnoticed."""
+        if self._random.random() < SAVE_SPACE_CHANCE:
+            await self._site.timeline.sleep(self._random.uniform(BUSY_S / 4, BUSY_S))
+            for path in self._cluster.inputs[:SAVE_SPACE_FILES]:
+                await self._set_replication(path, 2)
 
     async def _do(self, action: str, path: str, other: str) -> None:
         ledger, ask = self._ledger, self._client.ask
         match action:
             case "overwrite" | "append":
-                # Faults may fairly make a write fail, if it then leaves the file as it was.
-                with suppress(Busy, DataUnavailable, Superseded):
-                    await self._write(path, "append" if action == "append" else "overwrite")
+                await self._try_to_write(path, "append" if action == "append" else "overwrite")
             case "read":
                 await self._read(path)
             case "rename":
@@ -74,11 +95,31 @@ class User:
                 if removed and not skip_trash:
                     ledger.promise_in_trash(path, removed, replaced=False)
             case "setrep":
-                ledger.files[path].replication = copies = self._random.randint(2, 4)
-                await ask(files.SetReplication(path, copies))
+                await self._set_replication(path, self._random.randint(2, 4))
+
+    async def _set_replication(self, path: str, copies: int) -> None:
+        self._ledger.set_replication(path, copies)
+        await self._client.ask(files.SetReplication(path, copies))
+
+    async def _try_to_write(self, path: str, mode: files.WriteMode) -> None:
+        """A write may fail for a fair reason, if it then leaves the file as it was."""
+        timeline = self._site.timeline
+        lease_may_end_s = timeline.now_s + self._site.settings.timers.lease_s
+        try:
+            await self._write(path, mode)
+        except DataUnavailable:
+            self._left_a_write_open = True
+        except Busy:
+            if not self._left_a_write_open:
+                raise
+        except Superseded:
+            if timeline.now_s < lease_may_end_s:
+                raise
+        self.holds_lease = False
 
     async def _write(self, path: str, mode: files.WriteMode) -> None:
         lease, grant = await self._client.begin(path, mode)
+        self.holds_lease = True
         chunks: list[Written] = []
         offset = grant.offset
         carried = self._ledger.files[path].chunks[-1].size if grant.tail else 0
@@ -89,6 +130,7 @@ class User:
             offset += size
         if self._random.random() < WRITER_DEATH_CHANCE:
             self._site.trace.add(Remark(f"the writer of {path} dies"))
+            self._left_a_write_open = True
             return
         old = await self._finish(path, files.FinishWrite(lease, offset))
         if old and mode == "append":
@@ -116,6 +158,7 @@ class User:
         return PromisedFile([*kept, *new], old.replication, former_tails)
 
     async def _read(self, path: str) -> None:
+        since_s = self._site.timeline.now_s
         opened, promised = await self._client.open(path), self._ledger.files[path].chunks
         if [chunk.replica for chunk in opened.chunks] != [w.replica for w in promised]:
             raise Violation("wrong answer", f"{path} does not have the chunks that were written")
@@ -123,7 +166,7 @@ class User:
         try:
             content = await self._client.read(opened.status, opened.chunks[index])
         except NoHolderKnown as error:
-            self._judge_claim_of_loss(promised[index], error)
+            self._judge_claim_of_loss(promised[index], error, since_s)
         except DataUnavailable:
             pass  # While its holders are away, a chunk may be out of reach.
         else:
@@ -132,11 +175,11 @@ class User:
                 text = f"a reader of {path} got other bytes than {chunk_name(chunk)} was given"
                 raise Violation("wrong answer", text, chunk)
 
-    def _judge_claim_of_loss(self, written: Written, error: NoHolderKnown) -> None:
+    def _judge_claim_of_loss(self, written: Written, error: NoHolderKnown, since_s: float) -> None:
         """The NameNode is excused if the holders were away for long enough to be given up."""
-        holders, now_s = self._ledger.sound_on(written.replica), self._site.timeline.now_s
+        holders = self._ledger.sound_on(written.replica)
         machines = [self._site.machines[node] for node in holders]
-        if len(holders) > 1 and all(machine.may_seem_dead_until_s < now_s for machine in machines):
+        if len(holders) > 1 and all(m.may_seem_dead_until_s < since_s for m in machines):
             text = (
                 f'a reader failed with "{error}", though it is sound on {", ".join(holders)}, '
                 "none of which was away for long"

@@ -7,7 +7,7 @@ from itertools import count
 from random import Random
 from typing import Any, cast
 
-from dfslab.sim.world.timeline import Promise, Timeline
+from dfslab.sim.world.timeline import Process, Promise, Timeline
 from dfswire.errors import DfsError, TryAgain, Unreachable
 from dfswire.messages import Reply, Request
 from dfswire.text import MIB
@@ -25,10 +25,14 @@ Listener = Callable[[Request[Any], str, Respond], None]
 
 
 class Network:
+    """The links between all the processes of a run, each of which has a name."""
+
     def __init__(
         self, timeline: Timeline, random: Random, racks: dict[str, str], stall_s: float
     ) -> None:
         self.listeners: dict[str, Listener] = {}
+        self.paused: dict[str, Process] = {}
+        """The last process of each name to be paused. Until it goes on, requests wait unread."""
         self.cut_off: set[str] = set()
         self.trouble = 0.0
         """The chance that anything goes wrong with a message, or with a hop of a pipeline."""
@@ -49,7 +53,7 @@ class Network:
         answer: Promise[object] = Promise()
         respond = partial(self._send_reply, target, source, answer)
         deliver = partial(self._deliver, target, request, request_id)
-        if not self.connects(source, target):
+        if self._is_cut(source, target):
             self._break(answer, target, self._stall_s)
         elif mishap := self._mishap("delayed", "dropped", "repeated", "late"):
             self._send_badly(mishap, deliver, respond, answer, target)
@@ -70,7 +74,8 @@ class Network:
                 await self._timeline.sleep(RETRY_PAUSE_S * self._random.uniform(0.5, 1))
 
     def connects(self, one: str, other: str) -> bool:
-        return one == other or not (one in self.cut_off or other in self.cut_off)
+        """Whether a stream of bytes can flow between them. A paused process takes none."""
+        return not (self._is_cut(one, other) or self._paused(one) or self._paused(other))
 
     def breaks_a_stream(self) -> bool:
         return bool(self._mishap("broken stream"))
@@ -87,6 +92,13 @@ class Network:
         self._uplink_free_s[rack] = start_s + size / (bytes_per_s * self._rack_sizes[rack])
         self.cross_rack_bytes += size
         return max(self._uplink_free_s[rack] - now_s, size / NODE_BYTES_PER_S)
+
+    def _is_cut(self, one: str, other: str) -> bool:
+        return one != other and (one in self.cut_off or other in self.cut_off)
+
+    def _paused(self, name: str) -> Process | None:
+        process = self.paused.get(name)
+        return process if process and process.is_paused else None
 
     def _send_badly(
         self,
@@ -107,13 +119,19 @@ class Network:
     def _deliver(
         self, target: str, request: Request[Any], request_id: str, respond: Respond
     ) -> None:
-        if listener := self.listeners.get(target):
-            listener(request, request_id, respond)
+        listener, broken = self.listeners.get(target), Unreachable(f"cannot reach {target}")
+        if listener is None:
+            respond(broken)
+        elif process := self._paused(target):
+            self._timeline.after(self._stall_s, partial(respond, broken))
+            process.hold_up(
+                lambda: listener(request, request_id, respond) if process.alive else respond(broken)
+            )
         else:
-            respond(Unreachable(f"cannot reach {target}"))
+            listener(request, request_id, respond)
 
     def _send_reply(self, source: str, target: str, answer: Promise[object], reply: object) -> None:
-        if not self.connects(source, target):
+        if self._is_cut(source, target):
             self._break(answer, source, self._stall_s)
         elif (mishap := self._mishap("delayed", "dropped")) == "dropped":
             self._break(answer, source, self._latency_s())

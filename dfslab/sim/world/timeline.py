@@ -44,6 +44,8 @@ class Promise(Generic[T]):
 
 
 class Timeline(Clock):
+    """The one clock of a run, and the queue of all that is due."""
+
     def __init__(self) -> None:
         self.now_s = 0.0
         self.steps = 0
@@ -86,10 +88,12 @@ class MachineClock(Clock):
 
 
 class Process:
-    """Coroutines that die together, wherever each has got to."""
+    """Coroutines that are paused together and die together, wherever each has got to."""
 
     def __init__(self, timeline: Timeline) -> None:
         self.alive = True
+        self.is_paused = False
+        self._held_up: list[Callable[[], object]] = []
         self._timeline = timeline
         self._activities: dict[Activity, None] = {}
 
@@ -109,9 +113,23 @@ class Process:
         self.alive = False
         for activity in list(self._activities):
             self.cancel(activity)
+        self.go_on()
+
+    def hold_up(self, action: Callable[[], object]) -> None:
+        """Keep an action until the pause ends."""
+        self._held_up.append(action)
+
+    def go_on(self) -> None:
+        """End a pause. All that fell due during it happens at once, in order."""
+        self.is_paused = False
+        for action in self._held_up:
+            self._timeline.after(0, action)
+        self._held_up.clear()
 
     def _resume(self, activity: Activity) -> None:
-        if activity in self._activities:
+        if self.is_paused:
+            self.hold_up(partial(self._resume, activity))
+        elif activity in self._activities:
             try:
                 activity.send(None).wake = partial(self._resume, activity)
             except StopIteration:

@@ -12,6 +12,7 @@ from dfswire.messages import Message
 FaultKind = Literal[
     "crash",
     "power-cut",
+    "pause",
     "partition",
     "loss",
     "rot",

@@ -1,10 +1,10 @@
-"""Finding attempts that are worth a backup: a fresh start would probably overtake them."""
+"""Speculative execution: which attempts are so slow that a backup would probably overtake them."""
 
 from collections.abc import Collection, Iterator
 from statistics import median
 
-from scheduler.jobs.step import StepRun
-from scheduler.jobs.tasks import Attempt, TaskState
+from scheduler.job import StepRun
+from scheduler.tasks import Attempt, TaskState
 
 TIMES_SLOWER = 2
 
@@ -12,7 +12,7 @@ TIMES_SLOWER = 2
 def stragglers(
     step: StepRun, silent_nodes: Collection[str], now_s: float, patience_s: float
 ) -> Iterator[tuple[Attempt, str]]:
-    """Each with the reason. No attempt is called slow before it has run for `patience_s`."""
+    """The attempts to back up, with reasons. None is slow before it has run for `patience_s`."""
     pace: dict[str, float | None] = {}
     for attempt in list(step.running.values()):
         task = attempt.task

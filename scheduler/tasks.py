@@ -9,12 +9,14 @@ from itertools import accumulate
 from dfswire.messages.jobs import AttemptReport, AttemptState
 from dfswire.messages.tasks import Counters, Partition, TaskKind, TaskLimits
 from dfswire.topology import Locality, Peer
-from scheduler.instructions import LocatedSplit
 from scheduler.policy import Worker
+from scheduler.splits import LocatedSplit
 
 
 @dataclass(eq=False)
 class TaskState:
+    """One map or reduce task, with every attempt that has been made at it."""
+
     job: str
     step: int
     kind: TaskKind
@@ -25,9 +27,11 @@ class TaskState:
     winner: "Attempt | None" = None
     """The one attempt whose output and counters count."""
     output_lost: bool = False
+    """Whether the winner's map output has gone with its node."""
     failures: int = 0
     failed_fetches: int = 0
     avoid: set[str] = field(default_factory=set)
+    """The nodes on which it has gone wrong."""
 
     @property
     def holders(self) -> Collection[str]:
@@ -74,6 +78,8 @@ class PartitionIndex:
 
 @dataclass(eq=False)
 class Attempt:
+    """One try at a task, on one node. A speculative one runs beside an earlier try."""
+
     name: str
     task: TaskState
     node: Peer
