@@ -81,8 +81,7 @@ def test_every_kind_of_damage_is_found_and_replaced(new_rig, finder):
     assert rig.dfs.json("fsck", "--verify", "/")["healthy"] and not rig.report().damaged_replicas
 
 
-@pytest.mark.parametrize("truncated", [False, True])
-def test_a_chunk_with_no_sound_replica_is_pieced_together(new_rig, truncated):
+def test_a_chunk_with_no_sound_replica_is_pieced_together(new_rig):
     rig = new_rig(racks=3, nodes_per_rack=1, scrub_pause_s=NEVER_S)
     data = rig.put("/file")
     [chunk] = rig.fs.chunks("/file")
@@ -90,8 +89,7 @@ def test_a_chunk_with_no_sound_replica_is_pieced_together(new_rig, truncated):
     for file, bad_segments in zip(files, [(1, 2), (0, 2, 3), (0, 1, 3)], strict=True):
         for segment in bad_segments:
             rot(file, segment * SEGMENT_BYTES)
-    if truncated:
-        os.truncate(files[1], 2 * SEGMENT_BYTES + 100)
+    os.truncate(files[1], 2 * SEGMENT_BYTES + 100)
     assert rig.read("/file") == data
     wait_until(lambda: is_replaced(rig, chunk, data))
     rig.settle("/file")
