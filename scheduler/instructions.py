@@ -27,7 +27,7 @@ from dfswire.messages.jobs import (
 )
 from dfswire.messages.tasks import InputFile
 from dfswire.topology import Peer
-from mrclient.engine.total_order import own_number
+from mrclient.engine.schedule import part_as_input
 from scheduler.splits import LocatedSplit, locate_splits
 
 T = TypeVar("T")
@@ -167,13 +167,13 @@ def _plan(spec: JobSpec, number: int) -> Errand[list[LocatedSplit]]:
 
 
 def _parts(spec: JobSpec, step: int) -> Errand[tuple[InputFile, ...]]:
-    folder, number = spec.output_of(step), own_number(spec.steps, step) + 1
+    folder = spec.output_of(step)
     listing = page = yield from _ask(ListFolder(folder))
     while len(page) == PAGE_ITEMS:
         page = yield from _ask(ListFolder(folder, page[-1].name))
         listing = listing + page
     return tuple(
-        InputFile(f"{part.name} of step {number}", part.path, part.size, is_decompressed=True)
+        part_as_input(spec.steps, step, part.name, part.path, part.size)
         for part in listing
         if part.name.startswith("part-")
     )

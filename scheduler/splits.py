@@ -8,7 +8,7 @@ from dfswire.messages import Message
 from dfswire.messages.chunks import LocatedChunk, chunk_name
 from dfswire.messages.tasks import InputFile, Piece, Step
 from dfswire.topology import Peer
-from mrclient.engine.total_order import splits_of
+from mrclient.engine.schedule import splits_of
 
 
 class LocatedSplit(Message, frozen=True):

@@ -75,7 +75,8 @@ class Step(Message, frozen=True):
     """Set in a step that the engine adds, to find this many key ranges for the step after it."""
 
     @property
-    def is_sampling(self) -> bool:
+    def is_helper(self) -> bool:
+        """Whether the engine added this step, to serve the one after it."""
         return self.samples_for_reducers > 0
 
 

@@ -50,10 +50,10 @@ class Attempt:
         task: Task,
         report: Callable[[float, Counters], None],
         memory_bytes: int,
-        is_sampling: bool = False,
+        is_helper: bool = False,
     ) -> None:
         self.task = task
-        self.is_sampling = is_sampling
+        self.is_helper = is_helper
         self.memory_bytes = memory_bytes
         self.counters: Counters = {}
         self.fraction_done = 0.0

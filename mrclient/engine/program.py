@@ -18,8 +18,8 @@ from dfswire.messages.tasks import Step
 from mrclient.engine.attempt import Attempt
 from mrclient.engine.input.lines import LineBlock
 from mrclient.engine.input.pieces import OpenPieces, lines_of_each_piece
+from mrclient.engine.schedule import schedule_of
 from mrclient.engine.shuffle.records import Batch, Ordering
-from mrclient.engine.total_order import schedule_of
 
 MAX_BUNDLE_BYTES = 64 << 20
 """Before compression. Every task gets a copy, so anything larger belongs in the DFS."""

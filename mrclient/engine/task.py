@@ -20,19 +20,22 @@ from dfswire.messages.tasks import (
     TaskFailure,
     TaskResult,
 )
-from mrclient.engine import counters
+from dfswire.text import KIB
+from mrclient.engine import counters, total_order
 from mrclient.engine.attempt import MEMORY_BYTES, Attempt
 from mrclient.engine.failures import failure_of
 from mrclient.engine.input.pieces import OpenPieces
 from mrclient.engine.input.splits import is_compressed
 from mrclient.engine.program import FILES_FOLDER, BaseProgram, Manifest
+from mrclient.engine.schedule import as_own_task
 from mrclient.engine.settings import as_environment, piece_settings, task_settings
 from mrclient.engine.shuffle.fetch import fetch
 from mrclient.engine.shuffle.records import Batch
 from mrclient.engine.shuffle.sort import Sorter, merge, merge_down
-from mrclient.engine.total_order import KeyRanges, as_own_task, choose_cuts
 
 WORKING_FOLDER = "work"
+SPARSE_BUFFER_BYTES = 4 * KIB
+"""For `open_sparse_input`, where reading ahead would fetch the gaps too."""
 FETCH_SHARE = 1 / 3
 """How much of a reduce task's progress stands for fetching."""
 ALLOCATIONS_BETWEEN_COLLECTIONS = 200_000
@@ -56,8 +59,8 @@ class TaskContext(Protocol):
     def open_sparse_input(self, file: InputFile) -> BinaryIO:
         """The same, for short reads that lie far apart: it reads little ahead."""
 
-    def read_cuts(self) -> bytes:
-        """The output of the sampling step that came just before this task's step."""
+    def read_helper_output(self) -> bytes:
+        """The one part that was written by the helper step just before this task's step."""
 
     def create_output(self) -> AbstractContextManager[BinaryIO]:
         """The part file of a reduce or map-only task. It is discarded if the block raises."""
@@ -96,8 +99,8 @@ def run_task(
 def begin_attempt(
     task: Task, schedule: Sequence[Step], context: TaskContext, memory_bytes: int
 ) -> Attempt:
-    is_sampling = schedule[task.step].is_sampling
-    return Attempt(as_own_task(schedule, task), context.report, memory_bytes, is_sampling)
+    is_helper = schedule[task.step].is_helper
+    return Attempt(as_own_task(schedule, task), context.report, memory_bytes, is_helper)
 
 
 @contextmanager
@@ -128,12 +131,14 @@ def _perform(
 ) -> TaskResult:
     attempt.fence.check()
     partitions: tuple[Partition, ...] = ()
-    if attempt.task.kind == "reduce" and step.is_sampling:
+    if attempt.task.kind == "reduce" and step.is_helper:
         sampled, ordering = (
             _shuffled(program, attempt, context),
             program.ordering(attempt.task.step),
         )
-        _write_output([choose_cuts(sampled, ordering, step.samples_for_reducers)], context)
+        _write_output(
+            [total_order.choose_cuts(sampled, ordering, step.samples_for_reducers)], context
+        )
     elif attempt.task.kind == "reduce":
         reduced = program.reduce(attempt, _shuffled(program, attempt, context))
         _write_output(attempt.fence.passing(reduced), context)
@@ -148,9 +153,8 @@ def _perform(
         attempt.count(counters.PRINTING_TASKS)
     attempt.fraction_done = 1.0
     attempt.report()
-    if step.is_sampling:  # The step itself will count these same lines.
-        lines = attempt.counters.get(counters.GROUP, {}).get(counters.MAP_INPUT_RECORDS, 0)
-        return TaskResult({counters.GROUP: {counters.SAMPLED_RECORDS: lines}}, partitions)
+    if step.is_helper:
+        return TaskResult(total_order.helper_counters(attempt.counters), partitions)
     return TaskResult(attempt.counters, partitions)
 
 
@@ -164,8 +168,7 @@ def _map_and_sort(
     program: BaseProgram, step: Step, attempt: Attempt, context: TaskContext
 ) -> tuple[Partition, ...]:
     ordering = program.ordering(attempt.task.step)
-    has_ranges = step.total_order and step.reducers > 1
-    divide = KeyRanges(context.read_cuts(), ordering).shares if has_ranges else ordering.shares
+    divide = total_order.divider(step, ordering, context.read_helper_output)
     sorter = Sorter(attempt, ordering.sort_key, divide, context.scratch)
     batches = program.map_split(attempt, _open_pieces(attempt.task, context))
     return sorter.sort(attempt.fence.passing(batches), context.map_output_file)

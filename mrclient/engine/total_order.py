@@ -1,12 +1,16 @@
 """Total order: each reducer gets one range of the keys, so the parts are sorted end to end.
 
-Keys come from user code, so only tasks can find the ranges. A sampling step is put in front of a
-step that asks for them. Its maps run the step's own mapper on a sample of the input, and its one
-reducer chooses the cuts. Every map of the step itself then reads those same cuts.
+Keys come from user code, so only tasks can find the ranges. A helper step (see `schedule`) does:
+
+1. Its maps run the step's own mapper on a sample of the input. The sample is many short windows,
+   spread evenly, so sorted input is sampled as well as shuffled input is. Each line has the same
+   chance, and so each key in the sample counts alike.
+2. Its one reducer chooses the cuts. A cut is a sampled record with which a part begins.
+3. Every map of the step itself reads those same cuts, and divides its records by them.
 """
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice, pairwise
 from random import Random
@@ -16,15 +20,27 @@ from msgspec import msgpack
 from msgspec.structs import replace
 
 from dfswire.errors import JobError
-from dfswire.limits import most_maps
-from dfswire.messages.jobs import JobProgress, JobRecord, JobReport
-from dfswire.messages.tasks import Counters, Piece, Step, Task, Windows
+from dfswire.messages.tasks import Counters, Piece, Step, Windows
 from dfswire.text import KIB, MIB
 from mrclient.engine import counters
 from mrclient.engine.input.compression import format_of
 from mrclient.engine.input.lines import LineBlock, excerpt, read_blocks_as
-from mrclient.engine.input.splits import SizedFiles, Split, no_larger_than, plan_splits
+from mrclient.engine.input.splits import Split
 from mrclient.engine.shuffle.records import Batch, Ordering, Record, by_key, deal
+
+HELPER_WORK = "sampling keys"
+HELPER_RESULT = "a sample of the keys"
+"""The helper step's work and its result, as a job's error and its progress name them."""
+
+MIN_WINDOWS = 1000
+WINDOWS_PER_REDUCER = 20
+MIN_WINDOW_BYTES = 2 * KIB
+SAMPLED_SHARE = 0.01
+MAX_SAMPLE_BYTES = 64 * MIB
+MAX_TASKS = 8
+STRETCHES_PER_BLOCK = 16
+MIN_KEPT_RECORDS = 10_000
+KEPT_RECORDS_PER_PART = 50
 
 
 def in_total_order(steps: Sequence[Step]) -> tuple[Step, ...]:
@@ -36,57 +52,25 @@ def in_total_order(steps: Sequence[Step]) -> tuple[Step, ...]:
     return (*steps[:-1], replace(steps[-1], total_order=True))
 
 
-def schedule_of(own_steps: Sequence[Step]) -> tuple[Step, ...]:
-    schedule: list[Step] = []
-    places: list[int] = []
-    for step in own_steps:
-        if step.reads_step is not None:
-            step = replace(step, reads_step=places[step.reads_step])
-        if step.total_order and step.reducers > 1:
-            schedule.append(replace(step, reducers=1, samples_for_reducers=step.reducers))
-        places.append(len(schedule))
-        schedule.append(step)
-    return tuple(schedule)
+def helper_for(step: Step) -> Step | None:
+    """The step that finds this one's key ranges, if it needs any."""
+    if step.total_order and step.reducers > 1:
+        return replace(step, reducers=1, samples_for_reducers=step.reducers)
+    return None
 
 
-def own_number(schedule: Sequence[Step], place: int) -> int:
-    """The number that the user knows a step by. Sampling belongs to the step that it serves."""
-    return sum(not step.is_sampling for step in schedule[:place])
+def helper_counters(counted: Counters) -> Counters:
+    """All that a helper's task, or its whole step, adds to the job's counters.
+
+    The lines that it read count as sampled, since the step itself will count them as its input.
+    """
+    ours = counted.get(counters.GROUP, {})
+    lines = ours.get(counters.SAMPLED_RECORDS, 0) + ours.get(counters.MAP_INPUT_RECORDS, 0)
+    return {counters.GROUP: {counters.SAMPLED_RECORDS: lines}}
 
 
-def as_own_task(schedule: Sequence[Step], task: Task) -> Task:
-    """The task as the program sees it, which cannot tell a sample from the real thing."""
-    reducers = schedule[task.step].samples_for_reducers or task.reducers
-    return replace(task, step=own_number(schedule, task.step), reducers=reducers)
-
-
-# Choosing and reading a sample of a step's input.
-#
-# The sample is many short windows, spread evenly over all of it, so sorted input is sampled as well
-# as shuffled input is. Each line has the same chance, and so each key in the sample counts alike.
-
-
-MIN_WINDOWS = 1000
-WINDOWS_PER_REDUCER = 20
-MIN_WINDOW_BYTES = 2 * KIB
-SAMPLED_SHARE = 0.01
-MAX_SAMPLE_BYTES = 64 * MIB
-MAX_TASKS = 8
-STRETCHES_PER_BLOCK = 16
-BUFFER_BYTES = 4 * KIB
-"""Reading ahead would fetch the gaps between the windows too."""
-
-
-def splits_of(step: Step, files: SizedFiles) -> list[Split]:
-    """One split for each map task of a step in the schedule."""
-    splits = plan_splits(files, step.maps)
-    most = most_maps(step.reducers)
-    if len(splits) > most:
-        splits = plan_splits(files, most)
-    if step.max_split_bytes:
-        splits = no_larger_than(step.max_split_bytes, splits, most)
-    if not step.is_sampling:
-        return splits
+def helper_splits(step: Step, splits: Sequence[Split]) -> list[Split]:
+    """The splits of the sample, given those of the whole input."""
     pieces = [piece for split in splits for piece in split]
     chosen = list(_spread_windows(pieces, step.samples_for_reducers))
     tasks = max(min(len(chosen), MAX_TASKS), 1)
@@ -115,6 +99,7 @@ def _spread_windows(pieces: Sequence[Piece], reducers: int) -> Iterator[Piece]:
 
 
 def read_windows(stream: BinaryIO, piece: Piece, windows: Windows) -> Iterator[LineBlock]:
+    """The sampled lines of a piece."""
     # Chance keeps the windows out of step with input that repeats. The seed makes a rerun alike.
     chance = Random(piece.start + piece.end)
     size = piece.end - piece.start
@@ -146,18 +131,13 @@ def _thinned(blocks: Iterator[LineBlock], share: float, chance: Random) -> Itera
             yield LineBlock(data, block.file, 0, block.lines_before + start, end - start)
 
 
-# Cutting the sorted keys into ranges. A cut is a sampled record with which a part begins.
-#
-# A group is the records that the step's ordering would send to one reducer: those with one key, or
-# with the same fields if it partitions by fields. No cut divides a group.
-
-
-MIN_KEPT_RECORDS = 10_000
-KEPT_RECORDS_PER_PART = 50
-
-
 @dataclass
 class _Group:
+    """Sampled records that no cut may divide, since the step's ordering sends them to one reducer.
+
+    They have one key, or the same fields if the step partitions by fields.
+    """
+
     first: Record
     weight: float = 0
 
@@ -178,7 +158,16 @@ def choose_cuts(sorted_sample: Iterable[Batch], ordering: Ordering, parts: int) 
     return msgpack.encode(cuts)
 
 
+def divider(
+    step: Step, ordering: Ordering, read_cuts: Callable[[], bytes]
+) -> Callable[[Batch, int], list[list[int]]]:
+    """How a map task of the step divides its records among reducers: by range, or else by hash."""
+    return KeyRanges(read_cuts(), ordering).shares if helper_for(step) else ordering.shares
+
+
 class KeyRanges:
+    """The range of keys that each reducer gets."""
+
     def __init__(self, encoded_cuts: bytes, ordering: Ordering) -> None:
         cuts = msgpack.decode(encoded_cuts, type=list[Record])
         self._ordering = ordering
@@ -246,46 +235,3 @@ def _cap_heavy_groups(groups: list[_Group], parts: int) -> None:
         weight_left -= group.weight
     for group in heavy:
         group.weight = weight_left / (parts - len(heavy)) or 1
-
-
-# The scheduler counts a sampling step as a step. The user is told only of the job's own.
-
-
-def own_progress(progress: JobProgress, schedule: Sequence[Step]) -> JobProgress:
-    if schedule[progress.step].is_sampling:
-        waiting_for = progress.waiting_for or "a sample of the keys"
-        progress = replace(progress, map_fraction=0, reducers=0, waiting_for=waiting_for)
-    steps = own_number(schedule, len(schedule))
-    return replace(progress, step=own_number(schedule, progress.step), steps=steps)
-
-
-def own_report(record: JobRecord) -> JobReport:
-    """A sampling step's attempts show only if the job has got no further, since they say why."""
-    schedule, report = record.spec.steps, record.report
-    if not any(step.is_sampling for step in schedule):
-        return report
-    latest = len(report.step_counters) - 1
-    attempts = (
-        replace(attempt, step=own_number(schedule, attempt.step))
-        for attempt in report.attempts
-        if attempt.step == latest or not schedule[attempt.step].is_sampling
-    )
-    step_counters: dict[int, Counters] = {}
-    for place, counted in enumerate(report.step_counters):
-        number = own_number(schedule, place)
-        if schedule[place].is_sampling:
-            sampled = counted.get(counters.GROUP, {}).get(counters.SAMPLED_RECORDS, 0)
-            counted = {counters.GROUP: {counters.SAMPLED_RECORDS: sampled}}
-        step_counters[number] = counters.add_counters(step_counters.get(number, {}), counted)
-    return replace(
-        report,
-        attempts=tuple(attempts),
-        step_counters=tuple(step_counters.values()),
-        error=report.error.replace(f" of step {latest + 1} ", _whose(schedule, latest), 1),
-    )
-
-
-def _whose(schedule: Sequence[Step], place: int) -> str:
-    has_several = own_number(schedule, len(schedule)) > 1
-    step = f" of step {own_number(schedule, place) + 1}" if has_several else ""
-    return f"{step} (sampling keys) " if schedule[place].is_sampling else f"{step} "

@@ -43,7 +43,7 @@ class Recording(Rehearsal):
         self.notes = [StepNotes() for _ in program.steps]
 
     def map(self, attempt: Attempt, blocks: Iterable[LineBlock]) -> Iterator[Batch]:
-        if attempt.is_sampling:
+        if attempt.is_helper:
             return super().map(attempt, blocks)
         read = list(blocks)
         records = self._note_map(

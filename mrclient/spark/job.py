@@ -12,7 +12,7 @@ from mrclient.engine.counters import add_counters
 from mrclient.engine.failures import describe_failure
 from mrclient.engine.input.splits import SizedFiles
 from mrclient.engine.program import BaseProgram, pack
-from mrclient.engine.total_order import own_number, schedule_of, splits_of
+from mrclient.engine.schedule import own_number, part_as_input, schedule_of, splits_of
 from mrclient.spark.blocks import RDD, Block, count_lines_before, deliver, is_held, keep, readers_of
 from mrclient.spark.task import Finished, output_path, work
 from mrclient.submit.inline import staged_chunk_sizes
@@ -42,9 +42,9 @@ class SparkJob:
         self._shipped_bundle = spark.broadcast(self._bundle)
         outputs: list[Files] = []
         for number, step in enumerate(self.schedule):
-            self._number, self._cuts = number, b""
-            if number and self.schedule[number - 1].is_sampling:
-                self._cuts = b"".join(block.data for block in sorted(outputs[-1].blocks.collect()))
+            self._number, self._helper_output = number, b""
+            if number and self.schedule[number - 1].is_helper:
+                self._helper_output = b"".join(b.data for b in sorted(outputs[-1].blocks.collect()))
             source = inputs if step.reads_step is None else outputs[step.reads_step]
             outputs.append(self._run_step(source))
         return outputs[-1]
@@ -90,10 +90,8 @@ class SparkJob:
         return Task(JOB_NAME, self._number, "reduce", index, reducers, map_outputs=sources)
 
     def _part(self, task: Task, size: int) -> InputFile:
-        name = f"part-{task.index:05} of step {self.own_step + 1}"
-        return InputFile(
-            name, output_path(task.step, task.kind, task.index), size, is_decompressed=True
-        )
+        path = output_path(task.step, task.kind, task.index)
+        return part_as_input(self.schedule, task.step, f"part-{task.index:05}", path, size)
 
     def _run_tasks(self, tasks: Sequence[Task], addressed: RDD) -> tuple[list[Finished], RDD]:
         """Run each task on the blocks that are addressed to it. Gives the blocks that they wrote.
@@ -101,10 +99,10 @@ class SparkJob:
         Counters travel with the output and not in accumulators, so they count once for each task
         however often Spark runs it.
         """
-        bundle, cuts = self._shipped_bundle, self._cuts
+        bundle, helper_output = self._shipped_bundle, self._helper_output
         orders = self._spark.parallelize(list(enumerate(tasks)), 1)
         produced = deliver(orders.union(addressed), len(tasks)).mapPartitions(
-            lambda delivered: work(bundle.value, cuts, delivered)
+            lambda delivered: work(bundle.value, helper_output, delivered)
         )
         finished, blocks = keep(produced, lambda _, item: [] if isinstance(item, Block) else [item])
         counted = (result.counters for result, _ in finished)

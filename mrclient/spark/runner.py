@@ -16,8 +16,8 @@ from dfswire.messages.jobs import CreateJob, JobReport, JobState, PinFiles, Rele
 from dfswire.messages.tasks import InputFile, TaskFailure
 from dfswire.paths import SUCCESS_FILE
 from mrclient.engine.program import Program
+from mrclient.engine.schedule import own_progress
 from mrclient.engine.settings import note_no_effect
-from mrclient.engine.total_order import own_progress
 from mrclient.spark import session
 from mrclient.spark.blocks import CameOutDifferently, download
 from mrclient.spark.hadoop import Hadoop

@@ -49,13 +49,15 @@ def output_path(step: int, kind: str, index: int) -> str:
     return f"{HELD}{step}-{kind}-{index}"
 
 
-def work(bundle: bytes, cuts: bytes, delivered: Iterable[Task | Block]) -> Iterator[Produced]:
+def work(
+    bundle: bytes, helper_output: bytes, delivered: Iterable[Task | Block]
+) -> Iterator[Produced]:
     """Run the one task among `delivered`, on the blocks that came with it."""
     from pyspark import SparkFiles
 
     # Inside a folder of Spark's, which clears up even after a task that it killed.
     with TemporaryDirectory(dir=os.path.abspath(SparkFiles.getRootDirectory())) as folder:
-        context = _ExecutorContext(Path(folder), cuts)
+        context = _ExecutorContext(Path(folder), helper_output)
         for item in delivered:
             if isinstance(item, Task):
                 task = item
@@ -72,9 +74,9 @@ def work(bundle: bytes, cuts: bytes, delivered: Iterable[Task | Block]) -> Itera
 class _ExecutorContext:
     """The engine's `TaskContext`, on an executor."""
 
-    def __init__(self, folder: Path, cuts: bytes) -> None:
+    def __init__(self, folder: Path, helper_output: bytes) -> None:
         self._folder = folder
-        self._cuts = cuts
+        self._helper_output = helper_output
         self._dfs = Dfs()
         self.scratch = folder / "scratch"
         self.scratch.mkdir()
@@ -95,8 +97,8 @@ class _ExecutorContext:
 
     open_sparse_input = open_input
 
-    def read_cuts(self) -> bytes:
-        return self._cuts
+    def read_helper_output(self) -> bytes:
+        return self._helper_output
 
     def create_output(self) -> BinaryIO:
         return self.part_file.open("wb")

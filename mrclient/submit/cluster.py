@@ -16,7 +16,7 @@ from dfswire.messages.tasks import InputFile
 from dfswire.text import printable
 from mrclient.engine.failures import describe_failure
 from mrclient.engine.program import BaseProgram, pack
-from mrclient.engine.total_order import own_progress, own_report, schedule_of
+from mrclient.engine.schedule import own_progress, own_report, schedule_of
 from mrclient.files.copy.batch import Advance, FileCopy, run_copies
 from mrclient.files.copy.upload import open_local
 from mrclient.files.filesystem import FileSystem, require_running

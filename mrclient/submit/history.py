@@ -18,7 +18,7 @@ from dfswire.messages.jobs import (
 )
 from dfswire.messages.workers import ReadTaskLog
 from dfswire.topology import Peer
-from mrclient.engine.total_order import own_report
+from mrclient.engine.schedule import own_report
 from mrclient.files.filesystem import FileSystem, require_running
 
 

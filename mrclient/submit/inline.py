@@ -24,9 +24,9 @@ from mrclient.engine.counters import add_counters
 from mrclient.engine.failures import describe_circumstances, describe_failure, failure_of
 from mrclient.engine.input.splits import SizedFiles
 from mrclient.engine.program import BaseProgram
+from mrclient.engine.schedule import own_number, part_as_input, schedule_of, splits_of
 from mrclient.engine.shuffle.runs import open_run_file
 from mrclient.engine.task import WORKING_FOLDER, begin_attempt, perform, task_environment
-from mrclient.engine.total_order import own_number, schedule_of, splits_of
 
 Opener = Callable[[InputFile], BinaryIO]
 Elsewhere = Callable[[Task, "InlineContext"], TaskResult | TaskFailure]
@@ -88,7 +88,7 @@ class InlineContext:
     scratch: Path
     map_output_file: Path
     part_file: Path
-    cuts_file: Path
+    helper_output_file: Path
     opener: Opener
     show: Callable[[float], None] | None
     least_free_bytes: int
@@ -103,8 +103,8 @@ class InlineContext:
     def open_sparse_input(self, file: InputFile) -> BinaryIO:
         return self.opener(file)
 
-    def read_cuts(self) -> bytes:
-        return self.cuts_file.read_bytes()
+    def read_helper_output(self) -> bytes:
+        return self.helper_output_file.read_bytes()
 
     def create_output(self) -> BinaryIO:
         return open_run_file(self.part_file, "w", self.check_room)
@@ -171,14 +171,8 @@ class _InlineJob:
             (self._staging / name).unlink(missing_ok=True)
 
     def _parts_of(self, step: int) -> SizedFiles:
-        number = own_number(self.schedule, step) + 1
         files = [
-            InputFile(
-                f"{part.name} of step {number}",
-                str(part),
-                part.stat().st_size,
-                is_decompressed=True,
-            )
+            part_as_input(self.schedule, step, part.name, str(part), part.stat().st_size)
             for part in sorted(self.output_of(step).iterdir())
         ]
         return [(file, staged_chunk_sizes(file.size)) for file in files]
@@ -201,7 +195,7 @@ class _InlineJob:
             scratch=self._staging / "scratch",
             map_output_file=self._staging / _attempt_name(task),
             part_file=self.output_of(task.step) / f"part-{task.index:05}",
-            cuts_file=self.output_of(task.step - 1) / "part-00000",
+            helper_output_file=self.output_of(task.step - 1) / "part-00000",
             opener=self._open_input,
             show=partial(self._show_progress, task),
             least_free_bytes=self._least_free_bytes,

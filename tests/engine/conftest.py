@@ -33,6 +33,8 @@ class Context:
     def open_input(self, file):
         return self.cluster.open_input(file)
 
+    read_helper_output = None  # No job here has a helper step.
+
     def create_output(self):
         return self.scratch.with_suffix(".part").open("wb")
 

@@ -11,6 +11,7 @@ from dfswire.errors import JobError
 from dfswire.messages.tasks import InputFile
 from dfswire.text import MIB
 from mrclient.engine import counters, total_order
+from mrclient.engine.schedule import splits_of
 from mrclient.engine.shuffle import keyfields
 from mrclient.engine.shuffle.records import Batch, Ordering, by_key_and_value
 from mrclient.engine.total_order import KeyRanges, choose_cuts, in_total_order
@@ -70,7 +71,7 @@ def test_the_sample_of_a_big_input_is_a_small_share_of_it(fake_cluster):
     [step] = fake_cluster.program(SORT).steps
     file = InputFile("f", "f", 2000 * MIB)
     sampling = replace(step, samples_for_reducers=10)
-    splits = total_order.splits_of(sampling, [(file, [MIB] * 2000)])
+    splits = splits_of(sampling, [(file, [MIB] * 2000)])
     windows = [piece.windows for split in splits for piece in split]
     assert len(splits) == total_order.MAX_TASKS
     assert sum(w.count * w.size for w in windows) == pytest.approx(20 * MIB, rel=0.01)

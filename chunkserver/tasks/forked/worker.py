@@ -38,9 +38,8 @@ from dfswire.messages.tasks import (
     TaskResult,
 )
 from dfswire.rpc.client import Caller
-from mrclient.engine import total_order
 from mrclient.engine.program import hosting_of, unpack
-from mrclient.engine.task import run_task
+from mrclient.engine.task import SPARSE_BUFFER_BYTES, run_task
 from mrclient.files.filesystem import FileSystem
 
 REPORT_EVERY_S = 0.2
@@ -142,13 +141,13 @@ class ClusterContext:
         return cast(BinaryIO, self._fs.open(file.path, "rb"))
 
     def open_sparse_input(self, file: InputFile) -> BinaryIO:
-        return io.BufferedReader(self._fs.open_unbuffered(file.path), total_order.BUFFER_BYTES)
+        return io.BufferedReader(self._fs.open_unbuffered(file.path), SPARSE_BUFFER_BYTES)
 
-    def read_cuts(self) -> bytes:
+    def read_helper_output(self) -> bytes:
         task = self._launch.task
         folder = step_output_folder(task.job, task.step - 1)
-        with self._fs.open_unbuffered(f"{folder}/part-00000") as cuts:
-            return cuts.readall()
+        with self._fs.open_unbuffered(f"{folder}/part-00000") as part:
+            return part.readall()
 
     def create_output(self) -> BinaryIO:
         path = attempt_output_path(self._launch.task.job, self._launch.attempt)

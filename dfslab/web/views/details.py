@@ -14,7 +14,7 @@ from dfswire.messages.chunks import HolderState, LocatedChunk, chunk_name
 from dfswire.messages.files import FileStatus
 from dfswire.messages.jobs import JobProgress, JobReport, JobSummary
 from dfswire.rpc.network import CLIENT
-from mrclient.engine.total_order import own_progress, own_report
+from mrclient.engine.schedule import own_progress, own_report
 
 MAX_ENTRIES = 100
 MAX_CHUNKS = 64

@@ -31,7 +31,7 @@ class Sorter:
         self._sort_key = sort_key
         self._divide = divide
         self._folder = folder
-        self._reducers = 1 if attempt.is_sampling else attempt.task.reducers
+        self._reducers = 1 if attempt.is_helper else attempt.task.reducers
         self._spill_file = folder / "spills"
         self._spilled_runs: list[list[Run]] = [[] for _ in range(self._reducers)]
 
