@@ -1,24 +1,29 @@
-"""What a running task knows about itself: its counters, its progress and what it is working on."""
+"""What a running task knows about itself, and what stands between it and the user's code.
 
+An `Attempt` keeps the counters, the progress and the record being worked on. Its `TaskStdout`
+catches what user code prints, and its `ForkFence` stops a process that user code forks.
+"""
+
+import io
 import mmap
 import os
 import sys
 import time
 import traceback
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from contextvars import ContextVar
 from dataclasses import dataclass
 from operator import length_hint
+from tempfile import TemporaryFile
 from types import FrameType
-from typing import TypeVar
+from typing import IO, Any, BinaryIO, TypeVar, cast
 
 from dfswire.errors import JobError
 from dfswire.messages.tasks import Counters, RecordPlace, Task
 from mrclient.engine import counters
 from mrclient.engine.input.lines import LineBlock, excerpt
 from mrclient.engine.shuffle.records import Batch
-from mrclient.engine.stdout import TaskStdout
 
 MEMORY_BYTES = 100 << 20
 """The most that the shuffle holds in memory. A combiner's buffer may hold as much again."""
@@ -31,9 +36,15 @@ Item = TypeVar("Item")
 Source = LineBlock | list[bytes]
 """Lines of input, or encoded keys."""
 
+_current: ContextVar["ForkFence | None"] = ContextVar("fence", default=None)
+
+_DEBUGGER_MODULES = ("pdb", "cmd")
+
 
 @dataclass(frozen=True)
 class _Cursor:
+    """A place among some lines or keys, worked out from how far their iterator has got."""
+
     source: Source
     length: int
     unread: Iterator[object]
@@ -45,6 +56,8 @@ class _Cursor:
 
 
 class Attempt:
+    """One run of a task, as the process that runs it sees it."""
+
     def __init__(
         self,
         task: Task,
@@ -138,18 +151,78 @@ class Attempt:
         return excerpt(at.source[at.index]) if at and isinstance(at.source, list) else None
 
 
-# Keeping a child that user code forks out of its parent's task.
-#
-# The child has copies of the task's files and sockets. If it came back into the engine, it could
-# take input from under its parent, or publish its own half of the output as the whole. So it is
-# stopped at the border, and since whatever it brought is lost, the task fails.
+class TaskStdout(io.BufferedIOBase):
+    """A task's standard output, which goes to the task's log or becomes the task's output.
 
+    It notes whether any went to the log, since someone who looks for it in the output should be
+    told where it is.
+    """
 
-_current: ContextVar["ForkFence | None"] = ContextVar("fence", default=None)
+    def __init__(self, log_is_terminal: bool) -> None:
+        self.has_logged = False
+        self._log = sys.stderr
+        self._log_is_terminal = log_is_terminal
+        self._held: IO[bytes] | None = None
+
+    @contextmanager
+    def installed(self) -> Iterator[None]:
+        text = io.TextIOWrapper(
+            cast(BinaryIO, self), "utf-8", "surrogateescape", "\n", write_through=True
+        )
+        with redirect_stdout(text):
+            yield
+
+    def writable(self) -> bool:
+        return True
+
+    def fileno(self) -> int:
+        return (self._held or self._log).fileno()
+
+    def close(self) -> None:
+        """A script may wrap this anew, and drop a wrapper, which closes what it wraps."""
+
+    def write(self, data: Any) -> int:
+        is_debugger = sys._getframe(1).f_globals.get("__name__") in _DEBUGGER_MODULES
+        held = None if is_debugger else self._held
+        if held:
+            held.write(data)
+            held.flush()  # Children write to the same file.
+        # A task that is killed has no later chance to log. But a terminal would show output twice.
+        if not (held and self._log_is_terminal):
+            self._log.write(bytes(data).decode(errors="replace"))
+            self._log.flush()
+        self.has_logged |= not (held or is_debugger)
+        return len(data)
+
+    def with_printed(self, lines: Iterable[bytes]) -> Iterator[bytes]:
+        """The lines, and then those that the task or its children printed meanwhile."""
+        with TemporaryFile(dir=".") as held:
+            usual_stdout = os.dup(1)
+            os.dup2(held.fileno(), 1)
+            self._held = held
+            try:
+                yield from lines
+                sys.stdout.flush()
+            except Exception:
+                if self._log_is_terminal:
+                    held.seek(0)
+                    self._log.writelines(line.decode(errors="replace") for line in held)
+                raise
+            finally:
+                self._held = None
+                os.dup2(usual_stdout, 1)
+                os.close(usual_stdout)
+            held.seek(0)
+            yield from (line.removesuffix(b"\n") for line in held)
 
 
 class ForkFence:
-    """The border of one task, made in the task's own process."""
+    """A check that keeps a child that user code forks out of its parent's task.
+
+    The child has copies of the task's files and sockets. If it came back into the engine, it could
+    take input from under its parent, or publish its own half of the output as the whole. So it is
+    stopped, and since whatever it brought is lost, the task fails.
+    """
 
     def __init__(self) -> None:
         self._pid = os.getpid()

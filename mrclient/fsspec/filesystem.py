@@ -1,33 +1,48 @@
-"""fsspec's file system interface, on top of ours."""
+"""fsspec's interfaces for a file system and its open files, on top of ours."""
 
+import io
 import os
 import posixpath
+import sys
+import warnings
 import weakref
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from glob import has_magic
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fsspec import AbstractFileSystem
 from fsspec.callbacks import DEFAULT_CALLBACK
+from fsspec.compression import compr
 from fsspec.core import get_compression
+from fsspec.spec import AbstractBufferedFile
 
 from dfswire import paths
 from dfswire.errors import AlreadyExists, BadRequest, NotAFolder, NotFound
 from dfswire.messages.files import FileStatus
 from mrclient.files.copy.download import LocalTargets
 from mrclient.files.copy.upload import open_local
-from mrclient.files.filesystem import WRITE_MODES, PathLike, connect, current_user, targets_for
-from mrclient.files.writer import TextWriter
-from mrclient.fsspec.files import RangeReader, WholeWriter
+from mrclient.files.filesystem import (
+    READ_AHEAD_BYTES,
+    WRITE_MODES,
+    PathLike,
+    connect,
+    current_user,
+    targets_for,
+)
+from mrclient.files.reader import FileReader
+from mrclient.files.writer import FileWriter, TextWriter, is_failure
+
+if TYPE_CHECKING:
+    from _typeshed import ReadableBuffer
 
 _READ_OPTIONS = ("block_size", "cache_type", "cache_options")
 _TEXT_OPTIONS = ("encoding", "errors", "newline")
 
 
 class DfsFileSystem(AbstractFileSystem):  # type: ignore[misc]
-    """The cluster in the folder `home`, which by default is `DFS_HOME`.
+    """The file system of the cluster in the folder `home`, which by default is `DFS_HOME`.
 
     `chunk_size` and `replication` apply to new files, and default to the cluster's.
     """
@@ -111,12 +126,12 @@ class DfsFileSystem(AbstractFileSystem):  # type: ignore[misc]
     def _open(self, path: str, mode: str = "rb", autocommit: bool = True, **options: Any) -> Any:
         if mode == "rb":
             chosen = {name: options[name] for name in _READ_OPTIONS if options.get(name)}
-            return RangeReader(self, self._fs.open_unbuffered(path), **chosen)
+            return _RangeReader(self, self._fs.open_unbuffered(path), **chosen)
         if (write_mode := WRITE_MODES.get(mode.removesuffix("b"))) is None:
             raise BadRequest(f"the mode must be r, w, x or a, with or without b, not {mode!r}")
         layout = {name: options.get(name, default) for name, default in self._layout.items()}
         writer = self._fs.create(path, write_mode, **layout)
-        return WholeWriter(self, writer, autocommit, options.get("codec"))
+        return _WholeWriter(self, writer, autocommit, options.get("codec"))
 
     def cat_file(
         self, path: PathLike, start: int | None = None, end: int | None = None, **options: Any
@@ -265,3 +280,94 @@ def _details(status: FileStatus) -> dict[str, Any]:
 def _raise_unless_missing(error: OSError) -> None:
     if not isinstance(error, NotFound):
         raise error
+
+
+class _RangeReader(AbstractBufferedFile):  # type: ignore[misc]
+    """A file open for reading. It fetches only the ranges read, such as one Parquet column."""
+
+    DEFAULT_BLOCK_SIZE = READ_AHEAD_BYTES
+
+    def __init__(self, fs: object, reader: FileReader, **options: Any) -> None:
+        self._reader = reader
+        super().__init__(fs, reader.status.path, "rb", size=reader.status.size, **options)
+
+    def _fetch_range(self, start: int, end: int) -> bytes:
+        return self._reader.read_range(start, end)
+
+
+class _WholeWriter(io.BufferedIOBase):
+    """A file open for writing. It appears whole or not at all, on `close` or on `commit`."""
+
+    mode = "wb"
+    claims_seekable = False  # See TextWriter.
+
+    def __init__(
+        self, fs: object, writer: FileWriter, autocommit: bool, compression: str | None
+    ) -> None:
+        self.fs, self.path = fs, writer.path
+        self._writer = writer
+        self._autocommit = autocommit
+        self._earlier_error = sys.exception()
+        self._sink: Any = compr[compression](writer, mode="w") if compression else writer
+
+    def writable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return self.claims_seekable
+
+    def tell(self) -> int:
+        return int(self._sink.tell())
+
+    def write(self, data: "ReadableBuffer") -> int:
+        if self.closed:
+            raise ValueError(f"{self.path} is closed")
+        self._sink.write(data)
+        return memoryview(data).nbytes
+
+    def close(self) -> None:
+        # fsspec and pandas close a file in the same way whether or not the code that was writing it
+        # failed. The exception on its way up is the only sign that the file is incomplete.
+        error = sys.exception()
+        if self.closed:
+            pass
+        elif error is not None and error is not self._earlier_error and is_failure(error):
+            self.fail(error)
+            # That same error is raised below, and says nothing of this file.
+            message = f"{self.path} was closed during a {type(error).__name__}, so not written"
+            warnings.warn(message, RuntimeWarning, stacklevel=2)
+        else:
+            self._finish()
+        self._writer.raise_if_failed()
+
+    def commit(self) -> None:
+        self.close()
+        self._writer.close()
+
+    def abort(self) -> None:
+        super().close()
+        self._writer.abort()
+
+    discard = abort  # What a transaction calls it.
+
+    def fail(self, error: BaseException) -> None:
+        super().close()
+        self._writer.fail(error)
+
+    __exit__ = FileWriter.__exit__  # It stores nothing if the block failed.
+
+    def __del__(self) -> None:
+        """Leaves it to the `FileWriter`, which refuses to publish a file that no one closed."""
+
+    def _finish(self) -> None:
+        super().close()
+        try:
+            if self._sink is not self._writer:
+                self._sink.close()
+        except BaseException as error:
+            self.fail(error)
+            raise
+        if self._autocommit:
+            self._writer.close()
+        elif not self._writer.closed:
+            self._writer.drain()

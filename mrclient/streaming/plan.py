@@ -14,7 +14,7 @@ from mrclient.engine.settings import JOB_NAME, current_name, note_idle_settings,
 from mrclient.engine.shuffle.keyfields import PARTITIONER, ordering_from_settings, settings_obeyed
 from mrclient.jobs.options import map_count, reducer_count
 from mrclient.jobs.plan import MAPS, REDUCERS, count_setting
-from mrclient.streaming.task.fields import Formats
+from mrclient.streaming.fields import Formats
 
 Role = Literal["mapper", "combiner", "reducer"]
 

@@ -1,27 +1,34 @@
 """The program behind a Streaming job: which command each task runs, on which lines."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from decimal import Decimal
 from itertools import chain, groupby
+from math import isfinite, isnan
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, Self
 
 import msgspec
 
+from dfswire.errors import JobError
 from mrclient.engine import counters
 from mrclient.engine.attempt import Attempt
-from mrclient.engine.input.lines import LineBlock
+from mrclient.engine.input.lines import LineBlock, excerpt
 from mrclient.engine.program import Program
 from mrclient.engine.settings import JOB_NAME
 from mrclient.engine.shuffle.keyfields import ordering_from_settings
-from mrclient.engine.shuffle.records import Batch, Ordering, memory_loads
+from mrclient.engine.shuffle.records import Batch, Ordering, Record, memory_loads
+from mrclient.streaming.command import CommandRun, Feed
+from mrclient.streaming.fields import Formats, input_lines
 from mrclient.streaming.plan import Plan, Role
-from mrclient.streaming.task.aggregate import aggregate
-from mrclient.streaming.task.command import Feed, Stage
-from mrclient.streaming.task.fields import Formats, input_lines
+
+RESULTS_IN_A_BATCH = 1024
 
 
 class StreamingProgram(Program):
+    """A Streaming job as the engine runs it: records become lines for commands, and back."""
+
     def __init__(self, plan: Plan, files: Mapping[str, Path], keep_alive: object = None) -> None:
         """`keep_alive` owns those of the files that are temporary."""
         self.name = plan.settings.get(JOB_NAME) or _name_of(plan, files)
@@ -65,7 +72,7 @@ class StreamingProgram(Program):
             return iter(())  # Many reducers crash on empty input, and Hadoop keeps no output then.
         batches = chain([first], batches)
         if self._plan.aggregates:
-            batches = aggregate(batches)
+            batches = _aggregate(batches)
         elif "reducer" in self._plan.commands:
             lines = self._reduce_with("reducer", attempt, batches)
             batches = map(self._formats.reducer_output.split, lines)
@@ -74,7 +81,7 @@ class StreamingProgram(Program):
     def _mapped(self, attempt: Attempt, blocks: Iterable[LineBlock]) -> Iterator[Batch]:
         feeds = (Feed(input_lines(block, self._plan.input_has_keys), block) for block in blocks)
         if "mapper" in self._plan.commands:
-            output = self._stage("mapper", attempt).run(feeds)
+            output = self._command("mapper", attempt).run(feeds)
         else:
             output = (feed.lines for feed in feeds)
         batches = map(self._formats.mapper_output.split, output)
@@ -94,11 +101,11 @@ class StreamingProgram(Program):
     ) -> Iterator[bytes]:
         join = self._formats.reducer_input.join
         feeds = (Feed(join(batch), batch.keys) for batch in batches)
-        return self._stage(role, attempt).run(feeds)
+        return self._command(role, attempt).run(feeds)
 
-    def _stage(self, role: Role, attempt: Attempt) -> Stage:
+    def _command(self, role: Role, attempt: Attempt) -> CommandRun:
         plan = self._plan
-        return Stage(role, plan.commands[role], plan.environment, plan.settings, attempt)
+        return CommandRun(role, plan.commands[role], plan.environment, plan.settings, attempt)
 
     def _as_output(self, attempt: Attempt, batches: Iterable[Batch]) -> Iterator[bytes]:
         return map(self._formats.output.join, attempt.counting(batches, counters.OUTPUT_RECORDS))
@@ -120,3 +127,42 @@ def _counting_keys(batches: Iterable[Batch], attempt: Attempt) -> Iterator[Batch
         attempt.count(counters.REDUCE_INPUT_GROUPS, keys - (batch.keys[0] == last_key))
         last_key = batch.keys[-1]
         yield batch
+
+
+_AGGREGATORS: dict[bytes, Callable[[Iterator[bytes]], bytes]] = {
+    b"LongValueSum": lambda values: b"%d" % sum(map(int, values)),
+    b"LongValueMax": lambda values: b"%d" % max(map(int, values)),
+    b"LongValueMin": lambda values: b"%d" % min(map(int, values)),
+    b"DoubleValueSum": lambda values: java_double(sum(map(float, values))).encode(),
+    b"StringValueMax": max,
+    b"StringValueMin": min,
+    b"UniqValueCount": lambda values: b"%d" % len(set(values)),
+}
+
+
+def _aggregate(batches: Iterable[Batch]) -> Iterator[Batch]:
+    """Hadoop's built-in reducer. The key `LongValueSum:word` asks for the sum of word's values."""
+    results: list[Record] = []
+    for key, records in groupby(chain.from_iterable(batches), itemgetter(0)):
+        function, colon, name = key.partition(b":")
+        if not colon or function not in _AGGREGATORS:
+            known = b", ".join(_AGGREGATORS).decode()
+            raise JobError(f"aggregate got the key {excerpt(key)!r}; it has only {known}")
+        try:
+            results.append((name, _AGGREGATORS[function](map(itemgetter(1), records))))
+        except ValueError as error:
+            raise JobError(f"aggregate needs numbers for {excerpt(key)!r}: {error}") from None
+        if len(results) == RESULTS_IN_A_BATCH:
+            yield Batch.of(results)
+            results = []
+    yield Batch.of(results)
+
+
+def java_double(number: float) -> str:
+    """As Java prints it, such as `1.5E7`."""
+    if not isfinite(number):
+        return "NaN" if isnan(number) else str(Decimal(number))
+    if number == 0 or 1e-3 <= abs(number) < 1e7:
+        return repr(number)
+    digits, _, exponent = f"{Decimal(repr(number)).normalize():E}".partition("E")
+    return f"{digits if '.' in digits else digits + '.0'}E{int(exponent)}"

@@ -1,7 +1,7 @@
 """WebHDFS: Hadoop's REST protocol, answered by an ordinary client of the cluster.
 
-`gateway` speaks HTTP. The operations, in `looking`, `changing` and `content`, are plain blocking
-functions from a `Call` to a reply, and know nothing of the server.
+`gateway` speaks HTTP. `operations` and `status` hold functions from a `Call` to a reply, which know
+nothing of the server.
 """
 
 PREFIX = "/webhdfs/v1"

@@ -1,25 +1,29 @@
-"""The HTTP side: admit a request, run its operation, and word the reply."""
+"""The HTTP side of WebHDFS: it admits a request, runs its operation, and words the reply."""
 
 import asyncio
 import inspect
 import logging
 import re
-from collections.abc import AsyncIterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import asynccontextmanager, suppress
 from functools import lru_cache, partial
+from typing import Any
 from urllib.parse import quote, unquote, urlencode
 
 import msgspec
 from aiohttp import http_parser, web, web_protocol
+from aiohttp.http import HttpProcessingError
 
 from dfswire import errors
+from dfswire.cluster.home import NAMENODE
 from dfswire.errors import BadRequest, DfsError, TryAgain
+from dfswire.messages.batch import Batchable
+from dfswire.rpc.batch import outcomes_of
+from dfswire.rpc.client import Caller
 from mrclient.files.filesystem import FileSystem
 from mrclient.webhdfs import PREFIX
-from mrclient.webhdfs import call as streaming
-from mrclient.webhdfs.batcher import Batcher
-from mrclient.webhdfs.call import JSON_TYPE, Call, Download, Json, Upload, invalid
+from mrclient.webhdfs.call import JSON_TYPE, PIECE_BYTES, Call, Download, Json, Upload, invalid
 from mrclient.webhdfs.credentials import user_of
 from mrclient.webhdfs.operations import OPERATIONS, Operation
 
@@ -42,6 +46,30 @@ _INERT_HEADERS = {
     "Cache-Control": "no-store",
 }
 
+# Our errors as Hadoop's exceptions. Clients choose what to raise by these names.
+_HADOOP = "org.apache.hadoop"
+_EXCEPTIONS: dict[type, tuple[int, str]] = {
+    errors.BadRequest: (400, "java.lang.IllegalArgumentException"),
+    errors.Unauthorized: (401, "java.lang.SecurityException"),
+    errors.NotFound: (404, "java.io.FileNotFoundException"),
+    errors.AlreadyExists: (403, f"{_HADOOP}.fs.FileAlreadyExistsException"),
+    errors.NotAFolder: (403, f"{_HADOOP}.fs.ParentNotDirectoryException"),
+    errors.NotEmpty: (403, f"{_HADOOP}.fs.PathIsNotEmptyDirectoryException"),
+    errors.Busy: (403, f"{_HADOOP}.hdfs.protocol.AlreadyBeingCreatedException"),
+    errors.ReadOnly: (403, f"{_HADOOP}.hdfs.server.namenode.SafeModeException"),
+    errors.TryAgain: (403, f"{_HADOOP}.ipc.RetriableException"),
+    errors.DfsError: (403, "java.io.IOException"),
+    Exception: (500, "java.lang.RuntimeException"),
+}
+
+LONGEST_TURN_S = 1
+"""A batch that takes longer is waiting for the NameNode to return. The next need not queue too."""
+
+MAX_SILENCE_S = 3600
+"""Spark opens its output first, and may compute for long before it writes any."""
+
+InThread = Callable[..., Awaitable[Any]]
+
 
 def make_gateway(fs: FileSystem) -> web.Application:
     """An application to mount at `PREFIX`. It admits by the credential alone, never by cookie."""
@@ -62,6 +90,8 @@ def accept_unescaped_urls() -> None:
 
 
 class _Gateway:
+    """The request handler, with the threads in which it runs the blocking client."""
+
     def __init__(self, fs: FileSystem) -> None:
         self._fs = fs
         self._threads = ThreadPoolExecutor(MAX_THREADS, "webhdfs")
@@ -82,9 +112,9 @@ class _Gateway:
         except Exception as error:
             if not isinstance(error, DfsError | ConnectionError):
                 log.exception("failed to answer WebHDFS")  # Not the URL: it holds the credential.
-            response = _json(*remote_exception(error))
+            response = _json(*_remote_exception(error))
             if name == "OPEN" and is_second:
-                return await streaming.send_unfinished(http, response)
+                return await _send_unfinished(http, response)
         if not http.content.is_eof():
             response.force_close()  # The client may never send the body that it announced.
         return response
@@ -102,7 +132,7 @@ class _Gateway:
     async def _perform(
         self, http: web.Request, call: Call, operation: Operation, is_second: bool
     ) -> web.StreamResponse:
-        in_thread: streaming.InThread
+        in_thread: InThread
         in_thread = partial(asyncio.get_running_loop().run_in_executor, self._threads)
         if inspect.iscoroutinefunction(operation.run):
             return await _reply(http, await operation.run(call), in_thread)
@@ -121,7 +151,7 @@ class _Gateway:
             upload = await in_thread(operation.run, call)
             assert isinstance(upload, Upload)
             try:
-                await streaming.receive(http, upload, in_thread)
+                await _receive(http, upload, in_thread)
             finally:
                 await in_thread(upload.writer.abort)  # It does nothing to a finished write.
         if not upload.creates:
@@ -144,8 +174,8 @@ class _Gateway:
 
 
 @asynccontextmanager
-async def _own_thread() -> AsyncIterator[streaming.InThread]:
-    """For a transfer. It keeps its steps in order, and a stalled one holds up no other request."""
+async def _own_thread() -> AsyncIterator[InThread]:
+    """A thread for one transfer: its steps stay in order, and a stall holds up no one else."""
     thread = ThreadPoolExecutor(1, "transfer")
     try:
         yield partial(asyncio.get_running_loop().run_in_executor, thread)
@@ -153,11 +183,9 @@ async def _own_thread() -> AsyncIterator[streaming.InThread]:
         thread.shutdown(wait=False)
 
 
-async def _reply(
-    http: web.Request, result: object, in_thread: streaming.InThread
-) -> web.StreamResponse:
+async def _reply(http: web.Request, result: object, in_thread: InThread) -> web.StreamResponse:
     if isinstance(result, Download):
-        return await streaming.send(http, result, in_thread)
+        return await _send(http, result, in_thread)
     return _json(200, result) if isinstance(result, dict) else web.Response()
 
 
@@ -193,27 +221,66 @@ async def _finish_headers(http: web.Request, response: web.StreamResponse) -> No
         response.headers.popall("Content-Type", None)
 
 
-# Our errors as Hadoop's exceptions. Clients choose what to raise by these names.
+# Bodies move between a connection and the blocking client a piece at a time.
 
 
-_HADOOP = "org.apache.hadoop"
-_EXCEPTIONS: dict[type, tuple[int, str]] = {
-    errors.BadRequest: (400, "java.lang.IllegalArgumentException"),
-    errors.Unauthorized: (401, "java.lang.SecurityException"),
-    errors.NotFound: (404, "java.io.FileNotFoundException"),
-    errors.AlreadyExists: (403, f"{_HADOOP}.fs.FileAlreadyExistsException"),
-    errors.NotAFolder: (403, f"{_HADOOP}.fs.ParentNotDirectoryException"),
-    errors.NotEmpty: (403, f"{_HADOOP}.fs.PathIsNotEmptyDirectoryException"),
-    errors.Busy: (403, f"{_HADOOP}.hdfs.protocol.AlreadyBeingCreatedException"),
-    errors.ReadOnly: (403, f"{_HADOOP}.hdfs.server.namenode.SafeModeException"),
-    errors.TryAgain: (403, f"{_HADOOP}.ipc.RetriableException"),
-    errors.DfsError: (403, "java.io.IOException"),
-    Exception: (500, "java.lang.RuntimeException"),
-}
+async def _send(http: web.Request, download: Download, in_thread: InThread) -> web.StreamResponse:
+    """Whatever fails after the first piece leaves the reply unfinished, so that it shows."""
+    piece = await in_thread(next, download.pieces, b"")
+    if len(piece) == download.size:
+        return web.Response(body=piece, content_type=download.content_type)
+    response = web.StreamResponse(headers={"Content-Type": download.content_type})
+    response.content_length = download.size
+    await response.prepare(http)
+    try:
+        while piece:
+            async with asyncio.timeout(MAX_SILENCE_S):
+                await response.write(piece)
+            piece = await in_thread(next, download.pieces, b"")
+    except Exception as error:
+        _hang_up(http)
+        if not isinstance(error, OSError):
+            raise
+    return response
 
 
-def remote_exception(error: Exception) -> tuple[int, Json]:
-    """The HTTP status and the body."""
+async def _send_unfinished(http: web.Request, refusal: web.Response) -> web.StreamResponse:
+    """For a client that would take a refusal's body for the file's content, whatever the status."""
+    response = web.StreamResponse(status=refusal.status, headers=refusal.headers)
+    with suppress(ConnectionError):
+        await response.prepare(http)
+        await response.write((refusal.text or "").encode())
+    _hang_up(http)
+    return response
+
+
+async def _receive(http: web.Request, upload: Upload, in_thread: InThread) -> None:
+    """Returns only if the whole body has arrived and is stored."""
+    if http.headers.get("Expect", "").lower() == "100-continue":
+        await http.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+        http.writer.output_size = 0  # That was not yet the response.
+    while piece := await _next_piece(http):
+        await in_thread(upload.writer.write, piece)
+    await in_thread(upload.finish)
+
+
+async def _next_piece(http: web.Request) -> bytes:
+    try:
+        async with asyncio.timeout(MAX_SILENCE_S):
+            return await http.content.readexactly(PIECE_BYTES)
+    except asyncio.IncompleteReadError as proper_end:
+        return proper_end.partial
+    except (OSError, HttpProcessingError, web.RequestPayloadError):
+        raise DfsError("the upload broke off, so nothing was written") from None
+
+
+def _hang_up(http: web.Request) -> None:
+    if http.transport:
+        http.transport.close()
+
+
+def _remote_exception(error: Exception) -> tuple[int, Json]:
+    """An error as the HTTP status and the body that Hadoop would send."""
     status, java_class = next(_EXCEPTIONS[k] for k in type(error).__mro__ if k in _EXCEPTIONS)
     body = {
         "exception": java_class.rpartition(".")[2],
@@ -237,3 +304,47 @@ def _message(error: Exception) -> str:
         case errors.DfsError():
             return str(error)
     return "the gateway failed; see the log of the web process"
+
+
+class Batcher:
+    """Sends the quick requests of many connections to the NameNode, a batch at a time.
+
+    Whatever is asked while one batch is away makes up the next. A lone request goes at once.
+    """
+
+    def __init__(self, caller: Caller, threads: Executor) -> None:
+        self._caller = caller
+        self._threads = threads
+        self._waiting: dict[asyncio.Future[Any], Batchable] = {}
+        self._sending: asyncio.Task[None] | None = None
+
+    async def ask(self, request: Batchable) -> Any:
+        loop = asyncio.get_running_loop()
+        self._waiting[answered := loop.create_future()] = request
+        self._sending = self._sending or loop.create_task(self._send_all())
+        outcome = await answered
+        if isinstance(outcome, TryAgain):  # It waits alone, so that it holds up no other.
+            alone: Any = request
+            return await loop.run_in_executor(self._threads, self._caller.ask, NAMENODE, alone)
+        if isinstance(outcome, Exception):
+            raise outcome
+        return outcome
+
+    async def _send_all(self) -> None:
+        loop = asyncio.get_running_loop()
+        while self._waiting:
+            batch, self._waiting = self._waiting, {}
+            away = loop.run_in_executor(self._threads, outcomes_of, self._caller, [*batch.values()])
+            away.add_done_callback(partial(_hand_out, list(batch)))
+            await asyncio.wait([away], timeout=LONGEST_TURN_S)
+        self._sending = None
+
+
+def _hand_out(askers: list[asyncio.Future[Any]], sent: asyncio.Future[list[Any]]) -> None:
+    for index, answered in enumerate(askers):
+        if answered.cancelled():
+            continue
+        if error := sent.exception():
+            answered.set_exception(error)
+        else:
+            answered.set_result(sent.result()[index])

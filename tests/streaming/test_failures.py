@@ -8,7 +8,7 @@ import pytest
 
 from dfslab.local.processes import process_of, state_of
 from dfswire.errors import JobError
-from mrclient.streaming.task import pipes
+from mrclient.streaming import child
 from tests.support.clusters import wait_until
 
 SUM = "import sys\nfor line in sys.stdin:\n    word, count = line.strip().split('\\t')\n"
@@ -42,7 +42,7 @@ def test_an_exit_status_can_be_ignored(inline):
 
 
 def test_an_endless_line_does_not_fill_memory(inline, monkeypatch):
-    monkeypatch.setattr(pipes, "MAX_LINE_BYTES", 1 << 20)
+    monkeypatch.setattr(child, "MAX_LINE_BYTES", 1 << 20)
     threads = set(threading.enumerate())
     with pytest.raises(JobError, match="without a line break"):
         inline("-mapper 'cat /dev/zero'", "a\n")

@@ -6,10 +6,10 @@ from hypothesis import strategies as st
 
 from dfswire.errors import JobError
 from mrclient.engine.shuffle.keyfields import KeyPart, ordering_from_settings, parse_key_options
-from mrclient.streaming.task.aggregate import java_double
-from mrclient.streaming.task.command import find_culprit
-from mrclient.streaming.task.fields import LineFormat
-from mrclient.streaming.task.pipes import whole_lines
+from mrclient.streaming.child import whole_lines
+from mrclient.streaming.command import find_culprit
+from mrclient.streaming.fields import LineFormat
+from mrclient.streaming.program import java_double
 
 LIBRARY = "org.apache.hadoop.mapred.lib"
 

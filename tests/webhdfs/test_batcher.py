@@ -10,7 +10,7 @@ from dfswire.errors import NotFound, NotRunning, TryAgain
 from dfswire.messages import Refusal
 from dfswire.messages.batch import Batch
 from dfswire.messages.files import Remove
-from mrclient.webhdfs.batcher import Batcher
+from mrclient.webhdfs.gateway import Batcher
 
 
 class ScriptedCaller:
@@ -55,7 +55,7 @@ def test_neither_a_failed_batch_nor_a_cancelled_request_stops_later_ones():
 
 
 def test_a_batch_that_waits_for_the_namenode_does_not_hold_up_the_next(monkeypatch):
-    monkeypatch.setattr("mrclient.webhdfs.batcher.LONGEST_TURN_S", 0.01)
+    monkeypatch.setattr("mrclient.webhdfs.gateway.LONGEST_TURN_S", 0.01)
     caller, both_are_away = ScriptedCaller(), threading.Barrier(2, timeout=30)
     answer = caller.ask
     caller.ask = lambda *arguments: (both_are_away.wait(), answer(*arguments))[1]

@@ -5,8 +5,8 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
+from mrclient.webhdfs import status as status_operations
 from mrclient.webhdfs.call import Call
-from mrclient.webhdfs.operations import status as looking
 from tests.support.webhdfs import refusal
 
 BAD = 400, "IllegalArgumentException"
@@ -106,13 +106,13 @@ def test_both_forms_of_block_locations(gateway, tree):
 
 
 def test_listings_of_several_pages(fs, folder, monkeypatch):
-    monkeypatch.setattr(looking, "PAGE_ITEMS", 2)
+    monkeypatch.setattr(status_operations, "PAGE_ITEMS", 2)
     for name in "abcde":
         fs.mkdir(f"{folder}/{name}")
-    whole = json.loads(b"".join(looking.list_status(Call(fs, folder, {}, None)).pieces))
+    whole = json.loads(b"".join(status_operations.list_status(Call(fs, folder, {}, None)).pieces))
     assert [entry["pathSuffix"] for entry in whole["FileStatuses"]["FileStatus"]] == [*"abcde"]
     for after, names, remaining in [("a", "bc", 1), ("c", "de", 0)]:
-        batch = looking.list_status_batch(Call(fs, folder, {"startafter": after}, None))
+        batch = status_operations.list_status_batch(Call(fs, folder, {"startafter": after}, None))
         page = batch["DirectoryListing"]["partialListing"]["FileStatuses"]["FileStatus"]
         assert [entry["pathSuffix"] for entry in page] == [*names]
         assert batch["DirectoryListing"]["remainingEntries"] == remaining

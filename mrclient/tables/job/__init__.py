@@ -1,6 +1,5 @@
 """How `mapreduce` runs.
 
-In the client, `sources` finds a job's input and `launching` runs it. The output becomes one of the
-`results`, or goes through `publishing`. Around all of that, `speculation` starts again if the table
-was not what its head suggested. `tasks` is the other side.
+The client finds a job's input and submits it. In each task, the `program` calls the user's
+functions with what one of the `feeds` gives, and `shuffle` gathers their pairs by key.
 """

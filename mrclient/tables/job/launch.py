@@ -23,15 +23,15 @@ from mrclient.submit.cluster import ClusterJob
 from mrclient.submit.inline import run_inline, scratch_folder
 from mrclient.submit.progress import ProgressDisplay
 from mrclient.tables.datastore.source import NeedsSurvey
-from mrclient.tables.job.results import Result
-from mrclient.tables.job.sources import JobInput
-from mrclient.tables.job.task.feeds import read_frames
-from mrclient.tables.job.task.program import (
+from mrclient.tables.job.feeds import read_frames
+from mrclient.tables.job.program import (
     PICKLE_FILE,
     SURVEYS_ASKED,
     Functions,
     TableProgram,
 )
+from mrclient.tables.job.results import Result
+from mrclient.tables.job.sources import JobInput
 
 # Choosing how to show a job's progress. A library call stays quiet in a pipe.
 

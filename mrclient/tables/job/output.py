@@ -15,8 +15,8 @@ from dfswire.paths import SUCCESS_FILE, local_path
 from mrclient.submit.committer import draft_of, upload_output
 from mrclient.submit.inputs import is_local_output
 from mrclient.tables.job.launch import Output, RunOptions, run_job
+from mrclient.tables.job.program import Functions
 from mrclient.tables.job.sources import JobInput
-from mrclient.tables.job.task.program import Functions
 
 
 def run_to_folder(

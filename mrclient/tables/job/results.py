@@ -11,8 +11,8 @@ from tempfile import mkdtemp
 from dfswire.messages.tasks import Counters
 from dfswire.text import MIB, count_of
 from mrclient.submit.inputs import Dfs
-from mrclient.tables.job.task.feeds import frame, read_frames
-from mrclient.tables.job.task.shuffle import Pair
+from mrclient.tables.job.feeds import frame, read_frames
+from mrclient.tables.job.shuffle import Pair
 
 FILE_BYTES = 32 * MIB
 """A task that is given part of a file skips through it from the start, so files are short."""

@@ -15,9 +15,9 @@ from mrclient.submit.inline import Opener
 from mrclient.submit.inputs import Dfs, InlineInputs, Input
 from mrclient.tables.datastore.datastore import Datastore
 from mrclient.tables.datastore.options import as_tuple, require_columns
+from mrclient.tables.job.feeds import BatchFeed, Feed, PairFeed
 from mrclient.tables.job.results import Result
-from mrclient.tables.job.task.feeds import BatchFeed, Feed, PairFeed
-from mrclient.tables.job.task.shuffle import Pair
+from mrclient.tables.job.shuffle import Pair
 
 AnySource = Datastore | Iterable[Pair] | Mapping[Any, Any]
 Runner = Literal["dfs", "inline"]

@@ -1,5 +1,6 @@
 """Tall tables: polars' operations, on tables too big for memory.
 
-A `table` and its `column`s only write down a `plan`. `gathering` divides the plan into passes over
-the data, `running` makes each pass a mapreduce job, and `work` is what that job's tasks do.
+A `table` only writes down a plan: a graph of `nodes`, which are `steps` and `barriers` that hold
+`formulas`. `rounds` divides the plan into `passes` over the data, each a mapreduce job. Its tasks
+apply the steps to each batch, and give the rows to one of the `sinks` or `summaries`.
 """

@@ -11,10 +11,8 @@ import polars as pl
 import pytest
 
 from dfswire.messages.tasks import Piece
-from mrclient.tables.datastore import formats
+from mrclient.tables.datastore import blocks, datastore, delimited
 from mrclient.tables.datastore.source import NeedsSurvey, TableError
-from mrclient.tables.datastore.text import blocks, delimited
-from mrclient.tables.datastore.text import delimited as regular
 
 FIELDS = [
     *("a", "é", "", '5" nail', 'x""', "x^", "\ufeffb"),
@@ -26,7 +24,7 @@ SEEDS = [*range(4), *(pytest.param(seed, marks=pytest.mark.full) for seed in ran
 @pytest.fixture
 def short_head(monkeypatch):
     """Types are guessed from the first row alone."""
-    monkeypatch.setattr(formats, "HEAD_BYTES", 1)
+    monkeypatch.setattr(datastore, "HEAD_BYTES", 1)
 
 
 def awkward_csv(seed, rows):
@@ -155,7 +153,7 @@ def test_a_doubt_about_one_column_does_not_stop_the_others(store, as_tasks):
 
 
 def test_a_runaway_quote_is_given_up(store, short_head, monkeypatch):
-    for module in (blocks, delimited, regular):
+    for module in (blocks, delimited):
         monkeypatch.setattr(module, "MAX_RECORD_BYTES", 1000)
     monkeypatch.setattr(delimited.Delimited, "block_bytes", 100)
     table = store('a,b\n1,2\n3,"4\n' + "5,6\n" * 10_000)

@@ -12,8 +12,8 @@ import pytest
 from dfswire.errors import BadRequest
 from dfswire.messages.tasks import InputFile, Piece
 from mrclient.tables.datastore.datastore import datastore
+from mrclient.tables.datastore.delimited import Delimited
 from mrclient.tables.datastore.source import TableError
-from mrclient.tables.datastore.text.delimited import Delimited
 from mrclient.tables.mapreduce import mapreduce
 
 

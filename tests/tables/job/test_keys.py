@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mrclient.tables.job.task.shuffle import encode_key
+from mrclient.tables.job.shuffle import encode_key
 
 NUMBERS = st.one_of(
     st.integers(), st.floats(allow_nan=False), st.booleans(), st.integers(2**53 - 2, 2**53 + 2)

@@ -11,8 +11,7 @@ import polars as pl
 import pytest
 
 from mrclient import datastore, mapreduce
-from mrclient.tables.job import results
-from mrclient.tables.job.task import program
+from mrclient.tables.job import program, results
 from mrclient.tables.mapreduce import speculating, write_parts
 
 

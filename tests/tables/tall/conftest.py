@@ -2,9 +2,8 @@ import polars as pl
 import pytest
 
 from mrclient import datastore, tall
-from mrclient.tables.datastore.text.source import TextSource
-from mrclient.tables.tall.execute import blocks, passes, sort
-from mrclient.tables.tall.plan import barriers
+from mrclient.tables.datastore.text_source import TextSource
+from mrclient.tables.tall import barriers, blocks, passes, sort
 
 
 @pytest.fixture

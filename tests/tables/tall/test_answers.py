@@ -10,7 +10,7 @@ import polars as pl
 import pytest
 
 from mrclient import datastore, gather, tall
-from mrclient.tables.tall.execute import sort, tallies
+from mrclient.tables.tall import sort, summaries
 
 
 def test_integer_sums_pass_64_bits(table_of, tmp_path):
@@ -51,7 +51,7 @@ def test_the_median_of_a_large_group_never_holds_it(table_of, little_memory, mon
         monkeypatch.setattr(owner, name, watched)
 
     watch(sort.Order, "sort")
-    watch(tallies.Median, "merge")
+    watch(summaries.Median, "merge")
     assert gather(median) == statistics.median(values)
     assert max(heights) < 100
 

@@ -3,7 +3,7 @@ import pytest
 
 from dfswire.errors import BadRequest
 from mrclient import gather
-from mrclient.tables.tall.plan import steps
+from mrclient.tables.tall import steps
 
 x = pl.col("x")
 SMALL = pl.DataFrame({"key": ["a"]})

@@ -1,0 +1,228 @@
+"""Choosing how to read a column from the kinds of cell in it, and reading it so.
+
+Verifying a speculation batch by batch relies on one property of `choose`: if adding either of two
+sets of kinds leaves its choice as it was, so does adding both.
+"""
+
+import re
+from collections.abc import Mapping, Set
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import polars as pl
+
+from mrclient.tables.datastore import dates, numbers
+from mrclient.tables.datastore.kinds import MARKERS, Kind, Sieve
+from mrclient.tables.datastore.options import Options
+
+_TRUTH = {"true": True, "false": False, "1": True, "0": False, "yes": True, "no": False}
+_INCIDENTAL = {Kind.MARKER, Kind.PLACEHOLDER, Kind.FITS_FORMAT, Kind.DEFIES_FORMAT}
+_DOUBTFUL = {".": Kind.DOUBTFUL_POINT, ",": Kind.DOUBTFUL_COMMA}
+_CONTRADICTS = {
+    ".": (Kind.DECIMAL_COMMA, Kind.GROUPING_POINTS),
+    ",": (Kind.DECIMAL_POINT, Kind.GROUPING_COMMAS),
+}
+
+
+@dataclass(frozen=True)
+class Reading:
+    dtype: pl.DataType
+    decimal: str = "."
+    day_first: bool = True
+    date_format: str | None = None
+    doubt: tuple[Kind, str] | None = None
+    """The kind of cell that makes the column unreadable without an option, and why."""
+
+    def parse(self, cells: pl.Series) -> tuple[pl.Series, int | None]:
+        """The values, and the first row that has a cell but no value."""
+        if self.dtype == pl.String:
+            return cells, None
+        if self.dtype.is_numeric() and self.decimal == ".":
+            values = cells.cast(self.dtype, strict=False)  # Most numbers need no more than this.
+            if _first_failure(cells, values) is None:
+                return values, None
+        values = self._parse(cells).alias(cells.name)
+        return values, _first_failure(cells, values)
+
+    def parse_if_plain(self, cells: pl.Series) -> pl.Series | None:
+        """The values, if it is cheap to see that no cell could change this reading."""
+        if self.dtype != pl.Int64:
+            return None
+        values = cells.cast(pl.Int64, strict=False)
+        is_plain = _first_failure(cells, values) is None and numbers.are_shortest(cells, values)
+        return values if is_plain else None
+
+    def _parse(self, cells: pl.Series) -> pl.Series:
+        if self.dtype.is_numeric():
+            return numbers.parse(cells, self.dtype, self.decimal)
+        if self.date_format:
+            return dates.parse_as(cells, self.dtype, self.date_format)
+        if self.dtype.is_temporal():
+            return dates.parse(cells, self.dtype, self.day_first)
+        if self.dtype == pl.Boolean:
+            lower = cells.str.to_lowercase()
+            return lower.replace_strict(_TRUTH, default=None, return_dtype=pl.Boolean)
+        if self.dtype.is_nested():
+            return _decode_json(cells, self.dtype)
+        return cells.cast(self.dtype, strict=False)
+
+
+def is_text_for_good(column: str, kinds: Set[Kind], options: Options) -> bool:
+    """Whether no further cell could change the reading, so that none need be looked at."""
+    declared = options.types.get(column)
+    if declared is not None:
+        return not (declared.is_numeric() or declared.is_temporal())
+    return Kind.TEXT in kinds and (Kind.DEFIES_FORMAT in kinds or not options.date_format)
+
+
+def choose(column: str, kinds: Set[Kind], options: Options, usual_mark: str | None) -> Reading:
+    """`usual_mark` is the decimal mark that the table as a whole suggests."""
+    declared = options.types.get(column)
+    if date_format := options.date_formats.get(column):
+        return Reading(declared or dates.dtype_of(date_format), date_format=date_format)
+    all_fit = Kind.FITS_FORMAT in kinds and Kind.DEFIES_FORMAT not in kinds
+    if options.date_format and all_fit and (declared is None or declared.is_temporal()):
+        dtype = declared or dates.dtype_of(options.date_format)
+        return Reading(dtype, date_format=options.date_format)
+    if declared is None:
+        return _infer(column, kinds, options, usual_mark)
+    if declared.is_numeric():
+        return _numbers(column, kinds, options.decimal, usual_mark, declared)
+    if declared.is_temporal():
+        return _dates(column, kinds, options.date_format, declared)
+    return Reading(declared)
+
+
+def _infer(column: str, kinds: Set[Kind], options: Options, usual_mark: str | None) -> Reading:
+    telling = kinds - _INCIDENTAL
+    if telling == {Kind.TRUTH}:
+        reading = Reading(pl.Boolean())
+    elif telling <= numbers.KINDS and telling - {Kind.NOT_FINITE, Kind.LEDGER_NEGATIVE}:
+        reading = _numbers(column, kinds, options.decimal, usual_mark, None)
+    elif telling and telling <= dates.KINDS and not {Kind.LOCAL_TIME, Kind.ZONED_TIME} <= kinds:
+        reading = _dates(column, kinds, options.date_format, None)
+    else:
+        return Reading(pl.String())
+    if Kind.PLACEHOLDER in kinds:
+        why = f"is not like the other values; list it in missing=, or {_as_text(column)}"
+        return Reading(reading.dtype, doubt=(Kind.PLACEHOLDER, why))
+    return reading
+
+
+def _numbers(
+    column: str, kinds: Set[Kind], mark: str | None, usual: str | None, dtype: pl.DataType | None
+) -> Reading:
+    def in_doubt(kind: Kind, why: str) -> Reading:
+        return Reading(dtype or pl.Float64(), doubt=(kind, f"{why}, or {_as_text(column)}"))
+
+    if Kind.LEDGER_NEGATIVE in kinds and dtype is None:
+        why = f"may be a negative number; if so pass types={{{column!r}: float}}"
+        return in_doubt(Kind.LEDGER_NEGATIVE, why)
+    if Kind.DRESSED_NUMBER in kinds:  # Sorted as text, $9 would pass for more than $10.
+        return in_doubt(Kind.DRESSED_NUMBER, "is no plain number; save it as one, without a unit")
+    if mark is None and Kind.DECIMAL_POINT in kinds:
+        mark = "."
+    elif mark is None and Kind.DECIMAL_COMMA in kinds and usual != ".":
+        mark = ","
+    elif mark is None:
+        for kind in (*_DOUBTFUL.values(), *_CONTRADICTS["."], *_CONTRADICTS[","]):
+            if kind in kinds and kind != _DOUBTFUL.get(usual or ""):
+                return in_doubt(kind, 'depends on the decimal mark; pass decimal="." or ","')
+        mark = "," if Kind.DOUBTFUL_COMMA in kinds else "."
+    for kind in _CONTRADICTS[mark]:
+        if kind in kinds:
+            return in_doubt(kind, f'is no number where the decimal mark is "{mark}"; correct it')
+    return Reading(dtype or _number_dtype(kinds, mark), mark)
+
+
+def _number_dtype(kinds: Set[Kind], mark: str) -> pl.DataType:
+    fractions = {Kind.DECIMAL_POINT, Kind.DECIMAL_COMMA, Kind.EXPONENT, Kind.NOT_FINITE}
+    if kinds & {*fractions, _DOUBTFUL[mark]}:
+        return pl.Float64()
+    if Kind.PAST_128_BITS in kinds:
+        return pl.String()  # A float would lose digits.
+    return pl.Int128() if Kind.PAST_64_BITS in kinds else pl.Int64()
+
+
+def _dates(
+    column: str, kinds: Set[Kind], date_format: str | None, dtype: pl.DataType | None
+) -> Reading:
+    if dtype is None:
+        zone = "UTC" if Kind.ZONED_TIME in kinds else None
+        dtype = pl.Datetime("us", zone) if zone or Kind.LOCAL_TIME in kinds else pl.Date()
+    if Kind.SHORT_YEAR in kinds:
+        why = f'has a short year; pass a date_format= such as "%d/%m/%y", or {_as_text(column)}'
+        return Reading(dtype, doubt=(Kind.SHORT_YEAR, why))
+    if date_format and "%d" in date_format and "%m" in date_format and date_format[:2] != "%Y":
+        # It also tells the order in columns that it does not quite fit, such as those with times.
+        day_first = date_format.index("%d") < date_format.index("%m")
+    elif Kind.EITHER_FIRST in kinds and not kinds & {Kind.DAY_FIRST, Kind.MONTH_FIRST}:
+        why = 'may have the day or the month first; pass date_format="%d/%m/%Y" or "%m/%d/%Y"'
+        return Reading(dtype, doubt=(Kind.EITHER_FIRST, why))
+    else:
+        day_first = Kind.DAY_FIRST in kinds or Kind.MONTH_FIRST not in kinds
+    contrary = Kind.MONTH_FIRST if day_first else Kind.DAY_FIRST
+    if contrary in kinds:
+        first = "day" if day_first else "month"
+        why = f"is no date where the {first} comes first; correct it, or {_as_text(column)}"
+        return Reading(dtype, doubt=(contrary, why))
+    return Reading(dtype, day_first=day_first)
+
+
+def _as_text(column: str) -> str:
+    return f"keep the column as text with types={{{column!r}: str}}"
+
+
+def _first_failure(cells: pl.Series, values: pl.Series) -> int | None:
+    if values.null_count() == cells.null_count():
+        return None
+    without_value = cells.filter(values.is_null())
+    if set(without_value.unique()) <= {None, *MARKERS}:
+        return None
+    return int((values.is_null() & ~cells.is_in(MARKERS)).arg_true()[0])
+
+
+def _decode_json(cells: pl.Series, dtype: pl.DataType) -> pl.Series:
+    """polars refuses a whole series for one bad cell, so halve it until that cell is alone."""
+    try:
+        return cells.str.json_decode(dtype)
+    except pl.exceptions.PolarsError:
+        if len(cells) <= 1:
+            return pl.Series([None] * len(cells), dtype=dtype).alias(cells.name)
+        half = len(cells) // 2
+        return pl.concat([_decode_json(part, dtype) for part in (cells[:half], cells[half:])])
+
+
+# Which kinds of cell a column holds, each with an example to show the user.
+
+
+_MARKER = "|".join(re.sub(r"\\", r"\\\\", marker) for marker in MARKERS)
+_PLACEHOLDER = r"#[A-Z/0]+[!?]|#{3,}|[-?.]|--"
+
+
+class Example(NamedTuple):
+    file: str
+    line: int
+    cell: str
+
+
+Evidence = Mapping[Kind, Example]
+
+
+def kinds_in(cells: pl.Series, date_format: str | None = None) -> dict[Kind, str]:
+    """The first cell of each kind that occurs."""
+    distinct = cells.drop_nulls().unique(maintain_order=True)
+    sieve = Sieve(distinct)
+    numbers.sift_integers(sieve)
+    sieve.take(_MARKER, Kind.MARKER)
+    numbers.sift_others(sieve)
+    sieve.take("(?i)true|false", Kind.TRUTH)
+    sieve.take(_PLACEHOLDER, Kind.PLACEHOLDER)
+    dates.sift(sieve)
+    sieve.note(Kind.TEXT, sieve.left)
+    if date_format:
+        present = distinct.filter(~distinct.is_in(MARKERS))
+        fits = dates.parse_as(present, dates.dtype_of(date_format), date_format).is_not_null()
+        sieve.note(Kind.FITS_FORMAT, present.filter(fits))
+        sieve.note(Kind.DEFIES_FORMAT, present.filter(~fits))
+    return sieve.examples

@@ -1,0 +1,53 @@
+"""JSON Lines: an object on each line. Values become text cells, to be typed like any others."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain
+
+import polars as pl
+
+from mrclient.engine.input.lines import excerpt
+from mrclient.tables.datastore.blocks import Cells, Fault, Syntax, require_utf8, split_lines
+
+
+@dataclass(frozen=True)
+class JsonLines(Syntax):
+    columns: tuple[str, ...] = ()
+
+    def cells(self, data: bytes, columns: Sequence[str] | None) -> Cells:
+        require_utf8(data)
+        records = {
+            number: _decode(line, number)
+            for number, line in enumerate(split_lines(data))
+            if line.strip()
+        }
+        names = list(dict.fromkeys(chain.from_iterable(records.values())))
+        table, strings = {}, {}
+        for name in names if columns is None else columns:
+            values = [record.get(name) for record in records.values()]
+            table[name] = pl.Series(list(map(_as_cell, values)), dtype=pl.String)
+            is_string = pl.Series([type(value) is str for value in values], dtype=pl.Boolean)
+            strings[name] = table[name].filter(is_string)
+        frame = pl.DataFrame(table or None, height=len(records))
+        return Cells(frame, list(records), strings, names)
+
+
+def _decode(line: bytes, lines_before: int) -> dict[str, object]:
+    try:
+        record = json.loads(line.decode())
+        if b"\\ud" in line or b"\\uD" in line:
+            json.dumps(record, ensure_ascii=False).encode()  # Half a surrogate pair is no text.
+    except (ValueError, RecursionError) as error:
+        why = getattr(error, "msg", error)
+    else:
+        if isinstance(record, dict):
+            return record
+        why = "another kind of value"
+    raise Fault(lines_before, f"each line must be one JSON object ({why}): {excerpt(line)!r}")
+
+
+def _as_cell(value: object) -> str | None:
+    if value is None or isinstance(value, str):
+        return value
+    return repr(value) if type(value) in (int, float) else json.dumps(value, ensure_ascii=False)

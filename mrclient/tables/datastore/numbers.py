@@ -1,0 +1,88 @@
+"""Numbers, as programs and spreadsheets in various countries spell them."""
+
+from itertools import takewhile
+
+import polars as pl
+
+from mrclient.tables.datastore.kinds import Kind, Sieve, only_where
+
+_MINUS = "\N{MINUS SIGN}"
+_SIGN = f"[-+{_MINUS}]?"
+_WHOLE = "(?:0|[1-9][0-9]*)"  # A leading zero makes a code, not a number.
+_LEAD = "[1-9][0-9]{0,2}"
+_GAPS = "\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}'\N{RIGHT SINGLE QUOTATION MARK}"
+_EXPONENT = "[eE][-+]?[0-9]{1,3}"
+_AMOUNT = f"[-+]?[0-9][0-9.,{_GAPS}]*"
+_UNIT = r"\s?(?:[%\p{Sc}]|°[CF]?)|\s(?:[kcm]?[gml]|lbs?|m?s|min|h|USD|EUR|GBP|CHF)"
+_OTHER_MARK = {".": ",", ",": "."}
+
+# Eight digits or more after a plus are a telephone number.
+INTEGER = rf"-?{_WHOLE}|\+(?:0|[1-9][0-9]{{0,6}})"
+_SAFE_DIGITS = 18
+
+
+def _decimal(mark: str) -> str:
+    grouped = f"{_LEAD}(?:[{_OTHER_MARK[mark]} {_GAPS}][0-9]{{3}})+"
+    return f"{_SIGN}(?:(?:{_WHOLE}|{grouped})?[{mark}][0-9]+(?:{_EXPONENT})?)"
+
+
+_PATTERNS = {
+    Kind.DOUBTFUL_POINT: f"{_SIGN}{_LEAD}[.][0-9]{{3}}",
+    Kind.DECIMAL_POINT: _decimal("."),
+    Kind.DOUBTFUL_COMMA: f"{_SIGN}{_LEAD},[0-9]{{3}}",
+    Kind.DECIMAL_COMMA: _decimal(","),
+    Kind.EXPONENT: f"{_SIGN}{_WHOLE}{_EXPONENT}",
+    Kind.NOT_FINITE: "(?i)[-+]?(?:nan|inf|infinity)",
+    Kind.GROUPING_POINTS: f"{_SIGN}{_LEAD}(?:[.][0-9]{{3}}){{2,5}}",
+    Kind.GROUPING_COMMAS: f"{_SIGN}{_LEAD}(?:,[0-9]{{3}}){{2,5}}",
+    Kind.INTEGER: f"{_SIGN}{_LEAD}(?:[{_GAPS}][0-9]{{3}}){{1,5}}|{_MINUS}[1-9][0-9]{{0,17}}",
+    Kind.LEDGER_NEGATIVE: r"\([0-9][0-9.,]*\)|[0-9][0-9.,]*-",
+    Kind.DRESSED_NUMBER: (
+        rf"-?\p{{Sc}}\s?{_AMOUNT}|{_AMOUNT}(?:{_UNIT})|\p{{P}}?[\d--0-9][\d\p{{P}}--0-9]*"
+    ),
+}
+KINDS = frozenset({*_PATTERNS, Kind.PAST_64_BITS, Kind.PAST_128_BITS})
+
+
+def sift_integers(sieve: Sieve) -> None:
+    integers = sieve.take(INTEGER, Kind.INTEGER)
+    long = integers.filter(integers.str.len_bytes() > _SAFE_DIGITS)
+    if len(long):
+        for kind, dtype in (Kind.PAST_64_BITS, pl.Int64), (Kind.PAST_128_BITS, pl.Int128):
+            sieve.note(kind, long.filter(long.cast(dtype, strict=False).is_null()))
+
+
+def sift_others(sieve: Sieve) -> None:
+    for kind, pattern in _PATTERNS.items():
+        sieve.take(pattern, kind)
+
+
+def are_shortest(cells: pl.Series, integers: pl.Series) -> bool:
+    """Whether each integer that a cast made of a cell was written as Python would write it.
+
+    The cast also takes 007 and +7. Those are longer than need be, so the total length tells.
+    """
+    powers = [10**digits for digits in range(_SAFE_DIGITS + 1)]
+    # A number has one character, and one more for each of these that it reaches.
+    above = ((integers >= power).sum() for power in powers[1:])
+    below = ((integers <= -power).sum() for power in powers)
+    shortest = integers.count() + sum(takewhile(bool, above)) + sum(takewhile(bool, below))
+    lengths = cells.str.len_bytes()
+    if integers.null_count() > cells.null_count():
+        lengths = lengths.filter(integers.is_not_null())
+    return lengths.sum() == shortest
+
+
+def parse(cells: pl.Series, dtype: pl.DataType, mark: str) -> pl.Series:
+    """Null where a cell is no such number."""
+    other = _OTHER_MARK[mark]
+    cells = cells.str.replace(r"^\((.+)\)$|^(.+)-$", "-${1}${2}")
+    cells = cells.str.replace(_MINUS, "-", literal=True)
+    separator = f"[{other} {_GAPS}]"
+    is_grouped = cells.str.contains(f"^[-+]?{_LEAD}(?:{separator}[0-9]{{3}})+(?:[{mark}].*)?$")
+    cells = cells.str.replace_all(separator, "").zip_with(is_grouped, cells)
+    cells = only_where(~cells.str.contains(other, literal=True), cells)
+    cells = cells.str.replace(mark, ".", literal=True)
+    if dtype.is_integer():
+        cells = cells.str.replace(r"\.0+$", "")
+    return cells.cast(dtype, strict=False)

@@ -1,1 +1,0 @@
-"""Tables whose records are lines: CSV, JSON Lines and plain text."""

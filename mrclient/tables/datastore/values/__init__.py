@@ -1,1 +1,0 @@
-"""From the text of cells to typed columns."""

@@ -1,1 +1,0 @@
-"""What happens in a task of `mapreduce`."""

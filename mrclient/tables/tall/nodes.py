@@ -1,0 +1,140 @@
+"""A plan is a graph of nodes, each of them a table. There are three kinds.
+
+A *scan* has rows to give. A *step* works row by row, so it can be applied to each batch on its
+own. A *barrier* needs all of its input, so it ends a job, and its result can start another.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any, TypeVar
+
+import polars as pl
+
+from dfswire.errors import BadRequest
+from mrclient.tables.datastore.datastore import Datastore
+from mrclient.tables.datastore.options import require_columns
+from mrclient.tables.datastore.source import Source
+from mrclient.tables.datastore.text_source import TextSource
+from mrclient.tables.mapreduce import speculating
+from mrclient.tables.tall.sinks import Sink
+
+Answer = TypeVar("Answer")
+
+Columns = frozenset[str] | None
+"""None is every column, also one that only a late row of the data reveals."""
+RowsOf = Callable[["Node"], pl.DataFrame]
+"""Gives the rows of a node's `sides`."""
+Operation = Callable[[pl.DataFrame], pl.DataFrame]
+
+
+def union(*choices: Columns) -> Columns:
+    return None if None in choices else frozenset().union(*filter(None, choices))
+
+
+class Node(ABC):
+    def __init__(self, parent: "Node | None", sides: Iterable["Node"] = ()) -> None:
+        self.parent = parent
+        self.sides = tuple(dict.fromkeys(sides))
+        """Small tables, such as a mean, that must be in hand before this node can be computed."""
+        self.inputs = self.sides if parent is None else (parent, *self.sides)
+        self.stores: list[Datastore] = list(
+            dict.fromkeys(store for node in self.inputs for store in node.stores)
+        )
+        self._empty: pl.DataFrame | None = None
+        self._sources_seen: list[Source] = []
+
+    def empty(self) -> pl.DataFrame:
+        """The table with no rows, typed as well as is known. Making it finds most mistakes."""
+        if self._empty is None or self._sources() != self._sources_seen:
+            self._empty = self.type_checked(self._make_empty)
+            self._sources_seen = self._sources()
+        return self._empty
+
+    def type_checked(self, check: Callable[[], Answer]) -> Answer:
+        """Try something on the empty table. If it fails, the mistake is the user's.
+
+        Unless a column has no value in the data's head: only the rest can tell its type.
+        """
+        try:
+            return verified(filter(_has_blank_column, self.stores), check)
+        except pl.exceptions.PolarsError as error:
+            raise refusal(error) from None
+
+    def require(self, names: Iterable[str]) -> None:
+        require_columns(names, self.empty().columns, None)
+
+    def _sources(self) -> list[Source]:
+        return [store.source for store in self.stores]
+
+    @abstractmethod
+    def _make_empty(self) -> pl.DataFrame: ...
+
+
+def verified(stores: Iterable[Datastore], work: Callable[[], Answer], **options: Any) -> Answer:
+    """Do the work, and do it afresh if a survey shows that it had a datastore's types wrong."""
+    for store in stores:
+        work = partial(speculating, store, work, **options)
+    return work()
+
+
+def _has_blank_column(store: Datastore) -> bool:
+    return isinstance(store.source, TextSource) and not all(store.source.evidence.values())
+
+
+def refusal(error: pl.exceptions.PolarsError) -> BadRequest:
+    return BadRequest(str(error).partition("\n")[0])
+
+
+class Scan(Node):
+    def __init__(self, store: Datastore) -> None:
+        super().__init__(None)
+        self.store = store
+        self.stores = [store]
+        self.is_in_dfs = not all(each.is_local for each in store.inputs)
+
+    def _make_empty(self) -> pl.DataFrame:
+        return pl.DataFrame(schema=self.store.source.schema)
+
+
+class Given(Node):
+    """A scan of rows that are already in memory."""
+
+    def __init__(self, frame: pl.DataFrame) -> None:
+        super().__init__(None)
+        self.frame = frame.clone()
+
+    def _make_empty(self) -> pl.DataFrame:
+        return self.frame.clear()
+
+
+class Derived(Node):
+    parent: Node
+
+    @abstractmethod
+    def reads(self, wanted: Columns) -> Columns:
+        """Which of the parent's columns it takes to give these of its own."""
+
+
+class Step(Derived):
+    @abstractmethod
+    def operation(self, wanted: Columns, rows_of: RowsOf) -> Operation:
+        """What to do to each batch. It travels to tasks, so it must not refer to the plan."""
+
+    def _make_empty(self) -> pl.DataFrame:
+        return self.operation(None, Node.empty)(self.parent.empty())
+
+
+class Barrier(Derived):
+    @abstractmethod
+    def sink(self, wanted: Columns, rows_of: RowsOf) -> Sink:
+        """What to do with the batches. It too travels to tasks."""
+
+
+def steps_to(node: Node) -> tuple[Node, list[Step]]:
+    """The nearest scan or barrier, and the steps that lead from it to this node."""
+    steps = []
+    while isinstance(node, Step):
+        steps.append(node)
+        node = node.parent
+    return node, steps[::-1]

@@ -1,0 +1,186 @@
+"""The operations that work row by row, and which columns they can use together."""
+
+import os
+from collections.abc import Sequence
+from typing import Literal, get_args
+
+import polars as pl
+
+from dfswire.errors import BadRequest
+from dfswire.text import MIB, format_size
+from mrclient.tables.tall.blocks import size_bytes
+from mrclient.tables.tall.formulas import Formula
+from mrclient.tables.tall.nodes import Columns, Node, Operation, RowsOf, Step, union
+
+How = Literal["inner", "left", "semi", "anti"]
+SMALL_ROWS = 500_000
+SMALL_BYTES = 32 * MIB
+LOT = "\0lot"
+
+
+class Compute(Step):
+    """The step of `select` and, if it keeps the other columns, of `with_columns`."""
+
+    def __init__(self, parent: Node, formulas: Sequence[Formula], keeps_others: bool) -> None:
+        super().__init__(parent, (side for formula in formulas for side in formula.sides))
+        self.formulas = formulas
+        self.keeps_others = keeps_others
+        self._names = [frozenset(formula.outputs(parent)) for formula in formulas]
+
+    def changes(self, name: str) -> bool:
+        """Whether the column of that name is anything but the parent's."""
+        for formula, names in zip(self.formulas, self._names, strict=True):
+            if name in names:
+                return not formula.draft().meta.is_column_selection()
+        return not self.keeps_others
+
+    def reads(self, wanted: Columns) -> Columns:
+        reads = [formula.reads() for formula in self._formulas_for(wanted)]
+        if self.keeps_others:
+            reads.append(wanted and wanted.difference(*self._names))
+        return union(*reads)
+
+    def operation(self, wanted: Columns, rows_of: RowsOf) -> Operation:
+        expressions = [formula.expression(rows_of) for formula in self._formulas_for(wanted)]
+        if self.keeps_others:
+            return lambda batch: batch.with_columns(expressions)
+        # Without a column of full height, `select` would give a constant just one row.
+        full_height = pl.repeat(None, pl.len()).alias("\0")
+        return lambda batch: batch.select(full_height, *expressions).drop("\0")
+
+    def _formulas_for(self, wanted: Columns) -> list[Formula]:
+        pairs = zip(self.formulas, self._names, strict=True)
+        return [formula for formula, names in pairs if wanted is None or wanted & names]
+
+
+class Filter(Step):
+    """The step that keeps the rows for which a condition is true."""
+
+    def __init__(self, parent: Node, condition: Formula) -> None:
+        super().__init__(parent, condition.sides)
+        self._condition = condition
+        if (dtypes := condition.outputs(parent).dtypes()) != [pl.Boolean]:
+            found = ", ".join(map(str, dtypes))
+            raise BadRequest(f"a filter needs one column of true and false, not {found}")
+
+    def reads(self, wanted: Columns) -> Columns:
+        return union(wanted, self._condition.reads())
+
+    def operation(self, wanted: Columns, rows_of: RowsOf) -> Operation:
+        condition = self._condition.expression(rows_of)
+        return lambda batch: batch.filter(condition)
+
+
+class Join(Step):
+    """A join with a small table. Every task gets all of that, so the tall one needs no shuffle."""
+
+    def __init__(self, parent: Node, small: Node, on: dict[str, str], how: How) -> None:
+        """`on` gives the small table's name for each key."""
+        if how not in get_args(How):
+            raise BadRequest(
+                f"how={how!r} is not one of {', '.join(get_args(How))}: a batch cannot tell "
+                "which rows of the small table match nothing in the others"
+            )
+        parent.require(on)
+        small.require(on.values())
+        super().__init__(parent, [small])
+        self._on, self._how = on, how
+
+    def reads(self, wanted: Columns) -> Columns:
+        if wanted is None:
+            return None
+        return wanted.intersection(self.parent.empty().columns).union(self._on)
+
+    def operation(self, wanted: Columns, rows_of: RowsOf) -> Operation:
+        small, keys, how = check_small(rows_of(self.sides[0])), list(self._on), self._how
+        small_keys = [f"\0{key}" for key in keys]
+        own = self.parent.empty().schema
+        others = [name for name in small.columns if name not in self._on.values()]
+        small = small.select(
+            *(_as_key(small[self._on[key]], own[key]).alias(f"\0{key}") for key in keys),
+            # Polars would rename only what clashes with the columns that happen to be read.
+            *(small[name].alias(f"{name}_right" if name in own else name) for name in others),
+        )
+        return lambda batch: batch.join(
+            small, left_on=keys, right_on=small_keys, how=how, maintain_order="left_right"
+        )
+
+
+def _as_key(values: pl.Series, wanted: pl.DataType) -> pl.Series:
+    """A column that is read as categories should still match text."""
+    return (
+        values.cast(wanted, strict=False) if _is_text(values.dtype) and _is_text(wanted) else values
+    )
+
+
+def _is_text(dtype: pl.DataType) -> bool:
+    return dtype in (pl.String, pl.Categorical, pl.Enum)
+
+
+def check_small(small: pl.DataFrame) -> pl.DataFrame:
+    if small.height > SMALL_ROWS or size_bytes(small) > SMALL_BYTES:
+        raise BadRequest(
+            "every task gets a copy of a join's second table, so it may have at most "
+            f"{SMALL_ROWS:,} rows and {format_size(SMALL_BYTES)}; select from it, filter it, "
+            "or swap the two"
+        )
+    return small
+
+
+class DrawLots(Step):
+    """The step that gives each row a random number. Those with the lowest are a fair sample."""
+
+    def reads(self, wanted: Columns) -> Columns:
+        return wanted and wanted - {LOT}
+
+    def operation(self, wanted: Columns, rows_of: RowsOf) -> Operation:
+        return _with_lots
+
+
+def _with_lots(batch: pl.DataFrame) -> pl.DataFrame:
+    seed = int.from_bytes(os.urandom(4))
+    return batch.with_columns(pl.int_range(pl.len()).hash(seed).alias(LOT))
+
+
+def check_belongs(formula: Formula, table: Node) -> None:
+    """Refuse a formula whose columns do not belong to the table.
+
+    A formula is computed from the batches of one table, by its columns' names. That is right only
+    if each name still means there what it meant in the table that the column was taken from.
+    """
+    for source, name in formula.columns:
+        if _rows_of(source) is not _rows_of(table):
+            raise BadRequest(
+                f"{name!r} is from a table with other rows (filtered, sorted or joined "
+                "differently), so the rows would not line up; take the columns from one table"
+            )
+        if _maker_of(source, name) is not _maker_of(table, name):
+            raise BadRequest(
+                f"{name!r} is from another version of this table, and is missing or different "
+                "here; take the columns from one table"
+            )
+
+
+def home_of(formula: Formula) -> Node:
+    """A table that has all of the formula's columns."""
+    *others, last = dict.fromkeys(source for source, _ in formula.columns)
+    for table in others:
+        try:
+            check_belongs(formula, table)
+        except BadRequest:
+            continue
+        return table
+    check_belongs(formula, last)
+    return last
+
+
+def _rows_of(table: Node) -> Node:
+    while isinstance(table, Compute):
+        table = table.parent
+    return table
+
+
+def _maker_of(table: Node, name: str) -> Node:
+    while isinstance(table, Compute) and not table.changes(name):
+        table = table.parent
+    return table

@@ -1,0 +1,213 @@
+"""The operations that move bytes or change the namespace, and the table of all operations.
+
+One that moves bytes takes two requests. In HDFS the first goes to the NameNode, which redirects it
+to a DataNode. Here both come to the gateway. The first is still the better place to refuse: no body
+has been sent yet, and some clients do not look at the status of the second.
+"""
+
+import posixpath
+from collections.abc import Awaitable, Callable, Generator
+from contextlib import suppress
+from typing import NamedTuple
+
+from dfswire import paths
+from dfswire.errors import (
+    AlreadyExists,
+    BadRequest,
+    DataUnavailable,
+    DfsError,
+    IsAFolder,
+    NotAFolder,
+    NotFound,
+)
+from dfswire.limits import check_attributes, check_chunk_size, check_replication
+from dfswire.messages.files import MakeFolder, Remove, Rename, SetAttributes, SetReplication
+from mrclient.files.fsck import sha256_of
+from mrclient.webhdfs import status
+from mrclient.webhdfs.call import BYTES_TYPE, PIECE_BYTES, Call, Download, Json, Upload, invalid
+from mrclient.webhdfs.status import GROUP, chunks_in_range, require_file
+
+FILE_MODE = 0o644
+
+FOLDER_MODE = 0o755
+UNCHANGED_TIME = "-1"
+
+
+class Operation(NamedTuple):
+    """How the gateway answers one value of `op=`."""
+
+    run: Callable[[Call], Awaitable[Json | None] | Json | Download | Upload | None]
+    """A coroutine runs in the event loop, and any other function in a thread."""
+    check: Callable[[Call], object] | None = None
+    """If there is one, the first request gets only this, and a redirect."""
+
+
+def check_open(call: Call) -> None:
+    _byte_range(call, require_file(call).size)
+    for chunk in chunks_in_range(call):
+        if all(holder.state == "dead" for holder in chunk.holders):
+            reason = f"no live node holds the bytes from {chunk.offset} on; see `dfs fsck`"
+            raise DataUnavailable(reason, call.path)
+
+
+def open_file(call: Call) -> Download:
+    file = call.fs.open_unbuffered(call.path)
+    start, end = _byte_range(call, file.status.size)
+
+    def pieces() -> Generator[bytes, None, None]:
+        with file:
+            for offset in range(start, end, PIECE_BYTES):
+                yield file.read_range(offset, min(offset + PIECE_BYTES, end))
+
+    return Download(pieces(), BYTES_TYPE, end - start)
+
+
+def check_create(call: Call) -> None:
+    call.mode()
+    if (chunk_size := call.number("blocksize")) is not None:
+        check_chunk_size(chunk_size)
+    if (copies := call.number("replication")) is not None:
+        check_replication(copies)
+    overwrite = call.flag("overwrite")
+    with suppress(NotFound):
+        if call.fs.stat(call.path).is_folder or not overwrite:
+            raise AlreadyExists("this already exists", call.path)
+
+
+def create(call: Call) -> Upload:
+    mode, layout = call.mode(), (call.number("blocksize"), call.number("replication"))
+    try:
+        writer = call.fs.create(
+            call.path, "overwrite" if call.flag("overwrite") else "create", *layout
+        )
+    except IsAFolder:
+        raise AlreadyExists("this is a folder", call.path) from None
+
+    def finish() -> None:
+        writer.close()
+        if mode not in (None, FILE_MODE):
+            call.fs.set_attributes(call.path, mode=mode)
+
+    return Upload(writer, finish, creates=True)
+
+
+def append(call: Call) -> Upload:
+    require_file(call)  # Our own append would make it.
+    writer = call.fs.create(call.path, "append")
+    return Upload(writer, writer.close, creates=False)
+
+
+def checksum(call: Call) -> Json:
+    digest = sha256_of(call.fs, require_file(call).path)
+    return {"FileChecksum": {"algorithm": "SHA-256", "bytes": digest, "length": len(digest) // 2}}
+
+
+def _byte_range(call: Call, size: int) -> tuple[int, int]:
+    start, length = call.number("offset") or 0, call.number("length")
+    if start > size:
+        raise DfsError(f"Offset={start} out of the range [0, {size})", call.path)
+    return start, size if length is None else min(start + length, size)
+
+
+# Changes to the namespace. Where HDFS answers `false` for a refusal, so do these.
+
+
+async def mkdirs(call: Call) -> Json:
+    mode = call.mode()
+    needs_mode = mode not in (None, FOLDER_MODE) and not await call.find(call.path)
+    await call.ask(MakeFolder(call.path, call.fs.user, parents=True))
+    if needs_mode:
+        await call.ask(SetAttributes(call.path, mode=mode))
+    return {"boolean": True}
+
+
+async def rename(call: Call) -> Json | None:
+    target = call.parameters.get("destination", "")
+    if not target.startswith("/"):
+        raise invalid("destination", "it must be an absolute path")
+    target = call.fs.resolve(target)
+    if options := call.parameters.get("renameoptions"):
+        # Hadoop's newer rename, which takes the target literally and says why it fails.
+        await call.ask(Rename(call.path, target, "OVERWRITE" in options.upper().split(",")))
+        return None
+    if (existing := await call.find(target)) and existing.is_folder:
+        target = posixpath.join(target, posixpath.basename(call.path))
+    if target == call.path:
+        return {"boolean": await call.find(target) is not None}
+    try:
+        await call.ask(Rename(call.path, target))
+    except (AlreadyExists, NotAFolder, NotFound):
+        return {"boolean": False}
+    except BadRequest:
+        if not paths.is_within(target, call.path):
+            raise
+        return {"boolean": False}
+    return {"boolean": True}
+
+
+async def delete(call: Call) -> Json:
+    recursive, skip_trash = call.flag("recursive"), call.flag("skiptrash")
+    if call.path == "/":
+        return {"boolean": False}
+    try:
+        # Safe: it waits in the trash, unless the caller itself passed skiptrash=true.
+        await call.ask(Remove(call.path, recursive, skip_trash))
+    except (NotAFolder, NotFound):
+        return {"boolean": False}
+    return {"boolean": True}
+
+
+async def set_replication(call: Call) -> Json:
+    copies = call.number("replication")
+    default = call.fs.caller.home.settings.replication
+    try:
+        await call.ask(SetReplication(call.path, default if copies is None else copies))
+    except (IsAFolder, NotAFolder, NotFound):
+        return {"boolean": False}
+    return {"boolean": True}
+
+
+async def set_permission(call: Call) -> None:
+    mode = call.mode()
+    await call.ask(SetAttributes(call.path, mode=FOLDER_MODE if mode is None else mode))
+
+
+async def set_owner(call: Call) -> None:
+    """A group that comes with an owner is passed over, so that copies can keep their owners."""
+    owner = call.parameters.get("owner")
+    if owner is None and call.parameters.get("group") != GROUP:
+        raise invalid("owner", "one is needed, since minidfs has no groups")
+    check_attributes(owner=owner)
+    await call.ask(SetAttributes(call.path, owner=owner))
+
+
+async def set_times(call: Call) -> None:
+    """Times of access are not kept."""
+    is_unchanged = call.parameters.get("modificationtime") == UNCHANGED_TIME
+    time_ms = None if is_unchanged else call.number("modificationtime")
+    await call.ask(SetAttributes(call.path, modified=None if time_ms is None else time_ms / 1000))
+
+
+OPERATIONS = {
+    ("GET", "GETFILESTATUS"): Operation(status.file_status),
+    ("GET", "GETFILELINKSTATUS"): Operation(status.file_status),
+    ("GET", "LISTSTATUS"): Operation(status.list_status),
+    ("GET", "LISTSTATUS_BATCH"): Operation(status.list_status_batch),
+    ("GET", "GETCONTENTSUMMARY"): Operation(status.content_summary),
+    ("GET", "GETFILEBLOCKLOCATIONS"): Operation(status.block_locations),
+    ("GET", "GET_BLOCK_LOCATIONS"): Operation(status.located_blocks),
+    ("GET", "GETHOMEDIRECTORY"): Operation(status.home_directory),
+    ("GET", "GETSERVERDEFAULTS"): Operation(status.server_defaults),
+    ("GET", "GETSTATUS"): Operation(status.space),
+    ("GET", "OPEN"): Operation(open_file, check_open),
+    ("GET", "GETFILECHECKSUM"): Operation(checksum, require_file),
+    ("PUT", "CREATE"): Operation(create, check_create),
+    ("POST", "APPEND"): Operation(append, require_file),
+    ("PUT", "MKDIRS"): Operation(mkdirs),
+    ("PUT", "RENAME"): Operation(rename),
+    ("PUT", "SETOWNER"): Operation(set_owner),
+    ("PUT", "SETPERMISSION"): Operation(set_permission),
+    ("PUT", "SETREPLICATION"): Operation(set_replication),
+    ("PUT", "SETTIMES"): Operation(set_times),
+    ("DELETE", "DELETE"): Operation(delete),
+}
