@@ -12,12 +12,11 @@ from click.shell_completion import CompletionItem
 from dfscli import completion
 from dfscli.output import say
 from dfscli.paths import matches
-from dfswire.errors import DfsError, NotRunning, TryAgain
+from dfswire.errors import DfsError, NotRunning, TryAgain, describe_error
 from dfswire.limits import MAX_REPLICATION, check_chunk_size
 from dfswire.messages.files import FileStatus
 from dfswire.text import parse_size
 from mrclient.files.filesystem import FileSystem
-from mrclient.terminal import describe_error
 
 
 # Not `ParamType[int]`: older releases of click, which we allow, cannot subscript it.

@@ -6,6 +6,8 @@ Those about files are also Python's own kind, so `except FileNotFoundError` work
 import errno
 from typing import ClassVar
 
+from dfswire.text import printable
+
 
 class DfsError(OSError):
     code: ClassVar[int] = errno.EIO
@@ -105,6 +107,16 @@ class Unreachable(TryAgain, ConnectionError):
 
 class JobError(DfsError):
     """A job cannot start, or did not succeed. The message may span lines."""
+
+
+def describe_error(error: OSError) -> str:
+    """The error as a user should read it: no number, and nothing that could steer a terminal."""
+    if isinstance(error, JobError):
+        lines = [*str(error).split("\n"), *getattr(error, "__notes__", ())]
+        return "\n".join(map(printable, lines))
+    if isinstance(error, DfsError) or not error.strerror:
+        return printable(str(error))
+    return printable(f"{error.filename}: {error.strerror}" if error.filename else error.strerror)
 
 
 def error_named(name: str) -> type[DfsError]:

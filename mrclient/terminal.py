@@ -10,8 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import NoReturn
 
-from dfswire.errors import DfsError, JobError
-from dfswire.text import printable
+from dfswire.errors import JobError, describe_error
 
 CLEANUP_S = 10
 """How long an interrupted command may clean up before another signal cuts that short."""
@@ -21,15 +20,6 @@ STOP_SIGNALS = [
 ]
 """By name, since only POSIX has SIGHUP, and only Windows has SIGBREAK."""
 _AS_TEXT = codecs.getincrementaldecoder("utf-8")("backslashreplace")
-
-
-def describe_error(error: OSError) -> str:
-    if isinstance(error, JobError):
-        lines = [*str(error).split("\n"), *getattr(error, "__notes__", ())]
-        return "\n".join(map(printable, lines))
-    if isinstance(error, DfsError) or not error.strerror:
-        return printable(str(error))
-    return printable(f"{error.filename}: {error.strerror}" if error.filename else error.strerror)
 
 
 def show_bytes(data: bytes | memoryview) -> None:

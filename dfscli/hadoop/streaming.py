@@ -10,14 +10,13 @@ from argparse import Namespace
 
 from dfscli.hadoop.conventions import UsageError
 from dfscli.output import say
-from dfswire.errors import DfsError, JobError
+from dfswire.errors import DfsError, JobError, describe_error
 from dfswire.messages.jobs import JobProgress, JobReport
 from dfswire.text import printable
 from mrclient.engine import counters
 from mrclient.streaming.options import parse
 from mrclient.submit.inputs import Dfs
 from mrclient.submit.runner import Observer, run_on_cluster
-from mrclient.terminal import describe_error
 
 JOB, STREAM_JOB = "mapreduce.Job", "streaming.StreamJob"
 

@@ -12,7 +12,6 @@ from msgspec.structs import replace
 
 from dfslab.local import processes
 from dfslab.local.folder import (
-    check_local_disk,
     check_node_count,
     check_shape,
     create_cluster,
@@ -28,7 +27,7 @@ from dfslab.local.startup import (
     launch,
 )
 from dfswire.cluster.formats import write_json
-from dfswire.cluster.home import NAMENODE, SCHEDULER, SETTINGS_FILE, ClusterHome
+from dfswire.cluster.home import NAMENODE, SCHEDULER, SETTINGS_FILE, ClusterHome, check_local_disk
 from dfswire.cluster.settings import NodeSettings, Settings
 from dfswire.errors import BadRequest, Busy, DfsError, NotFound, NotRunning
 from dfswire.messages.admin import ReserveNode

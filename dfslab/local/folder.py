@@ -10,8 +10,6 @@ from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
-import psutil
-
 from dfswire.cluster.formats import write_json
 from dfswire.cluster.home import (
     MASTERS,
@@ -19,7 +17,6 @@ from dfswire.cluster.home import (
     SETTINGS_FILE,
     TOKEN_FILE,
     ClusterHome,
-    require_posix,
 )
 from dfswire.cluster.machine import MACHINE_FILE
 from dfswire.cluster.settings import FORMAT_VERSION, NodeSettings, Settings, Timers
@@ -35,32 +32,11 @@ from namenode.metadata.database import DATABASE_FILE, create_database
 OWN_NAMES = ("nodes", *MASTERS, KEY_FILE, CERTIFICATE_FILE, MACHINE_FILE, TOKEN_FILE, SETTINGS_FILE)
 """All that a cluster may make in its folder."""
 
-NETWORK_FILE_SYSTEMS = {
-    *("nfs", "nfs4", "cifs", "smb3", "smbfs", "afpfs", "webdav", "davfs", "afs", "ncpfs"),
-    *("ceph", "glusterfs", "lustre", "gpfs", "beegfs", "panfs", "9p", "drvfs", "vboxsf"),
-    *("sshfs", "rclone", "s3fs", "gcsfuse", "ceph-fuse", "gvfsd-fuse", "vmhgfs-fuse"),
-}
-
 DEFAULT_RACKS = 3
 DEFAULT_NODES_PER_RACK = 2
 DEFAULT_CHUNK_BYTES = 64 * MIB
 DEFAULT_REPLICATION = 3
 MAX_NODES = 200
-
-
-def check_local_disk(folder: Path) -> None:
-    """SQLite's write-ahead log needs shared memory and locks that network file systems fake."""
-    require_posix()
-    real = folder.resolve()
-    mounts = [m for m in psutil.disk_partitions(all=True) if real.is_relative_to(m.mountpoint)]
-    # Of mounts on one folder, the last hides the others.
-    kind = max(reversed(mounts), key=lambda m: len(m.mountpoint)).fstype if mounts else ""
-    if kind.removeprefix("fuse.") in NETWORK_FILE_SYSTEMS:
-        raise BadRequest(
-            f"this is on a network file system ({kind}), where the metadata would not be safe; "
-            "set DFS_HOME to a folder on a local disk",
-            str(folder),
-        )
 
 
 def claim_folder(folder: Path) -> None:

@@ -5,31 +5,26 @@ together in the time of one, and share the memory that the imports took.
 """
 
 import gc
-import logging
 import os
 import pkgutil
 import sys
 from collections.abc import Coroutine
 from contextlib import suppress
-from typing import NoReturn
-
-import uvloop
+from functools import partial
 
 import chunkserver.server
 import namenode.server
 import scheduler.server
-from dfslab.local.cluster import REAL_SEAMS, LocalCluster
-from dfslab.local.folder import check_local_disk
 from dfslab.local.seams import Seams
 from dfswire.cluster.home import LOG_FILE, NAMENODE, SCHEDULER, WEB, ClusterHome
-from mrclient.terminal import describe_error
-
-log = logging.getLogger(__name__)
+from dfswire.daemon import run
 
 
 def serving(home: ClusterHome, daemon: str, seams_name: str) -> Coroutine[None, None, None]:
+    """The daemon's own `serve`, as in its `__main__.py`, but with the seams that are named."""
     if daemon == WEB:
-        from dfslab.web.server import serve  # Here, so that no other daemon carries it.
+        from dfslab.local.cluster import LocalCluster  # Here, so that no other daemon carries them.
+        from dfslab.web.server import serve
 
         return serve(LocalCluster(home.folder, seams_name))
     seams: Seams = pkgutil.resolve_name(seams_name)(home, daemon)
@@ -41,31 +36,8 @@ def serving(home: ClusterHome, daemon: str, seams_name: str) -> Coroutine[None, 
     return chunkserver.server.serve(home, node, seams.network, seams.disk)
 
 
-def run_daemon(home: ClusterHome, daemon: str, seams_name: str) -> NoReturn:
-    """The last line that a failed daemon logs is the reason, for whoever started it to show."""
-    status = 1
-    try:
-        logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s: %(message)s")
-        uvloop.new_event_loop().run_until_complete(serving(home, daemon, seams_name))
-        status = 0
-    except OSError as error:
-        log.critical("%s", describe_error(error))
-    except BaseException:
-        log.critical("%s failed", daemon, exc_info=True)
-    finally:
-        # Its threads never end by themselves, and whatever it promised is on disk already.
-        os._exit(status)
-
-
-def run_in_foreground(home: ClusterHome, daemon: str) -> NoReturn:
-    LocalCluster(home.folder).select(daemon)  # Refuses one that belongs on another machine.
-    check_local_disk(home.folder)
-    os.umask(0o077)
-    home.folder_of(daemon).mkdir(parents=True, exist_ok=True)
-    run_daemon(home, daemon, REAL_SEAMS)
-
-
 def detach(home: ClusterHome, daemon: str) -> None:
+    """Leave the starter's session and folder, and send all output to the daemon's log."""
     os.setsid()
     os.chdir("/")
     os.umask(0o077)
@@ -84,7 +56,7 @@ def main() -> None:
     for daemon in daemons:
         if (pid := os.fork()) == 0:
             detach(home, daemon)
-            run_daemon(home, daemon, seams_name)
+            run(daemon, partial(serving, home, daemon, seams_name))
         print(pid, flush=True)
     os._exit(0)
 

@@ -10,6 +10,8 @@ from scheduler.policy import TaskPolicy
 
 
 class Seams(NamedTuple):
+    """What one daemon is handed for its clock, its network and its disk."""
+
     clock: Clock
     network: Network
     disk: Disk

@@ -10,10 +10,10 @@ import msgspec
 from msgspec.structs import replace
 
 from dfslab.local.cluster import LocalCluster
-from dfslab.local.folder import check_local_disk, claim_folder, new_settings, rack_named
+from dfslab.local.folder import claim_folder, new_settings, rack_named
 from dfslab.machines.certificate import make_certificate, own_tls_files
 from dfswire.cluster.formats import check_cluster, read_json, write_json
-from dfswire.cluster.home import SETTINGS_FILE, TOKEN_FILE, ClusterHome
+from dfswire.cluster.home import SETTINGS_FILE, TOKEN_FILE, ClusterHome, check_local_disk
 from dfswire.cluster.machine import MACHINE_FILE, Machine
 from dfswire.cluster.settings import Settings
 from dfswire.errors import AlreadyExists, BadRequest, Busy

@@ -2,6 +2,7 @@
 
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
+from typing import NoReturn
 from urllib.parse import unquote, urlsplit
 
 from aiohttp import web
@@ -15,7 +16,8 @@ from dfslab.web.routes.browse import Feed
 from dfslab.web.routes.content import Content
 from dfslab.web.views.source import LiveSource
 from dfswire.clock import Clock
-from dfswire.cluster.home import WEB
+from dfswire.cluster.home import WEB, ClusterHome
+from dfswire.daemon import run_in_foreground
 from dfswire.platform.locks import sole_use_of
 from dfswire.rpc.admission import bind, run_until_stopped
 from dfswire.rpc.aiohttp_server import listening
@@ -25,6 +27,10 @@ from mrclient.webhdfs import PREFIX
 from mrclient.webhdfs.gateway import accept_unescaped_urls, make_gateway
 
 MAX_THREADS = 64
+
+
+def main(home: ClusterHome) -> NoReturn:
+    run_in_foreground(home, WEB, lambda: serve(LocalCluster(home.folder)))
 
 
 async def serve(cluster: LocalCluster) -> None:

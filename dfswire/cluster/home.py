@@ -7,7 +7,7 @@ from pathlib import Path
 from dfswire.cluster.formats import read_json
 from dfswire.cluster.machine import MACHINE_FILE, read_machine
 from dfswire.cluster.settings import FORMAT_VERSION, Settings
-from dfswire.errors import NotRunning
+from dfswire.errors import BadRequest, NotRunning
 from dfswire.platform import locks
 
 NAMENODE = "namenode"
@@ -18,6 +18,12 @@ SETTINGS_FILE = "cluster.json"
 TOKEN_FILE = "token"
 LOG_FILE = "log"
 
+NETWORK_FILE_SYSTEMS = {
+    *("nfs", "nfs4", "cifs", "smb3", "smbfs", "afpfs", "webdav", "davfs", "afs", "ncpfs"),
+    *("ceph", "glusterfs", "lustre", "gpfs", "beegfs", "panfs", "9p", "drvfs", "vboxsf"),
+    *("sshfs", "rclone", "s3fs", "gcsfuse", "ceph-fuse", "gvfsd-fuse", "vmhgfs-fuse"),
+}
+
 
 def require_posix() -> None:
     """Daemons and their clients rely on fork, signals and file locks, which Windows lacks."""
@@ -25,6 +31,23 @@ def require_posix() -> None:
         raise NotRunning(
             "this needs a cluster, which Windows cannot run or reach: use WSL2. "
             "Jobs on local files run here with -r local"
+        )
+
+
+def check_local_disk(folder: Path) -> None:
+    """Refuse a network file system: it fakes the locks and shared memory that SQLite needs."""
+    import psutil  # Slow to import, and only for commands that start daemons.
+
+    require_posix()
+    real = folder.resolve()
+    mounts = [m for m in psutil.disk_partitions(all=True) if real.is_relative_to(m.mountpoint)]
+    # Of mounts on one folder, the last hides the others.
+    kind = max(reversed(mounts), key=lambda m: len(m.mountpoint)).fstype if mounts else ""
+    if kind.removeprefix("fuse.") in NETWORK_FILE_SYSTEMS:
+        raise BadRequest(
+            f"this is on a network file system ({kind}), where the metadata would not be safe; "
+            "set DFS_HOME to a folder on a local disk",
+            str(folder),
         )
 
 

@@ -1,6 +1,8 @@
 """`dfs cluster` and `dfs admin`, each test on a cluster of its own."""
 
 import stat
+import subprocess
+import sys
 from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
@@ -39,6 +41,35 @@ def daemons(dfs):
     status = dfs.json("cluster", "status")
     masters = {name: status[name] for name in ("namenode", "scheduler")}
     return masters | {node["name"]: node for node in status["nodes"]}
+
+
+def test_each_daemon_starts_from_its_own_package(dfs, home):
+    def python_m(*arguments):
+        command = [sys.executable, "-P", "-m", *arguments]
+        return subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
+
+    def refusal(*arguments):
+        with python_m(*arguments) as process:
+            return process.stderr.read(), process.wait()
+
+    usage, status = refusal("chunkserver")
+    assert usage.startswith("usage: python -m chunkserver HOME [NODE]\n") and status == 2
+    assert refusal("namenode", home)[0].startswith("namenode: there is no cluster in")
+    LocalCluster.create(home, new_settings(1, 1, replication=1))
+    wrong_node = refusal("chunkserver", home, "r9n9")
+    assert wrong_node == ("chunkserver: name one of this machine's nodes: r1n1\n", 1)
+
+    started = [python_m(package, home) for package in ("namenode", "scheduler", "chunkserver")]
+    try:
+        assert all("listens on" in process.stderr.readline() for process in started)
+        wait_until(lambda: daemons(dfs).get("r1n1", {}).get("state") == "live")
+        dfs("put", "-", "file", stdin=b"text")
+        assert dfs("cat", "file").out == "text"
+    finally:
+        for process in started:
+            process.terminate()
+            process.communicate()
+    assert [process.returncode for process in started] == [0, 0, 0]
 
 
 def test_a_clusters_life(dfs, home, tmp_path):

@@ -1,6 +1,7 @@
 """One cluster on several machines. `dfs cluster` takes in `init`, `invite` and `join` from here."""
 
 import os
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,7 @@ import click
 
 from dfscli.arguments import force_option
 from dfscli.output import say, show
-from dfswire.cluster.home import MASTERS, ClusterHome, default_folder
+from dfswire.cluster.home import MASTERS, WEB, ClusterHome, default_folder
 from dfswire.cluster.machine import DEFAULT_PORT, MACHINE_FILE
 from dfswire.errors import BadRequest
 
@@ -83,13 +84,9 @@ def serve(daemon: str, node: str | None, config: Path | None) -> None:
             str(config),
         )
     home = ClusterHome(config.parent if config else None)
+    # Imported last, since Windows has no uvloop. `python -m DAEMON` calls the same function.
+    main = import_module("dfslab.web.server" if daemon == WEB else f"{daemon}.__main__").main
     if daemon == "chunkserver":
-        nodes = [settings.name for settings in home.settings.nodes]
-        if node not in nodes and (node or len(nodes) != 1):
-            raise BadRequest(
-                f"name one of this machine's nodes: {', '.join(nodes) or 'it has none'}"
-            )
-        daemon = node or nodes[0]
-    from dfslab.local.launcher import run_in_foreground  # Last, since Windows has no uvloop.
-
-    run_in_foreground(home, daemon)
+        main(home, node)
+    else:
+        main(home)

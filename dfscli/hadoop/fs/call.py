@@ -11,10 +11,9 @@ from dfscli.hadoop.conventions import filesystem_url, short_size
 from dfscli.output import say
 from dfscli.paths import matches
 from dfswire import paths
-from dfswire.errors import DfsError, NotAFolder, NotRunning, ReadOnly, TryAgain
+from dfswire.errors import DfsError, NotAFolder, NotRunning, ReadOnly, TryAgain, describe_error
 from dfswire.messages.files import FileStatus
 from mrclient.files.filesystem import FileSystem, connect
-from mrclient.terminal import describe_error
 
 # Scripts look for these words.
 REASONS: dict[int | None, str] = {
