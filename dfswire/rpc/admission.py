@@ -62,9 +62,11 @@ async def run_until_stopped(*duties: Awaitable[None]) -> None:
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     running: list[asyncio.Future[Any]] = [asyncio.ensure_future(duty) for duty in duties]
     running.append(asyncio.create_task(stop.wait()))
-    ended, unfinished = await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
-    for duty in unfinished:
-        duty.cancel()
+    try:
+        ended, _ = await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for duty in running:
+            duty.cancel()
     for duty in ended:
         duty.result()
 

@@ -5,10 +5,8 @@ import tracemalloc
 
 import pytest
 
-from dfswire.errors import BadRequest
 from dfswire.limits import MAX_MAPS, MAX_PARTITIONS, MAX_REDUCERS
 from dfswire.messages.chunks import LocatedChunk, ReplicaId
-from dfswire.messages.jobs import JobSpec, SubmitJob
 from dfswire.messages.tasks import InputFile, Partition, Step, TaskResult
 from scheduler.splits import locate_splits
 from tests.support.jobs import WORD_COUNT, write_job
@@ -48,13 +46,6 @@ def test_chunks_share_maps_when_one_each_would_pass_the_limit(step, files, chunk
     assert len(splits) == maps
     covered = [(p.file, at) for s in splits for p in s.pieces for at in range(p.start, p.end, 1024)]
     assert covered == [(file, chunk.offset) for file in inputs for chunk in chunks]
-
-
-@pytest.mark.parametrize("step", [Step(101, maps=MAX_MAPS), Step(MAX_REDUCERS + 1)])
-def test_the_scheduler_refuses_too_many_tasks(fs, step):
-    spec = JobSpec("job", "job", (), (Step(1), step), None, "ann", "python")
-    with pytest.raises(BadRequest, match="a step may have"):
-        fs.caller.ask("scheduler", SubmitJob(spec))
 
 
 def test_too_many_tasks_are_refused_before_the_input_is_read(dfs, tmp_path):

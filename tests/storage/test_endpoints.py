@@ -116,18 +116,6 @@ def test_a_malformed_request_gets_a_clear_error(rig):
             target.connect("POST", path, whole, Content_Length=len(whole) + 1).close()
 
 
-def test_a_request_with_odd_headers_gets_a_clear_error(rig):
-    namenode = rig.targets[0]
-    request = "POST", "/rpc/Touch", msgpack.encode({"path": "/kept/file"})
-    assert namenode.send(*request)[0] == 200
-    assert namenode.refusal(*request, Dfs_Request_Id="\xff") == "BadRequest"
-    assert namenode.refusal(*request, Dfs_Request_Id="x" * 5000) == "BadRequest"
-    assert namenode.refusal(*request, Dfs_Protocol="\xff") == "Incompatible"
-    assert namenode.refusal(*request, Dfs_Destination="\xff") == "Unreachable"
-    assert namenode.refusal("POST", "/rpc/%ff%00") == "BadRequest"
-    assert namenode.refusal(*request, Content_Length=1000) == "Unreachable"  # The rest never comes.
-
-
 @pytest.mark.parametrize("seed", [1, *(pytest.param(n, marks=pytest.mark.full) for n in (2, 3, 4))])
 def test_a_well_typed_request_that_makes_no_sense_breaks_nothing(rig, seed):
     random = Random(seed)

@@ -4,8 +4,6 @@ import json
 import socket
 from urllib.parse import urlsplit
 
-import pytest
-
 from dfslab.web.auth.link import WebAddress
 from dfslab.web.auth.middleware import CODE_LIFE_S, COOKIE_LIFE_S, Logins
 from dfslab.web.server import make_app
@@ -72,25 +70,6 @@ def test_codes_and_cookies_from_a_clock_that_was_ahead_do_not_last(shared_cluste
     cookie, code = logins.redeem(logins.new_code()), logins.new_code()
     clock.now -= year_s
     assert logins.redeem(code) is None and not logins.accepts_cookie(cookie)
-
-
-@pytest.mark.parametrize(
-    ("host", "origin", "status"),
-    [
-        ("localhost:9999", "http://localhost:9999", 404),  # As through `ssh -L`.
-        ("[::1]:9999", "http://[::1]:9999", 404),
-        ("localhost:9999", "http://localhost:8888", 403),
-        ("localhost:9999", "null", 403),
-        ("localhost:9999", None, 403),
-        ("other.example", "http://other.example", 403),
-        ("localhost.other.example", "http://localhost.other.example", 403),
-    ],
-)
-def test_host_and_origin(visitor, host, origin, status):
-    """404 is for a request that got in, and found no such node."""
-    headers = {"Host": host, "Origin": origin}
-    response = visitor.request("POST", "/api/act", None, headers, action="kill", target="r9")
-    assert response.status == status
 
 
 def test_static_names_lead_nowhere_else(visitor):

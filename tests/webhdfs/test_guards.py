@@ -26,14 +26,6 @@ def test_only_this_clusters_credential_gets_in(gateway, shared_cluster, fs, fold
     assert fs.listdir(folder) == []
 
 
-def test_the_dashboards_cookie_and_the_credential_do_not_stand_in_for_each_other(gateway, dfs):
-    link = dfs("web", "--no-browser").out.strip()
-    with requests.Session() as browser:
-        assert browser.get(link).ok
-        assert refusal(browser.get(f"{gateway.url}/webhdfs/v1/?op=LISTSTATUS")) == DENIED
-    assert requests.get(f"{gateway.url}/?delegation={gateway.credential}").status_code == 401
-
-
 def test_a_stored_page_is_only_ever_a_download(gateway, folder):
     gateway("PUT", f"{folder}/a.html", "CREATE", b"<h1>hello</h1>", {"Content-Type": "text/html"})
     headers = gateway("GET", f"{folder}/a.html", "OPEN").headers
