@@ -1,4 +1,4 @@
-"""The chunkserver: it stores replicas (`storage`) and runs tasks beside them (`tasks`).
+"""The chunkserver, HDFS's DataNode: it stores replicas (`storage`) and runs tasks (`tasks`).
 
-Start reading at `server.py`.
+Start reading at `core.py`, which decides. `server.py` gives it threads and sockets.
 """

@@ -1,30 +1,51 @@
-"""Replicas over HTTP: `PUT /replicas` receives some, and `GET /replicas/NAME` serves a range."""
+"""What a chunkserver answers over HTTP: writes and reads of replicas, map output, and RPCs."""
 
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from typing import Any
 
-from chunkserver.http_server import Connection
-from chunkserver.storage.pipeline import Relay
+from chunkserver.http_server import Connection, Routes
+from chunkserver.storage.pipeline import relay
 from chunkserver.storage.store import ReplicaStore
 from chunkserver.tasks.channel import MAP_OUTPUT_SUFFIX
 from chunkserver.tasks.logs import log_file
 from chunkserver.tasks.slots import step_folder
-from dfswire.errors import BadRequest, Damaged, DfsError, NotFound
+from dfswire.errors import BadRequest, NotFound
 from dfswire.limits import MAX_CHUNK_BYTES, MAX_REPLICATION
-from dfswire.messages.chunks import ChunkHeader, WriteHeader
-from dfswire.messages.workers import ReadTaskLog
+from dfswire.messages import Request
+from dfswire.messages.chunks import CheckReplica, ChunkHeader, Receipt, WriteHeader
+from dfswire.messages.workers import Nudge, ReadTaskLog
 from dfswire.replicas.checksums import checksums_size
 from dfswire.replicas.layout import parse_replica_name
-from dfswire.replicas.pipeline import HEADER_LENGTH
-from dfswire.rpc.admission import checked_message_size, decode
+from dfswire.replicas.pipeline import HEADER_LENGTH, PIECE_BYTES, PipelineSender
+from dfswire.rpc.admission import checked_message_size, decode, kind_named
+from dfswire.rpc.client import Caller
 
 
-@dataclass
-class ReplicaEndpoints:
-    _store: ReplicaStore
-    _relay: Relay
+class Endpoints:
+    """The handlers of one node's requests. Each runs in the thread of its connection."""
 
-    def receive(self, http: Connection) -> None:
+    def __init__(
+        self, store: ReplicaStore, caller: Caller, receipt: Receipt, on_nudge: Callable[[], None]
+    ) -> None:
+        self._store = store
+        self._caller = caller
+        self._receipt = receipt
+        self._rpcs: dict[type[Request[Any]], Callable[[Any], object]] = {
+            CheckReplica: lambda request: store.verify(request.replica),
+            Nudge: lambda request: on_nudge(),
+            ReadTaskLog: self._read_log,
+        }
+
+    def routes(self) -> Routes:
+        return {
+            ("POST", "/rpc/{name}"): self._answer_rpc,
+            ("PUT", "/replicas"): self._receive_replicas,
+            ("GET", "/replicas/{replica}"): self._send_replica,
+            ("GET", "/shuffle/{job}/{step}/{attempt}"): self._send_map_output,
+        }
+
+    def _receive_replicas(self, http: Connection) -> None:
         (length,) = HEADER_LENGTH.unpack(http.read(HEADER_LENGTH.size))
         header = decode(http.read(checked_message_size(length)), WriteHeader)
         if not (
@@ -33,22 +54,47 @@ class ReplicaEndpoints:
             and len(header.downstream) < MAX_REPLICATION
         ):
             raise BadRequest("the write's header does not describe its body")
-        http.reply(self._relay.run(header, http.read_into))
+        buffer = memoryview(bytearray(min(PIECE_BYTES, header.size)))
 
-    def send(self, http: Connection, name: str) -> None:
+        def pieces_of(chunk: ChunkHeader) -> Iterator[memoryview]:
+            for offset in range(0, chunk.size, PIECE_BYTES):
+                http.read_into(piece := buffer[: chunk.size - offset])
+                yield piece
+
+        with closing(PipelineSender(self._caller, header.downstream, header.chunks)) as onward:
+            outcome = relay(self._store, self._receipt, header, pieces_of, onward)
+        http.reply(outcome)
+
+    def _send_replica(self, http: Connection, name: str) -> None:
         """The bytes go out unchecked, straight from the page cache. The reader verifies them."""
         replica = parse_replica_name(name)
         if replica is None:
             raise BadRequest("that is not the name of a replica")
         offset, length = http.requested_range()
-        try:
-            checksums, file = self._store.open(replica)
-        except DfsError:
-            raise
-        except OSError as error:
-            raise Damaged(str(error.strerror)) from None
+        checksums, file = self._store.open(replica)
         with file:
             http.send_file(file, offset, length, preamble=checksums)
+
+    def _send_map_output(self, http: Connection, job: str, step: str, attempt: str) -> None:
+        if not (step.isdecimal() and len(step) < 10):
+            raise BadRequest("a step is a number")
+        offset, length = http.requested_range()
+        path = step_folder(self._store.folder, job, int(step)) / f"{attempt}{MAP_OUTPUT_SUFFIX}"
+        try:
+            file = path.open("rb")
+        except OSError as error:
+            raise NotFound(f"the output of {attempt} is gone ({error.strerror})") from None
+        with file:
+            http.send_file(file, offset, length)
+
+    def _answer_rpc(self, http: Connection, name: str) -> None:
+        kind = kind_named(name, self._rpcs)
+        request = decode(http.read(checked_message_size(http.unread_bytes)), kind)
+        http.reply(self._rpcs[kind](request))
+
+    def _read_log(self, request: ReadTaskLog) -> bytes:
+        log = log_file(self._store.folder, request.job, request.attempt)
+        return log.read_bytes() if log.exists() else b""
 
 
 def _is_plausible(chunk: ChunkHeader) -> bool:
@@ -57,27 +103,3 @@ def _is_plausible(chunk: ChunkHeader) -> bool:
         and len(chunk.checksums) == checksums_size(chunk.size)
         and parse_replica_name(str(chunk.replica)) == chunk.replica
     )
-
-
-# What tasks leave behind, over HTTP: map output for reducers, and logs for users.
-
-
-@dataclass
-class TaskEndpoints:
-    _folder: Path
-
-    def send_map_output(self, http: Connection, job: str, step: str, attempt: str) -> None:
-        if not (step.isdecimal() and len(step) < 10):
-            raise BadRequest("a step is a number")
-        offset, length = http.requested_range()
-        path = step_folder(self._folder, job, int(step)) / f"{attempt}{MAP_OUTPUT_SUFFIX}"
-        try:
-            file = path.open("rb")
-        except OSError as error:
-            raise NotFound(f"the output of {attempt} is gone ({error.strerror})") from None
-        with file:
-            http.send_file(file, offset, length)
-
-    def read_log(self, request: ReadTaskLog) -> bytes:
-        log = log_file(self._folder, request.job, request.attempt)
-        return log.read_bytes() if log.exists() else b""

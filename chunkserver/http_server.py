@@ -32,6 +32,8 @@ Routes = Mapping[tuple[str, str], Callable[..., None]]
 
 
 class Server(ThreadingTCPServer):
+    """Listens for one node, over TLS if the cluster spans machines, and starts the threads."""
+
     daemon_threads = True
 
     def __init__(self, home: ClusterHome, node: str, routes: Routes) -> None:
@@ -60,11 +62,13 @@ class Server(ThreadingTCPServer):
 
 
 class Connection(BaseHTTPRequestHandler):
+    """One caller's connection. It admits and routes each request, and handlers reply on it."""
+
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
     server: Server
     unread_bytes = 0
-    """Of the body of the request in hand."""
+    """How much of the present request's body has yet to be read."""
 
     def do_GET(self) -> None:
         self.connection.settimeout(self.server.patience_s)

@@ -1,93 +1,179 @@
-"""Putting a chunkserver together: its endpoints, and the threads that keep it in touch."""
+"""The chunkserver daemon: it puts the parts together, and gives each duty a thread.
+
+This is the shell around `core.py`. It sends, waits and starts threads, and the cores say when.
+"""
 
 import asyncio
+import logging
 import os
+import random
 import resource
 import sys
-from collections.abc import Callable, Mapping
+import threading
+import time
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
-from typing import Any
+from typing import NoReturn
 
-from chunkserver.endpoints import ReplicaEndpoints, TaskEndpoints
-from chunkserver.heartbeat import NameNodeLink, beat_for_ever
-from chunkserver.http_server import IDLE_S, Connection, Routes, Server
-from chunkserver.orders import Chores
-from chunkserver.storage.disk import Disk
-from chunkserver.storage.folder import claim_folder
+from chunkserver.core import ORDERS_AT_ONCE, AcceptedOrder, ChunkserverCore, SlotsCore
+from chunkserver.endpoints import Endpoints
+from chunkserver.http_server import IDLE_S, Server
+from chunkserver.storage.disk import Disk, claim_folder
 from chunkserver.storage.health import DiskHealth
 from chunkserver.storage.inventory import Inventory
-from chunkserver.storage.pipeline import Relay
-from chunkserver.storage.scrubber import scrub_for_ever
 from chunkserver.storage.store import ReplicaStore
 from chunkserver.tasks.slots import Slots
-from dfswire.cluster.home import ClusterHome
+from dfswire.clock import Clock
+from dfswire.cluster.home import NAMENODE, SCHEDULER, ClusterHome
 from dfswire.cluster.settings import NodeSettings
-from dfswire.messages import Request
-from dfswire.messages.chunks import CheckReplica, Receipt
-from dfswire.messages.nodes import RegisterNode
-from dfswire.messages.workers import Nudge, ReadTaskLog
+from dfswire.errors import DfsError
+from dfswire.messages import Reply, Request
+from dfswire.messages.chunks import LocatedChunk, Receipt
+from dfswire.messages.nodes import CopyChunk, RegisterNode
 from dfswire.platform.locks import sole_use_of
 from dfswire.replicas.client import ChunkClient
 from dfswire.rpc import admission
 from dfswire.rpc.client import Caller
 from dfswire.rpc.network import Network
+from dfswire.text import MIB
 from dfswire.topology import Peer
+
+log = logging.getLogger(__name__)
 
 OPEN_FILES_WANTED = 10_000
 """A write keeps its drafts open until all are synced, and macOS starts a process with 256."""
-
-Handlers = Mapping[type[Request[Any]], Callable[[Any], object]]
+COPY_PIECE_BYTES = 4 * MIB
+SCRUB_REST_PER_SECOND_OF_WORK_S = 1000
+"""So a few megabytes are checked every few seconds, and a terabyte every few weeks."""
+LONGEST_SCRUB_REST_S = 300
 
 
 async def serve(home: ClusterHome, node: NodeSettings, network: Network, disk: Disk) -> None:
-    folder, settings = home.folder_of(node.name), home.settings
-    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(sys.maxsize))  # One a duty.
+    folder, settings, timers = home.folder_of(node.name), home.settings, home.timers
+    # No duty ever returns its thread, so the pool must not be limited by the number of cores.
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(sys.maxsize))
     _allow_open_files()
     with sole_use_of(folder):
         claim_folder(folder, settings.cluster_id, node.name)
-        health = DiskHealth(disk, folder, hung_after_s=home.timers.stall_s)
-        store = ReplicaStore(folder, settings.cluster_id, disk, health, Inventory())
+        urgent_news, slots_changed = threading.Event(), threading.Event()
+        health = DiskHealth(disk, folder, Clock(), timers.stall_s)
+        store = ReplicaStore(folder, settings.cluster_id, disk, health, Inventory(urgent_news.set))
         store.load()
         boot = int.from_bytes(os.urandom(7))
         caller = Caller(home, node.name, network)
-        slots = Slots(home, node.name, network)
-
-        replicas = ReplicaEndpoints(store, Relay(store, caller, Receipt(node.name, boot)))
-        tasks = TaskEndpoints(folder)
-        handlers: Handlers = {
-            CheckReplica: lambda request: store.verify(request.replica),
-            Nudge: lambda request: slots.changed.set(),
-            ReadTaskLog: tasks.read_log,
-        }
-        routes: Routes = {
-            ("POST", "/rpc/{name}"): partial(_answer, handlers),
-            ("PUT", "/replicas"): replicas.receive,
-            ("GET", "/replicas/{replica}"): replicas.send,
-            ("GET", "/shuffle/{job}/{step}/{attempt}"): tasks.send_map_output,
-        }
-        server = Server(home, node.name, routes)
+        slots = Slots(home, node.name, network, slots_changed.set)
+        endpoints = Endpoints(store, caller, Receipt(node.name, boot), slots_changed.set)
+        server = Server(home, node.name, endpoints.routes())
 
         with admission.announcing(home, node.name, server.socket) as url:
             me = Peer(node.name, url, node.rack)
             registration = RegisterNode(me, settings.cluster_id, boot, str(folder))
-            chores = Chores(store, ChunkClient(caller), settings.copy_bytes_per_s)
+            core = ChunkserverCore(registration, timers, Clock(), store)
+            # The nodes of a local cluster share one machine, so each gets one slot.
+            slots_core = SlotsCore(me, boot, home.machine.slots if home.machine else 1, timers)
             await admission.run_until_stopped(
                 asyncio.to_thread(server.serve_forever, poll_interval=IDLE_S),
-                asyncio.to_thread(NameNodeLink(caller, registration, store, chores).beat_for_ever),
-                asyncio.to_thread(beat_for_ever, caller, me, boot, slots),
-                asyncio.to_thread(scrub_for_ever, store, home.timers.scrub_pause_s),
-                asyncio.to_thread(store.removals.retry_for_ever, home.timers.heartbeat_s),
-                asyncio.to_thread(health.watch_for_ever, home.timers.heartbeat_s),
+                asyncio.to_thread(NameNodeLink(core, caller, urgent_news).beat_for_ever),
+                asyncio.to_thread(_beat_to_scheduler, slots_core, slots, caller, slots_changed),
+                asyncio.to_thread(_tend_disk, store, timers.heartbeat_s),
+                asyncio.to_thread(_scrub, store, timers.scrub_pause_s),
             )
+
+
+class NameNodeLink:
+    """The threads of a `ChunkserverCore`: one for heartbeats, and some for each kind of order."""
+
+    def __init__(self, core: ChunkserverCore, caller: Caller, urgent_news: threading.Event) -> None:
+        self._core = core
+        self._caller = caller
+        self._urgent_news = urgent_news
+        self._reader = ChunkClient(caller)
+        self._queues = {
+            kind: ThreadPoolExecutor(threads, kind.__name__)
+            for kind, threads in ORDERS_AT_ONCE.items()
+        }
+        self._throttle_lock = threading.Lock()
+        self._throttled_until_s = 0.0
+
+    def beat_for_ever(self) -> NoReturn:
+        """Ends only by raising, if the NameNode refuses this node."""
+        while True:
+            self._urgent_news.clear()
+            request = self._core.next_request()
+            reply = _ask_once(self._caller, NAMENODE, request)
+            orders, rest = self._core.take_reply(request, reply)
+            for accepted in orders:
+                self._queues[type(accepted.order)].submit(self._carry_out, accepted)
+            if rest.after_news_s is None:
+                time.sleep(rest.length_s)
+            elif self._urgent_news.wait(rest.length_s):
+                time.sleep(rest.after_news_s)
+
+    def _carry_out(self, accepted: AcceptedOrder) -> None:
+        if self._core.is_still_wanted(accepted):
+            order = accepted.order
+            pieces = self._pull(order.chunk) if isinstance(order, CopyChunk) else ()
+            if fault := self._core.carry_out(accepted, pieces):
+                log.warning("order %d failed: %s", accepted.number, fault)
+
+    def _pull(self, chunk: LocatedChunk) -> Iterator[memoryview]:
+        buffer = memoryview(bytearray(min(COPY_PIECE_BYTES, chunk.size)))
+        for offset in range(0, chunk.size, len(buffer)):
+            piece = buffer[: chunk.size - offset]
+            self._throttle(len(piece))
+            self._reader.read_into(piece, chunk, offset)
+            yield piece
+
+    def _throttle(self, size: int) -> None:
+        """Wait for these bytes' turn, so that all copies together keep to the cluster's rate."""
+        with self._throttle_lock:
+            now_s = time.monotonic()
+            start_s = max(now_s, self._throttled_until_s)
+            self._throttled_until_s = start_s + size / self._caller.home.settings.copy_bytes_per_s
+        time.sleep(start_s - now_s)
+
+
+def _beat_to_scheduler(
+    core: SlotsCore, slots: Slots, caller: Caller, changed: threading.Event
+) -> NoReturn:
+    while True:
+        changed.clear()
+        beat = core.next_request()
+        orders, rest_s = core.take_reply(beat, _ask_once(caller, SCHEDULER, beat))
+        slots.obey(orders, core)
+        changed.wait(rest_s)
+
+
+def _ask_once(caller: Caller, daemon: str, request: Request[Reply]) -> Reply | DfsError:
+    try:
+        return caller.ask(daemon, request, retry_s=0)
+    except DfsError as error:
+        return error.with_traceback(None)
+
+
+def _tend_disk(store: ReplicaStore, pause_s: float) -> NoReturn:
+    while True:
+        time.sleep(pause_s)
+        store.tend()
+
+
+def _scrub(store: ReplicaStore, pause_s: float) -> NoReturn:
+    """The scrubber reads every replica over and over, to find rot before other copies rot too."""
+    while True:
+        time.sleep(pause_s)
+        replicas = store.inventory.snapshot()
+        random.shuffle(replicas)  # Or a node that often restarts would never reach the last ones.
+        # A pass may use the pause that came before it, so a small store is done in one go.
+        rest_owed_s = -pause_s
+        for replica in replicas:
+            started_s = time.thread_time()
+            store.verify(replica)
+            rest_owed_s += (time.thread_time() - started_s) * SCRUB_REST_PER_SECOND_OF_WORK_S
+            if rest_owed_s > 1:
+                time.sleep(min(rest_owed_s, LONGEST_SCRUB_REST_S))
+                rest_owed_s = 0
 
 
 def _allow_open_files() -> None:
     allowed, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(allowed, min(OPEN_FILES_WANTED, most)), most))
-
-
-def _answer(handlers: Handlers, http: Connection, name: str) -> None:
-    kind = admission.kind_named(name, handlers)
-    request = admission.decode(http.read(admission.checked_message_size(http.unread_bytes)), kind)
-    http.reply(handlers[kind](request))

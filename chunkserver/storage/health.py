@@ -1,29 +1,30 @@
 """Whether the disk can take replicas. A full or failing one takes none, and still serves reads."""
 
 import errno
-import socket
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from chunkserver.storage.disk import Disk
-from chunkserver.storage.folder import INCOMING_FOLDER
+from chunkserver.storage.disk import INCOMING_FOLDER, Disk
+from dfswire.clock import Clock
 from dfswire.limits import reserve_bytes
 from dfswire.replicas.checksums import SEGMENT_BYTES
 
-PATIENCE = 3
+HUNG_AFTER_STALLS = 3
 """A disk is called hung only after this many stalls, so that a merely busy one stays in use."""
 
 
 class DiskHealth:
-    def __init__(self, disk: Disk, folder: Path, hung_after_s: float) -> None:
+    """What a node knows of its disk: the free space, the last error, and whether it hangs."""
+
+    def __init__(self, disk: Disk, folder: Path, clock: Clock, stall_s: float) -> None:
         self._disk = disk
+        self._clock = clock
         self._incoming = folder / INCOMING_FOLDER
-        self._hung_after_s = PATIENCE * hung_after_s
+        self._hung_after_s = HUNG_AFTER_STALLS * stall_s
         self._error: OSError | None = None
         self._busy_since_s: dict[object, float] = {}
-        self.device = f"{socket.gethostname()}:{folder.stat().st_dev}"
+        self.device = disk.device_of(folder)
         self.capacity_bytes = self._free_bytes = 0
         self.check()
 
@@ -33,7 +34,7 @@ class DiskHealth:
 
     @property
     def fault(self) -> str:
-        now_s, error = time.monotonic(), self._error
+        now_s, error = self._clock.monotonic_s(), self._error
         if now_s - min(self._busy_since_s.copy().values(), default=now_s) > self._hung_after_s:
             return "it does not answer"
         return "" if error is None or self._is_out_of_space else str(error.strerror)
@@ -46,7 +47,7 @@ class DiskHealth:
     def watching(self) -> Iterator[None]:
         """Goes round each change to the disk. If that fails or hangs, the next heartbeat tells."""
         operation = object()
-        self._busy_since_s[operation] = time.monotonic()
+        self._busy_since_s[operation] = self._clock.monotonic_s()
         try:
             yield
         except OSError as error:
@@ -61,11 +62,6 @@ class DiskHealth:
             self._measure()
         if size > self._free_bytes:
             raise OSError(errno.ENOSPC, "its disk is full")
-
-    def watch_for_ever(self, pause_s: float) -> None:
-        while True:
-            time.sleep(pause_s)
-            self.check()
 
     def check(self) -> None:
         """Measure the free space and, after an error, try whether writing works again."""

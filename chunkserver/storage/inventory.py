@@ -2,6 +2,7 @@
 
 import threading
 from collections import deque
+from collections.abc import Callable
 
 from dfswire.limits import PAGE_ITEMS
 from dfswire.messages.chunks import ReplicaId
@@ -17,7 +18,13 @@ from dfswire.messages.nodes import (
 
 
 class Inventory:
-    def __init__(self) -> None:
+    """The replicas that a node offers, in memory, and the queue of news about them.
+
+    It calls `on_urgent_news` when there is news that should not wait for the next heartbeat.
+    """
+
+    def __init__(self, on_urgent_news: Callable[[], None] = lambda: None) -> None:
+        self._on_urgent_news = on_urgent_news
         self._lock = threading.Lock()
         self._sound: dict[tuple[int, int], dict[int, int]] = {}
         """Sizes by chunk, already in the batches of a chunk report, which is then quick to make."""
@@ -27,8 +34,6 @@ class Inventory:
         self._first_news = 0
         self.session = 0
         self.used_bytes = 0
-        self.urgent = threading.Event()
-        """Set when there is news that should not wait for the next heartbeat."""
 
     def __len__(self) -> int:
         return self._count
@@ -52,7 +57,7 @@ class Inventory:
             stored = self._find(replica)
             if stored and bool(stored.damage) != bool(damage):
                 self._enter(ReplicaStored(replica, stored.size, damage))
-                self.urgent.set()
+                self._on_urgent_news()
 
     def drop(self, replica: ReplicaId) -> None:
         with self._lock:
@@ -72,7 +77,7 @@ class Inventory:
         with self._lock:
             if session == self.session:
                 self._news.append(OrderDone(number, error))
-                self.urgent.set()
+                self._on_urgent_news()
 
     def unheard_news(self) -> tuple[int, list[News]]:
         """Enough of it to fill a heartbeat, and the number of its first item."""

@@ -1,56 +1,59 @@
 """One hop of the write pipeline: verify each piece, pass it on, write it, and sync at the end."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import closing
-from dataclasses import dataclass
+from typing import Protocol
 
-from chunkserver.storage.replica_writer import Intake
+from chunkserver.storage.replica_writer import ReplicaWriter
 from chunkserver.storage.store import ReplicaStore
 from dfswire.errors import DfsError
-from dfswire.messages.chunks import Receipt, WriteHeader, WriteOutcome
+from dfswire.messages.chunks import ChunkHeader, Receipt, WriteHeader, WriteOutcome
 from dfswire.replicas.checksums import sound_bytes
-from dfswire.replicas.pipeline import PIECE_BYTES, PipelineSender
-from dfswire.rpc.client import Caller
-
-Receive = Callable[[memoryview], None]
-"""Fills a buffer with the sender's next bytes."""
 
 
-@dataclass
-class Relay:
-    _store: ReplicaStore
-    _caller: Caller
-    _receipt: Receipt
+class Downstream(Protocol):
+    """The rest of the pipeline. In the daemon it is a `PipelineSender`."""
 
-    def run(self, header: WriteHeader, receive: Receive) -> WriteOutcome:
-        me = self._receipt.node
-        try:
-            with closing(PipelineSender(self._caller, header.downstream, header.chunks)) as onward:
-                outcome = self._pass_on(header, receive, onward)
-        except DfsError:
-            raise  # The sender has broken off, which is no fault of this disk.
-        except OSError as error:
-            return WriteOutcome((), (me,), f"{me} cannot store it ({error.strerror})")
-        return outcome if outcome.fault else WriteOutcome((self._receipt, *outcome.receipts))
+    fault: str
 
-    def _pass_on(
-        self, header: WriteHeader, receive: Receive, onward: PipelineSender
-    ) -> WriteOutcome:
-        buffer = memoryview(bytearray(min(PIECE_BYTES, header.size)))
-        with closing(Intake(self._store)) as intake:
+    def send(self, data: bytes | memoryview) -> None: ...
+
+    def finish(self) -> WriteOutcome: ...
+
+
+def relay(
+    store: ReplicaStore,
+    receipt: Receipt,
+    header: WriteHeader,
+    pieces_of: Callable[[ChunkHeader], Iterable[bytes | memoryview]],
+    onward: Downstream,
+) -> WriteOutcome:
+    """Store the chunks of one write, whose bytes `pieces_of` receives from the sender.
+
+    The outcome has this node's receipt only if they are synced, here and on every node further on.
+    """
+    try:
+        with closing(ReplicaWriter(store)) as writer:
             for chunk in header.chunks:
-                intake.begin(chunk.replica, chunk.size)
-                for offset in range(0, chunk.size, PIECE_BYTES):
-                    receive(piece := buffer[: chunk.size - offset])
+                writer.begin(chunk.replica, chunk.size)
+                offset = 0
+                for piece in pieces_of(chunk):
                     if sound_bytes(piece, offset, chunk.checksums) < len(piece):
-                        return _corrupted_between(header.sender, self._receipt.node)
+                        return _corrupted_between(header.sender, receipt.node)
                     onward.send(piece)
                     if onward.fault:
                         return onward.finish()
-                    intake.write(piece)
-                intake.end(chunk.checksums)
-            intake.commit(is_sealed=False)  # The nodes further on are syncing meanwhile.
-        return onward.finish()
+                    writer.write(piece)
+                    offset += len(piece)
+                writer.end(chunk.checksums)
+            writer.commit(is_sealed=False)  # The nodes further on are syncing meanwhile.
+    except DfsError:
+        raise  # The sender has broken off, which is no fault of this disk.
+    except OSError as error:
+        fault = f"{receipt.node} cannot store it ({error.strerror})"
+        return WriteOutcome((), (receipt.node,), fault)
+    outcome = onward.finish()
+    return outcome if outcome.fault else WriteOutcome((receipt, *outcome.receipts))
 
 
 def _corrupted_between(sender: str, receiver: str) -> WriteOutcome:

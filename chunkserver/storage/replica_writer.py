@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
-from chunkserver.storage.folder import INCOMING_FOLDER
+from chunkserver.storage.disk import INCOMING_FOLDER
 from chunkserver.storage.store import ReplicaStore
 from dfswire.messages.chunks import ReplicaId
 from dfswire.messages.nodes import ReplicaStored
@@ -15,8 +15,8 @@ from dfswire.text import MIB
 FLUSH_EVERY_BYTES = 4 * MIB
 
 
-class Intake:
-    """`begin`, `write` and `end` each replica, and then `commit` them all.
+class ReplicaWriter:
+    """Writes the replicas of one write or copy: `begin`, `write` and `end` each, then `commit`.
 
     Bytes must be verified before they are written. Call `close` however it ends.
     """
@@ -26,7 +26,7 @@ class Intake:
         self._replicas: list[ReplicaStored] = []
         self._files: list[BinaryIO] = []
         self._final_names: dict[Path, Path] = {}
-        """Of each draft that is not committed."""
+        """For each draft that is not committed, the name that it is to get."""
         self._unflushed_bytes = 0
 
     def begin(self, replica: ReplicaId, size: int) -> None:
@@ -80,10 +80,10 @@ class Intake:
             with suppress(OSError):
                 file.close()
         for draft in self._final_names:  # Safe: no one has been told that it is stored.
-            self._store.removals.now_or_later(partial(self._disk.remove, draft))
+            self._store.remove_now_or_later(partial(self._disk.remove, draft))
         if self._final_names:  # A commit that failed half way has given some their final names.
             for stored in self._replicas:
-                self._store.removals.later(partial(self._store.erase, stored.replica))
+                self._store.remove_later(partial(self._store.erase, stored.replica))
 
     def _create(self, final_name: Path) -> None:
         draft = self._store.new_draft(final_name.name)

@@ -2,19 +2,17 @@
 
 import os
 import threading
-import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from queue import SimpleQueue
-from typing import BinaryIO, NoReturn
+from typing import BinaryIO
 
-from chunkserver.storage.disk import Disk
-from chunkserver.storage.folder import INCOMING_FOLDER
+from chunkserver.storage.disk import INCOMING_FOLDER, Disk
 from chunkserver.storage.health import DiskHealth
 from chunkserver.storage.inventory import Inventory
-from dfswire.errors import Damaged, NotFound
+from dfswire.errors import Damaged, DfsError, NotFound
 from dfswire.messages.chunks import ReplicaId
 from dfswire.messages.nodes import ReplicaStored
 from dfswire.replicas import layout
@@ -26,6 +24,8 @@ DAMAGE_SUFFIX = ".damaged"
 
 
 class ReplicaStore:
+    """One node's replicas: a data file and a checksum file for each, and their inventory."""
+
     def __init__(
         self, folder: Path, cluster_id: str, disk: Disk, health: DiskHealth, inventory: Inventory
     ) -> None:
@@ -34,24 +34,40 @@ class ReplicaStore:
         self.disk = disk
         self.health = health
         self.inventory = inventory
-        self.removals = Removals()
+        self._replicas_folder = folder / layout.REPLICAS_FOLDER
+        self._removals: deque[Callable[[], None]] = deque()
+        """Those to try again. Memory will do, since a node that starts finds what is left over."""
         self._locks = [threading.Lock() for _ in range(64)]
 
     def load(self) -> None:
-        entries = {entry.name: entry for entry in os.scandir(self.folder / layout.REPLICAS_FOLDER)}
-        for name, entry in entries.items():
-            if replica := layout.parse_replica_name(name):
+        """Fill the inventory from the disk, and clear away what a crash has left."""
+        folder, orphans = self._replicas_folder, []
+        names = dict.fromkeys(self.disk.names_in(folder))
+        for name in names:
+            if name.endswith((layout.CHECKSUMS_SUFFIX, DAMAGE_SUFFIX)):
+                stem = name.rpartition(".")[0]
+                if stem not in names and (replica := layout.parse_replica_name(stem)):
+                    orphans.append(replica)
+            elif replica := layout.parse_replica_name(name):
                 damage = ""
-                if name + DAMAGE_SUFFIX in entries:
+                if name + DAMAGE_SUFFIX in names:
                     damage = "it failed a check before the node restarted"
-                elif name + layout.CHECKSUMS_SUFFIX not in entries:
+                elif name + layout.CHECKSUMS_SUFFIX not in names:
                     damage = "its checksum file is missing"
-                self.inventory.record(ReplicaStored(replica, entry.stat().st_size, damage))
+                size = self.disk.size_of(folder, name)
+                self.inventory.record(ReplicaStored(replica, size, damage))
         with suppress(OSError), self.health.watching():  # A failing disk may still serve reads.
             # A crash may have come between a rename and its sync. What we report must last.
-            self.disk.sync_folder(self.folder / layout.REPLICAS_FOLDER)
+            self.disk.sync_folder(folder)
         with suppress(OSError):
-            self._remove_leftovers(set(entries))
+            self._remove_leftovers(orphans)
+
+    def tend(self) -> None:
+        """Call once a heartbeat, to check the disk and to try the removals that are waiting."""
+        self.health.check()
+        for _ in range(len(self._removals)):
+            if self.remove_now_or_later(self._removals.popleft()):
+                return
 
     def new_draft(self, name: str) -> Path:
         """Its name is never used again, not even after a restart, so it may be removed late."""
@@ -61,9 +77,14 @@ class ReplicaStore:
         """A replica's checksums, and its data file."""
         if self.inventory.get(replica) is None:
             raise NotFound("the node does not hold it")
-        with self.disk.open_to_read(layout.checksums_file(self.folder, replica)) as file:
-            checksums = layout.parse_checksums_file(file.read(), self.cluster_id, replica)
-        return checksums, self.disk.open_to_read(layout.data_file(self.folder, replica))
+        try:
+            with self.disk.open_to_read(layout.checksums_file(self.folder, replica)) as file:
+                checksums = layout.parse_checksums_file(file.read(), self.cluster_id, replica)
+            return checksums, self.disk.open_to_read(layout.data_file(self.folder, replica))
+        except DfsError:
+            raise
+        except OSError as error:
+            raise Damaged(str(error.strerror)) from None
 
     def verify(self, replica: ReplicaId) -> str:
         """Read the whole replica, note the verdict, and return the damage found, if any.
@@ -97,8 +118,20 @@ class ReplicaStore:
                 self.disk.remove(layout.checksums_file(self.folder, replica))
                 self.disk.remove(self.damage_mark(replica))
 
+    def remove_now_or_later(self, remove: Callable[[], None]) -> OSError | None:
+        """If the disk refuses, this returns its error, and `tend` tries until it recovers."""
+        try:
+            remove()
+        except OSError as error:
+            self.remove_later(remove)
+            return error
+        return None
+
+    def remove_later(self, remove: Callable[[], None]) -> None:
+        self._removals.append(remove)
+
     def damage_mark(self, replica: ReplicaId) -> Path:
-        return self.folder / layout.REPLICAS_FOLDER / f"{replica}{DAMAGE_SUFFIX}"
+        return self._replicas_folder / f"{replica}{DAMAGE_SUFFIX}"
 
     @contextmanager
     def locking(self, *replicas: ReplicaId) -> Iterator[None]:
@@ -108,15 +141,13 @@ class ReplicaStore:
                 held.enter_context(self._locks[number])
             yield
 
-    def _remove_leftovers(self, names: set[str]) -> None:
+    def _remove_leftovers(self, orphans: list[ReplicaId]) -> None:
         # Safe: a replica is acknowledged only after it has left `incoming/`.
-        for draft in (self.folder / INCOMING_FOLDER).iterdir():
-            self.removals.now_or_later(partial(self.disk.remove, draft))
-        for name in names:
-            stem = name.rpartition(".")[0]
-            if stem not in names and (replica := layout.parse_replica_name(stem)):
-                # Safe: a crash left these checksums, or this mark, with no data to describe.
-                self.removals.now_or_later(partial(self.erase, replica))
+        for name in self.disk.names_in(incoming := self.folder / INCOMING_FOLDER):
+            self.remove_now_or_later(partial(self.disk.remove, incoming / name))
+        # Safe: a crash left these checksums, or this mark, with no data to describe.
+        for replica in orphans:
+            self.remove_now_or_later(partial(self.erase, replica))
 
     def _read_through(self, stored: ReplicaStored) -> None:
         checksums, file = self.open(stored.replica)
@@ -126,32 +157,6 @@ class ReplicaStore:
                 if (sound := sound_bytes(data, offset, checksums)) < len(data):
                     raise Damaged(f"segment {(offset + sound) // SEGMENT_BYTES} fails its checksum")
                 offset += len(data)
-        if offset < stored.size or checksums_size(offset) != len(checksums):
+        size = self.disk.size_of(self._replicas_folder, str(stored.replica))
+        if size < stored.size or checksums_size(offset) != len(checksums):
             raise Damaged("it is shorter than when it was written")
-
-
-# Removals that a failing disk refused. They are tried again until it recovers.
-
-
-class Removals:
-    """They are kept in memory only, since a node that starts finds what is left over anyway."""
-
-    def __init__(self) -> None:
-        self._waiting: SimpleQueue[Callable[[], None]] = SimpleQueue()
-
-    def later(self, remove: Callable[[], None]) -> None:
-        self._waiting.put(remove)
-
-    def now_or_later(self, remove: Callable[[], None]) -> OSError | None:
-        """Returns the disk's error, if it has to be later."""
-        try:
-            remove()
-        except OSError as error:
-            self.later(remove)
-            return error
-        return None
-
-    def retry_for_ever(self, pause_s: float) -> NoReturn:
-        while True:
-            if self.now_or_later(self._waiting.get()):
-                time.sleep(pause_s)

@@ -11,7 +11,7 @@ from dfswire.messages.workers import Launch
 
 
 class Briefing(Message, frozen=True):
-    """All that the chunkserver says about an attempt. Hanging up means: die."""
+    """The message that starts an attempt. The chunkserver kills one by hanging up on its guard."""
 
     launch: Launch
     node: str
@@ -33,19 +33,26 @@ class Briefing(Message, frozen=True):
 
 
 class Started(Message, frozen=True, tag=True):
+    """A guard's notice that it has the briefing, and of the process group that runs it."""
+
     process_group: int
 
 
 class Progress(Message, frozen=True, tag=True):
+    """A worker's report of how far it has got, which is also its sign of life."""
+
     fraction_done: float
 
 
 class Staying(Message, frozen=True, tag=True):
-    """After the result that follows, the worker waits for another briefing."""
+    """A worker's notice, just before its result, that it can be used for another attempt."""
 
 
 class Preload(Message, frozen=True, tag=True):
-    """The worker has done nothing. It asks to be forked anew, once its server has this module."""
+    """A worker's request, in place of running the task, that its fork server import a module.
+
+    The attempt then starts again in a new worker. That, and every later one, has the module ready.
+    """
 
     module: str
 

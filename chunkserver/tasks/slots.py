@@ -1,31 +1,59 @@
-"""The attempts that this node is running, and the files that they leave for reducers."""
+"""The task slots: the processes that run this node's attempts, and the files that they leave.
+
+This is the shell of `SlotsCore`, which says what to start, kill and clean. A thread follows each
+attempt. Its processes come from a fork server, unless a worker of its step is waiting for more.
+"""
 
 import os
 import pickle
 import shutil
 import signal
 import socket
+import subprocess
 import sys
 import threading
+import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
-from multiprocessing.connection import Connection
+from multiprocessing.connection import Connection, Pipe, wait
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from chunkserver.storage.folder import JOBS_FOLDER
+from chunkserver.core import SlotsCore
+from chunkserver.storage.disk import JOBS_FOLDER
 from chunkserver.tasks import channel
 from chunkserver.tasks.channel import Briefing, Outcome, Preload, Progress, Started, Staying
 from chunkserver.tasks.disk_space import DiskSpace
 from chunkserver.tasks.logs import LogArchive, log_file
-from chunkserver.tasks.process_pool import Spawner, Standby
 from dfswire.cluster.home import ClusterHome
 from dfswire.messages.jobs import PYTHON_VERSION
-from dfswire.messages.tasks import TaskFailure
-from dfswire.messages.workers import AttemptStatus, Launch, StepId
+from dfswire.messages.tasks import PYTHON_VARIABLES, TaskFailure, TaskLimits, TaskResult
+from dfswire.messages.workers import Launch, StepId, WorkerOrders
 from dfswire.rpc.network import Network
+
+FORK_SERVER_IDLE_S = 600
+"""A fork server that has been idle for this long gives its memory back."""
+
+TASK_ENVIRONMENT = {
+    **PYTHON_VARIABLES,
+    # glibc would hand each large buffer back to the kernel, and fault it in again for the next.
+    "MALLOC_MMAP_THRESHOLD_": str(16 * 2**20),
+    "MALLOC_TRIM_THRESHOLD_": str(64 * 2**20),
+    # So would the jemalloc inside polars, after half a second.
+    "_RJEM_MALLOC_CONF": "narenas:1,dirty_decay_ms:5000",
+    # A task has one slot, and so one core.
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "MKL_NUM_THREADS": "1",
+    "VECLIB_MAXIMUM_THREADS": "1",
+    "POLARS_MAX_THREADS": "1",
+}
+WORKER_IDLE_S = 2
+"""The next task comes within milliseconds, unless the step has none left for this node."""
 
 
 def step_folder(node_folder: Path, job: str, step: int) -> Path:
@@ -34,25 +62,30 @@ def step_folder(node_folder: Path, job: str, step: int) -> Path:
 
 @dataclass
 class _Attempt:
+    """A running attempt, as its own thread and the thread that may kill it both see it."""
+
     step: StepId
-    status: AttemptStatus
+    core: SlotsCore
     guard: Connection | None = None
     killed: bool = False
 
 
 class Slots:
-    def __init__(self, home: ClusterHome, node: str, network: Network) -> None:
+    """Runs attempts, tells the core how they fare, and calls `on_end` after each."""
+
+    def __init__(
+        self, home: ClusterHome, node: str, network: Network, on_end: Callable[[], None]
+    ) -> None:
+        self._on_end = on_end
         self._home = home
         self._node = node
         self._folder = home.folder_of(node)
         self._network = pickle.dumps(network)
-        self._spawner = Spawner()
-        self._standby = Standby()
+        self._fork_servers = ForkServers()
+        self._idle_workers = _IdleWorkers()
         self._cleaner = ThreadPoolExecutor(1, "clean")
         self._lock = threading.Lock()
         self._attempts: dict[str, _Attempt] = {}
-        self._steps: set[StepId] = set()
-        self.changed = threading.Event()
         # Safe: the scheduler sees that this node has restarted, and runs its maps again.
         for leftover in (self._folder / JOBS_FOLDER).iterdir():
             shutil.rmtree(leftover, ignore_errors=True)
@@ -62,47 +95,27 @@ class Slots:
         self._logs = LogArchive(self._folder, log_bytes)
         self._cleaner.submit(self._logs.load)
 
-    def statuses(self) -> tuple[AttemptStatus, ...]:
-        return tuple(attempt.status for attempt in self._attempts.values())
+    def obey(self, orders: WorkerOrders, core: SlotsCore) -> None:
+        """Returns at once. Call it after every beat, since it also ends idle processes."""
+        for name in orders.kill:
+            self._kill(name)
+        for launch in orders.launch:
+            attempt = _Attempt(StepId(launch.task.job, launch.task.step), core)
+            self._attempts[launch.attempt] = attempt
+            threading.Thread(target=self._run, args=(attempt, launch), daemon=True).start()
+        for step in orders.clean:
+            self._idle_workers.dismiss_step(step)
+            folder = step_folder(self._folder, step.job, step.step)
+            self._cleaner.submit(shutil.rmtree, folder, ignore_errors=True)  # Safe: see the core.
+        self._idle_workers.dismiss_idle()
+        self._fork_servers.stop_idle()
 
-    def steps(self) -> tuple[StepId, ...]:
-        return tuple(self._steps)
-
-    def forget_ended(self, heard: tuple[AttemptStatus, ...]) -> None:
-        for status in heard:
-            if status.outcome:
-                del self._attempts[status.attempt]
-
-    def launch(self, launch: Launch) -> None:
-        step = StepId(launch.task.job, launch.task.step)
-        attempt = self._attempts[launch.attempt] = _Attempt(step, AttemptStatus(launch.attempt))
-        if self._home.machine:
-            if launch.python != PYTHON_VERSION:
-                attempt.status = AttemptStatus(launch.attempt, 1, self._wrong_python(launch))
-                self.changed.set()
-                return
-            launch = replace(launch, interpreter=sys.executable)
-        self._steps.add(step)
-        threading.Thread(target=self._run, args=(attempt, launch), daemon=True).start()
-
-    def kill(self, name: str) -> None:
+    def _kill(self, name: str) -> None:
         with self._lock:
             if attempt := self._attempts.get(name):
                 attempt.killed = True
                 if attempt.guard:
                     _hang_up(attempt.guard)
-
-    def clean(self, step: StepId) -> None:
-        """Safe: the step is over, so no reducer will ask for this map output again."""
-        if all(attempt.step != step for attempt in self._attempts.values()):
-            self._steps.discard(step)
-            self._standby.dismiss_step(step)
-            folder = step_folder(self._folder, step.job, step.step)
-            self._cleaner.submit(shutil.rmtree, folder, ignore_errors=True)
-
-    def rest(self) -> None:
-        self._standby.dismiss_idle()
-        self._spawner.stop_idle_servers()
 
     def _wrong_python(self, launch: Launch) -> TaskFailure:
         return TaskFailure(
@@ -112,6 +125,16 @@ class Slots:
         )
 
     def _run(self, attempt: _Attempt, launch: Launch) -> None:
+        outcome = self._outcome_of(attempt, launch)
+        del self._attempts[launch.attempt]
+        attempt.core.note_end(launch.attempt, outcome)
+        self._on_end()
+
+    def _outcome_of(self, attempt: _Attempt, launch: Launch) -> TaskResult | TaskFailure:
+        if self._home.machine:
+            if launch.python != PYTHON_VERSION:
+                return self._wrong_python(launch)
+            launch = replace(launch, interpreter=sys.executable)
         folder = step_folder(self._folder, launch.task.job, launch.task.step)
         briefing = Briefing(
             launch,
@@ -133,8 +156,7 @@ class Slots:
                 hint=f"Is minidfs installed for that Python? See the log of {self._node}.",
             )
         self._clean_up_after(briefing, outcome)
-        attempt.status = AttemptStatus(launch.attempt, 1, outcome)
-        self.changed.set()
+        return outcome
 
     def _clean_up_after(self, briefing: Briefing, outcome: Outcome) -> None:
         """Safe: only the attempt reads its scratch, and no reducer hears of a failed one's output.
@@ -151,8 +173,8 @@ class Slots:
 
     def _follow(self, attempt: _Attempt, briefing: Briefing, preload: str = "") -> Outcome:
         launch, process_group, is_staying = briefing.launch, 0, False
-        guard = None if preload else self._standby.take(attempt.step, launch.limits)
-        guard = guard or self._spawner.spawn_guard(launch.interpreter, preload)
+        guard = None if preload else self._idle_workers.take(attempt.step, launch.limits)
+        guard = guard or self._fork_servers.spawn_guard(launch.interpreter, preload)
         try:
             channel.send(guard, briefing)
             with self._lock:
@@ -164,7 +186,7 @@ class Slots:
                     case Started():
                         process_group = update.process_group
                     case Progress():
-                        attempt.status = AttemptStatus(launch.attempt, update.fraction_done)
+                        attempt.core.note_progress(launch.attempt, update.fraction_done)
                     case Staying():
                         is_staying = True
             return update
@@ -178,12 +200,122 @@ class Slots:
             with self._lock:
                 attempt.guard = None
             if is_staying and not attempt.killed:
-                self._standby.keep(guard, attempt.step, launch.limits)
+                self._idle_workers.keep(guard, attempt.step, launch.limits)
             else:
                 guard.close()
 
 
 def _hang_up(guard: Connection) -> None:
-    """Close our direction only. The guard's last word tells us that its processes are gone."""
+    """Tell a guard to kill its task. It can still send the outcome, once its processes are gone."""
     with suppress(OSError), socket.socket(fileno=os.dup(guard.fileno())) as end:
         end.shutdown(socket.SHUT_WR)
+
+
+@dataclass
+class _ForkServer:
+    """A running fork server, and the socket on which it takes requests."""
+
+    process: subprocess.Popen[bytes]
+    socket: socket.socket
+    used_s: float = 0
+
+    def stop(self) -> None:
+        self.socket.close()
+        self.process.kill()
+        self.process.wait()
+
+
+class ForkServers:
+    """The node's fork servers, one for each Python that jobs have asked for."""
+
+    def __init__(self) -> None:
+        self._servers: dict[str, _ForkServer] = {}
+        self._lock = threading.Lock()
+
+    def spawn_guard(self, interpreter: str, preload: str) -> Connection:
+        """The connection to a new guard process. Closing it kills the guard and all below it."""
+        ours, theirs = Pipe()
+        # macOS may discard a socket that its sender closes while it is on its way. So it stays
+        # open until the server has it, as in `multiprocessing.reduction.sendfds`, or has died.
+        with theirs:
+            server = self._request_fork(interpreter, preload, theirs)
+            wait([ours, server.socket])
+        ours.recv_bytes()
+        return ours
+
+    def _request_fork(self, interpreter: str, preload: str, end: Connection) -> _ForkServer:
+        with self._lock:
+            server = self._servers.get(interpreter)
+            if server is None or server.process.poll() is not None:
+                server = self._servers[interpreter] = _start_fork_server(interpreter)
+            server.used_s = time.monotonic()
+            request = preload.encode().ljust(channel.FORK_REQUEST_BYTES)
+            socket.send_fds(server.socket, [request], [end.fileno()])
+        return server
+
+    def stop_idle(self) -> None:
+        with self._lock:
+            for interpreter, server in list(self._servers.items()):
+                if time.monotonic() - server.used_s > FORK_SERVER_IDLE_S:
+                    self._servers.pop(interpreter).stop()
+
+
+def _start_fork_server(interpreter: str) -> _ForkServer:
+    ours, theirs = socket.socketpair()
+    with theirs:
+        # -P keeps the current folder off the import path, where a user's file could shadow ours.
+        process = subprocess.Popen(
+            [interpreter, "-P", "-m", "chunkserver.tasks.forked.forkserver"],
+            stdin=theirs.fileno(),
+            env=os.environ | TASK_ENVIRONMENT,
+            start_new_session=True,  # Ctrl-C is for the chunkserver. This ends when that does.
+        )
+    return _ForkServer(process, ours)
+
+
+class _IdleWorker(NamedTuple):
+    """A worker that has finished a task, and can take another of that step with those limits."""
+
+    guard: Connection
+    step: StepId
+    limits: TaskLimits
+    since_s: float
+
+
+class _IdleWorkers:
+    """The workers that wait for another task of their step, as Hadoop's reused JVMs do.
+
+    A fresh process pays for every page that it touches, and polars touches thousands.
+    """
+
+    def __init__(self) -> None:
+        self._waiting: list[_IdleWorker] = []
+        self._lock = threading.Lock()
+
+    def keep(self, guard: Connection, step: StepId, limits: TaskLimits) -> None:
+        with self._lock:
+            self._waiting.append(_IdleWorker(guard, step, limits, time.monotonic()))
+
+    def take(self, step: StepId, limits: TaskLimits) -> Connection | None:
+        """If none suits, the oldest is ended, so that a node has no more workers than slots."""
+        self._dismiss(lambda each: each.guard.poll())  # Only a guard's death makes it readable.
+        with self._lock:
+            for each in self._waiting:
+                if (each.step, each.limits) == (step, limits):
+                    self._waiting.remove(each)
+                    return each.guard
+            if self._waiting:
+                self._waiting.pop(0).guard.close()
+        return None
+
+    def dismiss_step(self, step: StepId) -> None:
+        self._dismiss(lambda each: each.step == step)
+
+    def dismiss_idle(self) -> None:
+        self._dismiss(lambda each: time.monotonic() - each.since_s > WORKER_IDLE_S)
+
+    def _dismiss(self, is_unwanted: Callable[[_IdleWorker], bool]) -> None:
+        with self._lock:
+            for each in list(filter(is_unwanted, self._waiting)):
+                self._waiting.remove(each)
+                each.guard.close()

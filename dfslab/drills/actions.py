@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from itertools import product
 
-from chunkserver.storage.folder import INCOMING_FOLDER
+from chunkserver.storage.disk import INCOMING_FOLDER
 from dfslab.drills.model import WRITER, DrillStep
 from dfslab.drills.stage import Failed, NotYet, Stage, cast, good_holders, required
 from dfslab.drills.workload.job import DrillJob, running_attempts

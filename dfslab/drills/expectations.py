@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from chunkserver.storage.folder import INCOMING_FOLDER
+from chunkserver.storage.disk import INCOMING_FOLDER
 from dfslab.drills.model import DrillStep
 from dfslab.drills.stage import Failed, Finding, ImpatientCaller, NotYet, Stage, cast, required
 from dfslab.drills.workload.job import answer_in, right_answer

@@ -8,8 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from chunkserver.storage.disk import Disk
-from chunkserver.storage.folder import INCOMING_FOLDER
+from chunkserver.storage.disk import INCOMING_FOLDER, Disk
 from dfslab.faults.state import DiskFault, Switchboard
 from dfswire.replicas.layout import REPLICAS_FOLDER
 

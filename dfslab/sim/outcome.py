@@ -58,7 +58,7 @@ def figures_of(scenario: Scenario, cluster: Cluster, reports: list[JobReport]) -
     faults = Counter[str](w.kind for w in happened if isinstance(w, Fault) and w.kind != "return")
     times_s = [r.ended - r.started for r in reports if r.ended and r.state == "succeeded"]
     maps = [a for r in reports for a in r.attempts if a.kind == "map" and a.state == "succeeded"]
-    used = [m.server.replicas.inventory.used_bytes for m in site.machines.values() if m.server]
+    used = [m.server.core.store.inventory.used_bytes for m in site.machines.values() if m.server]
     return Figures(
         scenario.seed,
         *scenario.shape(),

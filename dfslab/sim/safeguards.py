@@ -3,47 +3,53 @@
 The daemons have no such switches, and the checker is not told what is missing.
 """
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
+from typing import BinaryIO
 
-from dfslab.sim.hosts.replicas import Chore, ReplicaKeeper
+from chunkserver.storage.inventory import Inventory
 from dfslab.sim.hosts.scheduler import SchedulerHost
 from dfslab.sim.scenario import Safeguard
-from dfslab.sim.world.disk import Disk, ReplicaFile
+from dfslab.sim.world.disk import MemoryDisk
 from dfslab.sim.world.trace import Remark
-from dfswire.messages.chunks import Receipt, ReplicaId
+from dfswire.messages.chunks import ReplicaId
 from dfswire.messages.jobs import JobSpec, PublishStep, attempt_output_path
-from dfswire.messages.nodes import DeleteReplica, Heartbeat, Order
 from namenode.core import NameNodeCore
 from namenode.namespace.jobs import JobLedger
 from namenode.reports.safemode import SafeModeSwitch
 
+_STAMP = re.compile(r"\.g\d+")
 
-class NeverSyncs(Disk):
-    def sync(self) -> None:
+
+class NeverSyncs(MemoryDisk):
+    """The chunkserver's syncs do nothing, so it gives its receipts from the page cache."""
+
+    def sync(self, file: BinaryIO) -> None:
+        pass
+
+    def sync_folder(self, folder: Path) -> None:
         pass
 
 
-class IgnoresStamps(ReplicaKeeper):
-    """It files a replica under its chunk's id alone, so it cannot tell one generation from the
-    next: a new one replaces the old, and an order to delete either takes whichever is there."""
+class StamplessInventory(Inventory):
+    """It knows a replica by its chunk's id alone: to drop one generation is to drop any."""
 
-    def store(self, replica: ReplicaId, file: ReplicaFile) -> Receipt:
-        earlier = self._held_as(replica)
-        self.inventory.drop(earlier)
-        self.erase(earlier)
-        return super().store(replica, file)
+    def drop(self, replica: ReplicaId) -> None:
+        for held in self.snapshot():
+            if held.chunk == replica.chunk:
+                super().drop(held)
 
-    def take_orders(self, beat: Heartbeat, orders: dict[int, Order]) -> list[Chore]:
-        as_understood = {
-            number: DeleteReplica(self._held_as(o.replica)) if isinstance(o, DeleteReplica) else o
-            for number, o in orders.items()
-        }
-        return super().take_orders(beat, as_understood)
 
-    def _held_as(self, replica: ReplicaId) -> ReplicaId:
-        return next((held for held in self.disk.files if held.chunk == replica.chunk), replica)
+class StamplessDisk(MemoryDisk):
+    """The stamp in a file's name counts for nothing: to remove one generation is to remove any."""
+
+    def remove(self, path: Path) -> None:
+        for name in self.names_in(path.parent):
+            if _STAMP.sub("", name) == _STAMP.sub("", path.name):
+                super().remove(path.with_name(name))
 
 
 class AwaitsNoReports(SafeModeSwitch):
@@ -83,8 +89,8 @@ class PublishesPartsSingly(SchedulerHost):
 class Parts:
     rack_as_told: Callable[[str], str] = lambda rack: rack
     """The rack that a node names when it registers, which is all that the NameNode has to go on."""
-    disk: type[Disk] = Disk
-    keeper: type[ReplicaKeeper] = ReplicaKeeper
+    disk: type[MemoryDisk] = MemoryDisk
+    inventory: type[Inventory] = Inventory
     namenode: Callable[..., NameNodeCore] = NameNodeCore
     scheduler: type[SchedulerHost] = SchedulerHost
     lesson: str = ""
@@ -103,7 +109,8 @@ PARTS_WITHOUT: dict[Safeguard | None, Parts] = {
         "node syncs a replica before it gives its receipt.",
     ),
     "generation-stamps": Parts(
-        keeper=IgnoresStamps,
+        disk=StamplessDisk,
+        inventory=StamplessInventory,
         lesson="A chunk that is sent again gets a new stamp, so that an order to clear away what "
         "the broken pipeline left cannot hit the replicas that count.",
     ),

@@ -4,19 +4,21 @@ Millions of files would take too long to make. The inventory, the heartbeats and
 """
 
 import sys
+from collections.abc import Iterable
 from random import Random
+from threading import Event
 
-from chunkserver.heartbeat import NameNodeLink
-from chunkserver.orders import Chores
+from chunkserver.core import ChunkserverCore
+from chunkserver.server import NameNodeLink
 from chunkserver.storage.disk import Disk
 from chunkserver.storage.health import DiskHealth
 from chunkserver.storage.inventory import Inventory
 from chunkserver.storage.store import ReplicaStore
+from dfswire.clock import Clock
 from dfswire.cluster.home import ClusterHome
 from dfswire.cluster.settings import NodeSettings
 from dfswire.messages.chunks import COUNTER_BITS, LocatedChunk, ReplicaId
 from dfswire.messages.nodes import RegisterNode, ReplicaStored
-from dfswire.replicas.client import ChunkClient
 from dfswire.rpc.client import Caller
 from dfswire.topology import Peer
 
@@ -45,15 +47,15 @@ class _FilelessStore(ReplicaStore):
         return ""
 
 
-class _InstantChores(Chores):
-    def _copy(self, session: int, chunk: LocatedChunk) -> None:
+class _InstantCopies(ChunkserverCore):
+    def _copy(self, chunk: LocatedChunk, pieces: Iterable[bytes | memoryview]) -> None:
         self._inventory.record(ReplicaStored(chunk.replica, chunk.size))
 
 
 def main(home: ClusterHome, name: str, chunks: int) -> None:
     settings, folder, disk = home.settings, home.folder_of(name), Disk()
-    health = DiskHealth(disk, folder, home.timers.stall_s)
-    store = _FilelessStore(folder, settings.cluster_id, disk, health, Inventory())
+    health, urgent_news = DiskHealth(disk, folder, Clock(), home.timers.stall_s), Event()
+    store = _FilelessStore(folder, settings.cluster_id, disk, health, Inventory(urgent_news.set))
     everywhere = enumerate(holders_of_chunks(settings.nodes, chunks))
     held = [number for number, holders in everywhere if name in holders]
     Random(name).shuffle(held)  # As a real folder lists them.
@@ -62,10 +64,9 @@ def main(home: ClusterHome, name: str, chunks: int) -> None:
         store.inventory.record(ReplicaStored(ReplicaId(chunk, 1), size_of(chunk)))
     [rack] = [node.rack for node in settings.nodes if node.name == name]
     registration = RegisterNode(Peer(name, "", rack), settings.cluster_id, BOOT, str(folder))
-    caller = Caller(home, name)
-    chores = _InstantChores(store, ChunkClient(caller), settings.copy_bytes_per_s)
+    core = _InstantCopies(registration, home.timers, Clock(), store)
     print("ready", flush=True)
-    NameNodeLink(caller, registration, store, chores).beat_for_ever()
+    NameNodeLink(core, Caller(home, name), urgent_news).beat_for_ever()
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
-from chunkserver.tasks.process_pool import Spawner
+from chunkserver.tasks.slots import ForkServers
 from mrclient import datastore, mapreduce
 from tests.support.clusters import wait_until
 from tests.support.jobs import pairs, write_job
@@ -77,12 +77,12 @@ def held_server(monkeypatch):
 
     monkeypatch.setattr(subprocess, "Popen", start)
     monkeypatch.setattr(socket, "send_fds", send)
-    spawner = Spawner()
+    spawner = ForkServers()
     with ThreadPoolExecutor(1) as pool:
         spawning = pool.submit(spawner.spawn_guard, sys.executable, "")
         try:
             wait_until(lambda: passed)
-            spawner.stop_idle_servers()  # A node does this at each beat, so it must not wait.
+            spawner.stop_idle()  # A node does this at each beat, so it must not wait.
             yield psutil.Process(servers[0].pid), spawning, passed[0]
         finally:
             servers[0].kill()

@@ -1,9 +1,16 @@
 """The simulator's chunkserver, driven by hand: a test says when it talks and does its chores."""
 
-from dfslab.sim.hosts.replicas import ReplicaKeeper
-from dfslab.sim.world.disk import Disk, ReplicaFile
-from dfswire.errors import Superseded
-from dfswire.messages.nodes import CopyChunk, DeleteReplica, RegisterNode, VerifyReplica
+from msgspec.structs import replace
+
+from chunkserver.storage.inventory import Inventory
+from chunkserver.storage.pipeline import relay
+from dfslab.sim.hosts.chunkserver import boot_core
+from dfslab.sim.world.disk import MemoryDisk, bytes_of
+from dfswire.errors import DataUnavailable, Superseded
+from dfswire.messages.chunks import ChunkHeader, Receipt, WriteHeader
+from dfswire.messages.nodes import CopyChunk, DeleteReplica, RegisterNode
+from dfswire.replicas.checksums import segment_checksums
+from dfswire.replicas.pipeline import PipelineSender
 from dfswire.text import GIB
 from dfswire.topology import Peer
 
@@ -13,8 +20,10 @@ class ModelNode:
         self.cluster = cluster
         self.name, self.rack = name, name.partition("n")[0]
         self.cluster_id = cluster.settings.cluster_id
-        self.disk = Disk(name, cluster.clock)
+        self.disk = MemoryDisk(name, cluster.clock)
         self.disk.capacity_bytes = GIB
+        self.disk_claims = {}
+        """What its heartbeats say of its disk, whatever the truth."""
         self.silent = False
         self.stalled = ()
         """The kinds of order that it accepts but does not get round to."""
@@ -27,8 +36,10 @@ class ModelNode:
     def restart(self):
         self.boot += 1
         peer = Peer(self.name, f"model:{self.name}", self.rack)
-        self.keeper = ReplicaKeeper(peer, self.cluster_id, self.boot, self.disk)
-        self.inventory = self.keeper.inventory
+        self.inventory = Inventory()
+        settings = replace(self.cluster.settings, cluster_id=self.cluster_id)
+        clock = self.cluster.clock
+        self.core = boot_core(peer, self.boot, settings, clock, self.disk, self.inventory)
         self.registered, self.chores = False, []
 
     def wipe(self):
@@ -36,11 +47,19 @@ class ModelNode:
         self.restart()
 
     def store(self, replica, size):
-        return self.keeper.store(replica, ReplicaFile(size))
+        data = bytes_of(size, 0)
+        header = WriteHeader((ChunkHeader(replica, size, segment_checksums(data)),), "client", ())
+        receipt, nowhere = Receipt(self.name, self.boot), PipelineSender(None, (), ())
+        [receipt] = relay(self.core.store, receipt, header, lambda _: [data], nowhere).receipts
+        return receipt
+
+    def plant(self, replica, size):
+        """The replica appears on its disk, and it is not told."""
+        MemoryDisk.lay_in([self.disk], self.cluster_id, replica, bytes_of(size, 0))
 
     def scrub(self):
         for replica in list(self.disk.files):
-            self.keeper.verify(replica)
+            self.core.store.verify(replica)
 
     def has_sound(self, replica):
         return self.inventory.get(replica) is not None and self.disk.has_sound(replica)
@@ -52,7 +71,11 @@ class ModelNode:
     # The conversation, in halves, so that a test can come between them.
 
     def next_message(self):
-        return self.keeper.next_beat() if self.registered else self.keeper.registration
+        self.core.store.tend()
+        message = self.core.next_request()
+        if isinstance(message, RegisterNode) or not self.disk_claims:
+            return message
+        return replace(message, disk=replace(message.disk, **self.disk_claims))
 
     def send(self, message):
         try:
@@ -61,17 +84,12 @@ class ModelNode:
             return refusal
 
     def take_reply(self, message, reply):
-        if isinstance(reply, Superseded):
-            self.registered = False
-        elif isinstance(message, RegisterNode):
-            self.registered = True
-            self.keeper.begin_session(reply)
-        else:
-            for chore in self.keeper.take_orders(message, reply):
-                self.received.append(chore.order)
-                self.chores.append(chore)
-                if isinstance(chore.order, DeleteReplica):
-                    self.cluster.check_deletion(self, chore.order.replica)
+        self.registered = not isinstance(reply, Superseded)
+        for chore in self.core.take_reply(message, reply)[0]:
+            self.received.append(chore.order)
+            self.chores.append(chore)
+            if isinstance(chore.order, DeleteReplica):
+                self.cluster.check_deletion(self, chore.order.replica)
 
     def exchange(self):
         message = self.next_message()
@@ -91,19 +109,12 @@ class ModelNode:
 
     def do_chore(self, chore):
         self.chores.remove(chore)
-        error = ""
-        match chore.order:
-            case CopyChunk(chunk):
-                error = self._copy(chunk)
-            case VerifyReplica(replica):
-                error = self.keeper.verify(replica)
-            case DeleteReplica(replica):
-                self.keeper.erase(replica)
-        self.inventory.order_done(chore.session, chore.number, error)
+        if self.core.is_still_wanted(chore):
+            pieces = self._pull(chore.order.chunk) if isinstance(chore.order, CopyChunk) else ()
+            self.core.carry_out(chore, pieces)
 
-    def _copy(self, chunk):
+    def _pull(self, chunk):
         sources = [self.cluster.nodes[holder.node.name] for holder in chunk.holders]
         if not any(node.has_sound(chunk.replica) and not node.silent for node in sources):
-            return "no holder could supply it"
-        self.store(chunk.replica, chunk.size)
-        return ""
+            raise DataUnavailable("no holder could supply it")
+        yield bytes_of(chunk.size, 0)

@@ -1,7 +1,6 @@
 """Replaced files leave the trash early when space is short, and nothing else does."""
 
 import pytest
-from msgspec.structs import replace
 
 from dfswire.errors import DataUnavailable, TryAgain
 from dfswire.events import FileEvicted
@@ -52,8 +51,7 @@ def test_slow_deletions_do_not_make_more_go(cluster):
     cluster.run(1)
     leave_free(cluster, 0)
     for node in cluster.nodes.values():
-        beat = node.keeper.next_beat  # A real disk has no more room until the files are gone.
-        node.keeper.next_beat = lambda b=beat: replace(m := b(), disk=replace(m.disk, free_bytes=0))
+        node.disk_claims["free_bytes"] = 0  # As if the space were not freed yet.
         node.stalled = (DeleteReplica,)
     cluster.run(20)
     assert in_trash(cluster) == ["/b", "/c"]
@@ -119,8 +117,7 @@ def test_nodes_that_share_a_disk_need_room_for_all_their_copies(cluster):
     replace_files(cluster, ["/a", "/b"], 200)
     leave_free(cluster, 700)
     for node in cluster.nodes.values():
-        beat = node.keeper.next_beat
-        node.keeper.next_beat = lambda b=beat: replace(m := b(), disk=replace(m.disk, device="a"))
+        node.disk_claims["device"] = "a"
     cluster.run(1)
     cluster.begin("/new").place(500)
     cluster.run(10)

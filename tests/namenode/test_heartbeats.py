@@ -108,7 +108,7 @@ def test_classic_11_an_old_stamp_reported_after_the_new_one_harms_nothing(make_c
     write.send(100)
     write.finish()
     cluster.restart()
-    node.disk.files = dict(reversed(node.disk.files.items()))
+    node.disk.names_in = lambda folder, names_in=node.disk.names_in: names_in(folder)[::-1]
     node.restart()
     cluster.run(1)
     with pytest.raises(Superseded):

@@ -31,7 +31,7 @@ def test_replicas_spread_evenly(cluster):
 def test_stale_full_failing_and_retiring_nodes_are_avoided(cluster):
     cluster.silence("r1n1")
     cluster["r1n2"].disk.capacity_bytes = 99
-    cluster["r2n1"].disk.fault = "I/O error"
+    cluster["r2n1"].disk_claims["fault"] = "I/O error"
     cluster.ask(SetRetiring("r3n1", True))
     cluster.run(TIMERS.stale_s + 1)
     assert sorted(place(cluster, writer="r1n1")) == ["r2n2", "r3n2"]

@@ -107,11 +107,11 @@ def test_no_copy_is_wasted_on_the_one_rack_while_the_other_is_busy(make_cluster)
     write, other_rack = cluster.begin("/f"), cluster["r2n1"]
     other_rack.stalled = DeleteReplica
     write.store(write.place(suspects=("r1n3", "r1n4")))
-    other_rack.disk.fault = "I/O error"
+    other_rack.disk_claims["fault"] = "I/O error"
     cluster.run(1)
     write.send(100)
     write.finish()
-    other_rack.disk.fault = ""
+    other_rack.disk_claims["fault"] = ""
     cluster.run(3)
     other_rack.stalled = ()
     cluster.settle()
@@ -122,7 +122,7 @@ def test_a_damaged_replica_is_replaced_before_it_is_removed(cluster):
     replica = cluster.put_on("/f", "r1n1 r2n1 r2n2")
     for node in cluster.nodes.values():
         node.stalled = CopyChunk
-    cluster["r1n1"].disk.fault = "I/O error"
+    cluster["r1n1"].disk_claims["fault"] = "I/O error"
     cluster["r1n1"].disk.rot(replica)
     cluster["r1n1"].scrub()
     cluster.run(5)

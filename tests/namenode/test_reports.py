@@ -7,7 +7,6 @@ import msgspec
 import pytest
 
 from chunkserver.storage.inventory import Inventory
-from dfslab.sim.world.disk import ReplicaFile
 from dfswire.events import ReplicaDamaged
 from dfswire.limits import PAGE_ITEMS
 from dfswire.messages.chunks import ReplicaId
@@ -78,7 +77,7 @@ def test_a_malformed_batch_is_refused(chunks, sizes):
 
 def test_a_replica_of_the_wrong_size_is_damaged(pair):
     short = pair.replicas("/many")[7]
-    pair["r1n1"].disk.files[short] = ReplicaFile(5)
+    pair["r1n1"].plant(short, 5)
     restart_all(pair)
     reason = f"it has 5 bytes, not {CHUNK}"
     assert pair.events(ReplicaDamaged) == [ReplicaDamaged(short.chunk, "r1n1", reason)]
@@ -96,7 +95,8 @@ def test_an_old_stamp_and_garbage_are_deleted_and_nothing_else(pair):
     pair.settle()
     node = pair["r1n1"]
     node.received.clear()
-    node.disk.files |= {garbage: ReplicaFile(100), old: ReplicaFile(100)}
+    node.plant(garbage, 100)
+    node.plant(old, 100)
     restart_all(pair)
     pair.settle()
     assert set(node.received) == {DeleteReplica(garbage), DeleteReplica(old)}
@@ -107,7 +107,7 @@ def test_an_old_stamp_and_garbage_are_deleted_and_nothing_else(pair):
 def test_an_id_or_stamp_that_was_never_issued_is_unknown(pair, later_id, later_stamp):
     known = pair.replicas("/many")[7]
     unknown = ReplicaId(known.chunk + later_id, known.stamp + later_stamp)
-    pair["r1n1"].disk.files[unknown] = ReplicaFile(CHUNK)
+    pair["r1n1"].plant(unknown, CHUNK)
     restart_all(pair)
     pair.settle()
     assert "hold 1 replica that" in pair.report().safe_mode.explanation

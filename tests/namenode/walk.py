@@ -54,7 +54,7 @@ class Walk:
     def heal(self):
         cluster = self.cluster
         for node in cluster.nodes.values():
-            node.silent, node.disk.fault = False, ""
+            node.silent, node.disk_claims = False, {}
             node.scrub()
         cluster.run(2)
         cluster.ask(LeaveSafeMode())
@@ -145,7 +145,10 @@ class Walk:
                     )
                     if holder.state == "good" and up_to_date:
                         assert node.inventory.get(chunk.replica), (node.name, chunk.replica)
-                        assert not node.disk.files[chunk.replica].damage, (node.name, chunk.replica)
+                        assert not node.inventory.get(chunk.replica).damage, (
+                            node.name,
+                            chunk.replica,
+                        )
 
     def rearrange(self):
         path, other = self.random.sample(PATHS, 2)
@@ -181,11 +184,11 @@ class Walk:
                 node.silent = True
                 self.cluster.run(self.random.choice([0, 4, 11]))
             case 3:
-                node.disk.fault = "" if node.disk.fault else "I/O error"
+                node.disk_claims["fault"] = "" if node.disk_claims.get("fault") else "I/O error"
             case 4:
                 node.scrub()
             case _:
-                node.silent, node.disk.fault = False, ""
+                node.silent, node.disk_claims = False, {}
 
     def ruin(self):
         """Destroy copies, but only those that the cluster could fairly be asked to do without."""

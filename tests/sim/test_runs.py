@@ -22,7 +22,7 @@ def test_the_cluster_survives_every_kind_of_fault():
     assert set(seen) == {
         *("crash", "power-cut", "partition", "loss", "rot", "bad-network"),
         *("wrong-clock", "full-disk", "pause"),
-        *("delayed", "dropped", "repeated", "late", "broken stream"),
+        *("delayed", "dropped", "repeated", "late", "broken stream", "garbled stream"),
     }
     assert jobs["succeeded"] > 20
 

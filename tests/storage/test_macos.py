@@ -8,12 +8,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from chunkserver.storage.disk import Disk
-from chunkserver.storage.folder import claim_folder
+from chunkserver.storage.disk import Disk, claim_folder
 from chunkserver.storage.health import DiskHealth
 from chunkserver.storage.inventory import Inventory
-from chunkserver.storage.replica_writer import Intake
+from chunkserver.storage.replica_writer import ReplicaWriter
 from chunkserver.storage.store import ReplicaStore
+from dfswire.clock import Clock
 from dfswire.messages.chunks import ReplicaId
 from dfswire.platform import fsync
 from dfswire.replicas.checksums import segment_checksums
@@ -32,14 +32,16 @@ def calls(monkeypatch):
 
 def store_replicas(folder, calls, count, is_sealed):
     claim_folder(folder, "ours", "r1n1")
-    store = ReplicaStore(folder, "ours", Disk(), DiskHealth(Disk(), folder, 10), Inventory())
+    store = ReplicaStore(
+        folder, "ours", Disk(), DiskHealth(Disk(), folder, Clock(), 10), Inventory()
+    )
     calls.clear()
-    with closing(Intake(store)) as intake:
+    with closing(ReplicaWriter(store)) as writer:
         for chunk in range(count):
-            intake.begin(ReplicaId(chunk, 1), 4)
-            intake.write(b"data")
-            intake.end(segment_checksums(b"data"))
-        intake.commit(is_sealed)
+            writer.begin(ReplicaId(chunk, 1), 4)
+            writer.write(b"data")
+            writer.end(segment_checksums(b"data"))
+        writer.commit(is_sealed)
 
 
 def test_a_batch_of_new_chunks_empties_the_drives_cache_once(tmp_path, calls):

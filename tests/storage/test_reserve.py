@@ -4,12 +4,12 @@ from contextlib import closing
 
 import pytest
 
-from chunkserver.storage.disk import Disk
-from chunkserver.storage.folder import claim_folder
+from chunkserver.storage.disk import Disk, claim_folder
 from chunkserver.storage.health import DiskHealth
 from chunkserver.storage.inventory import Inventory
-from chunkserver.storage.replica_writer import Intake
+from chunkserver.storage.replica_writer import ReplicaWriter
 from chunkserver.storage.store import ReplicaStore
+from dfswire.clock import Clock
 from dfswire.messages.chunks import ReplicaId
 
 
@@ -26,17 +26,17 @@ class SmallDisk(Disk):
 def test_nodes_that_share_a_disk_leave_the_reserve_between_them(tmp_path):
     """Each has room for its replica when the write begins, but the two together have not."""
 
-    def intake_of(node):
+    def writer_of(node):
         (folder := tmp_path / node).mkdir()
         claim_folder(folder, "ours", node)
-        health = DiskHealth(disk, folder, 10)
-        return closing(Intake(ReplicaStore(folder, "ours", disk, health, Inventory())))
+        health = DiskHealth(disk, folder, Clock(), 10)
+        return closing(ReplicaWriter(ReplicaStore(folder, "ours", disk, health, Inventory())))
 
     disk = SmallDisk()
-    with intake_of("r1n1") as one, intake_of("r2n1") as other:
-        for intake in (one, other):
-            intake.begin(ReplicaId(1, 1), 500)
+    with writer_of("r1n1") as one, writer_of("r2n1") as other:
+        for writer in (one, other):
+            writer.begin(ReplicaId(1, 1), 500)
         with pytest.raises(OSError, match="its disk is full"):
-            for intake in (one, other) * 5:
-                intake.write(bytes(100))
+            for writer in (one, other) * 5:
+                writer.write(bytes(100))
     assert disk.free_bytes == 100

@@ -70,6 +70,8 @@ def guard_worker(chunkserver: Connection) -> None:
 
 
 class _Worker:
+    """A worker process as its guard sees it: forked here, and watched through each attempt."""
+
     def __init__(self, chunkserver: Connection) -> None:
         self._chunkserver = chunkserver
         self._updates, to_guard = Pipe()

@@ -1,5 +1,4 @@
-"""The worker: the one process on a node in which user code runs. It connects the engine to the
-cluster."""
+"""The worker: the process in which user code runs. It connects the job engine to the cluster."""
 
 import gc
 import importlib
@@ -46,7 +45,10 @@ REPORT_EVERY_S = 0.2
 
 
 def work(guard: Connection) -> NoReturn:
-    """Unless it has said that it is staying, it is killed while it waits for a second briefing."""
+    """Run each attempt that the guard sends, and send back its outcome.
+
+    Most workers run only one: the guard kills a worker after its outcome, unless it sent `Staying`.
+    """
     try:
         lengthen_time_slice()
         # The old object remembers that the fork server's stderr was a file, where this is a pipe.

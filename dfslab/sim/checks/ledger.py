@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from dfslab.sim.hosts.client import Written
 from dfslab.sim.scenario import REPLICATION
-from dfslab.sim.world.disk import Disk
+from dfslab.sim.world.disk import MemoryDisk
 from dfswire.messages.chunks import ReplicaId, chunk_name
 from dfswire.text import count_of
 
@@ -55,7 +55,7 @@ class Ledger:
         self.trash: list[TrashedFile] = []
         """No run is long enough for any of it to expire."""
         self.backed_up: set[ReplicaId] = set()
-        self.ever_on: dict[ReplicaId, dict[Disk, bool]] = defaultdict(dict)
+        self.ever_on: dict[ReplicaId, dict[MemoryDisk, bool]] = defaultdict(dict)
         """The disks that have had each replica, in order, and whether it is sound there."""
         self.touched: list[ReplicaId] = []
         self._path_of: dict[ReplicaId, str] = {}
@@ -95,13 +95,13 @@ class Ledger:
         yield
         self._is_fault = False
 
-    def note_full(self, disk: Disk) -> None:
+    def note_full(self, disk: MemoryDisk) -> None:
         for trashed in self.trash:
             if trashed.replaced and any(w.replica in disk.files for w in trashed.file.chunks):
                 trashed.may_go = True
                 self._unguard(trashed.file)
 
-    def note_change(self, disk: Disk, replica: ReplicaId) -> None:
+    def note_change(self, disk: MemoryDisk, replica: ReplicaId) -> None:
         disks = self.ever_on[replica]
         was_sound, disks[disk] = disks.get(disk), disk.has_sound(replica)
         if was_sound and not disks[disk]:

@@ -41,7 +41,7 @@ def unrest(cluster: Cluster, core: NameNodeCore) -> str:
             return f"{node.name} is taken to be {node.liveness}"
         if server and not (node.reported and server.is_quiet):
             return f"{node.name} has news or chores"
-        if server and (server.slot.statuses or server.slot.map_outputs):
+        if server and (server.map_outputs or not server.slots.is_idle):
             return f"{node.name} still has a task, or the files of one"
     if report.open_writes or report.pending_orders:
         return f"{report.open_writes} writes are open, and {report.pending_orders} orders pending"

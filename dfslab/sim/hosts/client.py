@@ -1,21 +1,20 @@
 """The client library, modelled on `mrclient/files`. Users, tasks and repair all go through it."""
 
-from collections.abc import Sequence
-from itertools import count, pairwise
+from itertools import count
 from typing import NamedTuple
 
-from dfslab.sim.world.disk import ReplicaFile, digest_of
+from dfslab.sim.world.disk import bytes_of, content_of
 from dfslab.sim.world.site import Site
 from dfslab.sim.world.trace import Remark
 from dfswire.cluster.home import NAMENODE
-from dfswire.errors import DataUnavailable
+from dfswire.errors import DataUnavailable, DfsError
 from dfswire.limits import PAGE_ITEMS
 from dfswire.messages import Reply, Request, files
-from dfswire.messages.chunks import LocatedChunk, ReplicaId, WriteOutcome, chunk_name
+from dfswire.messages.chunks import ChunkHeader, LocatedChunk, ReplicaId, chunk_name
+from dfswire.replicas.checksums import chunk_digest, segment_checksums
 from dfswire.text import MIB
 
 DISK_BYTES_PER_S = 500 * MIB
-SYNC_S = 0.01
 READ_AGAIN_S = 0.25
 
 
@@ -74,14 +73,18 @@ class Client:
             if not site.network.connects(self.name, node):
                 await site.timeline.sleep(site.settings.timers.stale_s)
             server = site.server_at(node, self.name)
-            if server is None or not server.replicas.inventory.get(chunk.replica):
+            if server is None:
                 continue
-            file = server.replicas.disk.files[chunk.replica]
+            try:
+                checksums, data = server.read(chunk.replica)
+            except DfsError:
+                server.check(chunk.replica)
+                continue
             sending_s = site.network.transfer_s(node, self.name, chunk.size)
             await site.timeline.sleep(max(sending_s, chunk.size / DISK_BYTES_PER_S))
             if server is site.server_at(node, self.name):
-                if not file.rotten and digest_of(file.content) == chunk.digest:
-                    return file.content
+                if segment_checksums(data) == checksums and chunk_digest(checksums) == chunk.digest:
+                    return content_of(data)
                 server.check(chunk.replica)
         return None
 
@@ -93,13 +96,15 @@ class Client:
 
     async def send(self, lease: str, offset: int, size: int, content: int) -> Written:
         """Get one chunk sealed, going round any fault in its pipeline."""
+        checksums = segment_checksums(data := bytes_of(size, content))
         while True:
             place = files.PlaceChunk(
-                lease, offset, size, digest_of(content), self.name, self._suspects()
+                lease, offset, size, chunk_digest(checksums), self.name, self._suspects()
             )
             pipeline = await self.ask(place)
             written = Written(pipeline.replica, size, content)
-            outcome = await self._send_down([node.name for node in pipeline.nodes], written)
+            header = ChunkHeader(pipeline.replica, size, checksums)
+            outcome = await self._site.send_down(self.name, pipeline.nodes, (header,), [data])
             if not outcome.fault:
                 await self.ask(files.SealChunk(lease, pipeline.replica, outcome.receipts))
                 return written
@@ -108,30 +113,6 @@ class Client:
             text = f"the pipeline of chunk {chunk_name(chunk)} breaks: {outcome.fault}"
             self._site.trace.add(Remark(text, chunk))
             await self._site.timeline.sleep(READ_AGAIN_S)
-
-    async def _send_down(self, nodes: Sequence[str], written: Written) -> WriteOutcome:
-        site, hops = self._site, list(pairwise([self.name, *nodes]))
-        servers = []
-        for sender, node in hops:
-            if not site.network.connects(sender, node):
-                await site.timeline.sleep(site.settings.timers.stall_s)
-            if (server := site.server_at(node, sender)) is None:
-                return WriteOutcome((), (node,), f"{sender} cannot reach {node}")
-            servers.append(server)
-        sending_s = max(site.network.transfer_s(*hop, written.size) for hop in hops)
-        await site.timeline.sleep(sending_s + SYNC_S)
-        # A break this late leaves whole replicas on the nodes that it spares.
-        receipts = tuple(
-            server.replicas.store(written.replica, ReplicaFile(written.size, written.content))
-            for server in servers
-            if server.process.alive
-        )
-        for (sender, node), server in zip(hops, servers, strict=True):
-            if server is not site.server_at(node, sender) or site.network.breaks_a_stream():
-                stored = ", ".join(receipt.node for receipt in receipts) or "no node"
-                fault = f"{sender} gets no receipt from {node}, though {stored} stored it"
-                return WriteOutcome((), (node,), fault)
-        return WriteOutcome(receipts)
 
     def _suspects(self) -> tuple[str, ...]:
         timers = self._site.settings.timers

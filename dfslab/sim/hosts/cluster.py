@@ -9,13 +9,14 @@ from dfslab.sim.hosts.client import Written
 from dfslab.sim.hosts.namenode import NameNodeHost
 from dfslab.sim.safeguards import PARTS_WITHOUT
 from dfslab.sim.scenario import CHUNK_BYTES, REPLICATION, Scenario
-from dfslab.sim.world.disk import CAPACITY_BYTES, CONTENTS, ReplicaFile, digest_of
+from dfslab.sim.world.disk import CAPACITY_BYTES, CONTENTS, MemoryDisk, bytes_of
 from dfslab.sim.world.network import Network
 from dfslab.sim.world.site import Machine, Site
 from dfslab.sim.world.timeline import START_WALL_S, Timeline
 from dfslab.sim.world.trace import Trace
 from dfswire.limits import PAGE_ITEMS
 from dfswire.messages.nodes import DiskState
+from dfswire.replicas.checksums import chunk_digest, segment_checksums
 from dfswire.topology import Peer
 from namenode.chunks.catalog import Catalog, Chunk, ChunkIds
 from namenode.chunks.placement import PlacementPolicy, RackAwarePlacement
@@ -27,6 +28,8 @@ from scheduler.policy import DelayScheduling
 
 
 class Cluster:
+    """The hosts of one run, and the ledger of what their users were promised."""
+
     def __init__(self, scenario: Scenario) -> None:
         self._parts = parts = PARTS_WITHOUT[scenario.without]
         settings, timeline = scenario.settings(), Timeline()
@@ -47,7 +50,7 @@ class Cluster:
         placement = scenario.placement() if scenario.placement else RackAwarePlacement()
         db = sqlite3.connect(":memory:", isolation_level=None)
         create_tables(db, settings.cluster_id, "root", START_WALL_S)
-        self.inputs = Stock(self.site, db, placement, self.ledger).lay_in(
+        self.inputs = _Stock(self.site, db, placement, self.ledger).lay_in(
             scenario.chunks_at_start()
         )
         """The files that are there from the start. They never change."""
@@ -62,7 +65,8 @@ class Cluster:
             self.start_node(machine)
 
     def start_node(self, machine: Machine) -> None:
-        machine.server = Chunkserver(self.site, machine, self._parts.keeper)
+        machine.disk.error = 0
+        machine.server = Chunkserver(self.site, machine, self._parts.inventory)
 
     def stop_node(self, machine: Machine) -> None:
         if machine.server:
@@ -78,10 +82,9 @@ class Cluster:
         self.namenode.db.close()
 
 
-# The data that a run starts with. It goes straight into the metadata and onto the disks.
+class _Stock:
+    """The data that a run starts with. It goes straight into the metadata and onto the disks."""
 
-
-class Stock:
     def __init__(
         self, site: Site, db: sqlite3.Connection, policy: PlacementPolicy, ledger: Ledger
     ) -> None:
@@ -117,12 +120,14 @@ class Stock:
         nodes, written = list(self._nodes.values()), []
         for offset in range(0, size, CHUNK_BYTES):
             content = self._random.randrange(CONTENTS)
-            chunk = Chunk(self._ids.issue(), 1, CHUNK_BYTES, digest_of(content), REPLICATION, None)
+            digest = chunk_digest(segment_checksums(data := bytes_of(CHUNK_BYTES, content)))
+            chunk = Chunk(self._ids.issue(), 1, CHUNK_BYTES, digest, REPLICATION, None)
             self._catalog.save(chunk)
             self._catalog.add_extent(file, offset, chunk.id)
             written.append(Written(chunk.replica, CHUNK_BYTES, content))
+            disks = []
             for node, _ in choose_pipeline(self._policy, nodes, REPLICATION, "", self._placing):
                 self._nodes[node.name].incoming_bytes += CHUNK_BYTES
-                disk = self._site.machines[node.name].disk
-                disk.set_for_good(written[-1].replica, ReplicaFile(CHUNK_BYTES, content))
+                disks.append(self._site.machines[node.name].disk)
+            MemoryDisk.lay_in(disks, self._site.settings.cluster_id, written[-1].replica, data)
         self._ledger.promise(path, written)

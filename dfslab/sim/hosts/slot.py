@@ -1,26 +1,27 @@
-"""A node's task slot, and the one program that every simulated job runs: it adds up its input.
+"""A shell for the core of a node's task slots, and the one program that every simulated job runs.
 
-A map task cuts its chunk's number into one share for each reducer, and a reducer adds up its
-shares. So output that is lost, doubled, or mixed from two attempts changes the total.
+The program adds up its input. A map task cuts its chunk's number into one share for each reducer,
+and a reducer adds up its shares. So output that is lost, doubled, or mixed from two attempts
+changes the total.
 """
 
 from functools import cached_property
-from itertools import count
 from random import Random
 from typing import Any
 
+from chunkserver.core import SlotsCore
 from dfslab.sim.hosts.client import Client
-from dfslab.sim.world.disk import CONTENTS, digest_of
+from dfslab.sim.world.disk import CONTENTS
 from dfslab.sim.world.network import Respond
 from dfslab.sim.world.site import Machine, Site
-from dfslab.sim.world.timeline import Activity, Doorbell, Process
+from dfslab.sim.world.timeline import Activity, Flag, Process
 from dfswire.cluster.home import SCHEDULER
-from dfswire.errors import DfsError, TryAgain
+from dfswire.errors import DfsError
 from dfswire.messages import Request
 from dfswire.messages.files import FinishWrite
 from dfswire.messages.jobs import attempt_output_path
 from dfswire.messages.tasks import Partition, Piece, Task, TaskFailure, TaskResult
-from dfswire.messages.workers import AttemptStatus, Launch, StepId, WorkerBeat, WorkerOrders
+from dfswire.messages.workers import Launch, StepId, WorkerOrders
 from dfswire.text import MIB
 
 COMPUTE_BYTES_PER_S = 32 * MIB
@@ -34,18 +35,18 @@ ENDLESS_INTERPRETER = "endless"
 
 
 class Slot:
+    """A node's one slot. Each attempt is a coroutine, where the daemon has processes."""
+
     def __init__(self, site: Site, machine: Machine, process: Process, client: Client) -> None:
         self.map_outputs: dict[StepId, dict[str, list[int]]] = {}
         """By step and attempt, the share for each reducer."""
-        self.statuses: dict[str, AttemptStatus] = {}
+        self.core = SlotsCore(machine.peer, machine.boots, 1, site.settings.timers)
         self._site = site
         self._peer, self._boot = machine.peer, machine.boots
         self._process = process
         self._client = client
         self._running: dict[str, Activity] = {}
-        self._steps: dict[str, StepId] = {}
-        self._changed = False
-        self._bell = Doorbell(site.timeline)
+        self._changed = Flag(site.timeline)
         site.network.listeners[machine.name] = self._nudged
         process.spawn(self._beat_for_ever())
 
@@ -54,50 +55,36 @@ class Slot:
         return self._site.random_for(f"tasks of {self._peer.name}, run {self._boot}")
 
     async def _beat_for_ever(self) -> None:
-        network, heartbeat_s = self._site.network, self._site.settings.timers.heartbeat_s
-        for sequence in count():
-            self._changed, statuses = False, tuple(self.statuses.values())
-            beat = WorkerBeat(
-                self._peer, self._boot, sequence, 1, statuses, tuple(self.map_outputs)
-            )
+        network = self._site.network
+        while True:
+            self._changed.clear()
+            beat = self.core.next_request()
             try:
-                self._obey(statuses, await network.call(self._peer.name, SCHEDULER, beat))
-                rest_s = heartbeat_s / 3 if self.statuses else heartbeat_s
-            except TryAgain:
-                rest_s = heartbeat_s / 3
-            if not self._changed:
-                await self._bell.wait(rest_s)
+                reply: WorkerOrders | DfsError = await network.call(beat.node.name, SCHEDULER, beat)
+            except DfsError as error:
+                reply = error.with_traceback(None)
+            orders, rest_s = self.core.take_reply(beat, reply)
+            self._obey(orders)
+            await self._changed.wait(rest_s)
 
-    def _obey(self, heard: tuple[AttemptStatus, ...], orders: WorkerOrders) -> None:
-        for status in heard:
-            if status.outcome:
-                del self.statuses[status.attempt], self._steps[status.attempt]
+    def _obey(self, orders: WorkerOrders) -> None:
         for attempt in orders.kill:
-            if attempt in self._running:
-                self._process.cancel(self._running[attempt])
-                self._end(attempt, TaskFailure("it was killed"))
+            self._process.cancel(self._running[attempt])
+            self._end(attempt, TaskFailure("it was killed"))
         for launch in orders.launch:
-            self._steps[launch.attempt] = step = StepId(launch.task.job, launch.task.step)
-            self.map_outputs.setdefault(step, {})
-            self.statuses[launch.attempt] = AttemptStatus(launch.attempt)
             self._running[launch.attempt] = self._run(launch)
             self._process.spawn(self._running[launch.attempt])
         for step in orders.clean:
-            if step not in self._steps.values():
-                self.map_outputs.pop(step, None)
+            self.map_outputs.pop(step, None)
 
     def _nudged(self, nudge: Request[Any], request_id: str, respond: Respond) -> None:
-        self._note_change()
+        self._changed.set()
         respond(None)
-
-    def _note_change(self) -> None:
-        self._changed = True
-        self._bell.ring()
 
     def _end(self, attempt: str, outcome: TaskResult | TaskFailure) -> None:
         del self._running[attempt]
-        self.statuses[attempt] = AttemptStatus(attempt, 1, outcome)
-        self._note_change()
+        self.core.note_end(attempt, outcome)
+        self._changed.set()
 
     # The task itself
 
@@ -117,8 +104,8 @@ class Slot:
         if not task.reducers:
             return await self._write_part(launch, total)
         shares = self._shares_of(total, task)
-        self.map_outputs[StepId(task.job, task.step)][launch.attempt] = shares
-        partitions = tuple(Partition(0, OUTPUT_BYTES, digest_of(share)) for share in shares)
+        self.map_outputs.setdefault(StepId(task.job, task.step), {})[launch.attempt] = shares
+        partitions = tuple(Partition(0, OUTPUT_BYTES, share.to_bytes(8)) for share in shares)
         return TaskResult({COUNTER_GROUP: {"map": 1}}, partitions)
 
     async def _reduce(self, launch: Launch) -> TaskResult | TaskFailure:
@@ -126,7 +113,7 @@ class Slot:
         for source in task.map_outputs:
             await site.timeline.sleep(site.network.transfer_s(source.node, me, OUTPUT_BYTES))
             server = site.server_at(source.node, me)
-            kept = server.slot.map_outputs.get(StepId(task.job, task.step), {}) if server else {}
+            kept = server.map_outputs.get(StepId(task.job, task.step), {}) if server else {}
             if source.attempt not in kept:
                 summary = f"the output of {source.attempt} on {source.node} cannot be read"
                 return TaskFailure(summary, lost_map_attempt=source.attempt)
@@ -145,7 +132,7 @@ class Slot:
             seconds *= STRAGGLER_TIMES_SLOWER
         for quarters in range(1, 5):
             await self._site.timeline.sleep(seconds / 4)
-            self.statuses[attempt] = AttemptStatus(attempt, quarters / 4)
+            self.core.note_progress(attempt, quarters / 4)
 
     def _shares_of(self, total: int, task: Task) -> list[int]:
         random = self._random if task.job in self._site.chancy_jobs else Random(total)

@@ -77,8 +77,8 @@ class Network:
         """Whether a stream of bytes can flow between them. A paused process takes none."""
         return not (self._is_cut(one, other) or self._paused(one) or self._paused(other))
 
-    def breaks_a_stream(self) -> bool:
-        return bool(self._mishap("broken stream"))
+    def stream_mishap(self) -> str:
+        return self._mishap("broken stream", "broken stream", "garbled stream")
 
     def transfer_s(self, source: str, target: str, size: int) -> float:
         """Books the bytes' passage, and returns how long it will take."""

@@ -151,3 +151,23 @@ class Doorbell:
         if self._sleeper:
             self._timeline.after(0, partial(self._sleeper.settle, None))
             self._sleeper = None
+
+
+class Flag:
+    """Like `threading.Event`, for one coroutine: it stays set until it is cleared."""
+
+    def __init__(self, timeline: Timeline) -> None:
+        self._is_set = False
+        self._bell = Doorbell(timeline)
+
+    def set(self) -> None:
+        self._is_set = True
+        self._bell.ring()
+
+    def clear(self) -> None:
+        self._is_set = False
+
+    async def wait(self, at_most_s: float) -> bool:
+        if not self._is_set:
+            await self._bell.wait(at_most_s)
+        return self._is_set
