@@ -22,7 +22,7 @@ from dfswire.cluster.home import ClusterHome
 from dfswire.errors import BadRequest, Damaged, Unreachable
 from dfswire.limits import MAX_REPLICATION
 from dfswire.replicas.pipeline import PIECE_BYTES, patience_s
-from dfswire.rpc import admission, tls
+from dfswire.rpc import admission, network
 
 IDLE_S = 3600
 """How long a connection is kept for a caller that has shown the token."""
@@ -40,7 +40,7 @@ class Server(ThreadingTCPServer):
         self.home, self.node = home, node
         # Longer than any sender's patience, so that it is the sender who names a stalled node.
         self.patience_s = patience_s(home.timers.stall_s, MAX_REPLICATION + 1)
-        self.tls = tls.serving_context(home.folder) if home.machine else None
+        self.tls = network.serving_context(home.folder) if home.machine else None
         self.routes = [
             (
                 re.compile(method + " " + re.sub(r"\{\w+\}", r"(\\w[\\w.-]*)", path), re.ASCII),

@@ -8,6 +8,8 @@ LONGEST_PAUSE_S = 0.25
 
 
 class Clock:
+    """The machine's real clocks. A test or the simulator passes a subclass in its place."""
+
     def wall_s(self) -> float:
         """Seconds since 1970, for dates that people read. It can leap, so it times nothing."""
         return time.time()
@@ -42,11 +44,11 @@ class Backoff:
 
 
 class AwakeTimer:
-    """Counts the seconds during which its owner was able to listen.
+    """A clock that counts only the seconds during which its owner was able to listen.
 
     A daemon that was paused, say in a closed laptop, heard no heartbeats through no fault of the
-    senders. Its owner reads this timer at least once a tick, so a longer gap was a pause, and
-    only `longest_gap_s` of it counts.
+    senders. Its owner reads this timer at least once a tick, so a longer gap was a pause, and only
+    `longest_gap_s` of it counts.
     """
 
     def __init__(self, clock: Clock, longest_gap_s: float) -> None:

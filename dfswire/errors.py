@@ -10,6 +10,8 @@ from dfswire.text import printable
 
 
 class DfsError(OSError):
+    """The base of every expected error: a message for the user, and perhaps a path."""
+
     code: ClassVar[int] = errno.EIO
     http_status: ClassVar[int] = 409
 
@@ -24,23 +26,33 @@ class DfsError(OSError):
 
 
 class NotFound(DfsError, FileNotFoundError):
+    """No such file, folder, node or job."""
+
     code = errno.ENOENT
     http_status = 404
 
 
 class AlreadyExists(DfsError, FileExistsError):
+    """Something is at that path already."""
+
     code = errno.EEXIST
 
 
 class IsAFolder(DfsError, IsADirectoryError):
+    """The path is a folder, where a file is needed."""
+
     code = errno.EISDIR
 
 
 class NotAFolder(DfsError, NotADirectoryError):
+    """The path is a file, or leads through one, where a folder is needed."""
+
     code = errno.ENOTDIR
 
 
 class NotEmpty(DfsError):
+    """A folder that is to be removed still has entries."""
+
     code = errno.ENOTEMPTY
 
 
@@ -52,6 +64,8 @@ class BadRequest(DfsError, ValueError):
 
 
 class Unauthorized(DfsError, PermissionError):
+    """A token, a credential or a certificate is missing or wrong."""
+
     code = errno.EACCES
     http_status = 401
 

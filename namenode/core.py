@@ -29,7 +29,7 @@ from dfswire.messages import (
     nodes,
     reply_type,
 )
-from dfswire.messages.batch import Batch
+from dfswire.messages.files import Batch
 from namenode.admin import Admin, LostAndFound
 from namenode.chunks.catalog import Catalog, ChunkIds
 from namenode.chunks.placement import PlacementPolicy, RackAwarePlacement

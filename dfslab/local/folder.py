@@ -18,12 +18,11 @@ from dfswire.cluster.home import (
     TOKEN_FILE,
     ClusterHome,
 )
-from dfswire.cluster.machine import MACHINE_FILE
-from dfswire.cluster.settings import FORMAT_VERSION, NodeSettings, Settings, Timers
+from dfswire.cluster.settings import FORMAT_VERSION, MACHINE_FILE, NodeSettings, Settings, Timers
 from dfswire.errors import AlreadyExists, BadRequest
 from dfswire.limits import check_chunk_size, check_replication
 from dfswire.platform.fsync import replace_file, sync_path
-from dfswire.rpc.tls import CERTIFICATE_FILE, KEY_FILE
+from dfswire.rpc.network import CERTIFICATE_FILE, KEY_FILE
 from dfswire.text import MIB, count_of
 from dfswire.topology import RACK_PATTERN
 from mrclient.files.filesystem import current_user

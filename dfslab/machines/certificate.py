@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
-from dfswire.rpc.tls import CERTIFICATE_FILE, KEY_FILE, SERVER_NAME
+from dfswire.rpc.network import CERTIFICATE_FILE, KEY_FILE, SERVER_NAME
 
 LIFETIME = timedelta(days=20 * 365)
 

@@ -14,12 +14,11 @@ from dfslab.local.folder import claim_folder, new_settings, rack_named
 from dfslab.machines.certificate import make_certificate, own_tls_files
 from dfswire.cluster.formats import check_cluster, read_json, write_json
 from dfswire.cluster.home import SETTINGS_FILE, TOKEN_FILE, ClusterHome, check_local_disk
-from dfswire.cluster.machine import MACHINE_FILE, Machine
-from dfswire.cluster.settings import Settings
+from dfswire.cluster.settings import MACHINE_FILE, Machine, Settings
 from dfswire.errors import AlreadyExists, BadRequest, Busy
 from dfswire.messages import Message
 from dfswire.platform.fsync import replace_file
-from dfswire.rpc.tls import CERTIFICATE_FILE, KEY_FILE
+from dfswire.rpc.network import CERTIFICATE_FILE, KEY_FILE
 from mrclient.files.copy.download import creating_whole
 from mrclient.files.filesystem import connect
 

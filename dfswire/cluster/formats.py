@@ -13,6 +13,8 @@ Stored = TypeVar("Stored", bound=Message)
 
 
 class _Versioned(Message, frozen=True):
+    """The one field that every stored JSON file has, which is read before the rest."""
+
     format: int
 
 

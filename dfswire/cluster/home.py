@@ -5,8 +5,7 @@ import sys
 from pathlib import Path
 
 from dfswire.cluster.formats import read_json
-from dfswire.cluster.machine import MACHINE_FILE, read_machine
-from dfswire.cluster.settings import FORMAT_VERSION, Settings
+from dfswire.cluster.settings import FORMAT_VERSION, MACHINE_FILE, Settings, read_machine
 from dfswire.errors import BadRequest, NotRunning
 from dfswire.platform import locks
 
@@ -60,6 +59,8 @@ def default_folder() -> Path:
 
 
 class ClusterHome:
+    """A cluster's folder: its settings and token, and where each daemon lives and listens."""
+
     def __init__(self, folder: str | os.PathLike[str] | None = None) -> None:
         require_posix()
         self.folder = default_folder() if folder is None else Path(folder).absolute()

@@ -11,21 +11,27 @@ from dfswire.topology import Locality
 
 
 class _Event(Message, frozen=True, tag=True, gc=False):
-    pass
+    """The base of all events. Each is tagged with its class's name, and stored under it."""
 
 
 class NodeChanged(_Event, frozen=True):
+    """A node's liveness, its service or the health of its disk has changed."""
+
     node: str
     state: str
     reason: str
 
 
 class SafeModeChanged(_Event, frozen=True):
+    """The NameNode has entered or left safe mode."""
+
     on: bool
     reason: str
 
 
 class ReplicaPlaced(_Event, frozen=True):
+    """A node was chosen for the pipeline of a chunk that is being written."""
+
     chunk: Count
     stamp: Count
     path: str
@@ -36,12 +42,16 @@ class ReplicaPlaced(_Event, frozen=True):
 
 
 class ChunkSealed(_Event, frozen=True):
+    """A chunk is on the disk of every node of its pipeline, and will never change."""
+
     chunk: Count
     size: Count
     nodes: tuple[str, ...]
 
 
 class ReplicaDamaged(_Event, frozen=True):
+    """A replica was found to be corrupt, or of the wrong size."""
+
     chunk: Count
     node: str
     reason: str
@@ -55,6 +65,8 @@ class ReplicaLost(_Event, frozen=True):
 
 
 class CopyOrdered(_Event, frozen=True):
+    """A node was told to fetch a chunk, to repair it or to balance the disks."""
+
     chunk: Count
     node: str
     reason: str
@@ -63,6 +75,8 @@ class CopyOrdered(_Event, frozen=True):
 
 
 class CopyEnded(_Event, frozen=True):
+    """A node has finished a copy, or has failed with `error`."""
+
     chunk: Count
     node: str
     size: Count
@@ -70,12 +84,16 @@ class CopyEnded(_Event, frozen=True):
 
 
 class DeletionOrdered(_Event, frozen=True):
+    """A node was told to delete its replica."""
+
     chunk: Count
     node: str
     reason: str
 
 
 class WriteEnded(_Event, frozen=True):
+    """A write was published as a file, or given up."""
+
     path: str
     published: bool
     reason: str
@@ -98,12 +116,16 @@ class FileEvicted(_Event, frozen=True):
 
 
 class JobChanged(_Event, frozen=True):
+    """A job has begun a step, or has ended."""
+
     job: str
     state: str
     reason: str
 
 
 class AttemptAssigned(_Event, frozen=True):
+    """An attempt at a task was given to a node."""
+
     job: str
     attempt: str
     node: str
@@ -112,6 +134,8 @@ class AttemptAssigned(_Event, frozen=True):
 
 
 class AttemptEnded(_Event, frozen=True):
+    """An attempt at a task has succeeded or failed, or was killed or lost."""
+
     job: str
     attempt: str
     node: str
@@ -120,6 +144,8 @@ class AttemptEnded(_Event, frozen=True):
 
 
 class StepCommitted(_Event, frozen=True):
+    """The output of one step of a job was published."""
+
     job: str
     step: Count
     output: str
@@ -146,6 +172,8 @@ Event = (
 
 
 class LoggedEvent(Message, frozen=True, gc=False):
+    """An event with its number in the log, and its date in seconds since 1970."""
+
     number: Count
     time: float
     event: Event

@@ -21,7 +21,7 @@ Reply = TypeVar("Reply")
 
 
 class Message(Struct, frozen=True):
-    pass
+    """The base of all that travels or is stored: an immutable record with typed fields."""
 
 
 class Request(Message, Generic[Reply], frozen=True):

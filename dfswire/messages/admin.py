@@ -15,6 +15,8 @@ SafeModeKind = Literal["starting", "manual", "unknown-chunks"]
 
 
 class NodeReport(Message, frozen=True):
+    """What the NameNode knows of one chunkserver."""
+
     name: Name
     rack: str
     url: str
@@ -29,11 +31,15 @@ class NodeReport(Message, frozen=True):
 
 
 class SafeMode(Message, frozen=True):
+    """Why the cluster is in safe mode."""
+
     kind: SafeModeKind
     explanation: str
 
 
 class ClusterReport(Message, frozen=True):
+    """The state of the whole cluster, like that of `hdfs dfsadmin -report`."""
+
     nodes: list[NodeReport]
     safe_mode: SafeMode | None
     chunks: Count
@@ -49,19 +55,19 @@ class ClusterReport(Message, frozen=True):
 
 
 class GetReport(Request[ClusterReport], frozen=True):
-    pass
+    """Ask for the state of the cluster."""
 
 
 class EnterSafeMode(Mutation[None], frozen=True):
-    pass
+    """Make the cluster read-only until an operator says otherwise."""
 
 
 class LeaveSafeMode(Mutation[int], frozen=True):
-    """Unknown chunks become files in /lost+found. The reply is how many."""
+    """End safe mode. Unknown chunks become files in /lost+found, and the reply is how many."""
 
 
 class ReserveNode(Mutation[str], frozen=True):
-    """The reply is a name for a new node on the rack, which no other machine will be given."""
+    """Ask for a name for a new node on the rack, which no other machine will be given."""
 
     rack: Annotated[str, Meta(pattern=rf"\A{RACK_PATTERN}\Z")]
 
@@ -74,7 +80,7 @@ class SetRetiring(Mutation[None], frozen=True):
 
 
 class CheckRetirement(Mutation[int], frozen=True):
-    """The reply is the number of chunks that still need the node. At 0 it is retired."""
+    """Ask how many chunks still need a retiring node. At 0 it is retired."""
 
     node: Name
 

@@ -15,6 +15,8 @@ def chunk_name(chunk: int) -> str:
 
 
 class ReplicaId(Message, frozen=True, array_like=True, gc=False):
+    """The name of a replica: its chunk's id, and the generation that it belongs to."""
+
     chunk: Count
     stamp: Count
     """The generation stamp: 1, plus 1 for each pipeline that broke while the chunk was written."""
@@ -27,11 +29,15 @@ HolderState = Literal["good", "stale", "damaged", "dead"]
 
 
 class Holder(Message, frozen=True):
+    """A node that has a replica, and how far it can be relied on."""
+
     node: Peer
     state: HolderState
 
 
 class LocatedChunk(Message, frozen=True):
+    """A chunk of a file, and the nodes that hold it. HDFS calls it a `LocatedBlock`."""
+
     replica: ReplicaId
     offset: Count
     """Where the chunk starts in its file."""
@@ -46,13 +52,15 @@ class LocatedChunk(Message, frozen=True):
 
 
 class ChunkHeader(Message, frozen=True):
+    """One chunk of a write: its name, its size, and the checksum of each segment."""
+
     replica: ReplicaId
     size: Count
     checksums: bytes
 
 
 class WriteHeader(Message, frozen=True):
-    """Goes down the pipeline ahead of the bytes of a chunk, or of several small ones."""
+    """What goes down the pipeline ahead of the bytes of a chunk, or of several small ones."""
 
     chunks: tuple[ChunkHeader, ...]
     sender: Name
@@ -72,7 +80,7 @@ class Receipt(Message, frozen=True):
 
 
 class WriteOutcome(Message, frozen=True):
-    """Comes back up the pipeline: a receipt from every node, or whom to blame."""
+    """What comes back up the pipeline: a receipt from every node, or whom to blame."""
 
     receipts: tuple[Receipt, ...] = ()
     suspects: tuple[Name, ...] = ()

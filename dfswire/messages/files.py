@@ -1,13 +1,19 @@
 """What clients ask the NameNode about files and folders, and how they write them."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from dfswire.messages import Count, Message, Mutation, Name, Request
+from msgspec import Meta
+
+from dfswire.messages import Count, Message, Mutation, Name, Refusal, Request
 from dfswire.messages.chunks import LocatedChunk, Receipt, ReplicaId
 from dfswire.topology import Peer
 
+MAX_BATCH_REQUESTS = 512
+
 
 class FileStatus(Message, frozen=True):
+    """What is known of a file or folder, as `dfs ls` shows it."""
+
     path: str
     id: Count
     """Stays with a file through renames and appends. An overwrite makes a new file."""
@@ -26,17 +32,21 @@ class FileStatus(Message, frozen=True):
 
 
 class Stat(Request[FileStatus], frozen=True, tag=True):
+    """Ask for the status of one file or folder."""
+
     path: str
 
 
 class ListFolder(Request[list[FileStatus]], frozen=True):
-    """One page of the entries whose names sort after `after`."""
+    """Ask for one page of a folder's entries, those whose names sort after `after`."""
 
     path: str
     after: str = ""
 
 
 class MakeFolder(Mutation[None], frozen=True, tag=True):
+    """Make a folder."""
+
     path: str
     owner: str
     parents: bool = False
@@ -44,28 +54,36 @@ class MakeFolder(Mutation[None], frozen=True, tag=True):
 
 
 class Rename(Mutation[None], frozen=True, tag=True):
+    """Move a file or folder, atomically. A file that it replaces goes to the trash."""
+
     source: str
     target: str
     overwrite: bool = False
 
 
 class Remove(Mutation[None], frozen=True, tag=True):
+    """Move a file or folder to the trash, or delete it for good."""
+
     path: str
     recursive: bool = False
     skip_trash: bool = False
 
 
 class SetReplication(Mutation[None], frozen=True, tag=True):
+    """Change how many replicas each chunk of a file should have."""
+
     path: str
     replication: Count
 
 
 class Touch(Mutation[None], frozen=True):
+    """Set the time of last change to now."""
+
     path: str
 
 
 class SetAttributes(Mutation[None], frozen=True, tag=True):
-    """What is None stays as it is. Owner and mode are recorded and shown, and never enforced."""
+    """Change what is not None. Owner and mode are recorded and shown, and never enforced."""
 
     path: str
     owner: str | None = None
@@ -74,6 +92,8 @@ class SetAttributes(Mutation[None], frozen=True, tag=True):
 
 
 class TrashEntry(Message, frozen=True):
+    """A file or folder that waits in the trash."""
+
     number: Count
     status: FileStatus
     """Its path is where it was removed from."""
@@ -85,6 +105,8 @@ class TrashEntry(Message, frozen=True):
 
 
 class ListTrash(Request[list[TrashEntry]], frozen=True):
+    """Ask for one page of the trash, oldest first, from the entry past `after`."""
+
     after: Count = 0
 
 
@@ -98,22 +120,26 @@ class Restore(Mutation[None], frozen=True):
 
 
 class EmptyTrash(Mutation[None], frozen=True):
-    pass
+    """Delete all that is in the trash, for good."""
 
 
 class OpenedFile(Message, frozen=True):
+    """A file's status, and where its chunks are."""
+
     status: FileStatus
     chunks: list[LocatedChunk]
     """The first page of them."""
 
 
 class OpenFile(Request[OpenedFile], frozen=True):
+    """Ask for a file's chunks, each with its holders in the best order for `reader`."""
+
     path: str
     reader: Name
 
 
 class LocateChunks(Request[list[LocatedChunk]], frozen=True):
-    """One page of a file's chunks, from the one that holds `offset`."""
+    """Ask for one more page of a file's chunks, from the one that holds `offset`."""
 
     file: Count
     offset: Count
@@ -124,6 +150,8 @@ WriteMode = Literal["create", "overwrite", "append"]
 
 
 class WriteGrant(Message, frozen=True):
+    """The NameNode's leave to write: where to start, and in chunks of what size."""
+
     chunk_size: Count
     offset: Count
     """Where the first chunk to be written starts in the file."""
@@ -132,6 +160,8 @@ class WriteGrant(Message, frozen=True):
 
 
 class BeginWrite(Mutation[WriteGrant], frozen=True, tag=True):
+    """Begin a file or an append, under a lease. No reader sees it until `FinishWrite`."""
+
     lease: Name
     """Chosen at random by the writer. It names this write until it is finished or given up."""
     path: str
@@ -142,12 +172,17 @@ class BeginWrite(Mutation[WriteGrant], frozen=True, tag=True):
 
 
 class Pipeline(Message, frozen=True):
+    """The nodes that a chunk is to pass through, in order, and the name to store it under."""
+
     replica: ReplicaId
     nodes: tuple[Peer, ...]
 
 
 class PlaceChunk(Mutation[Pipeline], frozen=True, tag=True):
-    """Asked again for the same offset, it gives the chunk a new stamp and a new pipeline."""
+    """Ask for a chunk's id and pipeline, like HDFS's `addBlock`.
+
+    Asked again for the same offset, it gives the chunk a new stamp and a new pipeline.
+    """
 
     lease: Name
     offset: Count
@@ -159,20 +194,53 @@ class PlaceChunk(Mutation[Pipeline], frozen=True, tag=True):
 
 
 class SealChunk(Mutation[None], frozen=True, tag=True):
+    """Show that every node of the pipeline has the chunk on its disk."""
+
     lease: Name
     replica: ReplicaId
     receipts: tuple[Receipt, ...]
 
 
 class FinishWrite(Mutation[None], frozen=True, tag=True):
+    """Publish the write, whose chunks are all sealed, like HDFS's `complete`."""
+
     lease: Name
     size: Count
     """Of the whole file."""
 
 
 class AbortWrite(Mutation[None], frozen=True, tag=True):
+    """Give up a write. Its chunks become garbage."""
+
     lease: Name
 
 
 class RenewLeases(Request[None], frozen=True):
+    """Keep these writes and jobs alive for another term."""
+
     leases: tuple[Name, ...]
+
+
+Batchable = (
+    Stat
+    | MakeFolder
+    | Rename
+    | Remove
+    | SetAttributes
+    | SetReplication
+    | BeginWrite
+    | PlaceChunk
+    | SealChunk
+    | FinishWrite
+    | AbortWrite
+)
+"""Each has a `tag`, by which the decoder tells them apart."""
+
+
+class Batch(Request[list[bytes | Refusal]], frozen=True):
+    """Many small requests to the NameNode in one. They share a round trip and a commit.
+
+    They are answered in order, each with its encoded reply or its own refusal.
+    """
+
+    requests: Annotated[list[Batchable], Meta(max_length=MAX_BATCH_REQUESTS)]

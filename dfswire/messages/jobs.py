@@ -35,6 +35,8 @@ def step_output_folder(job: str, step: int) -> str:
 
 
 class JobSpec(Message, frozen=True):
+    """A job as it is submitted: its input, its steps and its output. Its code is in staging."""
+
     job: Name
     name: str
     inputs: tuple[InputFile, ...]
@@ -61,6 +63,8 @@ class JobSpec(Message, frozen=True):
 
 
 class AttemptReport(Message, frozen=True):
+    """The history of one attempt at a task."""
+
     attempt: Name
     step: Count
     kind: TaskKind
@@ -84,6 +88,8 @@ class AttemptReport(Message, frozen=True):
 
 
 class JobProgress(Message, frozen=True):
+    """How far a job has come, for a progress bar."""
+
     state: JobState = "running"
     step: Count = 0
     steps: Count = 1
@@ -96,6 +102,8 @@ class JobProgress(Message, frozen=True):
 
 
 class JobReport(Message, frozen=True):
+    """The history of a job: its state, its counters and every attempt."""
+
     job: Name
     name: str
     state: JobState
@@ -111,21 +119,27 @@ class JobReport(Message, frozen=True):
 
 
 class SubmitJob(Request[None], frozen=True):
+    """Start a job whose staging folder is ready. Submitting it twice starts it once."""
+
     spec: JobSpec
 
 
 class WatchJob(Request[JobProgress], frozen=True):
-    """The reply comes when the job ends, or after `wait_s`."""
+    """Ask for a job's progress. The reply comes when the job ends, or after `wait_s`."""
 
     job: Name
     wait_s: float = 0
 
 
 class GetJobReport(Request[JobReport], frozen=True):
+    """Ask for the history of a job, running or ended."""
+
     job: Name
 
 
 class KillJob(Request[None], frozen=True):
+    """Stop a job. A step that is being published is finished first."""
+
     job: Name
 
 
@@ -146,7 +160,7 @@ class PinFiles(Mutation[list[InputFile]], frozen=True):
 
 
 class ReleaseJob(Mutation[None], frozen=True):
-    """The submitter needs the staging folder no more. It goes once the job has ended too.
+    """Say that the submitter is done with the staging folder, which goes when the job ends.
 
     A job that needs its submitter is called off by this, as it is when the lease runs out.
     """
@@ -157,10 +171,12 @@ class ReleaseJob(Mutation[None], frozen=True):
 
 
 class ListUnwantedJobs(Request[list[Name]], frozen=True):
-    """The jobs that have been called off, and have not ended yet."""
+    """Ask for the jobs that have been called off, and have not ended yet."""
 
 
 class JobRecord(Message, frozen=True):
+    """What the NameNode stores of a job, which is enough for a new scheduler to resume it."""
+
     spec: JobSpec
     report: JobReport
     """As of the last step that was published."""
@@ -168,16 +184,18 @@ class JobRecord(Message, frozen=True):
 
 
 class SchedulerGrant(Message, frozen=True):
+    """A new scheduler's epoch, and the jobs that it must resume."""
+
     epoch: Count
     unfinished_jobs: list[Name]
 
 
 class ClaimScheduler(Mutation[SchedulerGrant], frozen=True):
-    """From now on, no earlier scheduler can record or publish anything."""
+    """Take over as the scheduler. No earlier one can then record or publish anything."""
 
 
 class StartJob(Mutation[bool], frozen=True):
-    """The reply is False if the job had been started before."""
+    """Record a new job. The reply is False if it had been started before."""
 
     epoch: Count
     record: JobRecord
@@ -193,15 +211,21 @@ class PublishStep(Mutation[None], frozen=True):
 
 
 class EndJob(Mutation[None], frozen=True):
+    """Record how a job ended."""
+
     epoch: Count
     report: JobReport
 
 
 class GetJobRecord(Request[JobRecord], frozen=True):
+    """Ask for what the NameNode stores of a job."""
+
     job: Name
 
 
 class JobSummary(Message, frozen=True):
+    """One line of `dfs job list`."""
+
     job: Name
     name: str
     state: JobState
@@ -210,4 +234,4 @@ class JobSummary(Message, frozen=True):
 
 
 class ListJobs(Request[list[JobSummary]], frozen=True):
-    """The jobs that are remembered, oldest first."""
+    """Ask for the jobs that are remembered, oldest first."""

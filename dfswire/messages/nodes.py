@@ -20,7 +20,7 @@ BATCHED_PER_ITEM = 8
 
 
 class RegisterNode(Request[int], frozen=True):
-    """The reply is the number of the new session."""
+    """A chunkserver's first message. The reply is the number of its new session."""
 
     node: Peer
     cluster_id: Name
@@ -29,6 +29,8 @@ class RegisterNode(Request[int], frozen=True):
 
 
 class ReplicaStored(Message, frozen=True, tag=True, array_like=True, gc=False):
+    """News that the node holds a replica."""
+
     replica: ReplicaId
     size: Count
     damage: str = ""
@@ -36,7 +38,7 @@ class ReplicaStored(Message, frozen=True, tag=True, array_like=True, gc=False):
 
 
 class ReplicaBatch(Message, frozen=True, tag=True, array_like=True):
-    """Undamaged replicas with one stamp. In columns, millions can be checked in seconds."""
+    """News of many undamaged replicas with one stamp, in columns that are quick to check."""
 
     stamp: Count
     chunks: list[Count]
@@ -48,10 +50,12 @@ class ReplicaBatch(Message, frozen=True, tag=True, array_like=True):
 
 
 class ReportComplete(Message, frozen=True, tag=True, array_like=True):
-    """Every replica that the node held when it registered has now been named."""
+    """News that every replica that the node held when it registered has been named."""
 
 
 class OrderDone(Message, frozen=True, tag=True, array_like=True):
+    """News that an order was carried out, or failed with `error`."""
+
     number: Count
     error: str = ""
 
@@ -65,7 +69,7 @@ def items_in(news: News) -> int:
 
 
 class CopyChunk(Message, frozen=True, tag=True):
-    """Read the chunk from its holders and store it."""
+    """An order to read the chunk from its holders and store it."""
 
     chunk: LocatedChunk
 
@@ -75,10 +79,14 @@ class CopyChunk(Message, frozen=True, tag=True):
 
 
 class VerifyReplica(Message, frozen=True, tag=True):
+    """An order to read a whole replica and check it against its checksums."""
+
     replica: ReplicaId
 
 
 class DeleteReplica(Message, frozen=True, tag=True):
+    """An order to delete the replica that has exactly this stamp."""
+
     replica: ReplicaId
 
 
@@ -86,6 +94,8 @@ Order = CopyChunk | VerifyReplica | DeleteReplica
 
 
 class DiskState(Message, frozen=True):
+    """How full a node's disk is, and what is wrong with it, if anything."""
+
     capacity_bytes: Count = 0
     free_bytes: Count = 0
     """What replicas may still take."""
@@ -98,7 +108,10 @@ class DiskState(Message, frozen=True):
 
 
 class Heartbeat(Request[dict[int, Order]], frozen=True):
-    """The reply holds new orders by number. A node obeys only the reply to its latest heartbeat."""
+    """A chunkserver's sign of life, with its news.
+
+    The reply holds new orders by number. A node obeys only the reply to its latest heartbeat.
+    """
 
     node: Name
     session: Count

@@ -20,6 +20,8 @@ PYTHON_VARIABLES = {
 
 
 class InputFile(Message, frozen=True):
+    """One file of a job's input."""
+
     name: str
     """What the user calls it, for messages and for `mapreduce_map_input_file`."""
     path: str
@@ -47,6 +49,8 @@ class Piece(Message, frozen=True):
 
 
 class TaskLimits(Message, frozen=True):
+    """What a task may use, and how often it may be tried."""
+
     memory_bytes: Count = 2 * GIB
     timeout_s: float = 600
     """How long a task may show no sign of life. 0 means for ever."""
@@ -97,6 +101,8 @@ class MapOutput(Message, frozen=True):
 
 
 class Task(Message, frozen=True):
+    """One map or reduce task, with its input. Every attempt at it is given the same."""
+
     job: Name
     step: Count
     """Counted from 0."""
@@ -110,6 +116,8 @@ class Task(Message, frozen=True):
 
 
 class TaskResult(Message, frozen=True, tag=True):
+    """What an attempt that succeeded hands back."""
+
     counters: Counters
     partitions: tuple[Partition, ...] = ()
     """One for each reducer, if this was a map task of a step that has reducers."""
@@ -130,6 +138,8 @@ class RecordPlace(Message, frozen=True):
 
 
 class TaskFailure(Message, frozen=True, tag=True):
+    """Why an attempt failed, with all that helps its user to find the cause."""
+
     summary: str
     """One line, such as `ZeroDivisionError: division by zero`."""
     traceback: str = ""

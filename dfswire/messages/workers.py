@@ -10,6 +10,8 @@ from dfswire.topology import Peer
 
 
 class Launch(Message, frozen=True):
+    """An order to start an attempt at a task."""
+
     attempt: Name
     task: Task
     interpreter: str
@@ -21,17 +23,23 @@ class Launch(Message, frozen=True):
 
 
 class AttemptStatus(Message, frozen=True):
+    """How far an attempt has come, and its outcome once it has ended."""
+
     attempt: Name
     fraction_done: float = 0
     outcome: TaskResult | TaskFailure | None = None
 
 
 class StepId(Message, frozen=True):
+    """The name of one step of one job."""
+
     job: Name
     step: Count
 
 
 class WorkerOrders(Message, frozen=True):
+    """The scheduler's reply to a beat: what to start, to kill and to clear away."""
+
     launch: tuple[Launch, ...] = ()
     kill: tuple[Name, ...] = ()
     clean: tuple[StepId, ...] = ()
@@ -39,6 +47,8 @@ class WorkerOrders(Message, frozen=True):
 
 
 class WorkerBeat(Request[WorkerOrders], frozen=True):
+    """A node's heartbeat to the scheduler, which states all that its slots are doing."""
+
     node: Peer
     boot: Count
     sequence: Count
@@ -50,21 +60,23 @@ class WorkerBeat(Request[WorkerOrders], frozen=True):
 
 
 class SlotReport(Message, frozen=True):
+    """A node's task slots, and what runs in them."""
+
     slots: Count
     running: tuple[str, ...]
     """The tasks in them, as in `map 3`."""
 
 
 class GetSlots(Request[dict[str, SlotReport]], frozen=True):
-    """Asks the scheduler about each node that it has heard from."""
+    """Ask the scheduler about the slots of each node that it has heard from."""
 
 
 class Nudge(Request[None], frozen=True):
-    pass
+    """Ask a node to beat at once, since the scheduler has orders for it."""
 
 
 class ReadTaskLog(Request[bytes], frozen=True):
-    """What an attempt printed. The node that ran it answers."""
+    """Ask the node that ran an attempt for what the attempt printed."""
 
     job: Name
     attempt: Name

@@ -20,6 +20,8 @@ ADDRESS_FILE = "address.json"
 
 
 class Presence(Message, frozen=True):
+    """`address.json`: a running daemon's process, and where it listens."""
+
     pid: int
     url: str
 
@@ -34,6 +36,7 @@ def lock(descriptor: int, *, shared: bool = False, wait: bool = True) -> None:
 
 @contextmanager
 def sole_use_of(folder: Path) -> Iterator[None]:
+    """Hold a daemon's folder, so that no second daemon can start on it."""
     with open(folder / LOCK_FILE, "ab") as file:
         try:
             lock(file.fileno(), wait=False)
@@ -46,6 +49,7 @@ def sole_use_of(folder: Path) -> Iterator[None]:
 
 @contextmanager
 def announce(folder: Path, url: str) -> Iterator[None]:
+    """Keep `address.json` written and locked, so that `find` finds this process."""
     draft = folder / f"{ADDRESS_FILE}.new"
     with open(draft, "wb", buffering=0) as file:
         lock(file.fileno())

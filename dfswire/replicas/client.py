@@ -14,8 +14,7 @@ from dfswire.replicas.checksums import checksums_size
 from dfswire.replicas.pipeline import PIECE_BYTES, PipelineSender
 from dfswire.replicas.read_core import AskToCheck, Fetch, ReadCore
 from dfswire.replicas.write_core import Outgoing, SendDown, WriteCore
-from dfswire.rpc.batch import outcomes_of
-from dfswire.rpc.client import Caller
+from dfswire.rpc.client import Caller, outcomes_of
 
 T = TypeVar("T")
 

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from dfswire.cluster.home import ClusterHome
-from dfswire.cluster.machine import MACHINE_FILE
+from dfswire.cluster.settings import MACHINE_FILE
 from dfswire.errors import BadRequest, Busy, DfsError, Incompatible, Unauthorized, Unreachable
 from dfswire.limits import MAX_MESSAGE_BYTES
 from dfswire.messages import Refusal, Request

@@ -17,7 +17,7 @@ from dfswire.cluster.home import ClusterHome
 from dfswire.errors import BadRequest, Unreachable
 from dfswire.limits import MAX_MESSAGE_BYTES
 from dfswire.messages import Request
-from dfswire.rpc import REQUEST_ID_HEADER, admission, tls
+from dfswire.rpc import REQUEST_ID_HEADER, admission, network
 from dfswire.text import MIB
 
 TLS_LINGER_S = 3600
@@ -66,7 +66,7 @@ async def listening(
     )
     await runner.setup()
     listener = listener or admission.bind(home, daemon)
-    context = tls.serving_context(home.folder) if home.machine else None
+    context = network.serving_context(home.folder) if home.machine else None
     try:
         assert runner.server
         server = await asyncio.get_running_loop().create_server(

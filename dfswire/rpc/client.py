@@ -1,4 +1,4 @@
-"""The calling side: pooled connections, typed calls, and retries that apply a change once."""
+"""The calling side: pooled connections, typed calls, batches, and retries that apply once."""
 
 import os
 import select
@@ -7,15 +7,15 @@ import ssl
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from http.client import HTTPException, HTTPResponse
-from typing import cast
+from typing import Any, cast
 
 import msgspec
 
 from dfswire.clock import Backoff, Clock
-from dfswire.cluster.home import ClusterHome
+from dfswire.cluster.home import NAMENODE, ClusterHome
 from dfswire.errors import (
     BadRequest,
     DfsError,
@@ -26,14 +26,9 @@ from dfswire.errors import (
 )
 from dfswire.limits import MAX_MESSAGE_BYTES
 from dfswire.messages import Refusal, Reply, Request, reply_type
-from dfswire.rpc import (
-    DESTINATION_HEADER,
-    PROTOCOL_HEADER,
-    PROTOCOL_VERSION,
-    REQUEST_ID_HEADER,
-    tls,
-)
-from dfswire.rpc.network import CLIENT, Network
+from dfswire.messages.files import MAX_BATCH_REQUESTS, Batch, Batchable
+from dfswire.rpc import DESTINATION_HEADER, PROTOCOL_HEADER, PROTOCOL_VERSION, REQUEST_ID_HEADER
+from dfswire.rpc.network import CLIENT, SERVER_NAME, Network, calling_context
 from dfswire.text import format_size
 from dfswire.topology import Peer
 
@@ -118,7 +113,7 @@ class Caller:
         self.home = home
         self.name = name
         self._network = network or Network()
-        self._tls = tls.calling_context(home.folder) if home.machine else None
+        self._tls = calling_context(home.folder) if home.machine else None
         # Keyed by pid as well, since a forked child must not share its parent's connections.
         self._idle: dict[tuple[int, Peer], list[socket.socket]] = defaultdict(list)
         self._idle_lock = threading.Lock()
@@ -212,7 +207,7 @@ class Caller:
                 connection.close()
         connection = self._network.connect(self.name, peer, timeout_s)
         if self._tls:  # Whatever the peer's URL says, so that no peer can talk us out of it.
-            return self._tls.wrap_socket(connection, server_hostname=tls.SERVER_NAME)
+            return self._tls.wrap_socket(connection, server_hostname=SERVER_NAME)
         return connection
 
 
@@ -228,3 +223,35 @@ def _refusal(peer: Peer, status: int, body: bytes) -> DfsError:
         return msgspec.json.decode(body, type=Refusal).as_error()
     except msgspec.DecodeError:
         return Unreachable(f"what answered for {peer.name} is not minidfs (HTTP {status})")
+
+
+def outcomes_of(caller: Caller, requests: Sequence[Batchable]) -> list[Any]:
+    """Ask the NameNode in batches, since a round trip costs several times what an answer does.
+
+    Returns for each request its reply, or the `DfsError` with which it was refused.
+    """
+    outcomes = []
+    for start in range(0, len(requests), MAX_BATCH_REQUESTS):
+        batch = Batch(list(requests[start : start + MAX_BATCH_REQUESTS]))
+        outcomes += decode_answers(batch, caller.ask(NAMENODE, batch))
+    return outcomes
+
+
+def decode_answers(batch: Batch, answers: list[bytes | Refusal]) -> list[Any]:
+    return [
+        answer.as_error()
+        if isinstance(answer, Refusal)
+        else msgspec.msgpack.decode(answer, type=reply_type(type(request)))
+        for request, answer in zip(batch.requests, answers, strict=True)
+    ]
+
+
+def ask_all(caller: Caller, requests: Sequence[Batchable]) -> list[Any]:
+    """The replies. The first refusal is raised, though later requests may have taken effect."""
+    replies = outcomes_of(caller, requests)
+    for index, outcome in enumerate(replies):
+        if isinstance(outcome, TryAgain):
+            replies[index] = caller.ask(NAMENODE, cast(Request[Any], requests[index]))
+        elif isinstance(outcome, Exception):
+            raise outcome
+    return replies

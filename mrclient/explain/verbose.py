@@ -12,10 +12,9 @@ from dfswire.errors import DfsError
 from dfswire.events import ReplicaPlaced
 from dfswire.messages import Reply, Request, files
 from dfswire.messages.admin import ReadStory
-from dfswire.messages.batch import Batch
 from dfswire.messages.chunks import CheckReplica, LocatedChunk
-from dfswire.rpc.batch import decode_answers
-from dfswire.rpc.client import Caller, Exchange
+from dfswire.messages.files import Batch
+from dfswire.rpc.client import Caller, Exchange, decode_answers
 from dfswire.text import format_size
 from dfswire.topology import Peer
 

@@ -7,8 +7,7 @@ from typing import Any, cast
 
 from dfswire.errors import BadRequest, NotAFolder, NotFound
 from dfswire.limits import check_attributes
-from dfswire.messages.batch import Batchable
-from dfswire.messages.files import FileStatus, Stat
+from dfswire.messages.files import Batchable, FileStatus, Stat
 from dfswire.text import MIB
 from mrclient.files.filesystem import FileSystem
 from mrclient.files.writer import FileWriter

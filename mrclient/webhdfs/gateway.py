@@ -18,9 +18,8 @@ from aiohttp.http import HttpProcessingError
 from dfswire import errors
 from dfswire.cluster.home import NAMENODE
 from dfswire.errors import BadRequest, DfsError, TryAgain
-from dfswire.messages.batch import Batchable
-from dfswire.rpc.batch import outcomes_of
-from dfswire.rpc.client import Caller
+from dfswire.messages.files import Batchable
+from dfswire.rpc.client import Caller, outcomes_of
 from mrclient.files.filesystem import FileSystem
 from mrclient.webhdfs import PREFIX
 from mrclient.webhdfs.call import JSON_TYPE, PIECE_BYTES, Call, Download, Json, Upload, invalid

@@ -2,9 +2,8 @@
 
 from dfswire.errors import AlreadyExists, NotFound, ReadOnly
 from dfswire.messages.admin import EnterSafeMode
-from dfswire.messages.batch import Batch
-from dfswire.messages.files import MakeFolder, Rename, Stat
-from dfswire.rpc.batch import decode_answers
+from dfswire.messages.files import Batch, MakeFolder, Rename, Stat
+from dfswire.rpc.client import decode_answers
 
 
 def outcomes(cluster, *requests, request_id=""):

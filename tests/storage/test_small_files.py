@@ -4,7 +4,7 @@ import pytest
 
 from dfslab.faults.damage import cut_power
 from dfswire.errors import AlreadyExists
-from dfswire.messages.batch import Batch
+from dfswire.messages.files import Batch
 from dfswire.text import KIB
 from mrclient.files.copy.small_files import upload_group, upload_many
 from mrclient.files.copy.upload import local_source, plan_upload

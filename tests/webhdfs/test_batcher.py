@@ -8,8 +8,7 @@ from msgspec import msgpack
 
 from dfswire.errors import NotFound, NotRunning, TryAgain
 from dfswire.messages import Refusal
-from dfswire.messages.batch import Batch
-from dfswire.messages.files import Remove
+from dfswire.messages.files import Batch, Remove
 from mrclient.webhdfs.gateway import Batcher
 
 

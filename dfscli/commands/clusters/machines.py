@@ -10,7 +10,7 @@ import click
 from dfscli.arguments import force_option
 from dfscli.output import say, show
 from dfswire.cluster.home import MASTERS, WEB, ClusterHome, default_folder
-from dfswire.cluster.machine import DEFAULT_PORT, MACHINE_FILE
+from dfswire.cluster.settings import DEFAULT_PORT, MACHINE_FILE
 from dfswire.errors import BadRequest
 
 LOCAL_FILE = click.Path(path_type=Path, readable=False)

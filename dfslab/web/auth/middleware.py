@@ -17,7 +17,7 @@ from dfslab.web.auth.link import WebAddress
 from dfslab.web.routes import page
 from dfswire.clock import Clock
 from dfswire.cluster.home import ClusterHome
-from dfswire.cluster.machine import Machine
+from dfswire.cluster.settings import Machine
 from dfswire.errors import DfsError
 from dfswire.text import printable
 

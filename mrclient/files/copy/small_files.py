@@ -13,12 +13,11 @@ from typing import Any, cast
 
 from dfswire.cluster.home import NAMENODE
 from dfswire.errors import DfsError
-from dfswire.messages.batch import Batch
 from dfswire.messages.chunks import ChunkHeader, WriteOutcome
-from dfswire.messages.files import AbortWrite, BeginWrite, FinishWrite, Pipeline, SealChunk
+from dfswire.messages.files import AbortWrite, Batch, BeginWrite, FinishWrite, Pipeline, SealChunk
 from dfswire.replicas.checksums import segment_checksums
 from dfswire.replicas.write_core import Outgoing, SendDown, WriteCore
-from dfswire.rpc.batch import ask_all
+from dfswire.rpc.client import ask_all
 from dfswire.topology import Peer
 from mrclient.files.copy.batch import (
     SMALL_FILE_BYTES,

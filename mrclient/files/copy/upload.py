@@ -19,7 +19,7 @@ from dfswire import paths
 from dfswire.errors import AlreadyExists, BadRequest, Busy, IsAFolder, NotAFolder, NotFound
 from dfswire.limits import check_chunk_count
 from dfswire.messages.files import BeginWrite, FileStatus, MakeFolder, WriteMode
-from dfswire.rpc.batch import ask_all
+from dfswire.rpc.client import ask_all
 from mrclient.files.copy.batch import Advance, FileCopy, total_bytes
 from mrclient.files.filesystem import FileSystem, targets_for
 
