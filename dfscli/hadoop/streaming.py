@@ -15,8 +15,9 @@ from dfswire.messages.jobs import JobProgress, JobReport
 from dfswire.text import printable
 from mrclient.engine import counters
 from mrclient.streaming.options import parse
+from mrclient.submit.cluster import run_on_cluster
 from mrclient.submit.inputs import Dfs
-from mrclient.submit.runner import Observer, run_on_cluster
+from mrclient.submit.progress import Observer
 
 JOB, STREAM_JOB = "mapreduce.Job", "streaming.StreamJob"
 

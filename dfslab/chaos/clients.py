@@ -25,8 +25,9 @@ from dfswire.text import KIB
 from mrclient import MRJob, MRStep
 from mrclient.files.filesystem import FileSystem
 from mrclient.jobs.program import program_of
+from mrclient.submit.cluster import run_on_cluster
 from mrclient.submit.inputs import Dfs
-from mrclient.submit.runner import Observer, run_on_cluster
+from mrclient.submit.progress import Observer
 
 SHARED_LOG = "/shared.log"
 MOST_FILES = 12

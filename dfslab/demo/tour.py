@@ -13,9 +13,9 @@ from dfswire.messages.chunks import LocatedChunk, chunk_name
 from dfswire.text import KIB, format_size
 from mrclient.files.filesystem import FileSystem, connect
 from mrclient.jobs.program import program_of
+from mrclient.submit.cluster import run_on_cluster
 from mrclient.submit.inputs import Dfs
 from mrclient.submit.progress import ProgressDisplay, summarize
-from mrclient.submit.runner import run_on_cluster
 
 PATH = "/flights.csv"
 CHUNK_BYTES = 512 * KIB

@@ -12,8 +12,9 @@ from dfswire.messages import Message
 from dfswire.messages.jobs import JobReport
 from mrclient.engine.program import Program
 from mrclient.files.filesystem import FileSystem
+from mrclient.submit.cluster import run_on_cluster
 from mrclient.submit.inputs import Dfs
-from mrclient.submit.runner import Observer, run_on_cluster
+from mrclient.submit.progress import Observer
 
 INPUT, OUTPUT = "/input", "/output"
 

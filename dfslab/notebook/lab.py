@@ -15,16 +15,15 @@ from dfswire.cluster.home import default_folder
 from dfswire.messages.jobs import JobReport
 from dfswire.text import MIB, parse_size
 from mrclient.files.filesystem import connect
+from mrclient.jobs import upward
 from mrclient.jobs.job import MRJob
+from mrclient.jobs.launch import prepare
 from mrclient.jobs.mrjob_shim import aliases, fallback_path
-from mrclient.jobs.runner import prepare
 from mrclient.jobs.script import with_job_of
 from mrclient.submit import history
-from mrclient.submit.choice import arranged, choose_run
-from mrclient.submit.command import rehearse
 from mrclient.submit.inputs import Dfs
-from mrclient.submit.progress import summarize
-from mrclient.submit.runner import Observer
+from mrclient.submit.progress import Observer, summarize
+from mrclient.submit.runner import start
 
 
 @dataclass(frozen=True)
@@ -97,13 +96,12 @@ class Lab:
             raise TypeError("name the job's input, as in lab.run(WordCount, '/books')")
         if options.report:
             raise TypeError("--report is for the command line: the result here has `.report`")
-        program, dfs = arranged(program, options), Dfs(self.fs)
+        dfs = Dfs(self.fs)
         if options.trace or options.check:
-            rehearse(program, options, dfs)
+            upward.rehearse(program, options, dfs)
             return None
-        run = choose_run(options, options.runner)
         pairs: list[tuple[Any, Any]] = []
-        with run(program, options.args, options.output_dir, Observer(), dfs) as finished:
+        with start(program, options, Observer(), dfs, upward.run_on_spark) as finished:
             for open_part in () if finished.output else finished.parts:
                 with open_part() as part:
                     pairs += job.parse_output(iter(partial(part.read, MIB), b""))

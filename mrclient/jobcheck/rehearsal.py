@@ -17,7 +17,9 @@ from mrclient.engine.input.lines import LineBlock, read_blocks
 from mrclient.engine.input.splits import SizedFiles
 from mrclient.engine.program import Program
 from mrclient.engine.shuffle.records import Batch, Ordering
-from mrclient.submit.inline import Opener, run_inline, scratch_folder
+from mrclient.submit.committer import LocalCommitter, scratch_folder
+from mrclient.submit.inline import run_inline
+from mrclient.submit.inputs import Opener
 
 # A little of a job's input: enough lines to learn from, in files with the input's own names.
 
@@ -121,7 +123,7 @@ class Rehearsal(Program):
         with scratch_folder() as scratch:
             output = scratch / "output"
             files = excerpt.sized_files(chunks_per_file)
-            run_inline(self, files, excerpt.open, output, explain=True)
+            run_inline(self, files, excerpt.open, LocalCommitter(output), explain=True)
             parts = sorted(output.glob("part-*"))
             return [line for part in parts for line in lines_of(part.read_bytes())]
 

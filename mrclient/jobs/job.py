@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, BinaryIO, ClassVar, NoReturn, Self, TextIO, Ty
 
 from dfswire.errors import JobError
 from mrclient.engine.attempt import Attempt
+from mrclient.jobs import upward
 from mrclient.jobs.mrjob_shim.helpers import log_to_stream
 from mrclient.jobs.options import JobArguments, WrongUsage
 from mrclient.jobs.protocol import JSONProtocol, LineProtocol, RawValueProtocol, to_lines
@@ -23,7 +24,7 @@ from mrclient.jobs.step import HOOK_NAMES, MRStep, Pair
 from mrclient.terminal import run_command
 
 if TYPE_CHECKING:
-    from mrclient.jobs.runner import Runner
+    from mrclient.submit.runner import Runner
 
 __all__ = ["MRJob", "MRStep"]
 
@@ -123,10 +124,9 @@ class MRJob(JobArguments):
     def run_job(self) -> None:
         """Run this instance as its arguments say, with results to `stdout` unless there is `-o`."""
         if instead := on_start.get():
-            return instead(self)
-        from mrclient.jobs.runner import run_job  # Tasks should not pay for this.
-
-        return run_job(self, default_runner="inline")
+            instead(self)
+        else:
+            upward.run_job(self, "inline")
 
     def make_runner(self) -> "Runner":
         """For a driver program, which runs jobs and reads their results."""
@@ -136,9 +136,8 @@ class MRJob(JobArguments):
                 "make_runner() was called while the job's file was being imported: put the driver "
                 'under `if __name__ == "__main__":`, and start it with python'
             )
-        from mrclient.jobs.runner import Runner
-
-        return Runner(self)
+        runner: Runner = upward.make_runner(self)
+        return runner
 
     def parse_output(self, chunks: Iterable[bytes]) -> Iterator[Pair]:
         """The pairs in a runner's `cat_output()`. As in mrjob, raw text keeps its line break."""

@@ -11,7 +11,7 @@ from xxhash import xxh3_128
 from dfswire.messages.tasks import InputFile
 from dfswire.text import MIB
 from mrclient.engine.input.compression import PROBE_BYTES
-from mrclient.engine.input.splits import Split
+from mrclient.engine.input.splits import SizedFiles, Split
 
 RDD: TypeAlias = Any
 
@@ -25,10 +25,20 @@ HELD = "spark:"
 
 
 class Block(NamedTuple):
+    """A stretch of a file that Spark holds."""
+
     path: str
     offset: int
     data: bytes
     """Whole lines if the file is text, so a piece needs only the blocks that it touches."""
+
+
+class Files(NamedTuple):
+    """The input or the output of a step."""
+
+    sized: SizedFiles
+    blocks: RDD
+    """Of those among them that Spark holds. Tasks open the others for themselves."""
 
 
 class CameOutDifferently(Exception):

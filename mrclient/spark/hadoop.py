@@ -7,7 +7,6 @@ take some damage for the end of the file.
 """
 
 import io
-import os
 import re
 from codecs import BOM_UTF8
 from collections import Counter, defaultdict
@@ -18,20 +17,21 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from dfswire.errors import JobError, NotFound, output_exists
+from dfswire.errors import JobError, NotFound
 from dfswire.messages.tasks import InputFile
 from dfswire.paths import SUCCESS_FILE
 from mrclient.engine.input.compression import format_named, format_of, suffix_of
-from mrclient.spark.blocks import BLOCK_BYTES, HELD, RDD, Block, keep
-from mrclient.spark.job import Files
-from mrclient.submit.inline import staged_chunk_sizes
-from mrclient.submit.inputs import is_hidden, without_hidden
+from mrclient.spark.blocks import BLOCK_BYTES, HELD, RDD, Block, Files, keep
+from mrclient.submit.committer import Committer
+from mrclient.submit.inputs import is_hidden, staged_chunk_sizes, without_hidden
 
 Stretch = tuple[str, int]
 """What one of Spark's readers covers: a file's URL, and the offset at which it began."""
 
 
 class Hadoop:
+    """Hadoop's file systems, as a source of input."""
+
     def __init__(self, spark: Any) -> None:
         self._spark = spark
         self._java = spark._jvm.org.apache.hadoop
@@ -88,35 +88,39 @@ class Hadoop:
         # Java is asked for the setting's name, which is not the documented one in Spark's build.
         passthrough, frames = self._java.io.compress.PassthroughCodec, []
         for suffix, names in sorted(by_suffix.items()):
-            reader = self._sql().read.option("io.compression.codecs", passthrough.CLASSNAME)
+            reader = _sql(self._spark).read.option("io.compression.codecs", passthrough.CLASSNAME)
             if suffix:  # That codec takes the place of the real one, for one suffix at a time.
                 reader = reader.option(passthrough.OPT_EXTENSION, suffix)
             columns = "_metadata.file_path", "_metadata.file_block_start", "cast(value as binary)"
             frames.append(reader.text(sorted(names), lineSep="\n").selectExpr(*columns))
         return reduce(lambda first, second: first.union(second), frames)
 
-    def require_absent(self, folder: str) -> None:
-        path = self._java.fs.Path(folder)
-        if path.getFileSystem(self._settings).exists(path):
-            raise output_exists(folder)
 
-    def publish(self, parts: Files, folder: str) -> None:
-        """Write beside the folder, and then rename. Each partition of the blocks is one part.
+class HadoopCommitter(Committer):
+    """An output folder in one of Hadoop's file systems."""
+
+    def __init__(self, spark: Any, url: str) -> None:
+        self._spark = spark
+        self._path_in = spark._jvm.org.apache.hadoop.fs.Path
+        self._target = self._path_in(url)
+        self._fs = self._target.getFileSystem(spark._jsc.hadoopConfiguration())
+        super().__init__(url)
+
+    def publish(self, parts: Files) -> None:
+        """Each partition of the blocks is one part.
 
         On an object store a rename is a copy, file by file, so `_SUCCESS` is made after it.
         """
-        path_in = self._java.fs.Path
-        target = path_in(folder)
-        fs = target.getFileSystem(self._settings)
-        draft = path_in(target.getParent(), f".output-{os.urandom(6).hex()}")
+        fs, path_in = self._fs, self._path_in
         rows = parts.blocks.map(lambda block: (block.data.removesuffix(b"\n"),))
-        text = self._sql().createDataFrame(rows, "value binary").selectExpr("cast(value as string)")
-        try:
-            text.write.text(draft.toString(), compression="none", lineSep="\n")
+        frame = _sql(self._spark).createDataFrame(rows, "value binary")
+        text = frame.selectExpr("cast(value as string)")
+        with self.draft() as draft:
+            text.write.text(draft, compression="none", lineSep="\n")
             # Spark puts a suffix after each part's number, and leaves the empty parts out.
             written = {
                 "-".join(status.getPath().getName().split("-")[:2]): status.getPath()
-                for status in fs.listStatus(draft)
+                for status in fs.listStatus(path_in(draft))
             }
             for name in (f"part-{index:05}" for index in range(len(parts.sized))):
                 if name in written:
@@ -124,16 +128,25 @@ class Hadoop:
                 else:
                     fs.create(path_in(draft, name)).close()
             fs.delete(path_in(draft, SUCCESS_FILE), False)  # Spark's own, which is empty.
-            self.require_absent(folder)  # Or Hadoop would move the draft into it.
-            _rename(fs, draft, target)
-            fs.create(path_in(target, SUCCESS_FILE)).close()
-        finally:
-            fs.delete(draft, True)  # Safe: its name is random and ours alone.
+        fs.create(path_in(self._target, SUCCESS_FILE)).close()
 
-    def _sql(self) -> Any:
-        from pyspark.sql import SparkSession
+    def _draft_path(self, token: str) -> str:
+        return str(self._path_in(self._target.getParent(), f".output-{token}").toString())
 
-        return SparkSession(self._spark)
+    def _exists(self) -> bool:
+        return bool(self._fs.exists(self._target))
+
+    def _rename(self, draft: str) -> None:
+        _rename(self._fs, self._path_in(draft), self._target)
+
+    def _remove(self, draft: str) -> None:
+        self._fs.delete(self._path_in(draft), True)
+
+
+def _sql(spark: Any) -> Any:
+    from pyspark.sql import SparkSession
+
+    return SparkSession(spark)
 
 
 def _rename(fs: Any, source: Any, target: Any) -> None:

@@ -1,86 +1,191 @@
-"""One job on Spark, from its submitter's side: where its input comes from and its output goes."""
+"""`-r spark`: a job on Spark, from its submitter's side."""
 
+import io
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from msgspec.structs import replace
 
-from dfswire.cluster.home import NAMENODE
-from dfswire.errors import DfsError, JobError
-from dfswire.limits import PAGE_ITEMS
-from dfswire.messages.jobs import CreateJob, JobReport, JobState, PinFiles, ReleaseJob
-from dfswire.messages.tasks import InputFile, TaskFailure
-from dfswire.paths import SUCCESS_FILE
-from mrclient.engine.program import Program
-from mrclient.engine.schedule import own_progress
+from dfswire.errors import JobError
+from dfswire.messages.jobs import JobProgress, JobReport, JobState
+from dfswire.messages.tasks import Counters, InputFile, MapOutput, Task, TaskFailure
+from mrclient.engine.counters import add_counters
+from mrclient.engine.failures import describe_failure
+from mrclient.engine.program import BaseProgram, Program, pack
+from mrclient.engine.schedule import own_number, own_progress, part_as_input, schedule_of, splits_of
 from mrclient.engine.settings import note_no_effect
 from mrclient.spark import session
-from mrclient.spark.blocks import CameOutDifferently, download
-from mrclient.spark.hadoop import Hadoop
-from mrclient.spark.job import JOB_NAME, Files, SparkJob
-from mrclient.spark.task import failure_in
-from mrclient.submit.committer import LocalOutput, draft_of
+from mrclient.spark.blocks import (
+    RDD,
+    Block,
+    CameOutDifferently,
+    Files,
+    count_lines_before,
+    deliver,
+    download,
+    is_held,
+    keep,
+    readers_of,
+)
+from mrclient.spark.hadoop import Hadoop, HadoopCommitter
+from mrclient.spark.task import Done, failure_in, output_path, work
+from mrclient.submit.cluster import Staging
+from mrclient.submit.committer import (
+    DfsCommitter,
+    Finished,
+    LocalCommitter,
+    committer_for,
+    scratch_folder,
+)
 from mrclient.submit.inputs import (
     STDIN,
     Dfs,
     InlineInputs,
     Input,
+    Opener,
     is_hadoop_url,
     local_size,
     open_input,
     resolve_inputs,
+    staged_chunk_sizes,
 )
-from mrclient.submit.runner import Finished, Observer
+from mrclient.submit.progress import Observer, Show
 
+JOB_NAME = "spark"
 _LEFT_TO_SPARK = ("mapreduce.task.timeout", ".memory.mb", ".speculative")
 MAX_RUNS = 3
 """A job starts again if Spark lost some of its data, and could not compute the same again."""
 
+_AnyCommitter = LocalCommitter | DfsCommitter | HadoopCommitter
+
 
 @contextmanager
 def run_on_spark(
-    master: str,
     program: Program,
     arguments: Sequence[str],
     output: str | None,
     observer: Observer,
     dfs: Dfs,
+    master: str | None,
 ) -> Iterator[Finished]:
+    master = master or session.DEFAULT_MASTER
     for name in (name for settings in program.settings for name in settings):
         if name.endswith(_LEFT_TO_SPARK):
             note_no_effect(f"with -r spark, the setting {name}")
     started = time.time()
-    job: SparkJob = SparkJob(
-        program, lambda at: observer.progressed(own_progress(at, job.schedule))
-    )
-    url = output if output and is_hadoop_url(output) else None
+    job = SparkJob(program, observer.progressed)
 
     def report(state: JobState, error: str = "") -> JobReport:
         counters = tuple(job.counters)
         return JobReport(JOB_NAME, program.name, state, started, time.time(), counters, error=error)
 
-    with TemporaryDirectory(prefix="minidfs-") as scratch, ExitStack() as cleanup:
-        local = LocalOutput(None if url else output, dfs, Path(scratch))
-        inputs = _Inputs(arguments or [STDIN], master, dfs, Path(scratch), cleanup)
+    with scratch_folder() as scratch, ExitStack() as cleanup:
+        folder = str(scratch / "output") if output is None else output
+        ours = None if is_hadoop_url(folder) else committer_for(folder, dfs, local_by_default=True)
+        inputs = _Inputs(arguments or [STDIN], master, dfs, scratch, cleanup)
         session.require_spark()
         try:
             with _running(job, program, master, dfs) as spark:
-                _run(job, spark, inputs, url or local.folder)
+                _run(job, spark, inputs, ours or HadoopCommitter(spark, folder))
         except JobError as error:
             observer.ended(report("failed", str(error)))
             raise
-        local.publish()
         succeeded = report("succeeded")
         observer.ended(succeeded)
-        yield Finished(succeeded, output, local.parts())
+        yield Finished(succeeded, output, ours.parts() if ours else [])
+
+
+class SparkJob:
+    """A job's steps on Spark. They have a cluster's splits and tasks, and so the same output."""
+
+    def __init__(self, program: BaseProgram, show: Show) -> None:
+        self.counters: list[Counters] = [{} for _ in program.steps]
+        self.schedule = schedule_of(program.steps)
+        self._bundle = pack(program)
+        self._show: Show = lambda progress: show(own_progress(progress, self.schedule))
+        self._number = 0
+        self._inputs: RDD = None
+
+    def run(self, spark: Any, inputs: Files) -> Files:
+        """The parts of the output, which last as long as the SparkContext `spark` does."""
+        self._spark = spark
+        self.counters = [{} for _ in self.counters]
+        self._shipped_bundle = spark.broadcast(self._bundle)
+        outputs: list[Files] = []
+        for number, step in enumerate(self.schedule):
+            self._number, self._helper_output = number, b""
+            if number and self.schedule[number - 1].is_helper:
+                self._helper_output = b"".join(b.data for b in sorted(outputs[-1].blocks.collect()))
+            source = inputs if step.reads_step is None else outputs[step.reads_step]
+            outputs.append(self._run_step(source))
+        return outputs[-1]
+
+    @property
+    def own_step(self) -> int:
+        """The step that is running, as the user counts them."""
+        return own_number(self.schedule, self._number)
+
+    def describe(self, failure: TaskFailure, open_input: Opener) -> str:
+        record = failure.record
+        if record is None or not is_held(record.file):
+            return describe_failure(failure, open_input)
+        lines = count_lines_before(self._inputs, record.file.path, record.counted_from_offset)
+        record = replace(record, counted_from_offset=0, lines_before=lines + record.lines_before)
+        return describe_failure(replace(failure, record=record), lambda file: io.BytesIO())
+
+    def _run_step(self, inputs: Files) -> Files:
+        number, step = self._number, self.schedule[self._number]
+        splits = splits_of(step, inputs.sized)
+        progress = JobProgress("running", number, len(self.schedule), len(splits), step.reducers)
+        self._show(progress)
+        self._inputs = inputs.blocks
+        tasks = [
+            Task(JOB_NAME, number, "map", index, step.reducers, split=split)
+            for index, split in enumerate(splits)
+        ]
+        finished, addressed = self._run_tasks(tasks, inputs.blocks.flatMap(readers_of(splits)))
+        self._show(replace(progress, map_fraction=1))
+        if step.reducers:
+            tasks = [self._reduce_task(index, finished) for index in range(step.reducers)]
+            finished, addressed = self._run_tasks(tasks, addressed)
+            self._show(replace(progress, map_fraction=1, reduce_fraction=1))
+        parts = [self._part(task, size) for task, (_, size) in zip(tasks, finished, strict=True)]
+        return Files([(part, staged_chunk_sizes(part.size)) for part in parts], addressed.values())
+
+    def _reduce_task(self, index: int, maps: Sequence[Done]) -> Task:
+        sources = tuple(
+            MapOutput(output_path(self._number, "map", at), JOB_NAME, result.partitions[index])
+            for at, (result, _) in enumerate(maps)
+        )
+        reducers = self.schedule[self._number].reducers
+        return Task(JOB_NAME, self._number, "reduce", index, reducers, map_outputs=sources)
+
+    def _part(self, task: Task, size: int) -> InputFile:
+        path = output_path(task.step, task.kind, task.index)
+        return part_as_input(self.schedule, task.step, f"part-{task.index:05}", path, size)
+
+    def _run_tasks(self, tasks: Sequence[Task], addressed: RDD) -> tuple[list[Done], RDD]:
+        """Run each task on the blocks that are addressed to it. Gives the blocks that they wrote.
+
+        Counters travel with the output and not in accumulators, so they count once for each task
+        however often Spark runs it.
+        """
+        bundle, helper_output = self._shipped_bundle, self._helper_output
+        orders = self._spark.parallelize(list(enumerate(tasks)), 1)
+        produced = deliver(orders.union(addressed), len(tasks)).mapPartitions(
+            lambda delivered: work(bundle.value, helper_output, delivered)
+        )
+        finished, blocks = keep(produced, lambda _, item: [] if isinstance(item, Block) else [item])
+        counted = (result.counters for result, _ in finished)
+        self.counters[self.own_step] = add_counters(self.counters[self.own_step], *counted)
+        return finished, blocks
 
 
 class _Inputs:
-    """URLs that Hadoop must look up, and files that tasks can open for themselves."""
+    """A job's input: URLs that Hadoop must look up, and files that tasks open themselves."""
 
     def __init__(
         self, arguments: Sequence[str], master: str, dfs: Dfs, scratch: Path, cleanup: ExitStack
@@ -97,8 +202,11 @@ class _Inputs:
         self._local = InlineInputs(local, dfs, scratch)
         self._files = dict(zip(local, self._local.files, strict=True))
         if remote := [source for source in found if not source.is_local]:
-            pinned = cleanup.enter_context(_pinned([path for path, _ in remote], dfs))
-            self._files.update(zip(remote, pinned, strict=True))
+            staging = Staging(dfs.fs)
+            cleanup.callback(staging.release)
+            for source, pin in zip(remote, staging.pin([path for path, _ in remote]), strict=True):
+                sizes = [chunk.size for chunk in dfs.fs.chunks(pin.path)]
+                self._files[source] = replace(pin, path=f"dfs://{pin.path}"), sizes
 
     def read(self, hadoop: Hadoop) -> Files:
         """All the input, in the order given."""
@@ -119,34 +227,12 @@ class _Inputs:
             self._local.open(file).close()
 
 
-@contextmanager
-def _pinned(paths: list[str], dfs: Dfs) -> Iterator[list[tuple[InputFile, list[int]]]]:
-    """Files in the DFS as they are now, in a staging folder such as a job on the cluster has."""
-    fs = dfs.fs
-    staging = fs.ask(CreateJob(fs.user))
-    fs.leases.keep(staging)
-    try:
-        pages = (paths[start : start + PAGE_ITEMS] for start in range(0, len(paths), PAGE_ITEMS))
-        yield [
-            (replace(pin, path=f"dfs://{pin.path}"), [chunk.size for chunk in fs.chunks(pin.path)])
-            for page in pages
-            for pin in fs.ask(PinFiles(staging, page))
-        ]
-    finally:
-        fs.leases.drop(staging)
-        with suppress(DfsError):  # Failing that, the lease runs out, and frees the staging.
-            fs.caller.ask(NAMENODE, ReleaseJob(staging), retry_s=fs.caller.home.timers.stale_s)
-
-
-def _run(job: SparkJob, spark: Any, inputs: _Inputs, output: str | Path) -> None:
-    hadoop = Hadoop(spark)
-    if isinstance(output, str):
-        hadoop.require_absent(output)
+def _run(job: SparkJob, spark: Any, inputs: _Inputs, output: _AnyCommitter) -> None:
     for _ in range(MAX_RUNS):
         try:
-            parts = job.run(spark, inputs.read(hadoop))
+            parts = job.run(spark, inputs.read(Hadoop(spark)))
             inputs.require_unchanged()
-            return _save(parts, hadoop, output)
+            return _save(parts, output)
         except session.spark_errors() as error:
             if f"{CameOutDifferently.__name__}: " not in str(error):
                 raise
@@ -156,15 +242,14 @@ def _run(job: SparkJob, spark: Any, inputs: _Inputs, output: str | Path) -> None
     )
 
 
-def _save(parts: Files, hadoop: Hadoop, output: str | Path) -> None:
-    if isinstance(output, str):
-        hadoop.publish(parts, output)
+def _save(parts: Files, output: _AnyCommitter) -> None:
+    if isinstance(output, HadoopCommitter):
+        output.publish(parts)
         return
-    with draft_of(output) as draft:
+    with output.local_draft() as draft:
         draft.mkdir()
         files = [file for file, _ in parts.sized]
         download(parts.blocks, files, [draft / f"part-{index:05}" for index in range(len(files))])
-        (draft / SUCCESS_FILE).touch()
 
 
 @contextmanager

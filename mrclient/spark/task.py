@@ -24,14 +24,14 @@ from mrclient.submit.inputs import Dfs, open_input
 TAIL_BYTES = 4 * KIB
 TAIL_LINES = 10
 
-Finished = tuple[TaskResult, int]
-"""With the size of the part that the task wrote."""
-Produced = tuple[int, Block | Finished]
-"""After the number of the task, or for a block of map output, of the reducer that it is for."""
+Done = tuple[TaskResult, int]
+"""A task's result, with the size of the part that it wrote."""
+Produced = tuple[int, Block | Done]
+"""What a task yields, keyed by its own number or, for map output, by the reducer's."""
 
 
 class TaskFailed(Exception):
-    """Only an exception makes Spark retry, and only its text gets through Java to the driver."""
+    """A task's failure as an exception, so that Spark retries. Only its text gets through Java."""
 
     def __init__(self, task: Task, failure: TaskFailure) -> None:
         super().__init__(f"<{task.kind} {task.index} {msgpack.encode(failure).hex()}>")

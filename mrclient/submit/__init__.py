@@ -1,1 +1,6 @@
-"""Running a job from the submitter's side: finding its input, following it, showing the result."""
+"""Submitting a job: the client's side, from a program and its options to published output.
+
+`runner` is the way in. It picks where the tasks run: on the `cluster`, `inline` or in `local`
+processes. Each of those finds the job's `inputs`, reports `progress`, and has the `committer`
+publish the output. `history` is for jobs that were submitted earlier.
+"""

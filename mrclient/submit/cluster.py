@@ -1,17 +1,21 @@
-"""One job on the cluster, from its submitter's side."""
+"""`-r dfs`: a job on the cluster, from its submitter's side.
+
+The submitter makes a staging folder, pins or uploads the input there, adds the job's bundle, and
+sends `SubmitJob` to the scheduler. From then on it only watches.
+"""
 
 import sys
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import BinaryIO, Self, cast
 
 from dfswire import paths
 from dfswire.cluster.home import NAMENODE, SCHEDULER
-from dfswire.errors import DfsError, JobError, NotFound, output_exists
+from dfswire.errors import DfsError, JobError
 from dfswire.limits import PAGE_ITEMS, check_task_counts
 from dfswire.messages import Reply, Request, jobs
-from dfswire.messages.jobs import PYTHON_VERSION, JobProgress, JobReport, JobSpec
+from dfswire.messages.jobs import PYTHON_VERSION, JobReport, JobSpec
 from dfswire.messages.tasks import InputFile
 from dfswire.text import printable
 from mrclient.engine.failures import describe_failure
@@ -20,15 +24,70 @@ from mrclient.engine.schedule import own_progress, own_report, schedule_of
 from mrclient.files.copy.batch import Advance, FileCopy, run_copies
 from mrclient.files.copy.upload import open_local
 from mrclient.files.filesystem import FileSystem, require_running
-from mrclient.submit.inputs import Input, display_name, local_size
-from mrclient.submit.runner import JobKilled
+from mrclient.submit.committer import Finished, OpenPart, committer_for, parts_in_dfs
+from mrclient.submit.inputs import Dfs, Input, display_name, local_size, resolve_inputs
+from mrclient.submit.progress import Observer, Show
 
 WATCH_S = 0.2
 
 
-class ClusterJob:
-    """Use it in a `with`: leaving early kills the job, and leaving at all frees its staging.
+class JobKilled(JobError):
+    """Someone stopped the job on purpose."""
 
+
+@contextmanager
+def run_on_cluster(
+    program: BaseProgram, arguments: Sequence[str], output: str | None, observer: Observer, dfs: Dfs
+) -> Iterator[Finished]:
+    fs = dfs.fs
+    committer = None if output is None else committer_for(output, dfs, local_by_default=False)
+    in_dfs = committer.path if committer and committer.is_in_dfs else None
+    inputs = resolve_inputs(arguments, dfs)
+    with ClusterJob(fs, program, in_dfs) as job:
+        job.submit(inputs)
+        observer.submitted(job.id)
+        report = job.wait(observer.progressed)
+        observer.ended(report)
+        job.raise_unless_succeeded(report)
+        if committer and not in_dfs:
+            from mrclient.files.copy.download import prepare_download  # Few jobs need it.
+
+            with committer.draft() as draft:
+                run_copies(prepare_download(fs, [fs.stat(job.output_folder)], draft))
+        yield Finished(report, committer.path if committer else None, job.parts())
+
+
+class Staging:
+    """A job's own folder under `/.jobs`, which this process holds by a lease."""
+
+    def __init__(self, fs: FileSystem) -> None:
+        self._fs = fs
+        self.id = fs.ask(jobs.CreateJob(fs.user))
+        fs.leases.keep(self.id)
+
+    def pin(self, files: list[str]) -> Iterator[InputFile]:
+        """A pin is a second file of the same chunks, which later changes do not reach."""
+        for start in range(0, len(files), PAGE_ITEMS):
+            yield from self._fs.ask(jobs.PinFiles(self.id, files[start : start + PAGE_ITEMS]))
+
+    def release(self, kill: bool = False) -> None:
+        """Let the NameNode remove the folder, once no running job uses it."""
+        self._fs.leases.drop(self.id)
+        caller = self._fs.caller
+        patience_s = caller.home.timers.stale_s
+        try:  # Either request ends the job, so an interrupt between them does no harm.
+            if kill:
+                with suppress(DfsError):
+                    caller.ask(SCHEDULER, jobs.KillJob(self.id), retry_s=patience_s)
+        finally:
+            with suppress(DfsError):  # Failing that, the lease runs out, and frees the staging.
+                caller.ask(NAMENODE, jobs.ReleaseJob(self.id, kill=kill), retry_s=patience_s)
+
+
+class ClusterJob:
+    """One job on the cluster. Use it in a `with`: leaving before the job's end kills it.
+
+    The cluster publishes the output at `output`, or else leaves it in staging until the block ends.
     If this process dies, the job is killed when its lease runs out, unless it has an `output` that
     is no draft.
     """
@@ -44,44 +103,32 @@ class ClusterJob:
         self._output = None if output is None else fs.resolve(output)
         self._is_draft = is_draft
         self._bundle = pack(program)
-        self._spec: JobSpec | None = None
-        self._has_ended = False
-        self._check_output()
+        self._may_be_running = False
         require_running(fs.caller.home, SCHEDULER)
-        self.id = fs.ask(jobs.CreateJob(fs.user))
-        fs.leases.keep(self.id)
+        self._staging = Staging(fs)
+        self.id = self._staging.id
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._fs.leases.drop(self.id)
-        caller = self._fs.caller
-        patience_s = caller.home.timers.stale_s
-        is_unfinished = self._spec is not None and not self._has_ended
-        release = jobs.ReleaseJob(self.id, kill=is_unfinished)
-        try:  # Either request ends the job, so an interrupt between them does no harm.
-            if is_unfinished:
-                with suppress(DfsError):
-                    caller.ask(SCHEDULER, jobs.KillJob(self.id), retry_s=patience_s)
-        finally:
-            with suppress(DfsError):  # Failing that, the lease runs out, and frees the staging.
-                caller.ask(NAMENODE, release, retry_s=patience_s)
+        self._staging.release(kill=self._may_be_running)
 
     def submit(self, inputs: Sequence[Input]) -> None:
         files = self._stage(inputs)
         with self._fs.create(jobs.bundle_path(self.id), chunk_size=jobs.STAGING_CHUNK_BYTES) as out:
             out.write(self._bundle)
-        self._spec = JobSpec(
+        spec = JobSpec(
             self.id, self._program.name, files, self._schedule, self._output, self._fs.user,
             sys.executable, PYTHON_VERSION, self._is_draft,
         )  # fmt: skip
-        self._ask_scheduler(jobs.SubmitJob(self._spec))
+        self._may_be_running = True
+        self._ask_scheduler(jobs.SubmitJob(spec))
 
-    def wait(self, show: Callable[[JobProgress], None] = lambda progress: None) -> JobReport:
+    def wait(self, show: Show) -> JobReport:
         while (progress := self._ask_scheduler(jobs.WatchJob(self.id, WATCH_S))).state == "running":
             show(own_progress(progress, self._schedule))
-        self._has_ended = True
+        self._may_be_running = False
         return own_report(self._fs.ask(jobs.GetJobRecord(self.id)))
 
     def raise_unless_succeeded(self, report: JobReport) -> None:
@@ -96,20 +143,13 @@ class ClusterJob:
     def output_folder(self) -> str:
         return self._output or jobs.step_output_folder(self.id, len(self._schedule) - 1)
 
-    def _check_output(self) -> None:
-        if self._output is None:
-            return
-        with suppress(NotFound):
-            self._fs.stat(self._output)  # Also refuses a path that leads through a file.
-            raise output_exists(self._output, in_dfs=True)
+    def parts(self) -> list[OpenPart]:
+        return parts_in_dfs(self._fs, self.output_folder)
 
     def _stage(self, inputs: Sequence[Input]) -> tuple[InputFile, ...]:
         """Pin the input that is in the DFS, and upload the rest."""
-        staged: dict[Input, InputFile] = {}
         remote = [path for path, is_local in dict.fromkeys(inputs) if not is_local]
-        for start in range(0, len(remote), PAGE_ITEMS):
-            for file in self._fs.ask(jobs.PinFiles(self.id, remote[start : start + PAGE_ITEMS])):
-                staged[Input(file.name, is_local=False)] = file
+        staged = {Input(file.name, is_local=False): file for file in self._staging.pin(remote)}
 
         def upload(source: Input, number: int, advance: Advance) -> None:
             path = f"{paths.staging_folder(self.id)}/upload-{number}"

@@ -1,81 +1,176 @@
-"""Output folders on this machine: they must be new, and they appear whole or not at all."""
+"""Publishing a job's output folder, as Hadoop's OutputCommitter does.
+
+The folder must be new, and it appears whole or not at all: it is made as a hidden draft beside its
+place, and then renamed. Only a job that the cluster itself publishes needs no draft here, because
+the NameNode commits its output in one transaction.
+"""
 
 import os
 import posixpath
+import shutil
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple, cast
 
-from dfswire.errors import DfsError, output_exists
-from dfswire.paths import local_path
-from mrclient.files.copy.batch import run_copies
-from mrclient.files.copy.download import prepare_download
-from mrclient.files.copy.small_files import upload_many
-from mrclient.files.copy.upload import local_source, plan_upload
-from mrclient.files.filesystem import FileSystem
+from dfswire.errors import DfsError, NotFound, output_exists
+from dfswire.messages.jobs import JobReport
+from dfswire.paths import SUCCESS_FILE, local_path
 from mrclient.submit.inputs import Dfs, is_local_output
+
+if TYPE_CHECKING:
+    from mrclient.files.filesystem import FileSystem
+
+OpenPart = Callable[[], BinaryIO]
+
+
+class Finished(NamedTuple):
+    """A job that has succeeded, as each runner gives it."""
+
+    report: JobReport
+    output: str | None
+    """Where the output was published, if anywhere."""
+    parts: list[OpenPart]
+    """Each opens one part of the output, for as long as the run's `with` block lasts."""
+
+
+class Committer(ABC):
+    """An output folder that is yet to be published. Each kind of file system has a subclass."""
+
+    is_in_dfs = False
+
+    def __init__(self, path: str) -> None:
+        """Refuses a folder that exists, so that no job runs in vain."""
+        self.path = path
+        self._require_absent()
+
+    @contextmanager
+    def draft(self) -> Iterator[str]:
+        """A path at which to make the folder. It gets its real name only if the block succeeds."""
+        draft = self._draft_path(os.urandom(6).hex())
+        try:
+            yield draft
+            self._require_absent()  # A rename might replace an empty folder, or move into it.
+            self._rename(draft)
+        except BaseException:
+            # Safe: the draft's name is random and ours alone. If the rename went through after all,
+            # nothing has that name any more.
+            self._remove(draft)
+            raise
+
+    def _require_absent(self) -> None:
+        if self._exists():
+            raise output_exists(self.path, in_dfs=self.is_in_dfs)
+
+    @abstractmethod
+    def _draft_path(self, token: str) -> str:
+        """A hidden name beside the folder, so that the rename stays on one file system."""
+
+    @abstractmethod
+    def _exists(self) -> bool: ...
+
+    @abstractmethod
+    def _rename(self, draft: str) -> None: ...
+
+    @abstractmethod
+    def _remove(self, draft: str) -> None: ...
+
+
+class LocalCommitter(Committer):
+    """An output folder on this machine."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder.absolute()
+        super().__init__(str(self._folder))
+        self._folder.parent.mkdir(parents=True, exist_ok=True)
+
+    @contextmanager
+    def local_draft(self) -> Iterator[Path]:
+        """A path on this machine at which to make a folder of parts, which is then published."""
+        with self.draft() as draft:
+            yield Path(draft)
+            Path(draft, SUCCESS_FILE).touch()
+
+    def parts(self) -> list[OpenPart]:
+        parts = sorted(self._folder.glob("part-*"))
+        return [cast(OpenPart, partial(part.open, "rb")) for part in parts]
+
+    def _draft_path(self, token: str) -> str:
+        return str(self._folder.with_name(f".minidfs-{token}"))
+
+    def _exists(self) -> bool:
+        return self._folder.exists()
+
+    def _rename(self, draft: str) -> None:
+        os.rename(draft, self._folder)
+
+    def _remove(self, draft: str) -> None:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+class DfsCommitter(Committer):
+    """An output folder in the DFS."""
+
+    is_in_dfs = True
+
+    def __init__(self, fs: "FileSystem", folder: str) -> None:
+        self._fs = fs
+        super().__init__(fs.resolve(folder))
+
+    @contextmanager
+    def local_draft(self) -> Iterator[Path]:
+        """A path on this machine at which to make a folder of parts, which is then uploaded."""
+        # Imported late, since most jobs upload no output.
+        from mrclient.files.copy.small_files import upload_many
+        from mrclient.files.copy.upload import local_source, plan_upload
+
+        with scratch_folder() as scratch:
+            yield (folder := scratch / "output")
+            (folder / SUCCESS_FILE).touch()
+            with self.draft() as draft:
+                upload_many(self._fs, plan_upload(self._fs, [local_source(str(folder))], draft))
+
+    def parts(self) -> list[OpenPart]:
+        return parts_in_dfs(self._fs, self.path)
+
+    def _draft_path(self, token: str) -> str:
+        return posixpath.join(posixpath.dirname(self.path), f".output-{token}")
+
+    def _exists(self) -> bool:
+        with suppress(NotFound):
+            self._fs.stat(self.path)  # Also refuses a path that leads through a file.
+            return True
+        return False
+
+    def _rename(self, draft: str) -> None:
+        self._fs.rename(draft, self.path)
+
+    def _remove(self, draft: str) -> None:
+        with suppress(DfsError):
+            self._fs.remove(draft, recursive=True, skip_trash=True)
+
+
+def committer_for(output: str, dfs: Dfs, local_by_default: bool) -> LocalCommitter | DfsCommitter:
+    """For an output folder as the user named it, with `dfs://`, with `file://` or with neither."""
+    if is_local_output(output, local_by_default):
+        return LocalCommitter(Path(local_path(output)))
+    return DfsCommitter(dfs.fs, output)
+
+
+def parts_in_dfs(fs: "FileSystem", folder: str) -> list[OpenPart]:
+    paths = [entry.path for entry in fs.scandir(folder) if entry.name != SUCCESS_FILE]
+    return [cast(OpenPart, partial(fs.open, path, "rb")) for path in paths]
 
 
 @contextmanager
-def draft_of(folder: Path) -> Iterator[Path]:
-    """A path at which to make the folder. It gets its name only if the block succeeds."""
-    with TemporaryDirectory(prefix=".minidfs-", dir=folder.parent) as beside:
-        yield (draft := Path(beside, "output"))
-        draft.rename(folder)
+def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
+    """A temporary folder for a job in this process. It is hidden if it lies among the user's.
 
-
-class LocalOutput:
-    """The folder for output that is made on this machine, wherever it is meant to end up."""
-
-    def __init__(self, output: str | None, dfs: Dfs, scratch: Path) -> None:
-        named = local_folder(output, by_default=True)
-        self.folder = named or scratch / "output"
-        self._dfs = dfs
-        self._dfs_target = None if named else output
-        if self._dfs_target and dfs.fs.exists(self._dfs_target):
-            raise output_exists(self._dfs_target, in_dfs=True)
-
-    def publish(self) -> None:
-        if self._dfs_target:
-            upload_output(self._dfs.fs, self.folder, self._dfs_target)
-
-    def parts(self) -> list[Callable[[], BinaryIO]]:
-        return [partial(_open_bytes, part) for part in sorted(self.folder.glob("part-*"))]
-
-
-def _open_bytes(path: Path) -> BinaryIO:
-    return path.open("rb")
-
-
-def local_folder(output: str | None, by_default: bool) -> Path | None:
-    if output is None or not is_local_output(output, by_default):
-        return None
-    folder = Path(local_path(output)).absolute()
-    if folder.exists():
-        raise output_exists(str(folder))
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    return folder
-
-
-# Moving a job's output between this machine and the DFS, so that it appears all at once.
-
-
-def download_output(fs: FileSystem, folder: str, target: Path) -> None:
-    with draft_of(target) as draft:
-        run_copies(prepare_download(fs, [fs.stat(folder)], str(draft)))
-
-
-def upload_output(fs: FileSystem, folder: Path, target: str) -> None:
-    draft = posixpath.join(posixpath.dirname(fs.resolve(target)), f".output-{os.urandom(6).hex()}")
-    try:
-        upload_many(fs, plan_upload(fs, [local_source(str(folder))], draft))
-        fs.rename(draft, target)
-    except BaseException:
-        # Safe: the draft's name is random and ours alone. If the rename went through after all,
-        # nothing has that name any more.
-        with suppress(DfsError):
-            fs.remove(draft, recursive=True, skip_trash=True)
-        raise
+    On Windows a file that is still open stays, and the job's own error is the one to report.
+    """
+    prefix = ".minidfs-" if parent else "minidfs-"
+    with TemporaryDirectory(prefix=prefix, dir=parent, ignore_cleanup_errors=True) as folder:
+        yield Path(folder)

@@ -1,24 +1,23 @@
-"""Running a whole job on this machine: the cluster's own tasks, one after another."""
+"""`-r inline`: a whole job in this process. It runs the cluster's own tasks, one by one."""
 
 import gc
 import shutil
 import stat
 import sys
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import chdir, contextmanager, redirect_stdout
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import BinaryIO
 
 from msgspec.structs import replace
 
-from dfswire.errors import JobError, output_exists
+from dfswire.errors import JobError
 from dfswire.limits import reserve_bytes
-from dfswire.messages.jobs import STAGING_CHUNK_BYTES, JobProgress
+from dfswire.messages.jobs import JobProgress, JobReport
 from dfswire.messages.tasks import Counters, InputFile, MapOutput, Task, TaskFailure, TaskResult
-from dfswire.paths import SUCCESS_FILE
 from mrclient.engine.attempt import INLINE_JOB, MEMORY_BYTES
 from mrclient.engine.counters import add_counters
 from mrclient.engine.failures import describe_circumstances, describe_failure, failure_of
@@ -27,50 +26,65 @@ from mrclient.engine.program import BaseProgram
 from mrclient.engine.schedule import own_number, part_as_input, schedule_of, splits_of
 from mrclient.engine.shuffle.runs import open_run_file
 from mrclient.engine.task import WORKING_FOLDER, begin_attempt, perform, task_environment
+from mrclient.submit.committer import (
+    DfsCommitter,
+    Finished,
+    LocalCommitter,
+    committer_for,
+    scratch_folder,
+)
+from mrclient.submit.inputs import Dfs, InlineInputs, Opener, resolve_inputs, staged_chunk_sizes
+from mrclient.submit.progress import Observer, Show
 
-Opener = Callable[[InputFile], BinaryIO]
 Elsewhere = Callable[[Task, "InlineContext"], TaskResult | TaskFailure]
 """Runs a task in another process."""
+
+
+@contextmanager
+def run_in_process(
+    program: BaseProgram,
+    arguments: Sequence[str],
+    output: str | None,
+    observer: Observer,
+    dfs: Dfs,
+    elsewhere: Elsewhere | None = None,
+) -> Iterator[Finished]:
+    started, name = time.time(), "local" if elsewhere else INLINE_JOB
+    with scratch_folder() as scratch:
+        folder = str(scratch / "output") if output is None else output
+        committer = committer_for(folder, dfs, local_by_default=True)
+        inputs = InlineInputs(resolve_inputs(arguments, dfs), dfs, scratch)
+        counted = run_inline(program, inputs.files, inputs.open, committer, elsewhere=elsewhere)
+        report = JobReport(name, program.name, "succeeded", started, time.time(), counted)
+        observer.ended(report)
+        yield Finished(report, output, committer.parts())
 
 
 def run_inline(
     program: BaseProgram,
     inputs: SizedFiles,
     open_input: Opener,
-    output_folder: Path,
+    committer: LocalCommitter | DfsCommitter,
     explain: bool = False,
-    show: Callable[[JobProgress], None] = lambda progress: None,
+    show: Show = lambda progress: None,
     elsewhere: Elsewhere | None = None,
 ) -> tuple[Counters, ...]:
-    """Run the job, make `output_folder` appear whole or not at all, and give each step's counters.
+    """Run the job, publish its output, and give each step's counters.
 
     An exception in user code propagates, with a note that names the record or key. With `explain`
     or `elsewhere` it becomes a `JobError` that tells the story as a cluster would. What the job
     prints goes to stderr, because stdout is for results.
     """
-    if output_folder.exists():
-        raise output_exists(str(output_folder))
-    output_folder.parent.mkdir(parents=True, exist_ok=True)
-    # Working beside the output keeps the last move on one file system, where it is atomic.
-    with scratch_folder(output_folder.parent.absolute()) as staging, redirect_stdout(sys.stderr):
+    with (
+        committer.local_draft() as draft,
+        scratch_folder(draft.parent) as staging,  # Beside it, so that the parts need no copying.
+        redirect_stdout(sys.stderr),
+    ):
         job = _InlineJob(program, inputs, open_input, staging, explain, show, elsewhere)
         for step in range(len(job.schedule)):
             job.run_step(step)
-        output = job.output_of(len(job.schedule) - 1)
-        (output / SUCCESS_FILE).touch()
-        output.rename(output_folder)
+        job.output_of(len(job.schedule) - 1).rename(draft)
     return tuple(job.counters)
-
-
-@contextmanager
-def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
-    """A temporary folder for a job in this process. It is hidden if it lies among the user's.
-
-    On Windows a file that is still open stays, and the job's own error is the one to report.
-    """
-    prefix = ".minidfs-" if parent else "minidfs-"
-    with TemporaryDirectory(prefix=prefix, dir=parent, ignore_cleanup_errors=True) as folder:
-        yield Path(folder)
 
 
 def _remove_what_is_closed(folder: Path) -> None:
@@ -122,6 +136,8 @@ class InlineContext:
 
 
 class _InlineJob:
+    """The scheduler's part in an inline job: it makes each step's tasks, and runs them."""
+
     def __init__(
         self,
         program: BaseProgram,
@@ -129,7 +145,7 @@ class _InlineJob:
         opener: Opener,
         staging: Path,
         explain: bool,
-        show: Callable[[JobProgress], None],
+        show: Show,
         elsewhere: Elsewhere | None,
     ) -> None:
         self.counters: list[Counters] = [{} for _ in program.steps]
@@ -231,12 +247,6 @@ class _InlineJob:
             for line in describe_circumstances(failure, self._open_input):
                 error.add_note(line)
             raise
-
-
-def staged_chunk_sizes(file_size: int) -> list[int]:
-    """The chunks that the file would have on a cluster, as a job's upload or inner output."""
-    starts = range(0, file_size, STAGING_CHUNK_BYTES)
-    return [min(STAGING_CHUNK_BYTES, file_size - start) for start in starts]
 
 
 def _attempt_name(task: Task) -> str:

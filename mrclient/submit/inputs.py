@@ -1,4 +1,7 @@
-"""What a job's inputs and output mean: local or in the DFS, a file, a folder or a glob."""
+"""A job's input: finding the files that its arguments name, and reading them in this process.
+
+An argument is a file, a folder or a glob, on this machine or in the DFS.
+"""
 
 import glob
 import io
@@ -17,30 +20,35 @@ from typing import TYPE_CHECKING, BinaryIO, NamedTuple, cast
 
 from dfswire import paths
 from dfswire.errors import BadRequest, JobError, NotFound, NotRunning
+from dfswire.messages.jobs import STAGING_CHUNK_BYTES
 from dfswire.messages.tasks import InputFile
 from dfswire.paths import LOCAL_SCHEME, local_path
 from dfswire.text import KIB, MIB
 from mrclient.files.glob import alternatives
-from mrclient.submit.inline import staged_chunk_sizes
 
 if TYPE_CHECKING:
     from mrclient.files.filesystem import FileSystem
+    from mrclient.files.reader import FileReader
 
 STDIN = "-"
 MAX_INPUT_FILES = 50_000
+TAIL_BYTES = 4 * KIB
 
 _HADOOP_URL = re.compile(r"(?!dfs://|file://|hdfs:///)[A-Za-z][A-Za-z0-9+.-]+://")
-
 """A scheme has two letters or more: `C://data` is on a drive."""
+
+Opener = Callable[[InputFile], BinaryIO]
 
 
 class Input(NamedTuple):
+    """One input file, on this machine or in the DFS."""
+
     path: str
     is_local: bool
 
 
 class Dfs:
-    """The cluster, if it turns out to be needed. An inline job on local files never asks."""
+    """A connection to the cluster, made on first use. An inline job on local files makes none."""
 
     def __init__(self, fs: "FileSystem | None" = None) -> None:
         self._fs = fs
@@ -188,15 +196,6 @@ def without_hidden(
     return shown
 
 
-# A job's input, as tasks in this process read it.
-
-
-if TYPE_CHECKING:
-    from mrclient.files.reader import FileReader
-
-TAIL_BYTES = 4 * KIB
-
-
 def open_input(file: InputFile, dfs: Dfs) -> BinaryIO:
     if file.path.startswith("dfs://"):
         return cast(BinaryIO, dfs.fs.open(file.path, "rb"))
@@ -204,9 +203,10 @@ def open_input(file: InputFile, dfs: Dfs) -> BinaryIO:
 
 
 class InlineInputs:
-    """Nothing pins these files, so reading one fails if it has been rewritten or replaced since.
+    """The input files of a job whose tasks run on this machine, with their sizes.
 
-    A file may grow, as a log does. The job then reads the lines that it had begun at first.
+    Nothing pins these files, so reading one fails if it has been rewritten or replaced since. A
+    file may grow, as a log does: the job then reads only the lines that began within its old size.
     """
 
     def __init__(
@@ -227,7 +227,7 @@ class InlineInputs:
         # Its bytes never change, so the same id means the same content.
         if cast("FileReader", cast(io.BufferedReader, stream).raw).status.id != self._dfs_ids[file]:
             stream.close()
-            raise has_changed(file)
+            raise _changed_error(file)
         return stream
 
     def _describe(self, source: Input) -> tuple[InputFile, list[int]]:
@@ -262,18 +262,26 @@ class InlineInputs:
         return Path(saved.name)
 
 
-def has_changed(file: InputFile) -> JobError:
+def staged_chunk_sizes(file_size: int) -> list[int]:
+    """The chunks that the file would have on a cluster, as a job's upload or inner output."""
+    starts = range(0, file_size, STAGING_CHUNK_BYTES)
+    return [min(STAGING_CHUNK_BYTES, file_size - start) for start in starts]
+
+
+def _changed_error(file: InputFile) -> JobError:
     return JobError("has changed since it was given as input; start again", file.name)
 
 
 class _Version(NamedTuple):
+    """What a local file was like when the job began, to tell whether it has changed."""
+
     modified_ns: int
     tail_hash: int
     """Of the file's last bytes. If they are still in their place in a longer file, it has grown."""
 
 
 class _LocalFile(io.BufferedReader):
-    """Checks its version when opened, and again after a `with` block has read from it."""
+    """A local input file that checks its version when opened, and after a `with` block."""
 
     def __init__(self, file: InputFile, version: _Version) -> None:
         super().__init__(io.FileIO(file.path))
@@ -281,13 +289,13 @@ class _LocalFile(io.BufferedReader):
         self._version = version
         if self._has_changed():
             self.close()
-            raise has_changed(file)
+            raise _changed_error(file)
         self.seek(0)
 
     def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
         with closing(self):
             if kind is None and not self.closed and self._has_changed():
-                raise has_changed(self._file)
+                raise _changed_error(self._file)
 
     def _has_changed(self) -> bool:
         status = os.fstat(self.fileno())

@@ -7,7 +7,7 @@ import os
 import pickle
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
@@ -17,12 +17,26 @@ from typing import Any
 import psutil
 
 from dfswire.messages.tasks import PYTHON_VARIABLES, Task, TaskFailure, TaskResult
+from mrclient.engine.program import BaseProgram, pack, unpack
 from mrclient.engine.task import run_task
-from mrclient.submit.inline import InlineContext
+from mrclient.submit.committer import Finished, scratch_folder
+from mrclient.submit.inline import InlineContext, run_in_process
 from mrclient.submit.inputs import Dfs, open_input
+from mrclient.submit.progress import Observer
 
 
-def run_in_child(
+@contextmanager
+def run_in_children(
+    program: BaseProgram, arguments: Sequence[str], output: str | None, observer: Observer, dfs: Dfs
+) -> Iterator[Finished]:
+    with scratch_folder() as bundle:
+        unpack(pack(program), bundle)
+        elsewhere = partial(_run_in_child, bundle)
+        with run_in_process(program, arguments, output, observer, dfs, elsewhere) as finished:
+            yield finished
+
+
+def _run_in_child(
     bundle_folder: Path, task: Task, context: InlineContext
 ) -> TaskResult | TaskFailure:
     """What the task prints goes to our stderr."""

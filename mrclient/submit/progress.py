@@ -1,18 +1,24 @@
 """What the person who started a job sees on stderr: its progress, and a summary at the end."""
 
 import sys
+import time
 from collections import Counter
-from contextlib import ExitStack
-from typing import TYPE_CHECKING, Self
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING, Any, Self
+
+import msgspec
 
 from dfswire.messages.jobs import AttemptReport, JobProgress, JobReport
 from dfswire.text import count_of, format_size
 from mrclient.engine import counters
-from mrclient.submit.runner import Observer
+from mrclient.engine.counters import add_counters
 
 if TYPE_CHECKING:
     from rich.progress import Progress, TaskID
 
+REDRAW_S = 0.2
+BAR_CHARS = 20
 _WHERE_PRINTS_GO = {
     "inline": "it is above, on stderr",
     "local": "it is above, on stderr",
@@ -21,8 +27,24 @@ _WHERE_PRINTS_GO = {
 """By the name that a job has, where there is no cluster to keep its logs."""
 
 
+Show = Callable[[JobProgress], None]
+
+
+class Observer:
+    """What a runner tells of how its job is going. This base class shows nothing."""
+
+    def submitted(self, job: str) -> None:
+        pass
+
+    def progressed(self, progress: JobProgress) -> None:
+        pass
+
+    def ended(self, report: JobReport) -> None:
+        """Called whether or not the job succeeded."""
+
+
 class ProgressDisplay(Observer):
-    """Bars on a terminal. Elsewhere, a line for each tenth of the way."""
+    """A job's progress on stderr: bars on a terminal, or else a line for each tenth."""
 
     def __init__(self) -> None:
         self._stack = ExitStack()
@@ -73,10 +95,64 @@ class ProgressDisplay(Observer):
             self._bars.update(self._bar_ids[label], completed=done, description=label + waiting)
 
 
+@contextmanager
+def progress_display(is_wanted: bool | None) -> Iterator[Show]:
+    """For a job that a library call runs. Unless asked, it stays quiet in a pipe."""
+    is_notebook = type(sys.stderr).__module__.startswith("ipykernel")
+    if not (is_notebook or sys.stderr.isatty() if is_wanted is None else is_wanted):
+        yield lambda progress: None
+        return
+    with _rewritten_line() if is_notebook else _terminal_display() as show:
+        # Unasked, a job that is over at once shows nothing: a loop may run hundreds.
+        due_s = time.monotonic() + (0 if is_wanted else REDRAW_S)
+
+        def show_if_due(progress: JobProgress) -> None:
+            nonlocal due_s
+            if (now_s := time.monotonic()) >= due_s:
+                due_s = now_s + REDRAW_S
+                show(progress)
+
+        yield show_if_due
+
+
+@contextmanager
+def _terminal_display() -> Iterator[Show]:
+    with ProgressDisplay() as display:
+        yield display.progressed
+
+
+@contextmanager
+def _rewritten_line() -> Iterator[Show]:
+    """Every notebook honours a carriage return, where rich's bars would need widgets."""
+    width = 0
+
+    def show(progress: JobProgress) -> None:
+        nonlocal width
+        line = f"map {_bar(progress.map_fraction)}"
+        line += f"  reduce {_bar(progress.reduce_fraction)}" if progress.reducers else ""
+        line += f" (waiting for {progress.waiting_for})" if progress.waiting_for else ""
+        width = max(width, len(line))
+        print(f"\r{line:{width}}", end="", file=sys.stderr, flush=True)
+
+    try:
+        yield show
+    finally:
+        if width:
+            print(f"\r{'':{width}}\r", end="", file=sys.stderr, flush=True)
+
+
+def _bar(fraction: float) -> str:
+    return f"{'█' * round(fraction * BAR_CHARS):░<{BAR_CHARS}} {fraction:4.0%}"
+
+
+def report_as_json(report: JobReport) -> dict[str, Any]:
+    counters = add_counters(*report.step_counters)
+    return {**msgspec.to_builtins(report), "counters": counters}
+
+
 def headline(report: JobReport) -> str:
-    return f"{report.name} ({report.job}): {report.state}" + f": {report.error}" * bool(
-        report.error
-    )
+    error = f": {report.error}" if report.error else ""
+    return f"{report.name} ({report.job}): {report.state}{error}"
 
 
 def summarize(report: JobReport) -> list[str]:
@@ -87,11 +163,11 @@ def summarize(report: JobReport) -> list[str]:
         attempts = [attempt for attempt in report.attempts if attempt.step == number]
         rows = _stage_rows(Counter(of_step.get(counters.GROUP, {}))) | _task_rows(attempts)
         lines += [f"  {label:<9}{text}" for label, text in rows.items()]
-    for group, amounts in counters.add_counters(*report.step_counters).items():
+    totals = add_counters(*report.step_counters)
+    for group, amounts in totals.items():
         if group != counters.GROUP:
             lines += [f"  {group}: {name} = {amount:,}" for name, amount in sorted(amounts.items())]
-    totals = counters.add_counters(*report.step_counters).get(counters.GROUP, {})
-    if printing := totals.get(counters.PRINTING_TASKS):
+    if printing := totals.get(counters.GROUP, {}).get(counters.PRINTING_TASKS):
         where = _WHERE_PRINTS_GO.get(report.job, f"read it with `dfs job logs {report.job}`")
         lines.append(
             f"  {count_of(printing, 'task')} printed, which is not in the output: {where}."

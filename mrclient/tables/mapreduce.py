@@ -11,15 +11,21 @@ from typing import BinaryIO, TypeVar
 
 from dfswire.errors import AlreadyExists, NotRunning
 from dfswire.messages.tasks import Piece
-from mrclient.submit.runner import JobKilled
+from mrclient.submit.cluster import JobKilled
 from mrclient.tables.datastore.datastore import Datastore
 from mrclient.tables.datastore.source import NeedsSurvey, Survey
 from mrclient.tables.job.feeds import BatchInfo, PieceFeed
-from mrclient.tables.job.launch import RunOptions, run_to_result
-from mrclient.tables.job.output import run_to_folder
+from mrclient.tables.job.launch import (
+    AnySource,
+    Runner,
+    RunOptions,
+    job_input,
+    run_to_folder,
+    run_to_result,
+    table_input,
+)
 from mrclient.tables.job.program import Functions, Mapper, Partitioner, Reducer, Writer
 from mrclient.tables.job.results import Result
-from mrclient.tables.job.sources import AnySource, Runner, job_input, table_input
 
 __all__ = ["BatchInfo", "Result", "mapreduce", "speculating", "write_parts"]
 

@@ -13,4 +13,4 @@ import zoneinfo  # noqa: F401
 import numpy  # noqa: F401
 
 import mrclient.engine.shipping
-import mrclient.submit.progress  # noqa: F401 - it leads to the rest of the engine
+import mrclient.submit.inline  # noqa: F401 - it leads to the rest of the engine

@@ -13,6 +13,7 @@ from mrclient.engine.counters import add_counters
 from mrclient.engine.program import pack
 from mrclient.jobs.job import MRJob
 from mrclient.jobs.program import program_of
+from mrclient.submit.committer import LocalCommitter
 from mrclient.submit.inline import run_inline
 
 TWO_STEPS = """
@@ -40,7 +41,9 @@ def test_inline_gives_the_same_bytes_as_tasks_do(fake_cluster, tmp_path, capsys)
     data, args = b"".join(b"%d\n" % n for n in range(1, 30)), ("--maps=3", "--reducers=2")
     program, output = fake_cluster.program(TWO_STEPS, *args), tmp_path / "new/output"
     before = process_state()
-    steps = run_inline(program, fake_cluster.store({"f": data}), fake_cluster.open_input, output)
+    steps = run_inline(
+        program, fake_cluster.store({"f": data}), fake_cluster.open_input, LocalCommitter(output)
+    )
     assert process_state() == before
     assert capsys.readouterr().out == ""
 
@@ -52,14 +55,16 @@ def test_inline_gives_the_same_bytes_as_tasks_do(fake_cluster, tmp_path, capsys)
         "part-00001": outcome.parts[1],
     }
     with pytest.raises(FileExistsError):
-        run_inline(program, [], fake_cluster.open_input, output)
+        run_inline(program, [], fake_cluster.open_input, LocalCommitter(output))
 
 
 def test_an_exception_propagates_with_its_line_and_leaves_nothing(fake_cluster, tmp_path):
     program, inputs = fake_cluster.program(TWO_STEPS), fake_cluster.store({"f": b"1\n0\n"})
     before = process_state()
     with pytest.raises(ZeroDivisionError) as caught:
-        run_inline(program, inputs, fake_cluster.open_input, tmp_path / "new/output")
+        run_inline(
+            program, inputs, fake_cluster.open_input, LocalCommitter(tmp_path / "new/output")
+        )
     assert caught.value.__notes__ == ["while reading f:2", "    0"]
     assert process_state() == before
     assert list((tmp_path / "new").iterdir()) == []
@@ -77,7 +82,7 @@ def test_a_class_that_cannot_be_shipped_still_runs_inline(tmp_path, monkeypatch)
     Path("in").write_text("x")
     program = program_of(Local([]))
     inputs = [(InputFile("in", "in", 1), [1])]
-    run_inline(program, inputs, open_local, Path("out"))
+    run_inline(program, inputs, open_local, LocalCommitter(Path("out")))
     assert Path("out/part-00000").read_text() == '"x"\tnull\n'
     with pytest.raises(JobError, match="cannot be sent to its tasks"):
         pack(program)
@@ -96,6 +101,9 @@ def test_a_job_leaves_the_disks_reserve_free(fake_cluster, tmp_path, monkeypatch
     program = fake_cluster.program(f"class Job(MRJob):\n  {mapper}\n  {reducer}")
     with pytest.raises(JobError, match="has filled the disk"):
         run_inline(
-            program, fake_cluster.store({"f": b"a"}), fake_cluster.open_input, tmp_path / "o"
+            program,
+            fake_cluster.store({"f": b"a"}),
+            fake_cluster.open_input,
+            LocalCommitter(tmp_path / "o"),
         )
     assert min(least_free) >= 1 << 20

@@ -15,7 +15,7 @@ import pytest
 from dfswire import paths
 from dfswire.errors import AlreadyExists, JobError, NotFound
 from mrclient.engine.input.splits import HANDFUL
-from mrclient.submit.committer import upload_output
+from mrclient.submit.committer import committer_for
 from mrclient.submit.inputs import Dfs, InlineInputs, is_local_output, resolve_inputs
 from tests.support.jobs import WORD_COUNT, pairs, write_job
 
@@ -171,10 +171,17 @@ def test_a_local_path_may_have_a_drive(monkeypatch, argument, on_posix, on_windo
         assert paths.local_path(argument) == path
 
 
-def test_output_that_cannot_be_published_leaves_no_draft(fs, folder, tmp_path):
-    (tmp_path / "out").mkdir()
-    (tmp_path / "out/part-00000").write_bytes(os.urandom(10))
-    fs.touch(f"{folder}/taken")
-    with pytest.raises(AlreadyExists):
-        upload_output(fs, tmp_path / "out", f"{folder}/taken")
-    assert fs.listdir(folder) == ["taken"]
+@pytest.mark.parametrize("is_local", [True, False])
+def test_a_folder_made_while_the_job_ran_is_kept_and_no_draft_is(fs, folder, tmp_path, is_local):
+    """A POSIX rename would replace the folder, since it is empty."""
+    where, parent = (os, tmp_path) if is_local else (fs, folder)
+    committer = committer_for(f"{parent}/taken", Dfs(fs), local_by_default=is_local)
+    with (
+        pytest.raises(AlreadyExists, match="output folder exists"),
+        committer.local_draft() as draft,
+    ):
+        draft.mkdir()
+        (draft / "part-00000").write_bytes(b"late")
+        where.mkdir(f"{parent}/taken")
+    assert where.listdir(parent) == ["taken"]
+    assert where.listdir(f"{parent}/taken") == []

@@ -15,6 +15,7 @@ from mrclient.engine.schedule import splits_of
 from mrclient.engine.shuffle import keyfields
 from mrclient.engine.shuffle.records import Batch, Ordering, by_key_and_value
 from mrclient.engine.total_order import KeyRanges, choose_cuts, in_total_order
+from mrclient.submit.committer import LocalCommitter
 from mrclient.submit.inline import run_inline
 
 SORT = """
@@ -34,7 +35,9 @@ def run(fake_cluster, tmp_path):
         program = fake_cluster.program(source, *args)
         program = program.with_steps(in_total_order(program.steps))
         output = tmp_path / "out"
-        steps = run_inline(program, fake_cluster.store(files), fake_cluster.open_input, output)
+        steps = run_inline(
+            program, fake_cluster.store(files), fake_cluster.open_input, LocalCommitter(output)
+        )
         return [part.read_bytes().splitlines() for part in sorted(output.glob("part-*"))], steps
 
     return run

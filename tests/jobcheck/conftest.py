@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from mrclient.jobs.runner import run_job
+from mrclient.jobs.launch import run_job
 from mrclient.jobs.script import with_job_of
 from tests.support.jobs import write_job
 

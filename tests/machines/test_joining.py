@@ -17,8 +17,9 @@ from dfslab.machines.certificate import make_certificate
 from dfswire.errors import Incompatible, JobError
 from mrclient import MRJob, connect
 from mrclient.jobs.program import program_of
+from mrclient.submit.cluster import run_on_cluster
 from mrclient.submit.inputs import Dfs
-from mrclient.submit.runner import Observer, run_on_cluster
+from mrclient.submit.progress import Observer
 from tests.support.clusters import wait_until
 from tests.support.jobs import WORD_COUNT, pairs, write_job
 

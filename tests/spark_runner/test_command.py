@@ -4,9 +4,9 @@ import sys
 import pytest
 
 from dfswire.errors import BadRequest, JobError
-from mrclient.jobs.runner import full_name, read_output
 from mrclient.spark.session import reason_in
 from mrclient.submit.inputs import Dfs, is_hadoop_url, is_local_output
+from mrclient.submit.runner import full_name, read_output
 from tests.support.clusters import Command
 from tests.support.jobs import WORD_COUNT, pairs, write_job
 

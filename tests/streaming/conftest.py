@@ -6,8 +6,10 @@ import pytest
 
 from dfswire.messages.jobs import JobReport
 from mrclient.streaming.options import parse
+from mrclient.submit.cluster import run_on_cluster
+from mrclient.submit.inline import run_in_process
 from mrclient.submit.inputs import Dfs
-from mrclient.submit.runner import Observer, run_in_process, run_on_cluster
+from mrclient.submit.progress import Observer
 
 
 class Result(NamedTuple):

@@ -10,8 +10,7 @@ from dfswire.messages.jobs import ListJobs
 from dfswire.text import printable
 from mrclient.files.filesystem import connect
 from mrclient.submit import history
-from mrclient.submit.command import report_as_json
-from mrclient.submit.progress import headline, summarize
+from mrclient.submit.progress import headline, report_as_json, summarize
 
 
 @click.group()

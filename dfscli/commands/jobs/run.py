@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from mrclient.jobs.runner import run_job
+from mrclient.jobs.launch import run_job
 from mrclient.jobs.script import with_job_of
 
 

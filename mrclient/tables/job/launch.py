@@ -1,29 +1,34 @@
-"""Running a table program, inline or on the cluster, and collecting what its tasks wrote."""
+"""Handing a table job to `submit`: finding its input, and collecting what its tasks wrote."""
 
 import heapq
-import sys
-import time
-from collections.abc import Callable, Iterator, Mapping
+import os
+import shutil
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import BinaryIO, NamedTuple, cast
+from tempfile import gettempdir
+from typing import Any, Literal, NamedTuple, get_args
 
 from dfswire.errors import BadRequest
-from dfswire.messages.jobs import JobProgress
 from dfswire.messages.tasks import Counters
 from dfswire.paths import SUCCESS_FILE
 from mrclient.engine import counters
+from mrclient.engine.input.splits import SizedFiles
 from mrclient.engine.settings import current_name, note_idle_settings, step_from
 from mrclient.engine.shipping import own_modules_by_value, pickled
 from mrclient.engine.shuffle.records import Record, by_key
 from mrclient.submit.cluster import ClusterJob
-from mrclient.submit.inline import run_inline, scratch_folder
-from mrclient.submit.progress import ProgressDisplay
+from mrclient.submit.committer import LocalCommitter, OpenPart, committer_for, scratch_folder
+from mrclient.submit.inline import run_inline
+from mrclient.submit.inputs import Dfs, InlineInputs, Input, Opener
+from mrclient.submit.progress import Show, progress_display
+from mrclient.tables.datastore.datastore import Datastore
+from mrclient.tables.datastore.options import as_tuple, require_columns
 from mrclient.tables.datastore.source import NeedsSurvey
-from mrclient.tables.job.feeds import read_frames
+from mrclient.tables.job.feeds import BatchFeed, Feed, PairFeed, read_frames
 from mrclient.tables.job.program import (
     PICKLE_FILE,
     SURVEYS_ASKED,
@@ -31,71 +36,82 @@ from mrclient.tables.job.program import (
     TableProgram,
 )
 from mrclient.tables.job.results import Result
-from mrclient.tables.job.sources import JobInput
+from mrclient.tables.job.shuffle import Pair
 
-# Choosing how to show a job's progress. A library call stays quiet in a pipe.
+AnySource = Datastore | Iterable[Pair] | Mapping[Any, Any]
+Runner = Literal["dfs", "inline"]
+
+MAPS_FOR_A_LIST = 8
+"""A few pairs may stand for much work, as seeds do, so their size is no guide."""
 
 
-REDRAW_S = 0.2
-BAR_CHARS = 20
+@dataclass(frozen=True)
+class JobInput:
+    """What a table job reads, and so where it runs."""
 
-Show = Callable[[JobProgress], None]
+    feed: Feed
+    maps: int | None
+    dfs: Dfs
+    is_on_cluster: bool
+    inputs: list[Input]
+    """As a cluster is told of them. An inline job has `files` and `open`."""
+    files: SizedFiles
+    open: Opener
 
 
 @contextmanager
-def progress_display(is_wanted: bool | None) -> Iterator[Show]:
-    is_notebook = type(sys.stderr).__module__.startswith("ipykernel")
-    if not (is_notebook or sys.stderr.isatty() if is_wanted is None else is_wanted):
-        yield lambda progress: None
+def job_input(
+    source: AnySource, columns: Sequence[str] | None, maps: int | None, runner: Runner | None
+) -> Iterator[JobInput]:
+    """The input can be read for as long as the `with` block lasts."""
+    if runner not in (None, *get_args(Runner)):
+        raise BadRequest(f'runner must be "dfs" or "inline", not {runner!r}')
+    if maps is not None and not (isinstance(maps, int) and maps >= 1):
+        raise BadRequest(f"maps must be a whole number from 1, not {maps!r}")
+    if isinstance(source, Datastore):
+        columns = None if columns is None else as_tuple(columns)
+        require_columns(columns or (), source.source.schema, None)
+        feed = BatchFeed(source.source, columns)
+        yield table_input(source, feed, maps, runner)
         return
-    with _rewritten_line() if is_notebook else _terminal_display() as show:
-        # Unasked, a job that is over at once shows nothing: a loop may run hundreds.
-        due_s = time.monotonic() + (0 if is_wanted else REDRAW_S)
-
-        def show_if_due(progress: JobProgress) -> None:
-            nonlocal due_s
-            if (now_s := time.monotonic()) >= due_s:
-                due_s = now_s + REDRAW_S
-                show(progress)
-
-        yield show_if_due
-
-
-@contextmanager
-def _terminal_display() -> Iterator[Show]:
-    with ProgressDisplay() as display:
-        yield display.progressed
+    if columns is not None:
+        raise BadRequest("only a datastore has columns")
+    pairs = source if isinstance(source, Result) else _stored(source)
+    if pairs is not source:
+        maps = maps or max(min(len(pairs), MAPS_FOR_A_LIST), 1)
+    dfs = pairs.cluster or Dfs()
+    is_on_cluster = runner == "dfs" if runner else pairs.cluster is not None
+    inputs = [Input(str(file), is_local=True) for file in pairs.files]
+    local = InlineInputs(inputs, dfs, Path(gettempdir()))
+    yield JobInput(PairFeed(), maps, dfs, is_on_cluster, inputs, local.files, local.open)
 
 
-@contextmanager
-def _rewritten_line() -> Iterator[Show]:
-    """Every notebook honours a carriage return, where rich's bars would need widgets."""
-    width = 0
-
-    def show(progress: JobProgress) -> None:
-        nonlocal width
-        line = f"map {_bar(progress.map_fraction)}"
-        line += f"  reduce {_bar(progress.reduce_fraction)}" if progress.reducers else ""
-        line += f" (waiting for {progress.waiting_for})" if progress.waiting_for else ""
-        width = max(width, len(line))
-        print(f"\r{line:{width}}", end="", file=sys.stderr, flush=True)
-
-    try:
-        yield show
-    finally:
-        if width:
-            print(f"\r{'':{width}}\r", end="", file=sys.stderr, flush=True)
+def table_input(table: Datastore, feed: Feed, maps: int | None, runner: Runner | None) -> JobInput:
+    is_on_cluster = runner == "dfs" if runner else not all(i.is_local for i in table.inputs)
+    return JobInput(feed, maps, table.dfs, is_on_cluster, table.inputs, table.files, table.open)
 
 
-def _bar(fraction: float) -> str:
-    return f"{'█' * round(fraction * BAR_CHARS):░<{BAR_CHARS}} {fraction:4.0%}"
+def _stored(source: Iterable[Pair] | Mapping[Any, Any]) -> Result:
+    if isinstance(source, str | os.PathLike):
+        raise BadRequest(f"to read files, pass datastore({os.fspath(source)!r})")
+    with own_modules_by_value():
+        pairs = source.items() if isinstance(source, Mapping) else source
+        return Result(pickled(_as_pair(pair)) for pair in pairs)
 
 
-OpenPart = Callable[[], BinaryIO]
+def _as_pair(item: object) -> Pair:
+    if not (isinstance(item, tuple | list) and len(item) == 2):
+        raise BadRequest(
+            "the source must be a datastore, a result, or (key, value) pairs, "
+            f"but holds a {type(item).__name__} that is no pair"
+        )
+    return item[0], item[1]
 
 
 @dataclass(frozen=True)
 class RunOptions:
+    """The arguments of `mapreduce` that say how to run the job."""
+
     reducers: int = 1
     progress: bool | None = None
     settings: Mapping[str, object] = field(default_factory=dict)
@@ -105,13 +121,15 @@ class RunOptions:
             raise BadRequest(f"reducers must be a whole number from 1, not {self.reducers!r}")
 
 
-class Output(NamedTuple):
+class _Output(NamedTuple):
+    """What a table job's tasks wrote and counted."""
+
     parts: list[OpenPart]
     counters: Counters
 
 
 def run_to_result(given: JobInput, functions: Functions, options: RunOptions) -> Result:
-    with run_job(given, functions, options) as output:
+    with _run_job(given, functions, options) as output:
         parts = map(_frames, output.parts)
         is_hashed = functions.reducer and not functions.partition
         frames = heapq.merge(*parts, key=by_key) if is_hashed else chain.from_iterable(parts)
@@ -119,10 +137,31 @@ def run_to_result(given: JobInput, functions: Functions, options: RunOptions) ->
         return Result((pair for _, pair in frames), cluster, output.counters)
 
 
+def run_to_folder(
+    given: JobInput, functions: Functions, options: RunOptions, folder: str, suffix: str
+) -> str:
+    """Publish the parts, with `suffix` after their names. Gives the folder's full path."""
+    committer = committer_for(folder, given.dfs, local_by_default=not given.is_on_cluster)
+    if given.is_on_cluster and committer.is_in_dfs:
+        # The cluster publishes only a draft: the job counts only if it read the right types.
+        fs = given.dfs.fs
+        with committer.draft() as path, _run_job(given, functions, options, path):
+            for name in fs.listdir(path):
+                if suffix and name != SUCCESS_FILE:
+                    fs.rename(f"{path}/{name}", f"{path}/{name}{suffix}")
+        return committer.path
+    with _run_job(given, functions, options) as output, committer.local_draft() as draft:
+        draft.mkdir()
+        for number, open_part in enumerate(output.parts):
+            with open_part() as part, (draft / f"part-{number:05}{suffix}").open("wb") as file:
+                shutil.copyfileobj(part, file)
+    return committer.path
+
+
 @contextmanager
-def run_job(
+def _run_job(
     given: JobInput, functions: Functions, options: RunOptions, dfs_folder: str | None = None
-) -> Iterator[Output]:
+) -> Iterator[_Output]:
     """A job on the cluster may be given a folder to publish. Other output lasts for the block."""
     settings = {current_name(name): str(value) for name, value in options.settings.items()}
     note_idle_settings(settings)
@@ -140,32 +179,26 @@ def run_job(
 
 
 @contextmanager
-def _inline(program: TableProgram, given: JobInput, scratch: Path, show: Show) -> Iterator[Output]:
-    folder = scratch / "output"
-    (counted,) = run_inline(program, given.files, given.open, folder, show=show)
-    parts = [cast(OpenPart, partial(part.open, "rb")) for part in sorted(folder.glob("part-*"))]
-    yield Output(parts, counted)
+def _inline(program: TableProgram, given: JobInput, scratch: Path, show: Show) -> Iterator[_Output]:
+    committer = LocalCommitter(scratch / "output")
+    (counted,) = run_inline(program, given.files, given.open, committer, show=show)
+    yield _Output(committer.parts(), counted)
 
 
 @contextmanager
 def _on_cluster(
     program: TableProgram, given: JobInput, scratch: Path, show: Show, folder: str | None
-) -> Iterator[Output]:
+) -> Iterator[_Output]:
     with own_modules_by_value():
         (scratch / PICKLE_FILE).write_bytes(pickled((program.functions, program.feed)))
     program.side_files = {PICKLE_FILE: scratch / PICKLE_FILE}
-    fs = given.dfs.fs
-    with ClusterJob(fs, program, folder, is_draft=True) as job:
+    with ClusterJob(given.dfs.fs, program, folder, is_draft=True) as job:
         job.submit(given.inputs)
         for file, _ in given.files:  # It fails unless what was just staged is what was planned for.
             given.open(file).close()
         report = job.wait(show)
         job.raise_unless_succeeded(report)
-        paths = [
-            entry.path for entry in fs.scandir(job.output_folder) if entry.name != SUCCESS_FILE
-        ]
-        parts = [cast(OpenPart, partial(fs.open, path, "rb")) for path in paths]
-        yield Output(parts, report.step_counters[0])
+        yield _Output(job.parts(), report.step_counters[0])
 
 
 def _frames(open_part: OpenPart) -> Iterator[Record]:

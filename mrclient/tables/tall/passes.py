@@ -10,7 +10,7 @@ import polars as pl
 
 from dfswire.messages.tasks import Piece
 from mrclient.engine.shipping import pickled
-from mrclient.submit.inline import scratch_folder
+from mrclient.submit.committer import scratch_folder
 from mrclient.submit.inputs import Dfs
 from mrclient.tables.datastore.datastore import Datastore
 from mrclient.tables.mapreduce import Result, mapreduce, write_parts
