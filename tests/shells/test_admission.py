@@ -86,7 +86,7 @@ async def test_a_message_whose_end_never_comes_is_worth_a_retry(site, home, hear
 
 async def test_a_refusal_crosses_the_wire_as_the_same_error(site, heard):
     with pytest.raises(NotFound, match=r"^/absent: no such file$"):
-        await site.ask("namenode", Touch("/absent"))
+        await site.ask("namenode", Touch("/absent"), retry_s=0)
 
 
 async def test_a_bug_is_logged_and_the_connection_goes_on(site, heard, caplog):
