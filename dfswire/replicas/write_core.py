@@ -25,6 +25,10 @@ class Outgoing(NamedTuple):
     offset: int
     data: memoryview
 
+    @property
+    def size(self) -> int:
+        return len(self.data)
+
 
 class SendDown(NamedTuple):
     """Instruction: send chunks down the pipeline of `nodes`. The answer is a `WriteOutcome`."""
@@ -54,7 +58,7 @@ class WriteCore:
                 pipeline: Pipeline = yield self.place_request(chunk, checksums)
             except (TryAgain, DataUnavailable) as error:
                 raise DataUnavailable(str(error), chunk.path) from None
-            header = ChunkHeader(pipeline.replica, len(chunk.data), checksums)
+            header = ChunkHeader(pipeline.replica, chunk.size, checksums)
             outcome: WriteOutcome = yield SendDown(pipeline.nodes, (header,), (chunk.data,))
             if not outcome.fault:
                 yield SealChunk(chunk.lease, pipeline.replica, outcome.receipts)
@@ -69,7 +73,7 @@ class WriteCore:
             yield backoff.next_pause()
 
     def place_request(self, chunk: Outgoing, checksums: bytes) -> PlaceChunk:
-        size, digest = len(chunk.data), chunk_digest(checksums)
+        size, digest = chunk.size, chunk_digest(checksums)
         return PlaceChunk(chunk.lease, chunk.offset, size, digest, self._writer, self._suspects())
 
     def suspect(self, nodes: tuple[str, ...]) -> None:

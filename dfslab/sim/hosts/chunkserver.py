@@ -11,7 +11,7 @@ from chunkserver.storage.store import ReplicaStore
 from dfslab.sim.checks.ledger import Violation
 from dfslab.sim.hosts.client import DISK_BYTES_PER_S, Client
 from dfslab.sim.hosts.slot import Slot
-from dfslab.sim.world.disk import NODE_FOLDER, MemoryDisk, bytes_of
+from dfslab.sim.world.disk import NODE_FOLDER, MemoryDisk
 from dfslab.sim.world.site import SYNC_S, Machine, Site
 from dfslab.sim.world.timeline import Flag, Process
 from dfslab.sim.world.trace import Remark
@@ -127,12 +127,13 @@ class Chunkserver:
         timeline, start_s = self._site.timeline, self._site.timeline.now_s
         turn_s = chunk.size / self._site.settings.copy_bytes_per_s
         self._throttled_until_s = until_s = max(start_s, self._throttled_until_s) + turn_s
-        content = await self._client.fetch(chunk)
-        if content is None:
+        try:
+            data = await self._client.pull(chunk)
+        except DataUnavailable as error:
             self._throttled_until_s -= turn_s
-            return _failing_with(DataUnavailable("no holder could supply it"))
+            return _failing_with(error)
         await timeline.sleep(max(0, until_s - timeline.now_s) + SYNC_S)
-        return iter([bytes_of(chunk.size, content)])
+        return iter([data])
 
     async def _tend_for_ever(self) -> None:
         while True:

@@ -1,39 +1,56 @@
-"""The client library, modelled on `mrclient/files`. Users, tasks and repair all go through it."""
+"""A shell for the client's cores, in virtual time. It follows `dfswire/replicas/client.py`."""
 
+from collections.abc import Generator, Sequence
 from itertools import count
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from dfslab.sim.world.disk import bytes_of, content_of
-from dfslab.sim.world.site import Site
+from msgspec.structs import replace
+
+from dfslab.sim.world.disk import STAND_IN_BYTES, bytes_of, content_of, size_of, with_a_bit_flipped
+from dfslab.sim.world.site import Server, Site
 from dfslab.sim.world.trace import Remark
+from dfswire.clock import Pause
 from dfswire.cluster.home import NAMENODE
-from dfswire.errors import DataUnavailable, DfsError
+from dfswire.errors import Unreachable
 from dfswire.limits import PAGE_ITEMS
 from dfswire.messages import Reply, Request, files
-from dfswire.messages.chunks import ChunkHeader, LocatedChunk, ReplicaId, chunk_name
-from dfswire.replicas.checksums import chunk_digest, segment_checksums
+from dfswire.messages.chunks import LocatedChunk, ReplicaId, WriteOutcome, chunk_name
+from dfswire.replicas.read_core import AskToCheck, Fetch, FileReadCore, ReadCore
+from dfswire.replicas.write_core import Outgoing, SendDown, WriteCore
+from dfswire.rpc.client import decode_answers
 from dfswire.text import MIB
+from mrclient.files.copy.small_files import write_together
 
 DISK_BYTES_PER_S = 500 * MIB
-READ_AGAIN_S = 0.25
 
 
 class Written(NamedTuple):
+    """A chunk that its writer has got sealed."""
+
     replica: ReplicaId
     size: int
     content: int
 
 
-class NoHolderKnown(DataUnavailable):
-    """For as long as the reader kept asking, the NameNode said that no node holds the chunk."""
+class Transcript:
+    """What the network saw of one read or write. The checks go by it, not by the core's word."""
+
+    def __init__(self) -> None:
+        self.located: list[LocatedChunk] = []
+        self.fetched_from: set[str] = set()
+        self.last_sent_as: dict[int, ReplicaId] = {}
+        """By content."""
 
 
 class Client:
+    """The client library in one process: a user's, or a node's for its tasks and repairs."""
+
     def __init__(self, site: Site, name: str, boot: int = 0) -> None:
         self.name = name
         self._site = site
         self._leases = (f"{name}-{boot}-{number}" for number in count())
-        self._suspected_s: dict[str, float] = {}
+        self._write_core = WriteCore(name, site.settings.timers, site.timeline)
+        self._read_core = ReadCore(name, site.settings.timers, site.timeline)
 
     async def ask(self, request: Request[Reply]) -> Reply:
         return await self._site.network.ask(self.name, NAMENODE, request)
@@ -45,77 +62,110 @@ class Client:
             listing = listing + page
         return [status for status in listing if status.name.startswith("part-")]
 
-    # Reading
-
     async def open(self, path: str) -> files.OpenedFile:
         """No simulated file has more than one page of chunks."""
         return await self.ask(files.OpenFile(path, self.name))
 
-    async def read(self, file: files.FileStatus, chunk: LocatedChunk) -> int:
-        """The chunk's content. Its replicas may have moved, or their nodes be restarting."""
-        timeline, holders_named = self._site.timeline, False
-        give_up_s = timeline.now_s + self._site.settings.timers.stale_s
-        while (content := await self.fetch(chunk)) is None:
-            holders_named |= bool(chunk.holders)
-            if timeline.now_s >= give_up_s:
-                failure = f"cannot read chunk {chunk_name(chunk.replica.chunk)}"
-                if holders_named:
-                    raise DataUnavailable(f"{failure}: no holder can supply it", file.path)
-                raise NoHolderKnown(f"{failure}: no node holds it", file.path)
-            await timeline.sleep(READ_AGAIN_S)
-            chunk, *_ = await self.ask(files.LocateChunks(file.id, chunk.offset, self.name))
-        return content
+    async def read(
+        self, file: files.FileStatus, chunk: LocatedChunk, seen: Transcript | None = None
+    ) -> int:
+        """The content of one of a file's chunks."""
+        seen = seen or Transcript()
+        seen.located.append(chunk)
+        core = FileReadCore(self._read_core, files.OpenedFile(file, [_at_real_size(chunk)]))
+        buffer = memoryview(bytearray(STAND_IN_BYTES))
+        await self._run(core.read(buffer, chunk.offset), seen)
+        return content_of(buffer)
 
-    async def fetch(self, chunk: LocatedChunk) -> int | None:
-        """Try each holder once. One that sends bad bytes is asked to check its replica."""
-        site = self._site
-        for node in (holder.node.name for holder in chunk.holders if holder.state != "dead"):
-            if not site.network.connects(self.name, node):
-                await site.timeline.sleep(site.settings.timers.stale_s)
-            server = site.server_at(node, self.name)
-            if server is None:
-                continue
-            try:
-                checksums, data = server.read(chunk.replica)
-            except DfsError:
-                server.check(chunk.replica)
-                continue
-            sending_s = site.network.transfer_s(node, self.name, chunk.size)
-            await site.timeline.sleep(max(sending_s, chunk.size / DISK_BYTES_PER_S))
-            if server is site.server_at(node, self.name):
-                if segment_checksums(data) == checksums and chunk_digest(checksums) == chunk.digest:
-                    return content_of(data)
-                server.check(chunk.replica)
-        return None
-
-    # Writing
+    async def pull(self, chunk: LocatedChunk) -> bytes:
+        """A chunk's bytes, as repair reads them."""
+        buffer = memoryview(bytearray(STAND_IN_BYTES))
+        await self._run(self._read_core.read(buffer, chunk, 0), Transcript())
+        return bytes(buffer)
 
     async def begin(self, path: str, mode: files.WriteMode) -> tuple[str, files.WriteGrant]:
         lease = next(self._leases)
         return lease, await self.ask(files.BeginWrite(lease, path, mode, "student"))
 
-    async def send(self, lease: str, offset: int, size: int, content: int) -> Written:
-        """Get one chunk sealed, going round any fault in its pipeline."""
-        checksums = segment_checksums(data := bytes_of(size, content))
-        while True:
-            place = files.PlaceChunk(
-                lease, offset, size, chunk_digest(checksums), self.name, self._suspects()
-            )
-            pipeline = await self.ask(place)
-            written = Written(pipeline.replica, size, content)
-            header = ChunkHeader(pipeline.replica, size, checksums)
-            outcome = await self._site.send_down(self.name, pipeline.nodes, (header,), [data])
-            if not outcome.fault:
-                await self.ask(files.SealChunk(lease, pipeline.replica, outcome.receipts))
-                return written
-            self._suspected_s.update(dict.fromkeys(outcome.suspects, self._site.timeline.now_s))
-            chunk = pipeline.replica.chunk
+    async def send(self, lease: str, at: int, parts: Sequence[tuple[int, int]]) -> list[Written]:
+        """Get chunks sealed, each given as its size and content. Several go as a batch."""
+        core, seen, chunks = self._write_core, Transcript(), []
+        for size, content in parts:
+            chunks.append(_StandIn(lease, "", at, memoryview(bytes_of(size, content))))
+            at += size
+        await self._run(write_together(core, chunks) if chunks[1:] else core.write(*chunks), seen)
+        return [Written(seen.last_sent_as[content], size, content) for size, content in parts]
+
+    async def _run(self, steps: Generator[Any, Any, object], seen: Transcript) -> None:
+        try:
+            instruction = next(steps)
+            while True:
+                try:
+                    answer = await self._carry_out(instruction, seen)
+                except OSError as error:
+                    instruction = steps.throw(error)
+                else:
+                    instruction = steps.send(answer)
+        except StopIteration:
+            return
+
+    async def _carry_out(self, instruction: Any, seen: Transcript) -> object:
+        match instruction:
+            case SendDown(_, headers, contents):
+                for header, data in zip(headers, contents, strict=True):
+                    seen.last_sent_as[content_of(data)] = header.replica
+                return await self._send_down(instruction)
+            case Fetch(node):
+                seen.fetched_from.add(node.name)
+                return await self._fetch(instruction)
+            case AskToCheck(node, replica):
+                return self._server_at(node.name).check(replica)
+            case Pause(seconds):
+                await self._site.timeline.sleep(seconds)
+                return None
+            case files.LocateChunks():
+                seen.located.append((await self.ask(instruction))[0])
+                return [_at_real_size(seen.located[-1])]
+            case list(requests):
+                return decode_answers(batch := files.Batch(requests), await self.ask(batch))
+            case request:
+                return await self.ask(request)
+
+    async def _send_down(self, send: SendDown) -> WriteOutcome:
+        outcome = await self._site.send_down(self.name, *send)
+        for chunk in (header.replica.chunk for header in send.headers if outcome.fault):
             text = f"the pipeline of chunk {chunk_name(chunk)} breaks: {outcome.fault}"
             self._site.trace.add(Remark(text, chunk))
-            await self._site.timeline.sleep(READ_AGAIN_S)
+        return outcome
 
-    def _suspects(self) -> tuple[str, ...]:
-        timers = self._site.settings.timers
-        since_s = self._site.timeline.now_s - timers.dead_s - timers.stall_s
-        recent = sorted((at_s, node) for node, at_s in self._suspected_s.items() if at_s > since_s)
-        return tuple(node for _, node in recent)
+    async def _fetch(self, fetch: Fetch) -> bytes:
+        network, sleep, node = self._site.network, self._site.timeline.sleep, fetch.node.name
+        if not network.connects(self.name, node):
+            await sleep(fetch.timeout_s)
+        server = self._server_at(node)
+        checksums, data = server.read(fetch.chunk.replica)
+        size = size_of(data)
+        await sleep(max(network.transfer_s(node, self.name, size), size / DISK_BYTES_PER_S))
+        mishap = network.stream_mishap() if node != self.name else ""
+        if mishap == "broken stream" or server is not self._server_at(node):
+            raise Unreachable(f"{node} broke off its reply")
+        fetch.buffer[:] = with_a_bit_flipped(data) if mishap else data
+        return checksums
+
+    def _server_at(self, node: str) -> Server:
+        if server := self._site.server_at(node, self.name):
+            return server
+        raise Unreachable(f"cannot reach {node}")
+
+
+class _StandIn(Outgoing):
+    """A chunk of a few bytes, which is placed and sent at the size that they name."""
+
+    @property
+    def size(self) -> int:
+        return size_of(self.data)
+
+
+def _at_real_size(chunk: LocatedChunk) -> LocatedChunk:
+    """A reader cuts a chunk into segments by its size, so it is told how few bytes there are."""
+    return replace(chunk, size=STAND_IN_BYTES)

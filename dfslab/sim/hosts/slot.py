@@ -142,6 +142,6 @@ class Slot:
     async def _write_part(self, launch: Launch, total: int) -> TaskResult:
         path = attempt_output_path(launch.task.job, launch.attempt)
         lease, _ = await self._client.begin(path, "create")
-        await self._client.send(lease, 0, OUTPUT_BYTES, total)
+        await self._client.send(lease, 0, [(OUTPUT_BYTES, total)])
         await self._client.ask(FinishWrite(lease, OUTPUT_BYTES))
         return TaskResult({COUNTER_GROUP: {launch.task.kind: 1}})

@@ -1,7 +1,7 @@
 """People who write, change and read files, and who hold the cluster to what it told them."""
 
 from dfslab.sim.checks.ledger import PromisedFile, Violation
-from dfslab.sim.hosts.client import Client, NoHolderKnown, Written
+from dfslab.sim.hosts.client import Client, Transcript, Written
 from dfslab.sim.hosts.cluster import Cluster
 from dfslab.sim.scenario import BUSY_S, CHUNK_BYTES, Scenario
 from dfslab.sim.world.disk import CONTENTS
@@ -120,14 +120,13 @@ class User:
     async def _write(self, path: str, mode: files.WriteMode) -> None:
         lease, grant = await self._client.begin(path, mode)
         self.holds_lease = True
-        chunks: list[Written] = []
-        offset = grant.offset
+        parts = []
         carried = self._ledger.files[path].chunks[-1].size if grant.tail else 0
         for _ in range(self._random.randint(1, 2)):
             size = min(carried + self._random.choice(CHUNK_SIZES), CHUNK_BYTES)
-            content = self._random.randrange(CONTENTS)
-            chunks.append(await self._client.send(lease, offset, size, content))
-            offset += size
+            parts.append((size, self._random.randrange(CONTENTS)))
+        chunks = await self._client.send(lease, grant.offset, parts)
+        offset = grant.offset + sum(chunk.size for chunk in chunks)
         if self._random.random() < WRITER_DEATH_CHANCE:
             self._site.trace.add(Remark(f"the writer of {path} dies"))
             self._left_a_write_open = True
@@ -162,26 +161,30 @@ class User:
         opened, promised = await self._client.open(path), self._ledger.files[path].chunks
         if [chunk.replica for chunk in opened.chunks] != [w.replica for w in promised]:
             raise Violation("wrong answer", f"{path} does not have the chunks that were written")
-        index = self._random.randrange(len(promised))
+        index, seen = self._random.randrange(len(promised)), Transcript()
         try:
-            content = await self._client.read(opened.status, opened.chunks[index])
-        except NoHolderKnown as error:
-            self._judge_claim_of_loss(promised[index], error, since_s)
-        except DataUnavailable:
-            pass  # While its holders are away, a chunk may be out of reach.
+            content = await self._client.read(opened.status, opened.chunks[index], seen)
+        except DataUnavailable as error:
+            if why := self._why_a_read_could_go_on(promised[index], seen, since_s):
+                text = f'a reader failed with "{error}", though {why}'
+                raise Violation("wrong answer", text, promised[index].replica.chunk) from None
         else:
             if content != promised[index].content:
                 chunk = promised[index].replica.chunk
                 text = f"a reader of {path} got other bytes than {chunk_name(chunk)} was given"
                 raise Violation("wrong answer", text, chunk)
 
-    def _judge_claim_of_loss(self, written: Written, error: NoHolderKnown, since_s: float) -> None:
-        """The NameNode is excused if the holders were away for long enough to be given up."""
-        holders = self._ledger.sound_on(written.replica)
-        machines = [self._site.machines[node] for node in holders]
-        if len(holders) > 1 and all(m.may_seem_dead_until_s < since_s for m in machines):
-            text = (
-                f'a reader failed with "{error}", though it is sound on {", ".join(holders)}, '
-                "none of which was away for long"
-            )
-            raise Violation("wrong answer", text, written.replica.chunk)
+    def _why_a_read_could_go_on(self, written: Written, seen: Transcript, since_s: float) -> str:
+        """Empty if it was fair to fail: while its holders are away, a chunk is out of reach."""
+        site, sound = self._site, self._ledger.sound_on(written.replica)
+        named = [h.node.name for h in seen.located[-1].holders if h.state in ("good", "stale")]
+        hopeful = [node for node in named if node in sound]
+        if untried := [node for node in hopeful if node not in seen.fetched_from]:
+            return f"it had not tried the sound copy on {', '.join(untried)}"
+        if hopeful and site.timeline.now_s < since_s + site.settings.timers.stale_s:
+            return f"it had not given {', '.join(hopeful)} the time to restart"
+        # The NameNode is excused if the holders were away for long enough to be given up.
+        steady = all(site.machines[node].may_seem_dead_until_s < since_s for node in sound)
+        if steady and len(sound) > 1 and not any(chunk.holders for chunk in seen.located):
+            return f"it is sound on {', '.join(sound)}, none of which was away for long"
+        return ""

@@ -33,6 +33,7 @@ NODE_FOLDER = Path("/node")
 
 _STAND_IN = struct.Struct(">QQQ")
 """The size, and the content twice, so that the disk can tell if a bit flipped on the way to it."""
+STAND_IN_BYTES = _STAND_IN.size
 
 _ERROR_TEXTS = {errno.EIO: "Input/output error", errno.ENOSPC: "No space left on device"}
 """Not the system's own, so that a trace is the same everywhere."""
@@ -47,7 +48,12 @@ def bytes_of(size: int, content: int) -> bytes:
 
 
 def content_of(data: bytes | memoryview) -> int:
-    return int(_STAND_IN.unpack(data)[1])
+    """From the last bytes, where bits flip, so that a reader who verifies nothing is wrong."""
+    return int(_STAND_IN.unpack(data)[2])
+
+
+def size_of(data: bytes | memoryview) -> int:
+    return int(_STAND_IN.unpack(data)[0])
 
 
 def with_a_bit_flipped(data: bytes | memoryview) -> bytes:

@@ -115,7 +115,7 @@ def write_together(core: WriteCore, chunks: Sequence[Outgoing]) -> Generator[obj
     unsent: list[Outgoing] = []
     for chunk, pipeline, sums in zip(chunks, pipelines, checksums, strict=True):
         if isinstance(pipeline, Pipeline):
-            header = ChunkHeader(pipeline.replica, len(chunk.data), sums)
+            header = ChunkHeader(pipeline.replica, chunk.size, sums)
             by_route[pipeline.nodes].append((chunk, header))
         else:
             unsent.append(chunk)
