@@ -65,10 +65,7 @@ _HOMES = {
     "connect": "mrclient.files.filesystem",
     "jobconf_from_env": "mrclient.jobs.mrjob_shim.helpers",
     **{name: "mrclient.jobs.protocol" for name in __all__ if name.endswith("Protocol")},
-}
-
-# Not in `__all__`, since `import *` has to work without the extra that these need.
-_TABLE_HOMES = {
+    # Not in `__all__`, since `import *` has to work without the extra that these need.
     "datastore": "mrclient.tables.datastore.datastore",
     "gather": "mrclient.tables.tall.table",
     "mapreduce": "mrclient.tables.mapreduce",
@@ -78,16 +75,10 @@ _TABLE_PACKAGES = ("clevercsv", "numpy", "polars", "pyarrow")
 
 
 def __getattr__(name: str) -> Any:
-    if name in _TABLE_HOMES:
-        return _table_function(name)
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
-
-
-def _table_function(name: str) -> Any:
     try:
-        return getattr(import_module(_TABLE_HOMES[name]), name)
+        return getattr(import_module(_HOMES[name]), name)
     except ModuleNotFoundError as error:
         if error.name not in _TABLE_PACKAGES:
             raise

@@ -28,6 +28,9 @@ MAX_BUNDLE_FILES = 5_000
 FILES_FOLDER = "files"
 """The part of a bundle that becomes each task's working folder."""
 _MANIFEST_FILE = "manifest.json"
+INSTALLED_EVERYWHERE = frozenset({"chunkserver", "dfslab", "dfswire", "mrclient", "mrjob"})
+"""What a task can import though the job does not bring it. In a checkout, ours lie outside Python's
+own folders, as the user's modules do. `scheduler` is left out: a user may have one of their own."""
 
 Result = TypeVar("Result")
 
@@ -43,7 +46,7 @@ class Hosting(msgspec.Struct, frozen=True):
 
 
 class BaseProgram(ABC):
-    """The engine moves bytes. A program gives them meaning, and calls the user's code."""
+    """What a job's tasks compute. The engine moves bytes, and a program gives them meaning."""
 
     name: str
     steps: tuple[Step, ...]
@@ -118,6 +121,8 @@ class Program(BaseProgram):
 
 
 class Manifest(msgspec.Struct, frozen=True):
+    """The file in a bundle that says which program it holds, and how to run it."""
+
     kind: str
     """The subclass of `BaseProgram`, as `module:name`."""
     settings: tuple[dict[str, str], ...]
@@ -203,11 +208,3 @@ def _check_members(members: list[zipfile.ZipInfo], folder: Path) -> None:
     for file in files:
         if not (folder / file.filename).resolve().is_relative_to(folder):
             raise BadRequest(f"the job's bundle names a file outside itself: {file.filename!r}")
-
-
-# What a task can import without the job bringing it along.
-
-INSTALLED_EVERYWHERE = frozenset({"chunkserver", "dfslab", "dfswire", "mrclient", "mrjob"})
-"""In a checkout, ours lie outside Python's own folders, as the user's modules do, and so need
-naming. `mrjob` is answered by `compat`. `scheduler` is left out: a user may have one of their own.
-"""

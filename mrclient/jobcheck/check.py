@@ -3,8 +3,13 @@
 Each question is settled by pairs of trials that differ in that one respect.
 """
 
+import json
+import math
+import re
 import textwrap
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
@@ -12,7 +17,6 @@ from typing import NamedTuple
 from dfswire.errors import JobError
 from dfswire.text import count_of, printable
 from mrclient.engine.program import Program
-from mrclient.jobcheck.answers import difference
 from mrclient.jobcheck.rehearsal import Excerpt, as_text
 from mrclient.jobcheck.trials import (
     Arranged,
@@ -33,6 +37,14 @@ REPEATS = 2
 """How often a trial must give its answer again before a difference is put down to anything."""
 EXAMPLE_LINES = 3
 COLUMNS = 100
+RELATIVE_TOLERANCE = 1e-8
+ABSOLUTE_TOLERANCE = 1e-9
+LAST_DIGIT_TOLERANCE = 0.005
+"""A job that rounds a result can turn a tiny error into one unit of its last digit. That passes
+where the unit is at most this share of the number."""
+
+_NUMBER = re.compile(rb"(?<![\w.])(-?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?)(?![\w.])")
+
 
 CAUSES = {
     "chance": (
@@ -69,6 +81,8 @@ CAUSES = {
 
 
 class Question(NamedTuple):
+    """One thing that might change the answer, and the pairs of trials that would show it."""
+
     subject: str
     pairs: Sequence[tuple[Trial, Trial]]
     remark: str
@@ -76,6 +90,8 @@ class Question(NamedTuple):
 
 
 class Finding(NamedTuple):
+    """Something that does change the answer."""
+
     subject: str
     outcomes: dict[str, Outcome]
     """Two that differ, by how each came about."""
@@ -117,6 +133,8 @@ def _cause_of(finding: Finding) -> str:
 
 
 class _Checker:
+    """Asks each question of one job, and keeps the outcome of each trial."""
+
     def __init__(self, program: Program, excerpt: Excerpt) -> None:
         self._program = program
         self._excerpt = excerpt
@@ -257,3 +275,96 @@ def _example_rows(lines: list[bytes]) -> list[str]:
 
 def _listed(numbers: Sequence[int]) -> str:
     return f"{', '.join(map(str, numbers[:-1]))} and {numbers[-1]}"
+
+
+class Difference(NamedTuple):
+    """The lines that one answer has and the other lacks."""
+
+    only_first: list[bytes]
+    only_second: list[bytes]
+
+    def example(self) -> "Difference":
+        """The lines of one key, if possible a key that both answers have."""
+        in_second = set(map(_key_of, self.only_second))
+        shared = (key for key in map(_key_of, self.only_first) if key in in_second)
+        if (key := next(shared, None)) is None:
+            return self
+        return Difference(*([line for line in lines if _key_of(line) == key] for lines in self))
+
+
+def difference(first: list[bytes], second: list[bytes]) -> Difference | None:
+    """How two answers differ, if they do.
+
+    The order of the lines is no part of an answer, nor that of a JSON object's members, nor the
+    rounding that comes of adding floats in another order.
+    """
+    counts = Counter(first), Counter(second)
+    by_wording: dict[tuple[bytes, ...], tuple[list[_Line], list[_Line]]]
+    by_wording = defaultdict(lambda: ([], []))
+    for side in 0, 1:
+        for line in map(_parse, (counts[side] - counts[1 - side]).elements()):
+            by_wording[line.wording][side].append(line)
+    found = Difference([], [])
+    for ours, theirs in by_wording.values():
+        _pair_off(sorted(ours, key=_rank), sorted(theirs, key=_rank), found)
+    return found if found.only_first or found.only_second else None
+
+
+class _Line(NamedTuple):
+    """A line of output, with its numbers set apart so that they can be compared loosely."""
+
+    text: bytes
+    wording: tuple[bytes, ...]
+    """All but the numbers."""
+    numbers: list[bytes]
+
+
+def _parse(line: bytes) -> _Line:
+    parts = _NUMBER.split(b"\t".join(map(_with_sorted_members, line.split(b"\t"))))
+    return _Line(line, tuple(parts[::2]), parts[1::2])
+
+
+def _with_sorted_members(field: bytes) -> bytes:
+    if b"{" in field:
+        with suppress(ValueError, RecursionError):
+            return json.dumps(json.loads(field), sort_keys=True).encode()
+    return field
+
+
+def _rank(line: _Line) -> list[float]:
+    """Floats are rounded, so that their noise does not decide which lines meet."""
+    return [float(n) if _is_whole(n) else float(f"{float(n):.6g}") for n in line.numbers]
+
+
+def _pair_off(ours: list[_Line], theirs: list[_Line], found: Difference) -> None:
+    """Walk two sorted lists together, and note the lines that have no near twin in the other."""
+    i = j = 0
+    while i < len(ours) and j < len(theirs):
+        if all(map(_are_close, ours[i].numbers, theirs[j].numbers)):
+            i, j = i + 1, j + 1
+        elif _rank(ours[i]) < _rank(theirs[j]):
+            found.only_first.append(ours[i].text)
+            i += 1
+        else:
+            found.only_second.append(theirs[j].text)
+            j += 1
+    found.only_first.extend(line.text for line in ours[i:])
+    found.only_second.extend(line.text for line in theirs[j:])
+
+
+def _are_close(a: bytes, b: bytes) -> bool:
+    if _is_whole(a) and _is_whole(b):
+        return a == b
+    x, y = float(a), float(b)
+    if math.isclose(x, y, rel_tol=RELATIVE_TOLERANCE, abs_tol=ABSOLUTE_TOLERANCE):
+        return True
+    last_digit = 10.0 ** -max(len(text.partition(b".")[2]) for text in (a, b))
+    return abs(x - y) < 1.5 * last_digit and math.isclose(x, y, rel_tol=LAST_DIGIT_TOLERANCE)
+
+
+def _is_whole(number: bytes) -> bool:
+    return number.removeprefix(b"-").isdigit()
+
+
+def _key_of(line: bytes) -> bytes:
+    return line.partition(b"\t")[0]

@@ -1,4 +1,4 @@
-"""Running a job on an excerpt, in this process, with a way in between the engine and the job."""
+"""A rehearsal: a job run in this process on an excerpt of its input, where it can be watched."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -21,17 +21,18 @@ from mrclient.submit.committer import LocalCommitter, scratch_folder
 from mrclient.submit.inline import run_inline
 from mrclient.submit.inputs import Opener
 
-# A little of a job's input: enough lines to learn from, in files with the input's own names.
-
-
 MAX_FILES = 20
 BYTES_PER_LINE = 2000
 """Input whose lines are longer than this, on average, gives fewer of them."""
 MAX_PIPE_BYTES = 16 * MIB
 
+Result = TypeVar("Result")
+
 
 @dataclass(frozen=True)
 class Excerpt:
+    """A little of a job's input: enough lines to learn from, under the input's own file names."""
+
     files: list[tuple[str, list[bytes]]]
     """Each file's name, and lines of it with their line breaks."""
     is_whole: bool
@@ -102,11 +103,8 @@ def _first_lines(stream: BinaryIO, piece: Piece, count: int) -> tuple[list[bytes
     return lines, False
 
 
-Result = TypeVar("Result")
-
-
 class Rehearsal(Program):
-    """It passes each call on to the real program. Subclasses watch or meddle."""
+    """A program that passes each call on to the real one. Subclasses watch or alter the calls."""
 
     def __init__(self, program: Program) -> None:
         self.name, self.steps, self.settings = program.name, program.steps, program.settings

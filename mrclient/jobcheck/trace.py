@@ -14,11 +14,34 @@ from mrclient.engine.program import Program
 from mrclient.engine.shuffle.records import Batch, Record
 from mrclient.jobcheck.rehearsal import Excerpt, Rehearsal, as_text, lines_of
 
-# Noting all that passes between the engine and a job, task by task.
+MAX_LINES = 20
+COLUMNS = 100
+LABEL_COLUMNS = 14
+TEXT_COLUMNS = COLUMNS - LABEL_COLUMNS
+MAX_KEY_COLUMNS = 36
+MAX_ROWS_PER_TASK = 60
+
+
+def trace(program: Program, excerpt: Excerpt) -> None:
+    """If the job fails, the stages that it got through are shown first."""
+    recording = _Recording(program)
+    print(f"Trace of {printable(program.name)} on {excerpt.describe()}.")
+    try:
+        recording.run(excerpt)
+    finally:
+        for number, (step, notes) in enumerate(zip(program.steps, recording.notes, strict=True)):
+            if notes.maps and len(program.steps) > 1:
+                print(f"\n{f' Step {number + 1} of {len(program.steps)} ':=^{COLUMNS // 2}}")
+            for line in _step_lines(step, notes):
+                print(line)
+    if len(recording.notes[0].maps) == 1 and program.steps[0].reducers == 1:
+        print("\nTo see the work divided among tasks, add --maps 2 --reducers 2.")
 
 
 @dataclass
-class MapNotes:
+class _MapNotes:
+    """What one map task read and gave."""
+
     lines: list[tuple[str, bytes]] = field(default_factory=list)
     """Each with the name of its file."""
     pairs: list[Record] = field(default_factory=list)
@@ -26,21 +49,27 @@ class MapNotes:
 
 
 @dataclass
-class ReduceNotes:
+class _ReduceNotes:
+    """What one reduce task received and wrote."""
+
     received: list[Record]
     output: list[Record] = field(default_factory=list)
 
 
 @dataclass
-class StepNotes:
-    maps: dict[int, MapNotes] = field(default_factory=dict)
-    reducers: dict[int, ReduceNotes] = field(default_factory=dict)
+class _StepNotes:
+    """The notes on a step's tasks, by their numbers."""
+
+    maps: dict[int, _MapNotes] = field(default_factory=dict)
+    reducers: dict[int, _ReduceNotes] = field(default_factory=dict)
 
 
-class Recording(Rehearsal):
+class _Recording(Rehearsal):
+    """A rehearsal that notes all that passes between the engine and the job, task by task."""
+
     def __init__(self, program: Program) -> None:
         super().__init__(program)
-        self.notes = [StepNotes() for _ in program.steps]
+        self.notes = [_StepNotes() for _ in program.steps]
 
     def map(self, attempt: Attempt, blocks: Iterable[LineBlock]) -> Iterator[Batch]:
         if attempt.is_helper:
@@ -58,7 +87,7 @@ class Recording(Rehearsal):
 
     def reduce(self, attempt: Attempt, batches: Iterable[Batch]) -> Iterator[bytes]:
         received = list(batches)
-        notes = ReduceNotes(list(chain.from_iterable(received)))
+        notes = _ReduceNotes(list(chain.from_iterable(received)))
         self.notes[attempt.task.step].reducers[attempt.task.index] = notes
         output = list(super().reduce(attempt, received))
         notes.output = _as_records(output)
@@ -70,7 +99,7 @@ class Recording(Rehearsal):
         blocks: list[LineBlock],
         run: Callable[[Program, Attempt], list[Record]],
     ) -> list[Record]:
-        notes = self.notes[attempt.task.step].maps.setdefault(attempt.task.index, MapNotes())
+        notes = self.notes[attempt.task.step].maps.setdefault(attempt.task.index, _MapNotes())
         notes.lines += [(block.file.name, line) for block in blocks for line in block.lines()]
         combined_before = _combined_so_far(attempt)
         records = run(self._loaded, attempt)
@@ -93,31 +122,7 @@ def _as_records(output: Iterable[bytes]) -> list[Record]:
     return [(key, tab + value) for key, tab, value in parts]
 
 
-MAX_LINES = 20
-COLUMNS = 100
-LABEL_COLUMNS = 14
-TEXT_COLUMNS = COLUMNS - LABEL_COLUMNS
-MAX_KEY_COLUMNS = 36
-MAX_ROWS_PER_TASK = 60
-
-
-def trace(program: Program, excerpt: Excerpt) -> None:
-    """If the job fails, the stages that it got through are shown first."""
-    recording = Recording(program)
-    print(f"Trace of {printable(program.name)} on {excerpt.describe()}.")
-    try:
-        recording.run(excerpt)
-    finally:
-        for number, (step, notes) in enumerate(zip(program.steps, recording.notes, strict=True)):
-            if notes.maps and len(program.steps) > 1:
-                print(f"\n{f' Step {number + 1} of {len(program.steps)} ':=^{COLUMNS // 2}}")
-            for line in _step_lines(step, notes):
-                print(line)
-    if len(recording.notes[0].maps) == 1 and program.steps[0].reducers == 1:
-        print("\nTo see the work divided among tasks, add --maps 2 --reducers 2.")
-
-
-def _step_lines(step: Step, notes: StepNotes) -> Iterator[str]:
+def _step_lines(step: Step, notes: _StepNotes) -> Iterator[str]:
     maps = {f"map {index}": of_task for index, of_task in notes.maps.items()}
     reducers = {f"reducer {index}": of_task for index, of_task in notes.reducers.items()}
     lines = count_of(sum(len(task.lines) for task in maps.values()), "line")
@@ -162,7 +167,7 @@ def _pair_stage(heading: str, pairs_by_task: Mapping[str, list[Record]]) -> Iter
     return _stage(f"{heading} {count}", rows)
 
 
-def _split_rows(task: MapNotes) -> list[str]:
+def _split_rows(task: _MapNotes) -> list[str]:
     rows = []
     for name, lines in groupby(task.lines, itemgetter(0)):
         rows.append(f"from {printable(name)}")

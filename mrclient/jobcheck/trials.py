@@ -1,4 +1,9 @@
-"""Running a job in one of the many ways that a cluster is free to run it."""
+"""Trials: a job run in one of the many ways that a cluster is free to run it.
+
+Two kinds of trial do what a cluster cannot, and let the tasks share state. If that gives another
+answer than separate tasks do, the variables that changed on the way are to blame. A cache changes
+no answer, and passes.
+"""
 
 import logging
 import os
@@ -25,10 +30,14 @@ from mrclient.jobs.variables import changed_since, fingerprints, variables_of
 
 Outcome = list[bytes] | JobError
 """The lines of the output, or why there are none."""
+Phase = tuple[int, str]
+"""The maps or the reducers of one step."""
 
 
 @dataclass(frozen=True)
 class Trial:
+    """One way to divide a job's work among tasks."""
+
     splits: int = 1
     reducers: int = 1
     values: Literal["as emitted", "reversed", "shuffled"] = "as emitted"
@@ -98,19 +107,8 @@ class Arranged(Rehearsal):
         return [Batch.of(records)] if records else []
 
 
-# Finding state that a job's tasks would have to share, and cannot.
-#
-# The job is run once more with nothing between its tasks. If that gives another answer than
-# separate tasks do, the variables that changed on the way are to blame. A cache changes no answer,
-# and passes.
-
-
-Phase = tuple[int, str]
-"""The maps or the reducers of one step."""
-
-
 class SharedVariables(Arranged):
-    """All tasks use the same modules and classes, as they do inline."""
+    """A trial in which all tasks use the same modules and classes, as they do inline."""
 
     def __init__(self, program: GeneratorProgram, trial: Trial) -> None:
         super().__init__(program, trial)
@@ -131,7 +129,7 @@ class SharedVariables(Arranged):
 
 
 class SharedAttribute(Arranged):
-    """One attribute of `self` is handed on to some phases, as an earlier one left it."""
+    """A trial in which one attribute of `self` is handed on, as an earlier phase left it."""
 
     def __init__(
         self,

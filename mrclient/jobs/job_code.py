@@ -44,6 +44,8 @@ _CONSTANTS = (str, bytes, int, float, type(None), PurePath, type, FunctionType)
 
 
 class PickledClass(msgspec.Struct, frozen=True, tag=True):
+    """A job's class that no script defines on import, such as a notebook's, as a pickle."""
+
     data: bytes
 
     def load(self, attempt: Attempt, then: Then[Result]) -> Result:
@@ -65,6 +67,8 @@ class PickledClass(msgspec.Struct, frozen=True, tag=True):
 
 
 class ClassInScript(msgspec.Struct, frozen=True, tag=True):
+    """Where a task finds the job's class: which script to run, and how."""
+
     script: str
     """Relative to the working folder."""
     package: str

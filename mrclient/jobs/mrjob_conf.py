@@ -96,7 +96,7 @@ def _parsed(path: Path) -> Any:
     import yaml  # Imported late, since most people have no such file.
 
     class Loader(yaml.SafeLoader):
-        pass
+        """A loader of our own, so that `!clear` is not added to everyone's."""
 
     def cleared(loader: Loader, node: yaml.Node) -> _Cleared:
         node.tag = loader.resolve(type(node), node.value, (True, False))  # type: ignore[no-untyped-call]

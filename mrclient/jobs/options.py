@@ -1,4 +1,4 @@
-"""The command-line options that every job has."""
+"""A job's command line: the options that every job has, and how a job declares its own."""
 
 import copy
 import os
@@ -26,14 +26,78 @@ _REFUSED_OPTIONS = (
 _MEANT = {"--mapper": "--maps", "--reducer": "--reducers"}
 
 
+class JobArguments:
+    """The part of `MRJob` that declares and parses its command line.
+
+    Each task parses the client's command line again, so every option reaches it.
+    """
+
+    options: Namespace
+    _attempt: Attempt | None
+
+    def _set_up_arguments(self, args: Sequence[str], prog: str | None) -> None:
+        flags = task_flags(self._attempt.task) if self._attempt else []
+        self._command_line = [arg for arg in args if arg not in flags]
+        self._file_args: list[str] = []
+        self._own_options: set[str] = set()
+        self.arg_parser = _JobParser(prog)
+        self.arg_parser.set_defaults(step_num=self._attempt.task.step if self._attempt else 0)
+        self.configure_args()
+        self.load_args(self._command_line)
+
+    def configure_args(self) -> None:
+        """Override this to declare options with `add_passthru_arg` and `add_file_arg`."""
+
+    def load_args(self, args: Sequence[str]) -> None:
+        """Parse the command line into `options`. Extend this to check them."""
+        self.options = self.arg_parser.parse_intermixed_args(args)
+
+    def add_passthru_arg(self, *flags: str, **settings: Any) -> None:
+        """Declare an option, as for `argparse`. Tasks find its value in `options` too."""
+        action = self.arg_parser.add_argument(*flags, **settings)
+        if action.dest in _STANDARD_OPTIONS and action.dest not in self._own_options:
+            self._own_options.add(action.dest)
+            self.arg_parser.set_defaults(**{action.dest: action.default})
+
+    def pass_arg_through(self, flag: str) -> None:
+        """There is nothing to do, as tasks see every option."""
+
+    def add_file_arg(self, *flags: str, **settings: Any) -> None:
+        """Declare an option that names a local file. In a task, it names the task's copy."""
+        if settings.pop("type", str) is not str:
+            raise TypeError("a file option takes a string")
+
+        def note_file(argument: str) -> str:
+            path, name = path_and_name(argument)
+            if self._attempt is not None:
+                return name
+            if argument != settings.get("default") or os.path.exists(path):
+                self._file_args.append(os.path.abspath(path) + f"#{name}")
+            return argument
+
+        self.add_passthru_arg(*flags, type=note_file, **settings)
+
+    def _standard_options(self) -> Namespace:
+        """`options`, but with the usual value for each that the job declared for its own use."""
+        usual = {name: _STANDARD_OPTIONS[name] for name in self._own_options}
+        return Namespace(**vars(self.options) | usual)
+
+
+def task_flags(task: Task) -> list[str]:
+    """What mrjob puts on the command line of a task's script."""
+    return [f"--step-num={task.step}", "--mapper" if task.kind == "map" else "--reducer"]
+
+
 class WrongUsage(ValueError):
+    """A fault in a job's command line, with the parser that can print the usage."""
+
     def __init__(self, message: str, parser: ArgumentParser) -> None:
         super().__init__(message)
         self.parser = parser
 
 
-class JobParser(ArgumentParser):
-    """Raises on wrong usage, since the arguments may come from a driver, which should live on."""
+class _JobParser(ArgumentParser):
+    """A parser of the standard options. It raises where argparse exits, so a driver lives on."""
 
     def __init__(self, prog: str | None = None) -> None:
         # A script written for mrjob may declare a `--reducers` of its own, which must win.
@@ -128,11 +192,15 @@ def _add_mrjob_options(parser: ArgumentParser) -> None:
 
 
 class _NoteIdle(Action):
+    """The action for an option of mrjob's that has no effect here: it is only noted."""
+
     def __call__(self, parser: ArgumentParser, namespace: Namespace, *_: Any, **__: Any) -> None:
         namespace.idle_flags += (self.option_strings[0],)
 
 
 class _Refuse(Action):
+    """The action for an option of mrjob's that could change the answer: it is refused."""
+
     def __call__(self, parser: ArgumentParser, *_: Any, **__: Any) -> None:
         flag = self.option_strings[0]
         hint = f"; for the number of tasks, use {_MEANT[flag]}" if flag in _MEANT else ""
@@ -179,67 +247,5 @@ _DECLARED = ArgumentParser()
 add_standard_options(_DECLARED)
 _add_mrjob_options(_DECLARED)
 
-STANDARD_OPTIONS: dict[str, Any] = vars(JobParser().parse_args([]))
+_STANDARD_OPTIONS: dict[str, Any] = vars(_JobParser().parse_args([]))
 """Their names in `options`, and their defaults."""
-
-
-# The part of `MRJob` that declares and parses its command line.
-
-
-def task_flags(task: Task) -> list[str]:
-    """What mrjob puts on the command line of a task's script."""
-    return [f"--step-num={task.step}", "--mapper" if task.kind == "map" else "--reducer"]
-
-
-class JobArguments:
-    """Each task parses the client's command line again, so every option reaches it."""
-
-    options: Namespace
-    _attempt: Attempt | None
-
-    def _set_up_arguments(self, args: Sequence[str], prog: str | None) -> None:
-        flags = task_flags(self._attempt.task) if self._attempt else []
-        self._command_line = [arg for arg in args if arg not in flags]
-        self._file_args: list[str] = []
-        self._own_options: set[str] = set()
-        self.arg_parser = JobParser(prog)
-        self.arg_parser.set_defaults(step_num=self._attempt.task.step if self._attempt else 0)
-        self.configure_args()
-        self.load_args(self._command_line)
-
-    def configure_args(self) -> None:
-        """Override this to declare options with `add_passthru_arg` and `add_file_arg`."""
-
-    def load_args(self, args: Sequence[str]) -> None:
-        """Parse the command line into `options`. Extend this to check them."""
-        self.options = self.arg_parser.parse_intermixed_args(args)
-
-    def add_passthru_arg(self, *flags: str, **settings: Any) -> None:
-        """Declare an option, as for `argparse`. Tasks find its value in `options` too."""
-        action = self.arg_parser.add_argument(*flags, **settings)
-        if action.dest in STANDARD_OPTIONS and action.dest not in self._own_options:
-            self._own_options.add(action.dest)
-            self.arg_parser.set_defaults(**{action.dest: action.default})
-
-    def pass_arg_through(self, flag: str) -> None:
-        """There is nothing to do, as tasks see every option."""
-
-    def add_file_arg(self, *flags: str, **settings: Any) -> None:
-        """Declare an option that names a local file. In a task, it names the task's copy."""
-        if settings.pop("type", str) is not str:
-            raise TypeError("a file option takes a string")
-
-        def note_file(argument: str) -> str:
-            path, name = path_and_name(argument)
-            if self._attempt is not None:
-                return name
-            if argument != settings.get("default") or os.path.exists(path):
-                self._file_args.append(os.path.abspath(path) + f"#{name}")
-            return argument
-
-        self.add_passthru_arg(*flags, type=note_file, **settings)
-
-    def _standard_options(self) -> Namespace:
-        """`options`, but with the usual value for each that the job declared for its own use."""
-        usual = {name: STANDARD_OPTIONS[name] for name in self._own_options}
-        return Namespace(**vars(self.options) | usual)

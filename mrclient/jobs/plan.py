@@ -38,6 +38,12 @@ _FIXED_SETTINGS = {
     "textinputformat.record.delimiter": "\n",
 }
 """With any other value these would change the output on Hadoop, so they are refused."""
+_SORT_VALUES_ON_HADOOP = {
+    keyfields.KEY_FIELDS: "2",
+    keyfields.PARTITIONER: "KeyFieldBasedPartitioner",
+    keyfields.PARTITIONER_OPTIONS: "-k1,1",
+}
+"""What mrjob turns `SORT_VALUES` into. Jobs rely on it when they add a comparator of their own."""
 
 
 def plan_steps(job: MRJob, conf: Conf) -> list[tuple[Step, dict[str, str]]]:
@@ -67,7 +73,7 @@ def _plan_step(job: MRJob, conf: Conf, step: MRStep, number: int) -> tuple[Step,
     }
     given = {name: value for name, value in flags.items() if value is not None}
     settings = _overlay(conf.jobconf, job.jobconf(), dict(options.jobconf), given, step.jobconf)
-    ordering = settings_obeyed(with_sort_values(settings) if job.sort_values() else settings)
+    ordering = settings_obeyed(_with_sort_values(settings) if job.sort_values() else settings)
     note_idle_settings(settings, [JOB_NAME, MAPS, REDUCERS, *_FIXED_SETTINGS, *ordering])
     # Settings are what a task finds in its environment.
     settings |= overlay_variables(conf.cmdenv, dict(options.cmdenv))
@@ -102,24 +108,14 @@ def count_setting(
         raise JobError(f"the setting {name}: {error}") from None
 
 
-# How a step's shuffle partitions and sorts, given `SORT_VALUES` and Hadoop's key settings.
-
-
-_SORT_VALUES_ON_HADOOP = {
-    keyfields.KEY_FIELDS: "2",
-    keyfields.PARTITIONER: "KeyFieldBasedPartitioner",
-    keyfields.PARTITIONER_OPTIONS: "-k1,1",
-}
-"""What mrjob turns `SORT_VALUES` into. Jobs rely on it when they add a comparator of their own."""
-
-
 def ordering_of(settings: Mapping[str, str], sort_values: bool) -> Ordering:
+    """How a step's shuffle partitions and sorts, given `SORT_VALUES` and Hadoop's key settings."""
     if sort_values:
         if settings.keys().isdisjoint([*_SORT_VALUES_ON_HADOOP, keyfields.COMPARATOR]):
             return Ordering(sort_key=by_key_and_value)  # The same order, with no cutting.
-        settings = with_sort_values(settings)
+        settings = _with_sort_values(settings)
     return keyfields.ordering_from_settings(settings) or Ordering()
 
 
-def with_sort_values(settings: Mapping[str, str]) -> dict[str, str]:
+def _with_sort_values(settings: Mapping[str, str]) -> dict[str, str]:
     return {**_SORT_VALUES_ON_HADOOP, **settings}

@@ -21,7 +21,7 @@ from mrclient.jobs.mrjob_conf import Conf
 from mrclient.jobs.plan import ordering_of, plan_steps
 from mrclient.jobs.script import explaining_errors
 from mrclient.jobs.side_files import side_files
-from mrclient.jobs.step import MRStep, Pair, Stage
+from mrclient.jobs.step import Hooks, MRStep, Pair
 from mrclient.jobs.task.calls import map_pairs, reduce_pairs
 from mrclient.jobs.task.codecs import Codec, JSONCodec, codec_for, in_batches
 from mrclient.jobs.task.combiner import group_by_sorting, group_in_dict
@@ -30,7 +30,7 @@ Result = TypeVar("Result")
 
 
 class _Plan(msgspec.Struct, frozen=True):
-    """What the client decided, once and for all tasks."""
+    """What the client decided about a job, once and for all its tasks."""
 
     command_line: list[str]
     steps: tuple[Step, ...]
@@ -40,6 +40,8 @@ class _Plan(msgspec.Struct, frozen=True):
 
 
 class _Recipe(msgspec.Struct, frozen=True):
+    """All that a task needs to make the program again."""
+
     code: JobCode
     plan: _Plan
 
@@ -56,7 +58,10 @@ def program_of(job: MRJob, conf: Conf | None = None) -> Program:
 
 
 class GeneratorProgram(Program):
-    """The client makes it from a job. A task makes it from the job's code, which it then loads."""
+    """An `MRJob` as a program for the engine.
+
+    The client makes it from a job. A task makes it from the job's code, which it then loads.
+    """
 
     def __init__(self, source: MRJob | JobCode, plan: _Plan, files: Mapping[str, Path]) -> None:
         self._adopt(source if isinstance(source, MRJob) else MRJob)
@@ -143,7 +148,7 @@ class GeneratorProgram(Program):
         return _as_output(self._or_printed(lines, reducer, attempt), attempt)
 
     def _or_printed(
-        self, lines: Iterator[bytes], stage: Stage, attempt: Attempt
+        self, lines: Iterator[bytes], stage: Hooks, attempt: Attempt
     ) -> Iterator[bytes]:
         """As under mrjob, what a job's last stage prints is its output, if it has no `yield`."""
         is_printed = self._is_last(attempt) and not stage.can_give_pairs

@@ -17,6 +17,8 @@ from mrclient.jobs.step import Pair
 
 
 class LineProtocol(Protocol):
+    """What any protocol must do."""
+
     def read(self, line: bytes) -> Pair:
         """Decode a line, which comes without its line break."""
 
@@ -48,6 +50,8 @@ class _Format(ABC):
 
 
 class _JSON(_Format):
+    """Objects as JSON."""
+
     def _load(self, data: bytes) -> Any:
         return json.loads(data.decode())
 
@@ -56,6 +60,8 @@ class _JSON(_Format):
 
 
 class _Pickle(_Format):
+    """Objects as pickles, with their tabs and line breaks escaped."""
+
     def _load(self, data: bytes) -> Any:
         return pickle.loads(data.decode("unicode_escape").encode("latin-1"))
 
@@ -64,6 +70,8 @@ class _Pickle(_Format):
 
 
 class _Repr(_Format):
+    """Objects as Python literals."""
+
     def _load(self, data: bytes) -> Any:
         return ast.literal_eval(data.decode())
 
@@ -72,7 +80,7 @@ class _Repr(_Format):
 
 
 class KeyAndValue(_Format):
-    """The key is all that comes before the tab."""
+    """A line that holds a key, a tab and a value."""
 
     def read(self, line: bytes) -> Pair:
         key, tab, value = line.partition(b"\t")
@@ -85,6 +93,8 @@ class KeyAndValue(_Format):
 
 
 class _ValueOnly(_Format):
+    """A line that holds only a value."""
+
     def read(self, line: bytes) -> Pair:
         return None, self._load(line)
 

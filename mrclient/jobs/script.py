@@ -24,7 +24,7 @@ Result = TypeVar("Result")
 
 
 class _EndOfScript(BaseException):
-    """Raised from `run()`, since what follows that is for the person who ran `python job.py`."""
+    """Stops a script at its call of `run()`. What follows is only for `python job.py` to run."""
 
 
 def with_job_of(script: Path, args: Sequence[str], then: Callable[[MRJob], Result]) -> Result:

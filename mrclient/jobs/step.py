@@ -25,7 +25,7 @@ UNSUPPORTED_HOOK_NAMES = (
 
 
 @dataclass(frozen=True)
-class Stage:
+class Hooks:
     """A mapper, combiner or reducer, with the hooks that run before and after it."""
 
     init: Hook
@@ -77,8 +77,8 @@ class MRStep:
     def has(self, stage: str) -> bool:
         return any(name.startswith(stage) for name in self._hooks)
 
-    def stage(self, name: str) -> Stage:
-        return Stage(
+    def stage(self, name: str) -> Hooks:
+        return Hooks(
             init=self._hooks.get(f"{name}_init", _nothing),
             function=self._hooks.get(name, _same_pair if name == "mapper" else _same_values),
             final=self._hooks.get(f"{name}_final", _nothing),

@@ -135,32 +135,25 @@ class InlineContext:
             self.show(fraction)
 
 
+@dataclass
 class _InlineJob:
     """The scheduler's part in an inline job: it makes each step's tasks, and runs them."""
 
-    def __init__(
-        self,
-        program: BaseProgram,
-        inputs: SizedFiles,
-        opener: Opener,
-        staging: Path,
-        explain: bool,
-        show: Show,
-        elsewhere: Elsewhere | None,
-    ) -> None:
-        self.counters: list[Counters] = [{} for _ in program.steps]
-        self.schedule = schedule_of(program.steps)
-        self._program = program
-        self._explain = explain
-        self._show = show
-        self._elsewhere = elsewhere
+    _program: BaseProgram
+    _inputs: SizedFiles
+    _opener: Opener
+    _staging: Path
+    _explain: bool
+    _show: Show
+    _elsewhere: Elsewhere | None
+
+    def __post_init__(self) -> None:
+        self.counters: list[Counters] = [{} for _ in self._program.steps]
+        self.schedule = schedule_of(self._program.steps)
         self._progress = JobProgress()
-        self._inputs = inputs
-        self._opener = opener
-        self._staging = staging
         self._callers_folder = Path.cwd()
         # A NameNode may be on this disk. On one that is nearly full, small jobs still run.
-        disk = shutil.disk_usage(staging)
+        disk = shutil.disk_usage(self._staging)
         self._least_free_bytes = min(reserve_bytes(disk.total), disk.free // 2)
 
     def output_of(self, step: int) -> Path:

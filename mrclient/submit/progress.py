@@ -102,7 +102,8 @@ def progress_display(is_wanted: bool | None) -> Iterator[Show]:
     if not (is_notebook or sys.stderr.isatty() if is_wanted is None else is_wanted):
         yield lambda progress: None
         return
-    with _rewritten_line() if is_notebook else _terminal_display() as show:
+    with _rewritten_line() as line, ProgressDisplay() as display:
+        show = line if is_notebook else display.progressed
         # Unasked, a job that is over at once shows nothing: a loop may run hundreds.
         due_s = time.monotonic() + (0 if is_wanted else REDRAW_S)
 
@@ -113,12 +114,6 @@ def progress_display(is_wanted: bool | None) -> Iterator[Show]:
                 show(progress)
 
         yield show_if_due
-
-
-@contextmanager
-def _terminal_display() -> Iterator[Show]:
-    with ProgressDisplay() as display:
-        yield display.progressed
 
 
 @contextmanager

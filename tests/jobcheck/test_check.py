@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from dfswire.errors import JobError
-from mrclient.jobcheck.answers import difference
+from mrclient.jobcheck.check import difference
 from tests.support.clusters import Command
 
 _rng = random.Random(0)

@@ -18,25 +18,21 @@ _PROTOCOLS = [
     for kind in ("Bytes", "JSON", "Pickle", "Raw", "Repr", "StandardJSON", "Text")
     for value in ("", "Value")
 ]
+_HELPERS = "mrjob_shim.helpers"
 _MODULES: dict[str, dict[str, list[str]]] = {
     "mrjob": {},
     "mrjob.job": {
-        "mrclient.jobs.job": ["MRJob", "MRStep", "JSONProtocol", "RawValueProtocol"],
-        "mrclient.jobs.mrjob_shim.helpers": ["StepFailedException"],
+        "job": ["MRJob", "MRStep", "JSONProtocol", "RawValueProtocol"],
+        _HELPERS: ["StepFailedException"],
     },
-    "mrjob.step": {
-        "mrclient.jobs.step": ["MRStep"],
-        "mrclient.jobs.mrjob_shim.helpers": ["StepFailedException"],
-    },
-    "mrjob.protocol": {"mrclient.jobs.protocol": _PROTOCOLS},
-    "mrjob.compat": {"mrclient.jobs.mrjob_shim.helpers": ["jobconf_from_env", "jobconf_from_dict"]},
-    "mrjob.conf": {"mrclient.jobs.mrjob_shim.helpers": ["combine_dicts"]},
-    "mrjob.parse": {"mrclient.jobs.mrjob_shim.helpers": ["parse_mr_job_stderr"]},
-    "mrjob.util": {
-        "mrclient.jobs.mrjob_shim.helpers": ["log_to_null", "log_to_stream", "to_lines"]
-    },
+    "mrjob.step": {"step": ["MRStep"], _HELPERS: ["StepFailedException"]},
+    "mrjob.protocol": {"protocol": _PROTOCOLS},
+    "mrjob.compat": {_HELPERS: ["jobconf_from_env", "jobconf_from_dict"]},
+    "mrjob.conf": {_HELPERS: ["combine_dicts"]},
+    "mrjob.parse": {_HELPERS: ["parse_mr_job_stderr"]},
+    "mrjob.util": {_HELPERS: ["log_to_null", "log_to_stream"], "protocol": ["to_lines"]},
 }
-"""For each of mrjob's modules, the names that it takes from each of ours."""
+"""For each of mrjob's modules, the names that it takes from each module of `mrclient.jobs`."""
 
 _REFUSED_NAMES = {
     *("JarStep", "SparkStep", "SparkJarStep", "SparkScriptStep"),
@@ -58,6 +54,8 @@ def install() -> None:
 
 
 class _Hook(MetaPathFinder, Loader):
+    """The finder and loader of every module whose name starts with `mrjob`."""
+
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
@@ -70,7 +68,8 @@ class _Hook(MetaPathFinder, Loader):
     def exec_module(self, module: ModuleType) -> None:
         contents = vars(module)
         for source, names in _MODULES[module.__name__].items():
-            contents.update({name: getattr(import_module(source), name) for name in names})
+            ours = import_module(f"mrclient.jobs.{source}")
+            contents.update({name: getattr(ours, name) for name in names})
         contents["__getattr__"] = partial(_refuse, module.__name__)
         if module.__name__ == "mrjob":
             contents["__version__"] = MRJOB_VERSION

@@ -1,4 +1,4 @@
-"""The few helpers from the rest of mrjob that scripts, drivers and their unit tests import."""
+"""The few functions from the rest of mrjob that jobs, drivers and their unit tests import."""
 
 import logging
 import os
@@ -11,16 +11,19 @@ from dfswire.messages.tasks import Counters
 from mrclient.engine.settings import current_name, variable_names
 from mrclient.jobs.protocol import to_lines
 
-__all__ = [
-    "StepFailedException",
-    "combine_dicts",
-    "log_to_null",
-    "log_to_stream",
-    "parse_mr_job_stderr",
-    "to_lines",
-]
-
 StepFailedException = JobError
+
+
+def jobconf_from_env(variable: str, default: str | None = None) -> str | None:
+    """A setting such as `mapreduce.map.input.file`, under its old name or its new one."""
+    found = (os.environ[name] for name in variable_names(variable) if name in os.environ)
+    return next(found, default)
+
+
+def jobconf_from_dict(jobconf: Mapping[str, Any], name: str, default: Any = None) -> Any:
+    """The same, from a dict of settings."""
+    found = (value for key, value in jobconf.items() if current_name(key) == current_name(name))
+    return jobconf.get(name, next(found, default))
 
 
 def combine_dicts(*dicts: Mapping[Any, Any] | None) -> dict[Any, Any]:
@@ -61,18 +64,3 @@ def parse_mr_job_stderr(
         else:
             other.append(line)
     return {"counters": counters, "statuses": statuses, "other": other}
-
-
-# Reading job settings from inside a task.
-
-
-def jobconf_from_env(variable: str, default: str | None = None) -> str | None:
-    """A setting such as `mapreduce.map.input.file`, under its old name or its new one."""
-    found = (os.environ[name] for name in variable_names(variable) if name in os.environ)
-    return next(found, default)
-
-
-def jobconf_from_dict(jobconf: Mapping[str, Any], name: str, default: Any = None) -> Any:
-    """The same, from a dict of settings."""
-    found = (value for key, value in jobconf.items() if current_name(key) == current_name(name))
-    return jobconf.get(name, next(found, default))

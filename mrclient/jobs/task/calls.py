@@ -12,7 +12,7 @@ from typing import Any
 from mrclient.engine import counters
 from mrclient.engine.attempt import Attempt
 from mrclient.engine.input.lines import LineBlock
-from mrclient.jobs.step import Hook, Pair, Stage
+from mrclient.jobs.step import Hook, Hooks, Pair
 from mrclient.jobs.task.codecs import Codec
 from mrclient.jobs.task.groups import Groups
 
@@ -23,13 +23,13 @@ _Results = Iterable[Iterable[Pair]]
 
 
 def map_pairs(
-    stage: Stage, blocks: Iterable[LineBlock], codec: Codec, attempt: Attempt
+    stage: Hooks, blocks: Iterable[LineBlock], codec: Codec, attempt: Attempt
 ) -> Iterator[Pair]:
     calls = ((block.line_count, codec.read_lines(block, attempt)) for block in blocks)
     return _pairs(_results(stage, calls, attempt))
 
 
-def reduce_pairs(stage: Stage, all_groups: Iterable[Groups], attempt: Attempt) -> Iterator[Pair]:
+def reduce_pairs(stage: Hooks, all_groups: Iterable[Groups], attempt: Attempt) -> Iterator[Pair]:
     """Run a reducer or a combiner."""
 
     def calls() -> Iterator[_Calls]:
@@ -50,7 +50,7 @@ def reduce_pairs(stage: Stage, all_groups: Iterable[Groups], attempt: Attempt) -
     return _pairs(results())
 
 
-def _results(stage: Stage, calls: Iterable[_Calls], attempt: Attempt) -> Iterator[_Results]:
+def _results(stage: Hooks, calls: Iterable[_Calls], attempt: Attempt) -> Iterator[_Results]:
     yield [stage.init() or ()]
     function, until_report = _as_generator(stage.function), 1
     for calls_left, arguments in calls:
