@@ -75,8 +75,8 @@ class Faults:
             for fault in random.choices(kinds, k=random.randint(5, 14)):
                 self._later(fault)
             self._later(self._set_clock_wrong)
-            if random.random() < 0.5:
-                self._later(self._stop_a_reducer, at_most_s=BUSY_S / 2)
+            if random.random() < 0.7:
+                self._later(self._stop_a_reducer, at_most_s=0)
             if random.random() < 0.3:
                 self._later(self._pause_a_client)
 
@@ -115,13 +115,15 @@ class Faults:
         self._note("return", [NAMENODE], "the NameNode's clock is right again")
 
     async def _stop_a_reducer(self) -> None:
-        """In mid-shuffle, its node may hold map output that some have fetched and others not."""
+        """Its node takes map output with it that other reducers have used already."""
         while self._site.timeline.now_s < BUSY_S:
             core = self._cluster.scheduler.core
-            slots = core.slots() if core and core.jobs else {}
-            if busy := [n for n, s in slots.items() if any("reduce" in t for t in s.running)]:
-                await self._stop_nodes([self._cluster.machines[self._random.choice(busy)]])
-                return
+            for job in core.jobs.values() if core else ():
+                if (step := job.active_step) and any(task.winner for task in step.reduces):
+                    sources = step.map_output_nodes()
+                    if busy := [a.node.name for a in step.running.values() if a.node in sources]:
+                        await self._stop_nodes([self._cluster.machines[self._random.choice(busy)]])
+                        return
             await self._sleep(LOOK_EVERY_S)
 
     async def _stop_nodes(self, chosen: Sequence[Machine] = ()) -> None:

@@ -116,10 +116,12 @@ class _Run:
                 raise Violation("stuck", text, job=job)
             await timeline.sleep(1)
         await self._healing()
-        check_deaths(cluster)
         if scenario.faults == "all" and cluster.ledger.trash:
             faults.fill_a_disk()
             await self._healing()
+        check_deaths(cluster)
+        if cluster.ledger.unsafe_deletion:
+            raise cluster.ledger.unsafe_deletion
 
     async def _healing(self) -> None:
         timeline = self._timeline

@@ -58,6 +58,8 @@ class Ledger:
         self.ever_on: dict[ReplicaId, dict[MemoryDisk, bool]] = defaultdict(dict)
         """The disks that have had each replica, in order, and whether it is sound there."""
         self.touched: list[ReplicaId] = []
+        self.unsafe_deletion: Violation | None = None
+        """The first. It is told at the end of the run, unless it has led to something worse."""
         self._path_of: dict[ReplicaId, str] = {}
         self._fewest_wanted: dict[ReplicaId, int] = {}
         self._excused: Counter[ReplicaId] = Counter()
@@ -127,7 +129,7 @@ class Ledger:
                     replica.chunk,
                 )
         for replica, node in self._deleted:
-            if replica in self._path_of:
+            if replica in self._path_of and not self.unsafe_deletion:
                 self._check_deletion(replica, node)
         self.touched.clear()
         self._deleted.clear()
@@ -141,7 +143,7 @@ class Ledger:
                 f"{self._path_of[replica]}, which leaves "
                 f"{count_of(left, 'sound copy', 'sound copies')} where {wanted} are wanted"
             )
-            raise Violation("unsafe deletion", text, replica.chunk)
+            self.unsafe_deletion = Violation("unsafe deletion", text, replica.chunk)
 
     def _guard(self, file: PromisedFile, title: str) -> None:
         for replica in file.replicas:

@@ -1,5 +1,6 @@
 """A shell for the scheduler's core and its errands, in virtual time."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
@@ -36,6 +37,8 @@ class SchedulerHost:
         self.process = Process(site.timeline)
         self.at_worst_moment = Doorbell(site.timeline)
         """Rings when it is about to record a new job, or to publish a step."""
+        self.commit_begins: dict[str, Doorbell] = defaultdict(partial(Doorbell, site.timeline))
+        """For each job, rings when a step of it is about to be published."""
         self.failures: dict[str, TaskFailure] = {}
         """What the nodes have said of each attempt that failed. It is kept for the checks."""
         self._site = site
@@ -114,6 +117,7 @@ class SchedulerHost:
         for instruction in decided:
             if isinstance(instruction, PublishStep):
                 self.at_worst_moment.ring()
+                self.commit_begins[instruction.report.job].ring()
             daemon.process.spawn(self._perform(daemon, instruction))
 
     async def _perform(self, daemon: _Daemon, instruction: Instruction) -> None:

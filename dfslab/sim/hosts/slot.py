@@ -7,7 +7,7 @@ changes the total.
 
 from functools import cached_property
 from random import Random
-from typing import Any
+from typing import Any, Literal
 
 from chunkserver.core import SlotsCore
 from dfslab.sim.hosts.client import Client
@@ -20,7 +20,7 @@ from dfswire.errors import DfsError
 from dfswire.messages import Request
 from dfswire.messages.files import FinishWrite
 from dfswire.messages.jobs import attempt_output_path
-from dfswire.messages.tasks import Partition, Piece, Task, TaskFailure, TaskResult
+from dfswire.messages.tasks import Partition, Piece, TaskFailure, TaskResult
 from dfswire.messages.workers import Launch, StepId, WorkerOrders
 from dfswire.text import MIB
 
@@ -30,8 +30,14 @@ OUTPUT_BYTES = 4 * MIB
 STRAGGLER_CHANCE = 0.03
 STRAGGLER_TIMES_SLOWER = 8
 COUNTER_GROUP = "tasks"
-ENDLESS_INTERPRETER = "endless"
-"""A task that is run by it never ends, unless it is killed."""
+
+Quirk = Literal["", "random", "flaky", "broken", "hangs", "endless"]
+"""What is odd about a job's program. It travels as the name of the job's interpreter.
+
+A `random` mapper gives other shares each time. The first map task of a `flaky` program fails three
+times, that of a `broken` one always, and in one that `hangs` its first attempt never ends. No task
+of an `endless` program ends.
+"""
 
 
 class Slot:
@@ -89,10 +95,15 @@ class Slot:
     # The task itself
 
     async def _run(self, launch: Launch) -> None:
-        while launch.interpreter == ENDLESS_INTERPRETER:
+        task, tries = launch.task, int(launch.attempt.rpartition("-a")[2])
+        quirk = launch.interpreter if (task.step, task.kind, task.index) == (0, "map", 0) else ""
+        while launch.interpreter == "endless" or (quirk == "hangs" and tries == 1):
             await self._site.timeline.sleep(60)
+        if quirk == "broken" or (quirk == "flaky" and tries <= 3):
+            self._end(launch.attempt, TaskFailure("the mapper raised an error"))
+            return
         try:
-            outcome = await (self._map if launch.task.kind == "map" else self._reduce)(launch)
+            outcome = await (self._map if task.kind == "map" else self._reduce)(launch)
         except DfsError as error:
             outcome = TaskFailure(str(error))
         self._end(launch.attempt, outcome)
@@ -103,7 +114,7 @@ class Slot:
         await self._compute(launch.attempt, sum(piece.end - piece.start for piece in task.split))
         if not task.reducers:
             return await self._write_part(launch, total)
-        shares = self._shares_of(total, task)
+        shares = self._shares_of(total, launch)
         self.map_outputs.setdefault(StepId(task.job, task.step), {})[launch.attempt] = shares
         partitions = tuple(Partition(0, OUTPUT_BYTES, share.to_bytes(8)) for share in shares)
         return TaskResult({COUNTER_GROUP: {"map": 1}}, partitions)
@@ -134,9 +145,9 @@ class Slot:
             await self._site.timeline.sleep(seconds / 4)
             self.core.note_progress(attempt, quarters / 4)
 
-    def _shares_of(self, total: int, task: Task) -> list[int]:
-        random = self._random if task.job in self._site.chancy_jobs else Random(total)
-        shares = [random.randrange(CONTENTS) for _ in range(task.reducers - 1)]
+    def _shares_of(self, total: int, launch: Launch) -> list[int]:
+        random = self._random if launch.interpreter == "random" else Random(total)
+        shares = [random.randrange(CONTENTS) for _ in range(launch.task.reducers - 1)]
         return [*shares, (total - sum(shares)) % CONTENTS]
 
     async def _write_part(self, launch: Launch, total: int) -> TaskResult:

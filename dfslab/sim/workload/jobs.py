@@ -9,7 +9,7 @@ from random import Random
 from dfslab.sim.checks.ledger import Violation
 from dfslab.sim.hosts.client import Client, Written
 from dfslab.sim.hosts.cluster import Cluster
-from dfslab.sim.hosts.slot import COMPUTE_BYTES_PER_S, COUNTER_GROUP, ENDLESS_INTERPRETER
+from dfslab.sim.hosts.slot import COMPUTE_BYTES_PER_S, COUNTER_GROUP, Quirk
 from dfslab.sim.scenario import BUSY_S, CHUNK_BYTES, Scenario
 from dfslab.sim.world.disk import CONTENTS
 from dfslab.sim.world.timeline import Process
@@ -37,10 +37,14 @@ class JobPlan:
     input: str
     reducers: tuple[int, ...]
     """For each step."""
-    uses_chance: bool = False
-    kill_after_watches: int | None = None
-    is_abandoned: bool = False
-    """It would never end by itself, its output is for its submitter, and the submitter dies."""
+    quirk: Quirk = ""
+    """An `endless` job's output is for its submitter, who dies."""
+    has_backups: bool = True
+    """Backups also cover for an attempt that the scheduler has lost sight of, so some lack them."""
+    kill_after_s: float | None = None
+    """Or as its commit begins, if that is sooner."""
+    is_detached: bool = False
+    """Its submitter gives up the lease at once, and only comes back for the output."""
 
 
 def submitters_of(scenario: Scenario, cluster: Cluster) -> list["Submitter"]:
@@ -50,18 +54,24 @@ def submitters_of(scenario: Scenario, cluster: Cluster) -> list["Submitter"]:
 
 
 def _varied_jobs(cluster: Cluster, random: Random) -> Iterator[JobPlan]:
+    quirks: list[Quirk] = ["", "random", "flaky", "broken", "hangs"]
     for number in (1, 2):
+        path, [quirk] = random.choice(cluster.inputs), random.choices(quirks, [3, 12, 2, 1, 2])
+        if quirk == "hangs" and len(cluster.ledger.files[path].chunks) == 1:
+            quirk = ""  # A task is known to be slow only beside others.
         yield JobPlan(
             f"sum{number}",
             start_s=random.uniform(0, BUSY_S / 2),
-            input=random.choice(cluster.inputs),
-            reducers=random.choice([(0,), (2,), (3,), (5,), (2, 1)]),
-            uses_chance=random.random() < 0.5,
-            kill_after_watches=random.randint(1, 6) if random.random() < 0.1 else None,
+            input=path,
+            reducers=random.choice([(0,), (2,), (3,), (3,), (5,), (2, 1)]),
+            quirk=quirk,
+            has_backups=quirk == "hangs" or random.random() < 0.5,
+            kill_after_s=random.uniform(1, BUSY_S) if random.random() < 0.15 else None,
+            is_detached=random.random() < 0.15,
         )
     if random.random() < 0.1:
         start_s, path = random.uniform(0, BUSY_S / 2), random.choice(cluster.inputs)
-        yield JobPlan("abandoned", start_s, path, reducers=(1,), is_abandoned=True)
+        yield JobPlan("abandoned", start_s, path, reducers=(1,), quirk="endless")
 
 
 def _small_jobs(cluster: Cluster, random: Random) -> Iterator[JobPlan]:
@@ -81,7 +91,7 @@ class Submitter:
         self._site, self._ledger, self._plan = cluster.site, cluster.ledger, plan
         self.name, self.process = f"{plan.name}-submitter", Process(cluster.site.timeline)
         self._client = Client(cluster.site, self.name)
-        self._failures = cluster.scheduler.failures
+        self._scheduler = cluster.scheduler
         self._output = f"/out/{plan.name}"
         self._input = self._ledger.files[plan.input].chunks
         self._tasks: list[dict[str, int]] = []
@@ -90,39 +100,41 @@ class Submitter:
         for reducers in plan.reducers:
             self._tasks.append({"map": self._parts} | ({"reduce": reducers} if reducers else {}))
             self._parts = reducers or self._parts
-        self.job = ""
+        self.job, self.holds_lease = "", False
         self.report: jobs.JobReport | None = None
         self.process.spawn(self._run())
 
-    @property
-    def holds_lease(self) -> bool:
-        return bool(self.job) and not (self.report or self._plan.is_abandoned)
-
     async def _run(self) -> None:
-        await self._site.timeline.sleep(self._plan.start_s)
-        is_submitted = await self._submit()
-        if is_submitted and self._plan.is_abandoned:
-            self.report = await self._look_on()
+        plan = self._plan
+        await self._site.timeline.sleep(plan.start_s)
+        if not await self._submit():
+            await self._release()
+        elif plan.quirk == "endless":
+            self.holds_lease = False
+            self.report = await self._watch()
         else:
-            if is_submitted:
-                self.report = report = await self._watch()
-                await self._judge(report)
-            await self._client.ask(jobs.ReleaseJob(self.job))
+            if plan.kill_after_s is not None:
+                self.process.spawn(self._kill_after(plan.kill_after_s))
+            if plan.is_detached:
+                await self._release()
+            self.report = report = await self._watch()
+            await self._judge(report)
+            await self._release()
 
     async def _submit(self) -> bool:
+        """False if the scheduler was away, or this process paused, for longer than the lease."""
         plan, client = self._plan, self._client
         lease_may_end_s = self._site.timeline.now_s + self._site.settings.timers.lease_s
-        self.job = await client.ask(jobs.CreateJob("student"))
-        if plan.uses_chance:
-            self._site.chancy_jobs.add(self.job)
+        self.job, self.holds_lease = await client.ask(jobs.CreateJob("student")), True
+        limits = TaskLimits(backups=plan.has_backups)
         steps = tuple(
-            Step(reducers, reads_step=number - 1 if number else None)
+            Step(reducers, None, number - 1 if number else None, limits, limits)
             for number, reducers in enumerate(plan.reducers)
         )
-        output, python = (None, ENDLESS_INTERPRETER) if plan.is_abandoned else (self._output, "")
+        output = None if plan.quirk == "endless" else self._output
         try:
             inputs = tuple(await client.ask(jobs.PinFiles(self.job, [plan.input])))
-            spec = jobs.JobSpec(self.job, plan.name, inputs, steps, output, "student", python)
+            spec = jobs.JobSpec(self.job, plan.name, inputs, steps, output, "student", plan.quirk)
             while True:
                 with suppress(Superseded):  # The next scheduler will take it.
                     await self._site.network.ask(client.name, SCHEDULER, jobs.SubmitJob(spec))
@@ -139,18 +151,17 @@ class Submitter:
             await self._take_output()
             await self._site.timeline.sleep(WATCH_S)
             watches += 1
-            if watches % RENEW_EVERY_WATCHES == 0:
+            if self.holds_lease and watches % RENEW_EVERY_WATCHES == 0:
                 await client.ask(RenewLeases((self.job,)))
-            if watches == self._plan.kill_after_watches:
-                await self._site.network.ask(client.name, SCHEDULER, jobs.KillJob(self.job))
         return report
 
-    async def _look_on(self) -> jobs.JobReport:
-        """Wait for the end as a bystander, who neither renews the lease nor releases it."""
-        request = jobs.GetJobRecord(self.job)
-        while (report := (await self._client.ask(request)).report).ended is None:
-            await self._site.timeline.sleep(WATCH_S)
-        return report
+    async def _kill_after(self, delay_s: float) -> None:
+        await self._scheduler.commit_begins[self.job].wait(delay_s)
+        await self._site.network.ask(self.name, SCHEDULER, jobs.KillJob(self.job))
+
+    async def _release(self) -> None:
+        self.holds_lease = False
+        await self._client.ask(jobs.ReleaseJob(self.job))
 
     async def _judge(self, report: jobs.JobReport) -> None:
         has_output = await self._take_output()
@@ -159,7 +170,7 @@ class Submitter:
             raise self._wrong(f"{self.job} {report.state}, but it {has} output")
         if report.state == "failed" and not self._a_task_ran_out_of_tries(report):
             raise self._wrong(f"{self.job} failed, though it could have gone on: {report.error}")
-        if report.state == "killed" and self._plan.kill_after_watches is None:
+        if report.state == "killed" and self._plan.kill_after_s is None:
             raise self._wrong(f"{self.job} was killed, though no one asked: {report.error}")
         counted = [step.get(COUNTER_GROUP) for step in report.step_counters]
         if has_output and counted != self._tasks:
@@ -169,7 +180,8 @@ class Submitter:
         """By the nodes' word. Sending a reducer again for output that it has missed is no try."""
         by_task: dict[tuple[int, str, int], list[TaskFailure]] = defaultdict(list)
         for attempt in report.attempts:
-            if attempt.state != "killed" and (failure := self._failures.get(attempt.attempt)):
+            failure = self._scheduler.failures.get(attempt.attempt)
+            if failure and attempt.state != "killed":
                 by_task[attempt.step, attempt.kind, attempt.task].append(failure)
         for failures in by_task.values():
             missed = [failure.lost_map_attempt for failure in failures if failure.lost_map_attempt]

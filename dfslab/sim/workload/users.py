@@ -12,6 +12,7 @@ from dfswire.messages import files
 from dfswire.messages.chunks import chunk_name
 from dfswire.text import KIB
 
+ACTIONS = ("overwrite", "overwrite", "append", "append", "read", "rename", "remove", "setrep")
 CHUNK_SIZES = (100 * KIB, CHUNK_BYTES // 4, CHUNK_BYTES)
 WRITER_DEATH_CHANCE = 0.02
 BACKUP_EVERY_S = 3
@@ -48,8 +49,7 @@ class User:
     async def change_files(self) -> None:
         while self._site.timeline.now_s < BUSY_S:
             path, other = self._random.sample(self._paths, 2)
-            choices = ["overwrite", "overwrite", "append", "read", "rename", "remove", "setrep"]
-            action = self._random.choice(choices) if path in self._ledger.files else "overwrite"
+            action = self._random.choice(ACTIONS) if path in self._ledger.files else "overwrite"
             try:
                 await self._do(action, path, other)
             except DfsError as error:
@@ -64,9 +64,7 @@ class User:
     async def take_backups(self) -> None:
         """What a backup names must outlast any append."""
         while self._site.timeline.now_s < BUSY_S:
-            if named := self._cluster.namenode.take_backup():
-                self._ledger.backed_up |= named
-                self._site.trace.add(Remark("an operator takes a backup"))
+            self._take_a_backup()
             await self._site.timeline.sleep(self._random.uniform(0, 2 * BACKUP_EVERY_S))
 
     async def save_space(self) -> None:
@@ -75,6 +73,11 @@ class User:
             await self._site.timeline.sleep(self._random.uniform(BUSY_S / 4, BUSY_S))
             for path in self._cluster.inputs[:SAVE_SPACE_FILES]:
                 await self._set_replication(path, 2)
+
+    def _take_a_backup(self) -> None:
+        if named := self._cluster.namenode.take_backup():
+            self._ledger.backed_up |= named
+            self._site.trace.add(Remark("an operator takes a backup"))
 
     async def _do(self, action: str, path: str, other: str) -> None:
         ledger, ask = self._ledger, self._client.ask
@@ -120,6 +123,8 @@ class User:
     async def _write(self, path: str, mode: files.WriteMode) -> None:
         lease, grant = await self._client.begin(path, mode)
         self.holds_lease = True
+        if grant.tail and self._random.random() < 0.5:
+            self._take_a_backup()  # At the worst moment: the tail is about to be replaced.
         parts = []
         carried = self._ledger.files[path].chunks[-1].size if grant.tail else 0
         for _ in range(self._random.randint(1, 2)):

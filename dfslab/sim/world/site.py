@@ -1,7 +1,7 @@
 """What every host shares: the clock, the network, the machines and the record."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import pairwise
 from random import Random
 from typing import Protocol
@@ -74,8 +74,6 @@ class Site:
     machines: dict[str, Machine]
     random_for: Callable[[str], Random]
     """A stream for each purpose, so that a change of policy leaves the workload as it was."""
-    chancy_jobs: set[str] = field(default_factory=set)
-    """Those whose mappers use chance, and give other output each time."""
 
     def server_at(self, node: str, seen_from: str) -> Server | None:
         return self.machines[node].server if self.network.connects(seen_from, node) else None
