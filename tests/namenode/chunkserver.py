@@ -1,21 +1,24 @@
-"""The simulator's chunkserver, driven by hand: a test says when it talks and does its chores."""
+"""A shell for the real chunkserver core and store, in which a test says when each step happens."""
+
+from contextlib import suppress
 
 from msgspec.structs import replace
 
 from chunkserver.storage.inventory import Inventory
 from chunkserver.storage.pipeline import relay
 from dfslab.sim.hosts.chunkserver import boot_core
-from dfslab.sim.world.disk import MemoryDisk, bytes_of
-from dfswire.errors import DataUnavailable, Superseded
+from dfslab.sim.world.disk import STAND_IN_BYTES, MemoryDisk, bytes_of
+from dfswire.errors import Superseded, Unreachable
 from dfswire.messages.chunks import ChunkHeader, Receipt, WriteHeader
 from dfswire.messages.nodes import CopyChunk, DeleteReplica, RegisterNode
 from dfswire.replicas.checksums import segment_checksums
 from dfswire.replicas.pipeline import PipelineSender
+from dfswire.replicas.read_core import AskToCheck, ReadCore
 from dfswire.text import GIB
 from dfswire.topology import Peer
 
 
-class ModelNode:
+class SteppedNode:
     def __init__(self, cluster, name):
         self.cluster = cluster
         self.name, self.rack = name, name.partition("n")[0]
@@ -40,6 +43,7 @@ class ModelNode:
         settings = replace(self.cluster.settings, cluster_id=self.cluster_id)
         clock = self.cluster.clock
         self.core = boot_core(peer, self.boot, settings, clock, self.disk, self.inventory)
+        self.reader = ReadCore(self.name, settings.timers, clock)
         self.registered, self.chores = False, []
 
     def wipe(self):
@@ -114,7 +118,28 @@ class ModelNode:
             self.core.carry_out(chore, pieces)
 
     def _pull(self, chunk):
-        sources = [self.cluster.nodes[holder.node.name] for holder in chunk.holders]
-        if not any(node.has_sound(chunk.replica) and not node.silent for node in sources):
-            raise DataUnavailable("no holder could supply it")
-        yield bytes_of(chunk.size, 0)
+        buffer = memoryview(bytearray(STAND_IN_BYTES))
+        run_steps(self.reader.read(buffer, chunk, 0), self._ask_holder)
+        yield buffer
+
+    def _ask_holder(self, instruction):
+        holder = self.cluster[instruction.node.name]
+        if holder.silent:
+            raise Unreachable(f"{holder.name} does not answer")
+        if isinstance(instruction, AskToCheck):
+            return holder.core.store.verify(instruction.replica)
+        checksums, file = holder.core.store.open(instruction.chunk.replica)
+        file.readinto(instruction.buffer)
+        return checksums
+
+
+def run_steps(steps, carry_out):
+    with suppress(StopIteration):
+        instruction = next(steps)
+        while True:
+            try:
+                answer = carry_out(instruction)
+            except OSError as error:
+                instruction = steps.throw(error)
+            else:
+                instruction = steps.send(answer)

@@ -1,28 +1,38 @@
-"""The NameNode's core on an in-memory database, with model chunkservers and a model client."""
+"""The real cores of the NameNode, chunkservers and a writer, stepped by hand and with no I/O.
+
+The disks and the bytes that stand for chunks are the simulator's. Its hosts are not used, since
+they choose their own moments, and these tests must come between a message and its reply.
+"""
 
 import sqlite3
+from contextlib import suppress
 from itertools import count
 from random import Random
 
 import msgspec
 
+from dfslab.sim.hosts.client import StandIn
+from dfslab.sim.world.disk import bytes_of
 from dfswire.cluster.settings import FORMAT_VERSION, Settings, Timers
 from dfswire.messages import reply_type
 from dfswire.messages.admin import GetReport, ReadEvents
-from dfswire.messages.chunks import ReplicaId
+from dfswire.messages.chunks import ReplicaId, WriteOutcome
 from dfswire.messages.files import (
     BeginWrite,
     FinishWrite,
     ListFolder,
     LocateChunks,
     OpenFile,
+    Pipeline,
     PlaceChunk,
     SealChunk,
 )
+from dfswire.replicas.checksums import chunk_digest, segment_checksums
+from dfswire.replicas.write_core import SendDown, WriteCore
 from dfswire.text import KIB
 from namenode.core import NameNodeCore
 from namenode.metadata.database import create_tables
-from tests.namenode.chunkserver import ModelNode
+from tests.namenode.chunkserver import SteppedNode
 from tests.support.clock import FakeClock
 
 SIX_NODES = "r1n1 r1n2 r2n1 r2n2 r3n1 r3n2"
@@ -37,12 +47,13 @@ def empty_database(cluster_id):
     return db
 
 
-class ModelCluster:
+class SteppedCluster:
     def __init__(self, nodes=SIX_NODES, replication=3, seed=0, placement=None):
         self.settings = Settings(FORMAT_VERSION, "ours", CHUNK, replication, (), TIMERS)
         self.clock, self.random, self.placement = FakeClock(), Random(seed), placement
         self.db = empty_database("ours")
-        self.nodes = {name: ModelNode(self, name) for name in nodes.split()}
+        self.nodes = {name: SteppedNode(self, name) for name in nodes.split()}
+        self.writer = WriteCore("client", TIMERS, self.clock)
         self._serial = count(1)
         self.restart()
         self.run(1)
@@ -91,7 +102,7 @@ class ModelCluster:
         raise AssertionError(f"the cluster does not settle: {self.report()}")
 
     def add(self, name):
-        self.nodes[name] = ModelNode(self, name)
+        self.nodes[name] = SteppedNode(self, name)
         self[name].beat()
         return self[name]
 
@@ -110,7 +121,7 @@ class ModelCluster:
     # The client.
 
     def begin(self, path, mode="create", **options):
-        return ModelWrite(self, f"lease-{next(self._serial)}", path, mode, options)
+        return SteppedWrite(self, f"lease-{next(self._serial)}", path, mode, options)
 
     def put(self, path, size=100, mode="create", **options):
         """Returns the replica id of the last chunk."""
@@ -186,32 +197,50 @@ class ModelCluster:
         return {ReplicaId(chunk, stamp): copies for chunk, stamp, copies in rows}
 
 
-class ModelWrite:
+class SteppedWrite:
+    """One write. In `send` the client's core takes each step, or a test can take them itself."""
+
     def __init__(self, cluster, lease, path, mode, options):
-        self.cluster, self.lease = cluster, lease
+        self.cluster, self.lease, self.path = cluster, lease, path
         self.grant = cluster.ask(BeginWrite(lease, path, mode, "ann", **options))
         self.offset = self.grant.offset
         self.unsent = self.grant.tail.chunks[0].size if self.grant.tail else 0
         self.replicas = []
 
+    def send(self, size):
+        """A refusal reaches the test as the NameNode gave it."""
+        self.unsent += size
+        while piece := min(self.unsent, self.grant.chunk_size):
+            steps, answer = self.steps_for(piece), None
+            with suppress(StopIteration):
+                while True:
+                    answer = self.carry_out(steps.send(answer), piece)
+            self.unsent -= piece
+
+    def steps_for(self, size):
+        data = memoryview(bytes_of(size, 0))
+        return self.cluster.writer.write(StandIn(self.lease, self.path, self.offset, data))
+
+    def carry_out(self, instruction, size):
+        if isinstance(instruction, SendDown):
+            pipeline = Pipeline(instruction.headers[0].replica, instruction.nodes)
+            return WriteOutcome(self.store(pipeline, size))
+        reply = self.cluster.ask(instruction)
+        if isinstance(instruction, SealChunk):
+            self.offset += size
+            self.replicas.append(instruction.replica)
+        return reply
+
     def place(self, size=100, writer="client", suspects=()):
-        request = PlaceChunk(self.lease, self.offset, size, b"digest", writer, suspects)
-        return self.cluster.ask(request)
+        digest = chunk_digest(segment_checksums(bytes_of(size, 0)))
+        return self.cluster.ask(PlaceChunk(self.lease, self.offset, size, digest, writer, suspects))
 
     def store(self, pipeline, size=100):
         return tuple(self.cluster[n.name].store(pipeline.replica, size) for n in pipeline.nodes)
 
     def seal(self, pipeline, size=100, receipts=None):
         receipts = receipts or self.store(pipeline, size)
-        self.cluster.ask(SealChunk(self.lease, pipeline.replica, receipts))
-        self.offset += size
-        self.replicas.append(pipeline.replica)
-
-    def send(self, size):
-        self.unsent += size
-        while piece := min(self.unsent, self.grant.chunk_size):
-            self.seal(self.place(piece), piece)
-            self.unsent -= piece
+        self.carry_out(SealChunk(self.lease, pipeline.replica, receipts), size)
 
     def finish(self):
         self.cluster.ask(FinishWrite(self.lease, self.offset))

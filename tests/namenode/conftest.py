@@ -2,17 +2,17 @@ import pytest
 
 pytest.register_assert_rewrite("tests.namenode.cluster", "tests.namenode.invariants")
 
-from tests.namenode.cluster import ModelCluster  # noqa: E402
+from tests.namenode.cluster import SteppedCluster  # noqa: E402
 from tests.namenode.invariants import check_metadata  # noqa: E402
 
 
 @pytest.fixture
 def make_cluster():
-    """Makes model clusters, and checks their invariants when the test is over."""
+    """Makes stepped clusters, and checks their invariants when the test is over."""
     made = []
 
     def make(*arguments, **options):
-        made.append(ModelCluster(*arguments, **options))
+        made.append(SteppedCluster(*arguments, **options))
         return made[-1]
 
     yield make

@@ -80,8 +80,9 @@ def test_sealing_needs_a_receipt_from_every_node(cluster):
 def test_a_sealed_chunk_cannot_be_placed_again(cluster):
     write = cluster.begin("/f")
     write.send(100)
+    write.offset = 0
     with pytest.raises(BadRequest, match="unsealed"):
-        cluster.ask(PlaceChunk(write.lease, 0, 100, b"digest", "client"))
+        write.place(100)
 
 
 def test_chunk_limits_are_enforced(cluster, monkeypatch):

@@ -7,10 +7,13 @@ import sys
 from contextlib import suppress
 from random import Random
 
+from dfswire.clock import Pause
 from dfswire.errors import DfsError, TryAgain
 from dfswire.messages.admin import Balance, EnterSafeMode, LeaveSafeMode, SetRetiring
-from dfswire.messages.files import AbortWrite, Remove, Rename, SetReplication
-from tests.namenode.cluster import CHUNK, TIMERS, ModelCluster
+from dfswire.messages.chunks import WriteOutcome
+from dfswire.messages.files import AbortWrite, Remove, Rename, SealChunk, SetReplication
+from dfswire.replicas.write_core import SendDown
+from tests.namenode.cluster import CHUNK, TIMERS, SteppedCluster
 from tests.namenode.invariants import check_healed, check_metadata
 
 PATHS = [f"/f{number}" for number in range(5)]
@@ -20,7 +23,7 @@ class Walk:
     def __init__(self, seed):
         self.random = Random(seed)
         shapes = ["r1n1 r1n2 r2n1 r2n2 r3n1", "r1n1 r1n2 r1n3 r2n1", "r1n1 r1n2 r1n3 r1n4"]
-        self.cluster = ModelCluster(self.random.choice(shapes), seed=seed)
+        self.cluster = SteppedCluster(self.random.choice(shapes), seed=seed)
         self.files = {}
         """By path, the replica ids that its writers were told are safe."""
         self.writes = []
@@ -118,17 +121,28 @@ class Walk:
             self.files[path] = write.replicas
 
     def send_chunk(self, write, size):
+        """The client's core decides. A request is repeated until it is answered, as by `Caller`."""
+        steps = write.steps_for(size)
+        instruction = next(steps)
         while True:
             with suppress(TryAgain):
-                pipeline = write.place(size)
-                yield True
-                nodes = [self.cluster[peer.name] for peer in pipeline.nodes]
-                reached = [node for node in nodes if not node.silent and self.random.random() > 0.1]
-                receipts = tuple(node.store(pipeline.replica, size) for node in reached)
-                if reached == nodes:
-                    yield True
-                    return write.seal(pipeline, size, receipts)
+                answer = self.carry_out(write, instruction, size)
+                if isinstance(instruction, SealChunk):
+                    return
+                instruction = steps.send(answer)
             yield True
+
+    def carry_out(self, write, instruction, size):
+        match instruction:
+            case SendDown(peers, [header]):
+                nodes = [self.cluster[peer.name] for peer in peers]
+                reached = [node for node in nodes if not node.silent and self.random.random() > 0.1]
+                receipts = tuple(node.store(header.replica, size) for node in reached)
+                missed = tuple(node.name for node in nodes if node not in reached)
+                return WriteOutcome((), missed, "it broke") if missed else WriteOutcome(receipts)
+            case Pause():
+                return None
+        return write.carry_out(instruction, size)
 
     def read(self):
         """A node that has told all it knows is never named for a replica that it lacks."""
@@ -144,11 +158,8 @@ class Walk:
                         node.registered and not node.has_news and boots[node.name] == node.boot
                     )
                     if holder.state == "good" and up_to_date:
-                        assert node.inventory.get(chunk.replica), (node.name, chunk.replica)
-                        assert not node.inventory.get(chunk.replica).damage, (
-                            node.name,
-                            chunk.replica,
-                        )
+                        stored = node.inventory.get(chunk.replica)
+                        assert stored and not stored.damage, (node.name, chunk.replica)
 
     def rearrange(self):
         path, other = self.random.sample(PATHS, 2)

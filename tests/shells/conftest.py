@@ -88,7 +88,9 @@ class Site:
 async def site(tmp_path):
     settings = new_settings(1, 1, timers=Timers(heartbeat_s=0.2))
     with ExitStack() as stack:
-        yield Site(LocalCluster.create(tmp_path / "home", settings), stack)
+        site = Site(LocalCluster.create(tmp_path / "home", settings), stack)
+        yield site
+    site.home.url_of = None  # Ends a thread that a failed test left asking for the NameNode.
 
 
 @pytest.fixture

@@ -91,7 +91,7 @@ class Client:
         """Get chunks sealed, each given as its size and content. Several go as a batch."""
         core, seen, chunks = self._write_core, Transcript(), []
         for size, content in parts:
-            chunks.append(_StandIn(lease, "", at, memoryview(bytes_of(size, content))))
+            chunks.append(StandIn(lease, "", at, memoryview(bytes_of(size, content))))
             at += size
         await self._run(write_together(core, chunks) if chunks[1:] else core.write(*chunks), seen)
         return [Written(seen.last_sent_as[content], size, content) for size, content in parts]
@@ -158,7 +158,7 @@ class Client:
         raise Unreachable(f"cannot reach {node}")
 
 
-class _StandIn(Outgoing):
+class StandIn(Outgoing):
     """A chunk of a few bytes, which is placed and sent at the size that they name."""
 
     @property
