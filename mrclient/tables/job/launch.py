@@ -4,13 +4,12 @@ import heapq
 import os
 import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from functools import partial
 from itertools import chain
 from pathlib import Path
 from tempfile import gettempdir
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Any, Literal, get_args
 
 from dfswire.errors import BadRequest
 from dfswire.messages.tasks import Counters
@@ -24,17 +23,12 @@ from mrclient.submit.cluster import ClusterJob
 from mrclient.submit.committer import LocalCommitter, OpenPart, committer_for, scratch_folder
 from mrclient.submit.inline import run_inline
 from mrclient.submit.inputs import Dfs, InlineInputs, Input, Opener
-from mrclient.submit.progress import Show, progress_display
+from mrclient.submit.progress import progress_display
 from mrclient.tables.datastore.datastore import Datastore
 from mrclient.tables.datastore.options import as_tuple, require_columns
 from mrclient.tables.datastore.source import NeedsSurvey
 from mrclient.tables.job.feeds import BatchFeed, Feed, PairFeed, read_frames
-from mrclient.tables.job.program import (
-    PICKLE_FILE,
-    SURVEYS_ASKED,
-    Functions,
-    TableProgram,
-)
+from mrclient.tables.job.program import PICKLE_FILE, SURVEYS_ASKED, Functions, TableProgram
 from mrclient.tables.job.results import Result
 from mrclient.tables.job.shuffle import Pair
 
@@ -121,20 +115,13 @@ class RunOptions:
             raise BadRequest(f"reducers must be a whole number from 1, not {self.reducers!r}")
 
 
-class _Output(NamedTuple):
-    """What a table job's tasks wrote and counted."""
-
-    parts: list[OpenPart]
-    counters: Counters
-
-
 def run_to_result(given: JobInput, functions: Functions, options: RunOptions) -> Result:
-    with _run_job(given, functions, options) as output:
-        parts = map(_frames, output.parts)
+    with _run_job(given, functions, options) as (openers, counted):
+        parts = map(_frames, openers)
         is_hashed = functions.reducer and not functions.partition
         frames = heapq.merge(*parts, key=by_key) if is_hashed else chain.from_iterable(parts)
         cluster = given.dfs if given.is_on_cluster else None
-        return Result((pair for _, pair in frames), cluster, output.counters)
+        return Result((pair for _, pair in frames), cluster, counted)
 
 
 def run_to_folder(
@@ -150,9 +137,9 @@ def run_to_folder(
                 if suffix and name != SUCCESS_FILE:
                     fs.rename(f"{path}/{name}", f"{path}/{name}{suffix}")
         return committer.path
-    with _run_job(given, functions, options) as output, committer.local_draft() as draft:
+    with _run_job(given, functions, options) as (parts, _), committer.local_draft() as draft:
         draft.mkdir()
-        for number, open_part in enumerate(output.parts):
+        for number, open_part in enumerate(parts):
             with open_part() as part, (draft / f"part-{number:05}{suffix}").open("wb") as file:
                 shutil.copyfileobj(part, file)
     return committer.path
@@ -161,44 +148,32 @@ def run_to_folder(
 @contextmanager
 def _run_job(
     given: JobInput, functions: Functions, options: RunOptions, dfs_folder: str | None = None
-) -> Iterator[_Output]:
-    """A job on the cluster may be given a folder to publish. Other output lasts for the block."""
+) -> Iterator[tuple[list[OpenPart], Counters]]:
+    """Gives the parts and the counters. The parts last for the block, unless in `dfs_folder`."""
     settings = {current_name(name): str(value) for name, value in options.settings.items()}
     note_idle_settings(settings)
     step = step_from(settings, options.reducers if functions.reducer else 0, given.maps)
     program = TableProgram(functions, given.feed, (step,), (settings,))
-    run = partial(_on_cluster, folder=dfs_folder) if given.is_on_cluster else _inline
-    with (
-        scratch_folder() as scratch,
-        progress_display(options.progress) as show,
-        run(program, given, scratch, show) as output,
-    ):
-        if SURVEYS_ASKED in output.counters.get(counters.GROUP, {}):
+    with ExitStack() as stack:
+        scratch = stack.enter_context(scratch_folder())
+        show = stack.enter_context(progress_display(options.progress))
+        if given.is_on_cluster:
+            with own_modules_by_value():
+                (scratch / PICKLE_FILE).write_bytes(pickled((functions, given.feed)))
+            program.side_files = {PICKLE_FILE: scratch / PICKLE_FILE}
+            job = stack.enter_context(ClusterJob(given.dfs.fs, program, dfs_folder, is_draft=True))
+            job.submit(given.inputs)
+            for file, _ in given.files:  # Fails unless what was staged is what was planned for.
+                given.open(file).close()
+            job.raise_unless_succeeded(report := job.wait(show))
+            parts, (counted,) = job.parts(), report.step_counters
+        else:
+            committer = LocalCommitter(scratch / "output")
+            (counted,) = run_inline(program, given.files, given.open, committer, show=show)
+            parts = committer.parts()
+        if SURVEYS_ASKED in counted.get(counters.GROUP, {}):
             raise NeedsSurvey
-        yield output
-
-
-@contextmanager
-def _inline(program: TableProgram, given: JobInput, scratch: Path, show: Show) -> Iterator[_Output]:
-    committer = LocalCommitter(scratch / "output")
-    (counted,) = run_inline(program, given.files, given.open, committer, show=show)
-    yield _Output(committer.parts(), counted)
-
-
-@contextmanager
-def _on_cluster(
-    program: TableProgram, given: JobInput, scratch: Path, show: Show, folder: str | None
-) -> Iterator[_Output]:
-    with own_modules_by_value():
-        (scratch / PICKLE_FILE).write_bytes(pickled((program.functions, program.feed)))
-    program.side_files = {PICKLE_FILE: scratch / PICKLE_FILE}
-    with ClusterJob(given.dfs.fs, program, folder, is_draft=True) as job:
-        job.submit(given.inputs)
-        for file, _ in given.files:  # It fails unless what was just staged is what was planned for.
-            given.open(file).close()
-        report = job.wait(show)
-        job.raise_unless_succeeded(report)
-        yield _Output(job.parts(), report.step_counters[0])
+        yield parts, counted
 
 
 def _frames(open_part: OpenPart) -> Iterator[Record]:
