@@ -76,7 +76,7 @@ class Faults:
                 self._later(fault)
             self._later(self._set_clock_wrong)
             if random.random() < 0.7:
-                self._later(self._stop_a_reducer, at_most_s=0)
+                self._later(self._stop_reducers, at_most_s=0)
             if random.random() < 0.3:
                 self._later(self._pause_a_client)
 
@@ -114,16 +114,19 @@ class Faults:
         clock.error_s = 0
         self._note("return", [NAMENODE], "the NameNode's clock is right again")
 
-    async def _stop_a_reducer(self) -> None:
-        """Its node takes map output with it that other reducers have used already."""
-        while self._site.timeline.now_s < BUSY_S:
+    async def _stop_reducers(self) -> None:
+        """One in each job, whose node takes map output with it that other reducers have used."""
+        hit = set()
+        while not all(client.process.is_idle for client in self._clients):
             core = self._cluster.scheduler.core
             for job in core.jobs.values() if core else ():
-                if (step := job.active_step) and any(task.winner for task in step.reduces):
+                step = job.active_step
+                if step and job not in hit and any(task.winner for task in step.reduces):
                     sources = step.map_output_nodes()
                     if busy := [a.node.name for a in step.running.values() if a.node in sources]:
-                        await self._stop_nodes([self._cluster.machines[self._random.choice(busy)]])
-                        return
+                        hit.add(job)
+                        machine = self._cluster.machines[self._random.choice(busy)]
+                        self._process.spawn(self._stop_nodes([machine]))
             await self._sleep(LOOK_EVERY_S)
 
     async def _stop_nodes(self, chosen: Sequence[Machine] = ()) -> None:

@@ -64,7 +64,7 @@ def hunt(bug):
         command = [sys.executable, "-c", _VIOLATIONS, str(SEEDS), bug.caught_as]
         found = subprocess.run(command, cwd=copy, stdout=subprocess.PIPE, check=True).stdout
     if not found:
-        return False, f"MISSED  {bug.name}: {SEEDS} seeds pass"
+        return False, f"MISSED  {bug.name}: no violation in seeds 1..{SEEDS}"
     seed, kind, text = json.loads(found.splitlines()[-1])
     if kind != bug.caught_as:
         return False, f"WRONG   {bug.name}: seed {seed} says {kind}, not {bug.caught_as}: {text}"
