@@ -2,7 +2,8 @@
 
 A bug is one replacement of text in the real source, listed in a TOML file beside this one. It is
 made in a temporary copy, so the checkout never holds it. The bug names the kind of violation that
-must catch it, so that a replacement which merely crashes does not count.
+must catch it, so that a replacement which merely crashes does not count. The first seed that
+shows that kind ends the hunt.
 """
 
 import json
@@ -16,7 +17,10 @@ from os import cpu_count
 from pathlib import Path
 from typing import NamedTuple
 
-ROOT = Path(__file__).parents[2]
+import dfslab
+
+ROOT = Path(dfslab.__file__).parents[1]
+"""The checkout, or wherever minidfs is installed."""
 PACKAGES = "chunkserver", "dfslab", "dfswire", "mrclient", "namenode", "scheduler"
 SEEDS = 200
 
