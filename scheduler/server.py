@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import Any, cast
+from typing import Any
 
 from dfswire.clock import Clock
 from dfswire.cluster.home import NAMENODE, SCHEDULER, ClusterHome
@@ -26,7 +26,7 @@ from dfswire.messages.workers import GetSlots, Nudge, WorkerBeat
 from dfswire.platform.locks import sole_use_of
 from dfswire.rpc.admission import run_until_stopped
 from dfswire.rpc.aiohttp_server import listening, make_app
-from dfswire.rpc.client import Caller
+from dfswire.rpc.client import Caller, run_steps
 from dfswire.rpc.network import Network
 from scheduler import instructions
 from scheduler.core import SchedulerCore
@@ -60,7 +60,7 @@ class _Shell:
 
     async def run(self, policy: TaskPolicy | None) -> None:
         """Take over from any earlier scheduler, resume its jobs, and keep time."""
-        epoch, resumed = await asyncio.to_thread(self._run_errand, instructions.take_over())
+        epoch, resumed = await self._run_errand(instructions.take_over())
         self._core = SchedulerCore(epoch, self._caller.home.settings, self._clock, policy)
         async with self._background:
             self._tell_core(resumed)
@@ -79,7 +79,7 @@ class _Shell:
                 return orders
             case SubmitJob(spec):
                 errand = instructions.submit(spec, self._core.epoch, self._clock.wall_s())
-                self._tell_core(await asyncio.to_thread(self._run_errand, errand))
+                self._tell_core(await self._run_errand(errand))
             case WatchJob(name, wait_s):
                 return await self._watch(name, wait_s)
             case GetJobReport(name):
@@ -121,24 +121,13 @@ class _Shell:
                 timeout_s = self._caller.home.timers.heartbeat_s
                 await asyncio.to_thread(self._caller.call, instruction.node, Nudge(), timeout_s)
             return
-        errand = instructions.carry_out(instruction)
-        self._tell_core(await asyncio.to_thread(self._run_errand, errand))
+        self._tell_core(await self._run_errand(instructions.carry_out(instruction)))
         if isinstance(instruction, EndJob):
             async with self._job_ended:
                 self._job_ended.notify_all()
 
-    def _run_errand(self, errand: Errand[T]) -> T:
-        try:
-            request = next(errand)
-            while True:
-                try:
-                    reply = self._ask_namenode(request)
-                except DfsError as refusal:
-                    request = errand.throw(refusal)
-                else:
-                    request = errand.send(reply)
-        except StopIteration as end:
-            return cast(T, end.value)
+    async def _run_errand(self, errand: Errand[T]) -> T:
+        return await asyncio.to_thread(run_steps, errand, self._ask_namenode)
 
     def _ask_namenode(self, request: Request[Reply]) -> Reply:
         retry_s = math.inf if instructions.is_asked_until_answered(request) else 0

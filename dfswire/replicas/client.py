@@ -14,7 +14,7 @@ from dfswire.replicas.checksums import checksums_size
 from dfswire.replicas.pipeline import PIECE_BYTES, PipelineSender
 from dfswire.replicas.read_core import AskToCheck, Fetch, ReadCore
 from dfswire.replicas.write_core import Outgoing, SendDown, WriteCore
-from dfswire.rpc.client import Caller, outcomes_of
+from dfswire.rpc.client import Caller, outcomes_of, run_steps
 
 T = TypeVar("T")
 
@@ -34,19 +34,7 @@ class ChunkClient:
         self.run(self.read_core.read(buffer, chunk, offset))
 
     def run(self, steps: Generator[Any, Any, T]) -> T:
-        """Carry out each instruction of a core, and tell it what happened, until it returns."""
-        try:
-            instruction = next(steps)
-            while True:
-                try:
-                    answer = self._carry_out(instruction)
-                except OSError as error:
-                    instruction = steps.throw(error)
-                else:
-                    instruction = steps.send(answer)
-        except StopIteration as end:
-            result: T = end.value
-            return result
+        return run_steps(steps, self._carry_out)
 
     def _carry_out(self, instruction: Any) -> object:
         match instruction:

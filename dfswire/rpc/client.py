@@ -7,10 +7,10 @@ import ssl
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
 from http.client import HTTPException, HTTPResponse
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 import msgspec
 
@@ -31,6 +31,8 @@ from dfswire.rpc import DESTINATION_HEADER, PROTOCOL_HEADER, PROTOCOL_VERSION, R
 from dfswire.rpc.network import CLIENT, SERVER_NAME, Network, calling_context
 from dfswire.text import format_size
 from dfswire.topology import Peer
+
+T = TypeVar("T")
 
 MAX_IDLE_CONNECTIONS_PER_PEER = 32
 
@@ -61,6 +63,21 @@ def pauses(deadline_s: float) -> Iterator[None]:
     while not backoff.is_over:
         time.sleep(backoff.next_pause().seconds)
         yield
+
+
+def run_steps(steps: Generator[Any, Any, T], carry_out: Callable[[Any], object]) -> T:
+    """Carry out each instruction that a core yields, and tell it the outcome, until it returns."""
+    try:
+        instruction = next(steps)
+        while True:
+            try:
+                answer = carry_out(instruction)
+            except OSError as error:
+                instruction = steps.throw(error)
+            else:
+                instruction = steps.send(answer)
+    except StopIteration as end:
+        return cast(T, end.value)
 
 
 class Exchange:

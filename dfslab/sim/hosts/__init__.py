@@ -1,1 +1,1 @@
-"""The daemons: shells around the two real cores, and a model of the chunkserver."""
+"""Shells that run the real cores in virtual time, in the place of the daemons' and the client's."""

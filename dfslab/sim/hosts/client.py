@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from dfslab.sim.world.disk import STAND_IN_BYTES, bytes_of, content_of, size_of, with_a_bit_flipped
 from dfslab.sim.world.site import Server, Site
+from dfslab.sim.world.timeline import run_steps
 from dfslab.sim.world.trace import Remark
 from dfswire.clock import Pause
 from dfswire.cluster.home import NAMENODE
@@ -97,17 +98,7 @@ class Client:
         return [Written(seen.last_sent_as[content], size, content) for size, content in parts]
 
     async def _run(self, steps: Generator[Any, Any, object], seen: Transcript) -> None:
-        try:
-            instruction = next(steps)
-            while True:
-                try:
-                    answer = await self._carry_out(instruction, seen)
-                except OSError as error:
-                    instruction = steps.throw(error)
-                else:
-                    instruction = steps.send(answer)
-        except StopIteration:
-            return
+        await run_steps(steps, lambda instruction: self._carry_out(instruction, seen))
 
     async def _carry_out(self, instruction: Any, seen: Transcript) -> object:
         match instruction:

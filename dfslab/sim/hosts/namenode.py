@@ -20,6 +20,8 @@ COMMIT_S = 0.002
 
 
 class NameNodeHost:
+    """The NameNode's machine. Like `namenode/server.py`, it commits before it lets a reply out."""
+
     def __init__(
         self,
         site: Site,

@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 from dfslab.sim.world.network import Respond
 from dfslab.sim.world.site import Site
-from dfslab.sim.world.timeline import Doorbell, Process
+from dfslab.sim.world.timeline import Doorbell, Process, run_steps
 from dfslab.sim.world.trace import Remark
 from dfswire.cluster.home import NAMENODE, SCHEDULER
 from dfswire.errors import DfsError, Superseded, Unreachable
@@ -18,7 +18,7 @@ from dfswire.messages.tasks import TaskFailure
 from dfswire.messages.workers import Nudge, WorkerBeat
 from scheduler import instructions
 from scheduler.core import SchedulerCore
-from scheduler.instructions import Errand, Happening, Instruction, KillRequested, NudgeNode, T
+from scheduler.instructions import Happening, Instruction, KillRequested, NudgeNode
 from scheduler.policy import TaskPolicy
 
 
@@ -60,7 +60,7 @@ class SchedulerHost:
     async def publish(self, request: PublishStep) -> None:
         await self._site.network.ask(SCHEDULER, NAMENODE, request)
 
-    async def _ask_namenode(self, request: Request[Any]) -> object:
+    async def _ask(self, request: Request[Any]) -> object:
         if isinstance(request, PublishStep):
             await self.publish(request)
             return None
@@ -70,7 +70,7 @@ class SchedulerHost:
 
     async def _run(self, process: Process) -> None:
         site = self._site
-        epoch, resumed = await self._run_errand(instructions.take_over())
+        epoch, resumed = await run_steps(instructions.take_over(), self._ask)
         self.core = core = SchedulerCore(epoch, site.settings, site.timeline, self._policy)
         daemon = _Daemon(core, process)
         self._tell(daemon, resumed)
@@ -100,7 +100,7 @@ class SchedulerHost:
     async def _submit(self, daemon: _Daemon, spec: JobSpec, respond: Respond) -> None:
         errand = instructions.submit(spec, daemon.core.epoch, self._site.timeline.wall_s())
         try:
-            self._tell(daemon, await self._run_errand(errand))
+            self._tell(daemon, await run_steps(errand, self._ask))
             respond(None)
         except DfsError as refusal:
             respond(refusal)
@@ -126,22 +126,9 @@ class SchedulerHost:
                 await self._site.network.call(SCHEDULER, instruction.node.name, Nudge())
             return
         try:
-            self._tell(daemon, await self._run_errand(instructions.carry_out(instruction)))
+            self._tell(daemon, await run_steps(instructions.carry_out(instruction), self._ask))
         except Superseded:
             self._site.timeline.after(0, partial(self._stop_superseded, daemon))
-
-    async def _run_errand(self, errand: Errand[T]) -> T:
-        try:
-            request = next(errand)
-            while True:
-                try:
-                    reply = await self._ask_namenode(request)
-                except DfsError as refusal:
-                    request = errand.throw(refusal)
-                else:
-                    request = errand.send(reply)
-        except StopIteration as end:
-            return cast(T, end.value)
 
     def _stop_superseded(self, daemon: _Daemon) -> None:
         """It has been replaced, or else a dead scheduler's claim came late."""

@@ -5,11 +5,11 @@ time, and the order depends on nothing but what was scheduled, and when.
 """
 
 import heapq
-from collections.abc import Callable, Coroutine, Generator
+from collections.abc import Awaitable, Callable, Coroutine, Generator
 from functools import partial
 from itertools import count
 from math import ceil
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 from dfswire.clock import Clock
 
@@ -134,6 +134,23 @@ class Process:
                 activity.send(None).wake = partial(self._resume, activity)
             except StopIteration:
                 del self._activities[activity]
+
+
+async def run_steps(
+    steps: Generator[Any, Any, T], carry_out: Callable[[Any], Awaitable[object]]
+) -> T:
+    """`dfswire.rpc.client.run_steps`, where carrying an instruction out takes virtual time."""
+    try:
+        instruction = next(steps)
+        while True:
+            try:
+                answer = await carry_out(instruction)
+            except OSError as error:
+                instruction = steps.throw(error)
+            else:
+                instruction = steps.send(answer)
+    except StopIteration as end:
+        return cast(T, end.value)
 
 
 class Doorbell:

@@ -42,6 +42,8 @@ class Remark(Message, frozen=True, tag=True):
 
 
 class Entry(Message, frozen=True):
+    """One line of a trace."""
+
     time_s: float
     what: Event | Fault | Remark
 
@@ -53,6 +55,8 @@ class Entry(Message, frozen=True):
 
 
 class Trace:
+    """All that has happened in a run, in order."""
+
     def __init__(self, timeline: Timeline) -> None:
         self._timeline = timeline
         self.entries: list[Entry] = []
