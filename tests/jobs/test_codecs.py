@@ -1,5 +1,6 @@
-"""The fast codecs give what the general one gives."""
+"""The fast codecs and the fast grouping give what their plain references give."""
 
+import random
 from itertools import groupby, islice
 
 import pytest
@@ -10,6 +11,7 @@ from dfswire.errors import JobError
 from mrclient.engine.shuffle.records import by_key
 from mrclient.jobs.protocol import BytesProtocol, JSONProtocol, ReprProtocol, TextProtocol
 from mrclient.jobs.task.codecs import Codec, codec_for
+from mrclient.jobs.task.groups import DecodedBatch, groups_of, plain_groups_of
 from tests.support.engine import each_group, flatten, in_batches_of, new_attempt
 
 TEXT = st.none() | st.text("aé\t\r", max_size=3)
@@ -35,6 +37,29 @@ def test_a_subclass_is_asked_for_each_pair():
             return super().write(key, value).upper()
 
     assert flatten(codec_for(Shouting()).encode([("a", "b")])) == [(b"A", b"\tB")]
+
+
+@pytest.mark.parametrize("new_key_chance", [0, 0.1, 0.5, 0.9, 1])
+def test_grouping_by_slices_equals_the_plain_loop(new_key_chance):
+    def through(group, batches, seed):
+        rng = random.Random(seed)  # Says how many of each key's values the reducer reads.
+        return [
+            (encoded_key, key, list(islice(values, rng.choice([0, 1, 3, None]))))
+            for encoded_key, key, values in each_group(group(iter(batches)))
+        ]
+
+    for seed in range(100):
+        rng, batches = random.Random(seed), []
+        for _ in range(seed % 8):
+            values = [rng.random() for _ in range(rng.randint(1, 6))]
+            starts = [
+                index
+                for index in range(len(values))
+                if rng.random() < new_key_chance or not (batches or index)
+            ]
+            keys = [rng.random() for _ in starts]
+            batches.append(DecodedBatch(values, starts, [b"%a" % key for key in keys], keys))
+        assert through(groups_of, batches, seed) == through(plain_groups_of, batches, seed), seed
 
 
 def groups_through(protocol, pairs, batch_size):

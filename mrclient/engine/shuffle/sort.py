@@ -1,19 +1,22 @@
-"""The map side of the shuffle: sort the records a load at a time, spill the loads, and merge them.
+"""The shuffle's external merge sort: sort a load at a time, spill the loads, and merge them.
 
-Where the loads end depends only on the records. So the same records always make the same bytes, and
-a map that runs again gives the same digests.
+A map task does all three, and a reduce task only merges. Where the loads end depends only on the
+records. So the same records always make the same bytes, and a map that runs again gives the same
+digests.
 """
 
+import heapq
 import os
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from dfswire.messages.tasks import Partition
 from mrclient.engine import counters
 from mrclient.engine.attempt import Attempt
-from mrclient.engine.shuffle.records import Batch, SortKey, by_key, memory_loads
+from mrclient.engine.shuffle.records import Batch, Record, SortKey, by_key, memory_loads
 from mrclient.engine.shuffle.runs import Run, open_run_file, write_run
 
 LOAD_RECORDS = 16_384
@@ -24,8 +27,16 @@ LOAD_RECORDS_PER_REDUCER = 1024
 Divider = Callable[[Batch, int], list[list[int]]]
 """`Ordering.shares`, which divides records by hash, or `KeyRanges.shares`."""
 
+FAN_IN = 48
+"""How many runs are read at once. Each costs an open file and a block of memory."""
+
+_Place = tuple[Any, int]
+"""Where a record comes in the merge: what it sorts by, and then the number of its run."""
+
 
 class Sorter:
+    """The map side of the shuffle: it partitions and sorts a task's records, in bounded memory."""
+
     def __init__(self, attempt: Attempt, sort_key: SortKey, divide: Divider, folder: Path) -> None:
         self._attempt = attempt
         self._sort_key = sort_key
@@ -60,55 +71,14 @@ class Sorter:
             for spilled, share in zip(self._spilled_runs, shares, strict=True):
                 runs = [run.read() for run in merge_down(spilled, sort_key, self._folder, attempt)]
                 merged = merge([*runs, share], sort_key)
-                partitions.append(write_run(reporting(merged, attempt.report), stream))
-        self._spill_file.unlink(missing_ok=True)
+                partitions.append(write_run(_reporting(merged, attempt.report), stream))
+        self._spill_file.unlink(missing_ok=True)  # All of it is in the output file.
         return tuple(partitions)
 
 
-# Merging sorted runs in bounded memory. Among equal keys, an earlier run's records come first.
-
-
-FAN_IN = 48
-"""How many runs are read at once. Each costs an open file and a block of memory."""
-
-Place = tuple[Any, int]
-"""Where a record comes in the merge: what it sorts by, and then the number of its run."""
-
-
-class _Head:
-    """The records of a run that have been read and not yet merged."""
-
-    first: Place
-    last: Place
-
-    def __init__(self, run: Iterator[Batch], number: int, sort_key: SortKey) -> None:
-        self.run = run
-        self.records = Batch()
-        self._number = number
-        self._sort_key = sort_key
-        self._low_mark = 0
-        self._top_up()
-
-    def take_up_to(self, end: Place) -> Batch:
-        rank, number = end
-        bisect = bisect_right if self._number <= number else bisect_left
-        if self._sort_key is by_key:
-            count = bisect(self.records.keys, rank)
-        else:
-            count = bisect(self.records, rank, key=self._sort_key)
-        taken = self.records.take(count)
-        self._top_up()
-        return taken
-
-    def _top_up(self) -> None:
-        """Read on once half of a block has gone, so that every run has much to give each time."""
-        records = self.records
-        if len(records.keys) <= self._low_mark and (block := next(self.run, None)):
-            records.extend(block)
-            self._low_mark = len(block.keys) // 2
-            self.last = self._sort_key(records[-1]), self._number
-        if records.keys:
-            self.first = self._sort_key(records[0]), self._number
+def plain_merge(runs: Sequence[Iterator[Batch]], sort_key: SortKey) -> Iterator[Record]:
+    """The reference for `merge`, a record at a time. Among equal keys, earlier runs come first."""
+    return heapq.merge(*map(chain.from_iterable, runs), key=sort_key)
 
 
 def merge(runs: Sequence[Iterator[Batch]], sort_key: SortKey) -> Iterator[Batch]:
@@ -141,13 +111,49 @@ def merge_down(runs: list[Run], sort_key: SortKey, folder: Path, attempt: Attemp
         merged = merge([run.read() for run in runs[start:end]], sort_key)
         file = folder / f"merged-{os.urandom(8).hex()}"
         with open_run_file(file, "x", attempt.check_room) as stream:
-            size = write_run(reporting(merged, attempt.report), stream).size
+            size = write_run(_reporting(merged, attempt.report), stream).size
         runs[start:end] = [Run(file, 0, size, owns_file=True)]
         start += 1
     return runs
 
 
-def reporting(batches: Iterable[Batch], report: Callable[[], None]) -> Iterator[Batch]:
+class _Head:
+    """The records of a run that have been read and not yet merged."""
+
+    first: _Place
+    last: _Place
+
+    def __init__(self, run: Iterator[Batch], number: int, sort_key: SortKey) -> None:
+        self.run = run
+        self.records = Batch()
+        self._number = number
+        self._sort_key = sort_key
+        self._low_mark = 0
+        self._top_up()
+
+    def take_up_to(self, end: _Place) -> Batch:
+        rank, number = end
+        bisect = bisect_right if self._number <= number else bisect_left
+        if self._sort_key is by_key:
+            count = bisect(self.records.keys, rank)
+        else:
+            count = bisect(self.records, rank, key=self._sort_key)
+        taken = self.records.take(count)
+        self._top_up()
+        return taken
+
+    def _top_up(self) -> None:
+        """Read on once half of a block has gone, so that every run has much to give each time."""
+        records = self.records
+        if len(records.keys) <= self._low_mark and (block := next(self.run, None)):
+            records.extend(block)
+            self._low_mark = len(block.keys) // 2
+            self.last = self._sort_key(records[-1]), self._number
+        if records.keys:
+            self.first = self._sort_key(records[0]), self._number
+
+
+def _reporting(batches: Iterable[Batch], report: Callable[[], None]) -> Iterator[Batch]:
     """Keep a long merge from looking like a hung task."""
     for batch in batches:
         report()

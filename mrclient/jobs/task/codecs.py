@@ -1,9 +1,10 @@
-"""Between a job's pairs and the shuffle's records, a batch at a time.
+"""Codecs turn a job's pairs into the shuffle's records and back, a batch at a time.
 
-`Codec` works with any protocol. Its subclasses give the same results for ours, faster.
+`Codec` works with any protocol, and is the reference for its subclasses, which give the same
+results for our own protocols faster.
 
-All encode a pair the moment it is yielded, since the job may change the object afterwards, and
-so that a pair that cannot be encoded is blamed on the line or key that gave rise to it.
+All encode a pair the moment it is yielded, since the job may change the object afterwards, and so
+that a pair that cannot be encoded is blamed on the line or key that gave rise to it.
 """
 
 import json
@@ -30,9 +31,19 @@ from mrclient.jobs.task.groups import DecodedBatch, Groups, groups_of
 
 _Loader = Callable[[list[bytes]], list[Any]]
 
+# JSON exactly as the standard library writes and reads it. `json.dumps` builds this encoder anew
+# for each call, which takes longer than using it.
+_encode = json.encoder.c_make_encoder(  # type: ignore[attr-defined]
+    None, json.JSONEncoder().default, encode_basestring_ascii, None, ": ", ", ", False, False, True
+)
+_decode = json.JSONDecoder().raw_decode
+
+_SHORTCUTS: dict[type, Callable[[Any], str]] = {str: encode_basestring_ascii, int: repr}
+"""For the commonest exact types, functions that give the same text as `dumps` sooner."""
+
 
 class Codec:
-    """A record is a line cut just before its first tab. The value keeps the tab, if any."""
+    """The codec for any protocol. A record is a line, cut just before its first tab."""
 
     def __init__(self, protocol: LineProtocol) -> None:
         self._protocol = protocol
@@ -87,7 +98,7 @@ class Codec:
 
 
 class JSONCodec(Codec):
-    """A record is the JSON of a key and the JSON of a value. It reads only what it wrote."""
+    """The codec for `JSONProtocol`, whose records hold no tab. It reads only what it wrote."""
 
     def read_lines(self, block: LineBlock, attempt: Attempt) -> Iterator[Pair]:
         items = load_all(block.data.replace(b"\t", b",").splitlines())
@@ -98,7 +109,7 @@ class JSONCodec(Codec):
         return Batch(texts[::2], texts[1::2])
 
     def write_lines(self, pairs: Iterable[Pair]) -> Iterator[bytes]:
-        encoder_for = SHORTCUTS.get
+        encoder_for = _SHORTCUTS.get
         for key, value in pairs:
             key_text = encoder_for(type(key), dumps)(key)
             value_text = encoder_for(type(value), dumps)(value)
@@ -110,6 +121,8 @@ class JSONCodec(Codec):
 
 
 class BytesCodec(Codec):
+    """The codec for `BytesProtocol`, whose keys need no decoding."""
+
     def _decode(self, batches: Iterable[Batch], attempt: Attempt) -> Iterator[DecodedBatch]:
         return _decode_by_bytes(
             batches, list, lambda values: [v[1:] if v else None for v in values]
@@ -117,7 +130,7 @@ class BytesCodec(Codec):
 
 
 class TextCodec(Codec):
-    """What it groups is what it wrote, and so is UTF-8."""
+    """The codec for `TextProtocol`. What it groups is what it wrote, and so is UTF-8."""
 
     def write_lines(self, pairs: Iterable[Pair]) -> Iterator[bytes]:
         for key, value in pairs:
@@ -156,6 +169,18 @@ class TextCodec(Codec):
         )
 
 
+_CODECS: dict[type, type[Codec]] = {
+    JSONProtocol: JSONCodec,
+    TextProtocol: TextCodec,
+    BytesProtocol: BytesCodec,
+}
+
+
+def codec_for(protocol: LineProtocol) -> Codec:
+    """The best codec for data that the job itself writes. A subclass may write anything."""
+    return _CODECS.get(type(protocol), Codec)(protocol)
+
+
 def _decode_by_bytes(
     batches: Iterable[Batch], load_keys: _Loader, load_values: _Loader
 ) -> Iterator[DecodedBatch]:
@@ -180,31 +205,6 @@ def in_batches(lines: Iterable[bytes]) -> Iterator[list[bytes]]:
             batch, room = [], BATCH_BYTES
     if batch:
         yield batch
-
-
-_CODECS: dict[type, type[Codec]] = {
-    JSONProtocol: JSONCodec,
-    TextProtocol: TextCodec,
-    BytesProtocol: BytesCodec,
-}
-
-
-def codec_for(protocol: LineProtocol) -> Codec:
-    """The best codec for data that the job itself writes. A subclass may write anything."""
-    return _CODECS.get(type(protocol), Codec)(protocol)
-
-
-# JSON exactly as the standard library writes and reads it, without its cost per call.
-
-
-# `json.dumps` builds this encoder anew for each call, which takes longer than using it.
-_encode = json.encoder.c_make_encoder(  # type: ignore[attr-defined]
-    None, json.JSONEncoder().default, encode_basestring_ascii, None, ": ", ", ", False, False, True
-)
-_decode = json.JSONDecoder().raw_decode
-
-SHORTCUTS: dict[type, Callable[[Any], str]] = {str: encode_basestring_ascii, int: repr}
-"""For the commonest exact types, functions that give the same text as `dumps` sooner."""
 
 
 def dumps(item: object) -> str:

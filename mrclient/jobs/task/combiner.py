@@ -35,6 +35,7 @@ _ONE = 1
 def group_by_sorting(
     pairs: Iterator[Pair], attempt: Attempt, codec: Codec, sort_key: SortKey
 ) -> Iterator[Iterator[Groups]]:
+    """The plain way, and the reference for `group_in_dict`. Each item is one load of memory."""
     batches = attempt.counting(codec.encode(pairs), counters.MAP_OUTPUT_RECORDS)
     for records in memory_loads(batches, attempt.memory_bytes):
         attempt.count(counters.COMBINE_INPUT_RECORDS, len(records))
@@ -57,7 +58,7 @@ def _count(attempt: Attempt, pairs: int) -> None:
 
 
 class _Table:
-    """One memory's worth of pairs. A key's values are its tally of ones, and then its list."""
+    """As many pairs as fit in memory. A key's values are its tally of ones, and then its list."""
 
     def __init__(self, attempt: Attempt) -> None:
         self.room = attempt.memory_bytes
