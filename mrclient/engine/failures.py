@@ -1,5 +1,6 @@
-"""Explaining a failure: `failure_of` collects the facts in the task, and `describe_failure` puts
-them into words in the client.
+"""Why a task failed, in terms of the user's code and the record that it was given.
+
+`failure_of` collects the facts in the task, and `describe_failure` words them in the client.
 """
 
 import re
@@ -11,10 +12,9 @@ from pathlib import Path
 from typing import BinaryIO
 
 from dfswire.errors import DfsError, JobError
-from dfswire.messages.tasks import InputFile, RecordPlace, TaskFailure
+from dfswire.messages.tasks import InputFile, MapOutput, RecordPlace, TaskFailure
 from dfswire.text import printable
 from mrclient.engine.attempt import Attempt
-from mrclient.engine.shuffle.fetch import LostMapOutput
 
 MAX_LINE_CHARS = 500
 MAX_TRACEBACK_CHARS = 20_000
@@ -58,6 +58,14 @@ _HINTS = {
     r"SystemExit": "The job called sys.exit(). To skip a record, return instead.",
 }
 _NOT_A_PAIR = r"values to unpack|cannot unpack non-iterable|object is not iterable"
+
+
+class LostMapOutput(DfsError):
+    """A map's output could not be fetched. The reducer is blameless; the map has to run again."""
+
+    def __init__(self, source: MapOutput, reason: str) -> None:
+        super().__init__(f"the output of {source.attempt} on {source.node} {reason}")
+        self.attempt = source.attempt
 
 
 def failure_of(error: BaseException, attempt: Attempt, working_folder: Path) -> TaskFailure:
@@ -127,7 +135,7 @@ def _encodable(text: str) -> str:
 
 
 def describe_failure(failure: TaskFailure, open_input: Callable[[InputFile], BinaryIO]) -> str:
-    """The whole story, safe to print on a terminal."""
+    """The traceback and its circumstances, safe to print on a terminal."""
     what = map(printable, (failure.traceback or failure.summary).split("\n"))
     return "\n".join([*what, *describe_circumstances(failure, open_input)])
 

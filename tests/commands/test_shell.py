@@ -79,7 +79,8 @@ def test_ls_imports_nothing_slow(dfs, folder):
     dfs.env["PYTHONPROFILEIMPORTTIME"] = "1"
     imported = {line.rpartition("|")[2].strip() for line in dfs("ls", folder).err.splitlines()}
     assert "mrclient.files.filesystem" in imported
-    assert not imported & {"aiohttp", "rich", "psutil", "asyncio", "sqlite3", "mrclient.engine"}
+    slow = {"aiohttp", "rich", "psutil", "asyncio", "sqlite3", "msgpack", "mrclient.engine"}
+    assert not imported & slow
 
 
 class Terminal:

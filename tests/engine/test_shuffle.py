@@ -35,7 +35,8 @@ def test_merging_equals_a_stable_sort(seed, sort_key):
     rng = random.Random(seed)
     inputs = [sorted(random_records(rng, rng.randrange(60)), key=sort_key) for _ in range(seed % 7)]
     merged = merge.merge([in_batches(rng, records) for records in inputs], sort_key)
-    assert flatten(merged) == sorted(flatten(inputs), key=sort_key)
+    plain = merge.plain_merge([in_batches(rng, records) for records in inputs], sort_key)
+    assert flatten(merged) == list(plain) == sorted(flatten(inputs), key=sort_key)
 
 
 def test_merging_one_endless_key_holds_only_a_block_of_each_run():
@@ -91,6 +92,21 @@ def test_only_a_single_record_makes_a_block_too_large(sizes):
     blocks = list(runs.Run(stream.getvalue(), 0, size).read())
     assert flatten(blocks) == records
     assert all(len(b) == 1 or sum(map(len, b.values)) <= runs.BLOCK_BYTES for b in blocks)
+
+
+def test_a_block_is_its_length_and_then_two_arrays_in_messagepack():
+    stream = io.BytesIO()
+    runs.write_run([Batch([b"a", b""], [b"\xff", b"12"])], stream)
+    block = bytes.fromhex("92  92 c40161 c400  92 c401ff c4023132")
+    assert stream.getvalue() == len(block).to_bytes(8, "little") + block
+
+
+@pytest.mark.full
+def test_a_record_may_be_larger_than_msgpacks_usual_limit():
+    batch, stream = Batch([b"key"], [bytes(101 << 20)]), io.BytesIO()
+    size = runs.write_run([batch], stream).size
+    (read,) = runs.Run(stream.getvalue(), 0, size).read()
+    assert (read.keys, len(read.values[0])) == ([b"key"], 101 << 20)
 
 
 LINES_BY_LENGTH = """

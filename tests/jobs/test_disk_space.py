@@ -12,8 +12,9 @@ from dfswire.errors import DfsError
 from dfswire.messages.tasks import MapOutput, Task
 from dfswire.text import KIB, MIB
 from mrclient.engine.attempt import Attempt
+from mrclient.engine.failures import LostMapOutput
 from mrclient.engine.shuffle import sort
-from mrclient.engine.shuffle.fetch import LostMapOutput, fetch
+from mrclient.engine.shuffle.fetch import fetch
 from mrclient.engine.shuffle.records import Batch, by_key
 from mrclient.engine.shuffle.runs import WRITE_BYTES, Run, open_run_file, write_run
 

@@ -7,23 +7,15 @@ from typing import BinaryIO
 
 from xxhash import xxh3_64
 
-from dfswire.errors import DfsError
 from dfswire.messages.tasks import MapOutput
 from mrclient.engine import counters
 from mrclient.engine.attempt import Attempt
+from mrclient.engine.failures import LostMapOutput
 from mrclient.engine.shuffle.runs import Run, open_run_file
 
 READ_BYTES = 1 << 20
 
 Opener = Callable[[MapOutput], AbstractContextManager[BinaryIO]]
-
-
-class LostMapOutput(DfsError):
-    """The reducer is blameless, and the map task has to run again."""
-
-    def __init__(self, source: MapOutput, reason: str) -> None:
-        super().__init__(f"the output of {source.attempt} on {source.node} {reason}")
-        self.attempt = source.attempt
 
 
 def fetch(attempt: Attempt, open_map_output: Opener, folder: Path) -> Iterator[Run]:

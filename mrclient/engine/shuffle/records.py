@@ -24,8 +24,8 @@ by_key: SortKey = itemgetter(0)
 by_key_and_value: SortKey = itemgetter(0, 1)
 
 
-class Batch(msgspec.Struct, array_like=True):
-    """Records move in batches, so that the loops over them run in C.
+class Batch(msgspec.Struct):
+    """Some records, which move together so that the loops over them run in C.
 
     It reads like a list of records, but keeps two columns, which saves a tuple for each.
     """
@@ -113,6 +113,8 @@ def memory_loads(
 
 @dataclass(frozen=True)
 class Ordering:
+    """A step's rules for the shuffle: which reducer gets a record, and in what order."""
+
     partition: Callable[[bytes], int] = xxh3_64_intdigest
     """Of a key. Taken modulo the number of reducers, it picks one of them."""
     sort_key: SortKey = by_key
