@@ -1,6 +1,6 @@
 """What a running task knows about itself, and what stands between it and the user's code.
 
-An `Attempt` keeps the counters, the progress and the record being worked on. Its `TaskStdout`
+A `TaskAttempt` keeps the counters, the progress and the record being worked on. Its `TaskStdout`
 catches what user code prints, and its `ForkFence` stops a process that user code forks.
 """
 
@@ -33,8 +33,8 @@ REPORT_INTERVAL_S = 0.1
 MAX_CALLS_BETWEEN_REPORTS = 256
 
 Item = TypeVar("Item")
-Source = LineBlock | list[bytes]
-"""Lines of input, or encoded keys."""
+LinesOrKeys = LineBlock | list[bytes]
+"""What a failure can be blamed on: lines of input, or encoded keys."""
 
 _current: ContextVar["ForkFence | None"] = ContextVar("fence", default=None)
 
@@ -45,7 +45,7 @@ _DEBUGGER_MODULES = ("pdb", "cmd")
 class _Cursor:
     """A place among some lines or keys, worked out from how far their iterator has got."""
 
-    source: Source
+    source: LinesOrKeys
     length: int
     unread: Iterator[object]
 
@@ -55,7 +55,7 @@ class _Cursor:
         return max(self.length - length_hint(self.unread) - 1, 0)
 
 
-class Attempt:
+class TaskAttempt:
     """One run of a task, as the process that runs it sees it."""
 
     def __init__(
@@ -123,7 +123,7 @@ class Attempt:
         self._paced_at_s = now_s
         return self._calls_between_reports
 
-    def follow(self, source: Source, items: list[Item]) -> Iterator[Item]:
+    def follow(self, source: LinesOrKeys, items: list[Item]) -> Iterator[Item]:
         """Iterate over one item for each line or key, blaming the one last handed out.
 
         This costs nothing per item: after a failure, the iterator itself says how far it got.
@@ -132,10 +132,10 @@ class Attempt:
         self.working_on = _Cursor(source, len(items), unread)
         return unread
 
-    def blame(self, source: Source, index: int) -> None:
+    def blame(self, source: LinesOrKeys, index: int) -> None:
         self.working_on = _Cursor(source, index + 1, iter(()))
 
-    def blame_range(self, first: Source, last: Source) -> None:
+    def blame_range(self, first: LinesOrKeys, last: LinesOrKeys) -> None:
         """Blame all the lines or keys from the start of `first` to the end of `last`."""
         self.blame(last, (last.line_count if isinstance(last, LineBlock) else len(last)) - 1)
         self.first_given = (

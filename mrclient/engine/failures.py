@@ -14,7 +14,7 @@ from typing import BinaryIO
 from dfswire.errors import DfsError, JobError
 from dfswire.messages.tasks import InputFile, MapOutput, RecordPlace, TaskFailure
 from dfswire.text import printable
-from mrclient.engine.attempt import Attempt
+from mrclient.engine.attempt import TaskAttempt
 
 MAX_LINE_CHARS = 500
 MAX_TRACEBACK_CHARS = 20_000
@@ -68,7 +68,7 @@ class LostMapOutput(DfsError):
         self.attempt = source.attempt
 
 
-def failure_of(error: BaseException, attempt: Attempt, working_folder: Path) -> TaskFailure:
+def failure_of(error: BaseException, attempt: TaskAttempt, working_folder: Path) -> TaskFailure:
     if isinstance(error, LostMapOutput):
         return TaskFailure(_summary(error), lost_map_attempt=error.attempt)
     if isinstance(error, JobError) and not _came_from_the_job(error):

@@ -15,7 +15,7 @@ import msgspec
 
 from dfswire.errors import BadRequest, JobError
 from dfswire.messages.tasks import Step
-from mrclient.engine.attempt import Attempt
+from mrclient.engine.attempt import TaskAttempt
 from mrclient.engine.input.lines import LineBlock
 from mrclient.engine.input.pieces import OpenPieces, lines_of_each_piece
 from mrclient.engine.schedule import schedule_of
@@ -69,7 +69,7 @@ class BaseProgram(ABC):
     def restore(cls, recipe: Any) -> Self:
         """Rebuild the program in a task's working folder. This may import user code."""
 
-    def run_in_task(self, attempt: Attempt, work: Callable[[Self], Result]) -> Result:
+    def run_in_task(self, attempt: TaskAttempt, work: Callable[[Self], Result]) -> Result:
         """Call `work`, which is all of one task, with the program as that task must see it."""
         return work(self)
 
@@ -78,15 +78,15 @@ class BaseProgram(ABC):
         """How the step's shuffle partitions and sorts."""
 
     @abstractmethod
-    def map_split(self, attempt: Attempt, pieces: OpenPieces) -> Iterator[Batch]:
+    def map_split(self, attempt: TaskAttempt, pieces: OpenPieces) -> Iterator[Batch]:
         """Turn a task's input into records for the shuffle, combined if the step says so."""
 
     @abstractmethod
-    def map_split_only(self, attempt: Attempt, pieces: OpenPieces) -> Iterator[bytes]:
+    def map_split_only(self, attempt: TaskAttempt, pieces: OpenPieces) -> Iterator[bytes]:
         """Turn a task's input into output, in a step that has no reducers."""
 
     @abstractmethod
-    def reduce(self, attempt: Attempt, batches: Iterable[Batch]) -> Iterator[bytes]:
+    def reduce(self, attempt: TaskAttempt, batches: Iterable[Batch]) -> Iterator[bytes]:
         """Turn one partition's sorted records into output."""
 
     def with_steps(self, steps: Iterable[Step]) -> Self:
@@ -100,22 +100,22 @@ class Program(BaseProgram):
     """A program whose records are lines, which the engine finds for it."""
 
     @abstractmethod
-    def map(self, attempt: Attempt, blocks: Iterable[LineBlock]) -> Iterator[Batch]:
+    def map(self, attempt: TaskAttempt, blocks: Iterable[LineBlock]) -> Iterator[Batch]:
         """Turn one piece of input into records for the shuffle, combined if the step says so."""
 
     @abstractmethod
-    def map_only(self, attempt: Attempt, blocks: Iterable[LineBlock]) -> Iterator[bytes]:
+    def map_only(self, attempt: TaskAttempt, blocks: Iterable[LineBlock]) -> Iterator[bytes]:
         """Turn one piece of input into output, in a step that has no reducers."""
 
     def without_combiner(self) -> "Program | None":
         """The same program with no combiner in any step, or None if it has none to leave out."""
         return None
 
-    def map_split(self, attempt: Attempt, pieces: OpenPieces) -> Iterator[Batch]:
+    def map_split(self, attempt: TaskAttempt, pieces: OpenPieces) -> Iterator[Batch]:
         for blocks in lines_of_each_piece(attempt, pieces):
             yield from self.map(attempt, blocks)
 
-    def map_split_only(self, attempt: Attempt, pieces: OpenPieces) -> Iterator[bytes]:
+    def map_split_only(self, attempt: TaskAttempt, pieces: OpenPieces) -> Iterator[bytes]:
         for blocks in lines_of_each_piece(attempt, pieces):
             yield from self.map_only(attempt, blocks)
 

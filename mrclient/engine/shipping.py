@@ -41,7 +41,7 @@ def pickled(thing: object, as_new_classes: bool = False) -> bytes:
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    """Code keeps its file's name and text, or a task's traceback would show bare line numbers."""
+    """A pickler that sends code's source text too, or a task's traceback would show no lines."""
 
     as_new_classes = False
 
@@ -51,9 +51,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         reduced = super().reducer_override(thing)
         if self.as_new_classes and isinstance(thing, type) and reduced is not NotImplemented:
             make, arguments, *rest = reduced
-            if (
-                rest
-            ):  # Pickled by value. Its last argument but one is the id that cloudpickle tracks.
+            # Pickled by value, its last argument but one is the id that cloudpickle tracks.
+            if rest:
                 return make, (*arguments[:-2], None, arguments[-1]), *rest
         return reduced
 

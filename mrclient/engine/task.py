@@ -22,7 +22,7 @@ from dfswire.messages.tasks import (
 )
 from dfswire.text import KIB
 from mrclient.engine import counters, total_order
-from mrclient.engine.attempt import MEMORY_BYTES, Attempt
+from mrclient.engine.attempt import MEMORY_BYTES, TaskAttempt
 from mrclient.engine.failures import failure_of
 from mrclient.engine.input.pieces import OpenPieces
 from mrclient.engine.input.splits import is_compressed
@@ -80,7 +80,7 @@ def run_task(
     check_room: Callable[[int], None] = lambda size: None,
 ) -> TaskResult | TaskFailure:
     """Load the job's program and run one of its tasks. Whatever goes wrong is returned."""
-    attempt = Attempt(task, context.report, memory_bytes)
+    attempt = TaskAttempt(task, context.report, memory_bytes)
     folder = context.scratch.absolute() / WORKING_FOLDER
     try:
         manifest = Manifest.read(bundle_folder)
@@ -98,14 +98,14 @@ def run_task(
 
 def begin_attempt(
     task: Task, schedule: Sequence[Step], context: TaskContext, memory_bytes: int
-) -> Attempt:
+) -> TaskAttempt:
     is_helper = schedule[task.step].is_helper
-    return Attempt(as_own_task(schedule, task), context.report, memory_bytes, is_helper)
+    return TaskAttempt(as_own_task(schedule, task), context.report, memory_bytes, is_helper)
 
 
 @contextmanager
 def task_environment(
-    attempt: Attempt, settings: Mapping[str, str], folder: Path, import_path: Sequence[str] = ()
+    attempt: TaskAttempt, settings: Mapping[str, str], folder: Path, import_path: Sequence[str] = ()
 ) -> Iterator[None]:
     """Give the process what user code expects of a task, and put everything back afterwards."""
     environment, usual_path, thresholds = dict(os.environ), list(sys.path), gc.get_threshold()
@@ -122,23 +122,22 @@ def task_environment(
         os.environ.update(environment)
 
 
-def perform(program: BaseProgram, step: Step, attempt: Attempt, context: TaskContext) -> TaskResult:
+def perform(
+    program: BaseProgram, step: Step, attempt: TaskAttempt, context: TaskContext
+) -> TaskResult:
+    """Run a task whose program is loaded: a reduce, a map that sorts, or a map that writes."""
     return program.run_in_task(attempt, partial(_perform, step, attempt, context))
 
 
 def _perform(
-    step: Step, attempt: Attempt, context: TaskContext, program: BaseProgram
+    step: Step, attempt: TaskAttempt, context: TaskContext, program: BaseProgram
 ) -> TaskResult:
     attempt.fence.check()
     partitions: tuple[Partition, ...] = ()
     if attempt.task.kind == "reduce" and step.is_helper:
-        sampled, ordering = (
-            _shuffled(program, attempt, context),
-            program.ordering(attempt.task.step),
-        )
-        _write_output(
-            [total_order.choose_cuts(sampled, ordering, step.samples_for_reducers)], context
-        )
+        sampled = _shuffled(program, attempt, context)
+        ordering, reducers = program.ordering(attempt.task.step), step.samples_for_reducers
+        _write_output([total_order.choose_cuts(sampled, ordering, reducers)], context)
     elif attempt.task.kind == "reduce":
         reduced = program.reduce(attempt, _shuffled(program, attempt, context))
         _write_output(attempt.fence.passing(reduced), context)
@@ -165,7 +164,7 @@ def _write_output(output: Iterable[bytes], context: TaskContext) -> None:
 
 
 def _map_and_sort(
-    program: BaseProgram, step: Step, attempt: Attempt, context: TaskContext
+    program: BaseProgram, step: Step, attempt: TaskAttempt, context: TaskContext
 ) -> tuple[Partition, ...]:
     ordering = program.ordering(attempt.task.step)
     divide = total_order.divider(step, ordering, context.read_helper_output)
@@ -182,7 +181,7 @@ def _open_pieces(task: Task, context: TaskContext) -> OpenPieces:
             yield piece, stream
 
 
-def _shuffled(program: BaseProgram, attempt: Attempt, context: TaskContext) -> Iterator[Batch]:
+def _shuffled(program: BaseProgram, attempt: TaskAttempt, context: TaskContext) -> Iterator[Batch]:
     """A reducer's input. All of it is fetched and verified before any of it is handed on."""
     sort_key = program.ordering(attempt.task.step).sort_key
     runs = []

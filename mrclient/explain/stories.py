@@ -1,4 +1,7 @@
-"""A file's story: why each chunk was put where it was, and all that has befallen it since."""
+"""The daemons' events, read back: a file's story, and new events as they happen.
+
+A story says why each chunk was put where it was, and all that has happened to it since.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -24,6 +27,8 @@ from mrclient.files.filesystem import FileSystem
 
 
 class ChunkStory(NamedTuple):
+    """A chunk, and the events about it and the nodes that held it, oldest first."""
+
     chunk: LocatedChunk
     events: list[LoggedEvent]
 
@@ -81,11 +86,11 @@ def weave(of_chunk: list[LoggedEvent], of_nodes: list[LoggedEvent]) -> list[Logg
     return story
 
 
-# The events of the NameNode and the scheduler, merged, as they happen.
-
-
 class EventFollower:
-    """It starts with the last page of each log, and carries on through restarts of either."""
+    """A reader of the NameNode's and the scheduler's events, merged, as they happen.
+
+    It starts with the last page of each log, and carries on through restarts of either.
+    """
 
     def __init__(self, caller: Caller) -> None:
         self._caller = caller

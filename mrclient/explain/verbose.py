@@ -1,6 +1,6 @@
-"""A caller that tells what it says and hears, for `dfs put -v` and `dfs get -v`.
+"""The narration of `dfs put -v` and `dfs get -v`.
 
-It only listens in. The reading and writing code is the same as ever, and knows nothing of it.
+It only listens in: the code that reads and writes files knows nothing of it.
 """
 
 from collections.abc import Callable
@@ -20,6 +20,8 @@ from dfswire.topology import Peer
 
 
 class NarratingCaller(Caller):
+    """An RPC client that describes each request and reply of a read or a write."""
+
     def __init__(self, home: ClusterHome, say: Callable[[list[str]], None]) -> None:
         """`say` is given a few lines at a time, from several threads."""
         super().__init__(home)

@@ -13,6 +13,8 @@ WORST_FIRST: tuple[Fate, ...] = ("unreadable", "exposed", "reduced", "untouched"
 
 
 class ChunkForecast(Message, frozen=True):
+    """What the loss would do to one chunk, and which nodes would still hold it."""
+
     id: str
     fate: Fate
     """Exposed means that the loss of one more node or rack would make it unreadable."""
@@ -20,6 +22,8 @@ class ChunkForecast(Message, frozen=True):
 
 
 class FileForecast(Message, frozen=True):
+    """What the loss would do to one file. Its fate is the worst of its chunks'."""
+
     path: str
     fate: Fate
     chunks: list[ChunkForecast]

@@ -11,7 +11,7 @@ from typing import Any, BinaryIO, Self, TypeVar
 from dfswire.errors import JobError
 from dfswire.messages.tasks import InputFile, Piece
 from dfswire.text import MIB, count_of, format_size, printable
-from mrclient.engine.attempt import Attempt
+from mrclient.engine.attempt import TaskAttempt
 from mrclient.engine.input.compression import format_of
 from mrclient.engine.input.lines import LineBlock, read_blocks
 from mrclient.engine.input.splits import SizedFiles
@@ -125,7 +125,7 @@ class Rehearsal(Program):
             parts = sorted(output.glob("part-*"))
             return [line for part in parts for line in lines_of(part.read_bytes())]
 
-    def run_in_task(self, attempt: Attempt, work: Callable[[Self], Result]) -> Result:
+    def run_in_task(self, attempt: TaskAttempt, work: Callable[[Self], Result]) -> Result:
         """Each task loads the job afresh so that, as on a cluster, it shares no variables."""
 
         def with_job(job: Program) -> Result:
@@ -138,13 +138,13 @@ class Rehearsal(Program):
     def ordering(self, step: int) -> Ordering:
         return self._program.ordering(step)
 
-    def map(self, attempt: Attempt, blocks: Iterable[LineBlock]) -> Iterator[Batch]:
+    def map(self, attempt: TaskAttempt, blocks: Iterable[LineBlock]) -> Iterator[Batch]:
         return self._loaded.map(attempt, blocks)
 
-    def map_only(self, attempt: Attempt, blocks: Iterable[LineBlock]) -> Iterator[bytes]:
+    def map_only(self, attempt: TaskAttempt, blocks: Iterable[LineBlock]) -> Iterator[bytes]:
         return self._loaded.map_only(attempt, blocks)
 
-    def reduce(self, attempt: Attempt, batches: Iterable[Batch]) -> Iterator[bytes]:
+    def reduce(self, attempt: TaskAttempt, batches: Iterable[Batch]) -> Iterator[bytes]:
         return self._loaded.reduce(attempt, batches)
 
     def modules(self) -> Mapping[str, Path]:

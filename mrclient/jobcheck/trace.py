@@ -8,7 +8,7 @@ from operator import itemgetter
 from dfswire.messages.tasks import Step
 from dfswire.text import count_of, printable
 from mrclient.engine import counters
-from mrclient.engine.attempt import Attempt
+from mrclient.engine.attempt import TaskAttempt
 from mrclient.engine.input.lines import LineBlock
 from mrclient.engine.program import Program
 from mrclient.engine.shuffle.records import Batch, Record
@@ -71,7 +71,7 @@ class _Recording(Rehearsal):
         super().__init__(program)
         self.notes = [_StepNotes() for _ in program.steps]
 
-    def map(self, attempt: Attempt, blocks: Iterable[LineBlock]) -> Iterator[Batch]:
+    def map(self, attempt: TaskAttempt, blocks: Iterable[LineBlock]) -> Iterator[Batch]:
         if attempt.is_helper:
             return super().map(attempt, blocks)
         read = list(blocks)
@@ -80,12 +80,12 @@ class _Recording(Rehearsal):
         )
         return iter([Batch.of(records)] if records else [])
 
-    def map_only(self, attempt: Attempt, blocks: Iterable[LineBlock]) -> Iterator[bytes]:
+    def map_only(self, attempt: TaskAttempt, blocks: Iterable[LineBlock]) -> Iterator[bytes]:
         read = list(blocks)
         records = self._note_map(attempt, read, lambda job, on: _as_records(job.map_only(on, read)))
         return (key + value + b"\n" for key, value in records)
 
-    def reduce(self, attempt: Attempt, batches: Iterable[Batch]) -> Iterator[bytes]:
+    def reduce(self, attempt: TaskAttempt, batches: Iterable[Batch]) -> Iterator[bytes]:
         received = list(batches)
         notes = _ReduceNotes(list(chain.from_iterable(received)))
         self.notes[attempt.task.step].reducers[attempt.task.index] = notes
@@ -95,9 +95,9 @@ class _Recording(Rehearsal):
 
     def _note_map(
         self,
-        attempt: Attempt,
+        attempt: TaskAttempt,
         blocks: list[LineBlock],
-        run: Callable[[Program, Attempt], list[Record]],
+        run: Callable[[Program, TaskAttempt], list[Record]],
     ) -> list[Record]:
         notes = self.notes[attempt.task.step].maps.setdefault(attempt.task.index, _MapNotes())
         notes.lines += [(block.file.name, line) for block in blocks for line in block.lines()]
@@ -112,7 +112,7 @@ class _Recording(Rehearsal):
         return records
 
 
-def _combined_so_far(attempt: Attempt) -> int:
+def _combined_so_far(attempt: TaskAttempt) -> int:
     return attempt.counters.get(counters.GROUP, {}).get(counters.COMBINE_INPUT_RECORDS, 0)
 
 

@@ -20,7 +20,7 @@ from msgspec.structs import replace
 
 from dfswire.errors import JobError
 from dfswire.text import count_of
-from mrclient.engine.attempt import Attempt
+from mrclient.engine.attempt import TaskAttempt
 from mrclient.engine.program import Program
 from mrclient.engine.shuffle.records import Batch, Record
 from mrclient.jobcheck.rehearsal import Excerpt, Rehearsal, Result
@@ -87,16 +87,16 @@ class Arranged(Rehearsal):
         finally:
             logging.disable(logging.NOTSET)
 
-    def run_in_task(self, attempt: Attempt, work: Callable[[Self], Result]) -> Result:
+    def run_in_task(self, attempt: TaskAttempt, work: Callable[[Self], Result]) -> Result:
         attempt.may_rerun_commands = True
         return super().run_in_task(attempt, work)
 
-    def reduce(self, attempt: Attempt, batches: Iterable[Batch]) -> Iterator[bytes]:
+    def reduce(self, attempt: TaskAttempt, batches: Iterable[Batch]) -> Iterator[bytes]:
         if self._trial.values != "as emitted":
             batches = self._reordered(attempt, batches)
         return super().reduce(attempt, batches)
 
-    def _reordered(self, attempt: Attempt, batches: Iterable[Batch]) -> list[Batch]:
+    def _reordered(self, attempt: TaskAttempt, batches: Iterable[Batch]) -> list[Batch]:
         """Only records that tie change places, so an order that the job asked for is kept."""
         sort_key, chance = self.ordering(attempt.task.step).sort_key, Random(0)
         records: list[Record] = []
@@ -117,7 +117,7 @@ class SharedVariables(Arranged):
             self._program = program = program.with_own_variables()
         self._recipe, self._job_class = None, program.job_class
 
-    def run_in_task(self, attempt: Attempt, work: Callable[[Self], Result]) -> Result:
+    def run_in_task(self, attempt: TaskAttempt, work: Callable[[Self], Result]) -> Result:
         before = fingerprints(variables_of(self._job_class))
         try:
             return super().run_in_task(attempt, work)
@@ -144,7 +144,7 @@ class SharedAttribute(Arranged):
         self._name, self._setters = name, setters
         self._left: dict[str, Any] = {}
 
-    def run_in_task(self, attempt: Attempt, work: Callable[[Self], Result]) -> Result:
+    def run_in_task(self, attempt: TaskAttempt, work: Callable[[Self], Result]) -> Result:
         phase, instances = (attempt.task.step, attempt.task.kind), []
 
         def note(job: object) -> None:

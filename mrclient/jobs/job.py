@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, ClassVar, NoReturn, Self, TextIO, TypeAlias
 
 from dfswire.errors import JobError
-from mrclient.engine.attempt import Attempt
+from mrclient.engine.attempt import TaskAttempt
 from mrclient.jobs import upward
 from mrclient.jobs.mrjob_shim.helpers import log_to_stream
 from mrclient.jobs.options import JobArguments, WrongUsage
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 __all__ = ["MRJob", "MRStep"]
 
-_starting_attempt: ContextVar[Attempt | None] = ContextVar("starting_attempt", default=None)
+_starting_attempt: ContextVar[TaskAttempt | None] = ContextVar("starting_attempt", default=None)
 """Set while a task makes its job instance, since a subclass's `__init__` would not pass it on."""
 Started: TypeAlias = "type[MRJob] | MRJob"
 """What a script starts: a class with `run()`, or an instance of its own making."""
@@ -37,7 +37,7 @@ on_start: ContextVar[Callable[[Started], None] | None] = ContextVar("on_start", 
 
 
 @contextmanager
-def in_attempt(attempt: Attempt | None) -> Iterator[None]:
+def in_attempt(attempt: TaskAttempt | None) -> Iterator[None]:
     """Job instances that are made in this block belong to the attempt."""
     token = _starting_attempt.set(attempt)
     try:

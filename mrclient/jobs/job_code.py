@@ -21,7 +21,7 @@ from typing import TypeVar
 
 import msgspec
 
-from mrclient.engine.attempt import Attempt
+from mrclient.engine.attempt import TaskAttempt
 from mrclient.jobs.job import MRJob, Started, in_attempt
 from mrclient.jobs.mrjob_shim import aliases
 from mrclient.jobs.options import task_flags
@@ -48,7 +48,7 @@ class PickledClass(msgspec.Struct, frozen=True, tag=True):
 
     data: bytes
 
-    def load(self, attempt: Attempt, then: Then[Result]) -> Result:
+    def load(self, attempt: TaskAttempt, then: Then[Result]) -> Result:
         job_class = self.unpickled()
         # `PickleProtocol` finds the cell's other classes by their names in `__main__`.
         main = sys.modules[MAIN] = ModuleType(MAIN)
@@ -84,7 +84,7 @@ class ClassInScript(msgspec.Struct, frozen=True, tag=True):
     """Pickled dicts of values, by their dotted names."""
     driver_environment: dict[str, str]
 
-    def load(self, attempt: Attempt, then: Then[Result]) -> Result:
+    def load(self, attempt: TaskAttempt, then: Then[Result]) -> Result:
         """Run the user's modules afresh, and call `then` where the script would start the job."""
 
         def with_class(module: ModuleType, started: "Started | None") -> Result:

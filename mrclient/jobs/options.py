@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 from dfswire.limits import MAX_MAPS, MAX_REDUCERS
 from dfswire.messages.tasks import Task
-from mrclient.engine.attempt import Attempt
+from mrclient.engine.attempt import TaskAttempt
 from mrclient.jobs.side_files import path_and_name
 
 _RUNNERS = ("inline", "local", "dfs", "hadoop", "spark")
@@ -33,7 +33,7 @@ class JobArguments:
     """
 
     options: Namespace
-    _attempt: Attempt | None
+    _attempt: TaskAttempt | None
 
     def _set_up_arguments(self, args: Sequence[str], prog: str | None) -> None:
         flags = task_flags(self._attempt.task) if self._attempt else []

@@ -10,7 +10,7 @@ import msgspec
 
 from dfswire.messages.tasks import Step
 from mrclient.engine import counters
-from mrclient.engine.attempt import Attempt
+from mrclient.engine.attempt import TaskAttempt
 from mrclient.engine.input.lines import LineBlock
 from mrclient.engine.program import Program
 from mrclient.engine.settings import JOB_NAME
@@ -92,7 +92,7 @@ class GeneratorProgram(Program):
         known = msgspec.convert(recipe, _Recipe)
         return cls(known.code, known.plan, {})
 
-    def run_in_task(self, attempt: Attempt, work: Callable[[Self], Result]) -> Result:
+    def run_in_task(self, attempt: TaskAttempt, work: Callable[[Self], Result]) -> Result:
         def with_job(job: Started) -> Result:
             self._adopt(job)
             return work(self)
@@ -122,7 +122,7 @@ class GeneratorProgram(Program):
     def ordering(self, step: int) -> Ordering:
         return ordering_of(self.settings[step], self._plan.sort_values)
 
-    def map(self, attempt: Attempt, blocks: Iterable[LineBlock]) -> Iterator[Batch]:
+    def map(self, attempt: TaskAttempt, blocks: Iterable[LineBlock]) -> Iterator[Batch]:
         job, step = self._start_mapper(attempt)
         codec = codec_for(job.internal_protocol())
         if attempt.task.step > 0 and not step.has("mapper") and not step.has("combiner"):
@@ -132,14 +132,14 @@ class GeneratorProgram(Program):
         pairs, counter = self._map_and_combine(job, step, blocks, codec, attempt)
         return attempt.counting(codec.encode(pairs), counter)
 
-    def map_only(self, attempt: Attempt, blocks: Iterable[LineBlock]) -> Iterator[bytes]:
+    def map_only(self, attempt: TaskAttempt, blocks: Iterable[LineBlock]) -> Iterator[bytes]:
         job, step = self._start_mapper(attempt)
         codec = self._output_codec(job, attempt)
         pairs, counter = self._map_and_combine(job, step, blocks, codec, attempt)
         lines = self._or_printed(codec.write_lines(pairs), step.stage("mapper"), attempt)
         return _as_output(lines, attempt, counter)
 
-    def reduce(self, attempt: Attempt, batches: Iterable[Batch]) -> Iterator[bytes]:
+    def reduce(self, attempt: TaskAttempt, batches: Iterable[Batch]) -> Iterator[bytes]:
         job, step = self._start(attempt)
         groups = codec_for(job.internal_protocol()).groups(batches, attempt)
         codec = self._output_codec(job, attempt)
@@ -148,13 +148,13 @@ class GeneratorProgram(Program):
         return _as_output(self._or_printed(lines, reducer, attempt), attempt)
 
     def _or_printed(
-        self, lines: Iterator[bytes], stage: Hooks, attempt: Attempt
+        self, lines: Iterator[bytes], stage: Hooks, attempt: TaskAttempt
     ) -> Iterator[bytes]:
         """As under mrjob, what a job's last stage prints is its output, if it has no `yield`."""
         is_printed = self._is_last(attempt) and not stage.can_give_pairs
         return attempt.stdout.with_printed(lines) if is_printed else lines
 
-    def _start_mapper(self, attempt: Attempt) -> tuple[MRJob, MRStep]:
+    def _start_mapper(self, attempt: TaskAttempt) -> tuple[MRJob, MRStep]:
         """Files that share a task must not share its variables, so each loads the job anew."""
         if self._has_mapped and not isinstance(self._source, MRJob):
             self._source.load(attempt, self._adopt)
@@ -162,7 +162,7 @@ class GeneratorProgram(Program):
         self._has_mapped = True
         return self._start(attempt)
 
-    def _start(self, attempt: Attempt) -> tuple[MRJob, MRStep]:
+    def _start(self, attempt: TaskAttempt) -> tuple[MRJob, MRStep]:
         """A fresh instance of the job, and the step whose hooks are bound to it."""
         with in_attempt(attempt):
             job = self.job_class(list(self._plan.command_line))
@@ -170,15 +170,20 @@ class GeneratorProgram(Program):
         attempt.on_job_instance(job)
         return job, job.steps()[attempt.task.step]
 
-    def _output_codec(self, job: MRJob, attempt: Attempt) -> Codec:
+    def _output_codec(self, job: MRJob, attempt: TaskAttempt) -> Codec:
         is_last = self._is_last(attempt)
         return codec_for(job.output_protocol() if is_last else job.internal_protocol())
 
-    def _is_last(self, attempt: Attempt) -> bool:
+    def _is_last(self, attempt: TaskAttempt) -> bool:
         return attempt.task.step == len(self.steps) - 1
 
     def _map_and_combine(
-        self, job: MRJob, step: MRStep, blocks: Iterable[LineBlock], codec: Codec, attempt: Attempt
+        self,
+        job: MRJob,
+        step: MRStep,
+        blocks: Iterable[LineBlock],
+        codec: Codec,
+        attempt: TaskAttempt,
     ) -> tuple[Iterator[Pair], str]:
         """The pairs that leave a map task, and the counter that they add to."""
         is_first = attempt.task.step == 0
@@ -188,7 +193,7 @@ class GeneratorProgram(Program):
             return self._combine(pairs, codec, attempt), counters.COMBINE_OUTPUT_RECORDS
         return pairs, counters.MAP_OUTPUT_RECORDS
 
-    def _combine(self, pairs: Iterator[Pair], codec: Codec, attempt: Attempt) -> Iterator[Pair]:
+    def _combine(self, pairs: Iterator[Pair], codec: Codec, attempt: TaskAttempt) -> Iterator[Pair]:
         """Run the combiner each time memory fills, on an instance of its own as Hadoop does."""
         sort_key = self.ordering(attempt.task.step).sort_key
         if isinstance(codec, JSONCodec) and sort_key is by_key:
@@ -200,7 +205,7 @@ class GeneratorProgram(Program):
             yield from reduce_pairs(step.stage("combiner"), groups, attempt)
 
 
-def _as_output(lines: Iterable[bytes], attempt: Attempt, *names: str) -> Iterator[bytes]:
+def _as_output(lines: Iterable[bytes], attempt: TaskAttempt, *names: str) -> Iterator[bytes]:
     """Join lines into large pieces, and add them to the output's counter and those named."""
     for batch in in_batches(lines):
         for name in (*names, counters.OUTPUT_RECORDS):

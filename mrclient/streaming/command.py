@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from dfswire.errors import JobError
 from dfswire.text import KIB
-from mrclient.engine.attempt import Attempt, Source
+from mrclient.engine.attempt import LinesOrKeys, TaskAttempt
 from mrclient.engine.failures import PYTHON_2_HINT, PYTHON_2_SIGNS
 from mrclient.engine.input.lines import LineBlock
 from mrclient.streaming.child import (
@@ -56,7 +56,7 @@ class Feed(NamedTuple):
     """Lines for a command, and the block of input or the keys that they were made from."""
 
     lines: bytes
-    source: Source
+    source: LinesOrKeys
 
 
 class CommandRun:
@@ -68,7 +68,7 @@ class CommandRun:
         words: list[str],
         variables: Mapping[str, str],
         settings: Mapping[str, str],
-        attempt: Attempt,
+        attempt: TaskAttempt,
     ) -> None:
         self._role = role
         self._words = words
@@ -79,7 +79,7 @@ class CommandRun:
         self._stderr = _StderrReader(attempt, self._prefix)
         self._may_fail = settings.get("stream.non.zero.exit.is.failure", "").lower() == "false"
         self._recent: deque[Feed] = deque()
-        self._first: Source | None = None
+        self._first: LinesOrKeys | None = None
 
     def run(self, feeds: Iterable[Feed]) -> Iterator[bytes]:
         """Its output, in blocks of whole lines. If it then fails, so does the whole attempt."""
@@ -169,10 +169,8 @@ class CommandRun:
                 timeout=max(deadline_s - time.monotonic(), 0),
             )
             stderr.seek(max(stderr.tell() - RECENT_BYTES, 0))
-            last_words = self._stderr.tail[-1]
-            return rerun.returncode == status and last_words in stderr.read().decode(
-                errors="replace"
-            )
+            said = stderr.read().decode(errors="replace")
+        return rerun.returncode == status and self._stderr.tail[-1] in said
 
     def _error(self, what: str) -> JobError:
         command = " ".join(shlex.join(self._words).split())
@@ -184,7 +182,7 @@ class CommandRun:
 class _StderrReader:
     """Reads a command's stderr: counters and status for the job, and the rest for the log."""
 
-    def __init__(self, attempt: Attempt, reporter_prefix: str) -> None:
+    def __init__(self, attempt: TaskAttempt, reporter_prefix: str) -> None:
         self.tail: deque[str] = deque(maxlen=TAIL_LINES)
         """The last lines that were neither reports nor blank."""
         self._attempt = attempt

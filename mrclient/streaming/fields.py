@@ -1,4 +1,4 @@
-"""Between the lines in a pipe and the shuffle's records."""
+"""How Streaming cuts a command's lines into keys and values, and joins them again."""
 
 from codecs import BOM_UTF8
 from collections.abc import Mapping
@@ -14,6 +14,8 @@ from mrclient.engine.shuffle.records import Batch
 
 @dataclass(frozen=True)
 class LineFormat:
+    """One way to cut a line: a separator, and how many fields make the key."""
+
     separator: bytes = b"\t"
     key_fields: int = 1
 

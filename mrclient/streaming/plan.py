@@ -43,7 +43,7 @@ _OBEYED = (
 
 
 class Plan(msgspec.Struct):
-    """What the client decided, once and for all tasks."""
+    """A Streaming job as the client settled it, which every task is sent."""
 
     step: Step
     settings: dict[str, str]

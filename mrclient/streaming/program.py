@@ -13,7 +13,7 @@ import msgspec
 
 from dfswire.errors import JobError
 from mrclient.engine import counters
-from mrclient.engine.attempt import Attempt
+from mrclient.engine.attempt import TaskAttempt
 from mrclient.engine.input.lines import LineBlock, excerpt
 from mrclient.engine.program import Program
 from mrclient.engine.settings import JOB_NAME
@@ -59,14 +59,14 @@ class StreamingProgram(Program):
     def ordering(self, step: int) -> Ordering:
         return ordering_from_settings(self._plan.settings) or Ordering()
 
-    def map(self, attempt: Attempt, blocks: Iterable[LineBlock]) -> Iterator[Batch]:
+    def map(self, attempt: TaskAttempt, blocks: Iterable[LineBlock]) -> Iterator[Batch]:
         batches = self._mapped(attempt, blocks)
         return self._combined(attempt, batches) if "combiner" in self._plan.commands else batches
 
-    def map_only(self, attempt: Attempt, blocks: Iterable[LineBlock]) -> Iterator[bytes]:
+    def map_only(self, attempt: TaskAttempt, blocks: Iterable[LineBlock]) -> Iterator[bytes]:
         return self._as_output(attempt, self._mapped(attempt, blocks))
 
-    def reduce(self, attempt: Attempt, batches: Iterable[Batch]) -> Iterator[bytes]:
+    def reduce(self, attempt: TaskAttempt, batches: Iterable[Batch]) -> Iterator[bytes]:
         batches = _counting_keys(batches, attempt)
         if (first := next(batches, None)) is None:
             return iter(())  # Many reducers crash on empty input, and Hadoop keeps no output then.
@@ -78,7 +78,7 @@ class StreamingProgram(Program):
             batches = map(self._formats.reducer_output.split, lines)
         return self._as_output(attempt, batches)
 
-    def _mapped(self, attempt: Attempt, blocks: Iterable[LineBlock]) -> Iterator[Batch]:
+    def _mapped(self, attempt: TaskAttempt, blocks: Iterable[LineBlock]) -> Iterator[Batch]:
         feeds = (Feed(input_lines(block, self._plan.input_has_keys), block) for block in blocks)
         if "mapper" in self._plan.commands:
             output = self._command("mapper", attempt).run(feeds)
@@ -87,7 +87,7 @@ class StreamingProgram(Program):
         batches = map(self._formats.mapper_output.split, output)
         return attempt.counting(batches, counters.MAP_OUTPUT_RECORDS)
 
-    def _combined(self, attempt: Attempt, batches: Iterable[Batch]) -> Iterator[Batch]:
+    def _combined(self, attempt: TaskAttempt, batches: Iterable[Batch]) -> Iterator[Batch]:
         """Run the combiner each time memory fills. The mapper waits meanwhile, on a full pipe."""
         sort_key = self.ordering(0).sort_key
         for records in filter(None, memory_loads(batches, attempt.memory_bytes)):
@@ -97,17 +97,17 @@ class StreamingProgram(Program):
             yield from attempt.counting(combined, counters.COMBINE_OUTPUT_RECORDS)
 
     def _reduce_with(
-        self, role: Role, attempt: Attempt, batches: Iterable[Batch]
+        self, role: Role, attempt: TaskAttempt, batches: Iterable[Batch]
     ) -> Iterator[bytes]:
         join = self._formats.reducer_input.join
         feeds = (Feed(join(batch), batch.keys) for batch in batches)
         return self._command(role, attempt).run(feeds)
 
-    def _command(self, role: Role, attempt: Attempt) -> CommandRun:
+    def _command(self, role: Role, attempt: TaskAttempt) -> CommandRun:
         plan = self._plan
         return CommandRun(role, plan.commands[role], plan.environment, plan.settings, attempt)
 
-    def _as_output(self, attempt: Attempt, batches: Iterable[Batch]) -> Iterator[bytes]:
+    def _as_output(self, attempt: TaskAttempt, batches: Iterable[Batch]) -> Iterator[bytes]:
         return map(self._formats.output.join, attempt.counting(batches, counters.OUTPUT_RECORDS))
 
 
@@ -120,7 +120,7 @@ def _name_of(plan: Plan, files: Mapping[str, Path]) -> str:
     return " | ".join(dict.fromkeys(names)) or "stream"
 
 
-def _counting_keys(batches: Iterable[Batch], attempt: Attempt) -> Iterator[Batch]:
+def _counting_keys(batches: Iterable[Batch], attempt: TaskAttempt) -> Iterator[Batch]:
     last_key = None
     for batch in filter(None, batches):
         keys = sum(1 for _ in groupby(batch.keys))

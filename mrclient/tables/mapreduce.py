@@ -24,7 +24,7 @@ from mrclient.tables.job.launch import (
     run_to_result,
     table_input,
 )
-from mrclient.tables.job.program import Functions, Mapper, Partitioner, Reducer, Writer
+from mrclient.tables.job.program import Function, Functions, Partitioner, Writer
 from mrclient.tables.job.results import Result
 
 __all__ = ["BatchInfo", "Result", "mapreduce", "speculating", "write_parts"]
@@ -36,9 +36,9 @@ _watched: ContextVar[tuple[Datastore, ...]] = ContextVar("watched", default=())
 
 def mapreduce(
     source: AnySource,
-    mapper: Mapper,
-    reducer: Reducer | None = None,
-    combiner: Reducer | None = None,
+    mapper: Function,
+    reducer: Function | None = None,
+    combiner: Function | None = None,
     *,
     columns: Sequence[str] | None = None,
     reducers: int = 1,
@@ -79,9 +79,9 @@ def mapreduce(
 
 def write_parts(
     source: AnySource,
-    mapper: Mapper,
-    reducer: Reducer | None = None,
-    combiner: Reducer | None = None,
+    mapper: Function,
+    reducer: Function | None = None,
+    combiner: Function | None = None,
     *,
     write: Writer,
     folder: str,

@@ -59,7 +59,7 @@ class Call:
 
 @dataclass
 class Download:
-    """A reply that may be too long to hold in memory."""
+    """A reply that is sent in pieces, since it may be too long to hold in memory."""
 
     pieces: Generator[bytes, None, None]
     content_type: str

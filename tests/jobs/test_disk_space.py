@@ -11,7 +11,7 @@ from chunkserver.tasks.logs import LogArchive, TaskLog, log_file
 from dfswire.errors import DfsError
 from dfswire.messages.tasks import MapOutput, Task
 from dfswire.text import KIB, MIB
-from mrclient.engine.attempt import Attempt
+from mrclient.engine.attempt import TaskAttempt
 from mrclient.engine.failures import LostMapOutput
 from mrclient.engine.shuffle import sort
 from mrclient.engine.shuffle.fetch import fetch
@@ -50,7 +50,7 @@ def reducer(tmp_path):
     with (tmp_path / "map").open("wb") as stream:
         partition = write_run([Batch.of([(b"key", b"value")])], stream)
     task = Task("job", 0, "reduce", 0, 1, map_outputs=(MapOutput("map", "r1n1", partition),))
-    attempt = Attempt(task, lambda *_: None, memory_bytes=0)
+    attempt = TaskAttempt(task, lambda *_: None, memory_bytes=0)
 
     def refuse(size):
         raise DfsError("the disk is full")

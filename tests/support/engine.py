@@ -1,12 +1,12 @@
 """For tests that call the parts of a task directly."""
 
 from dfswire.messages.tasks import Task
-from mrclient.engine.attempt import Attempt
+from mrclient.engine.attempt import TaskAttempt
 from mrclient.engine.shuffle.records import Batch
 
 
 def new_attempt(memory_bytes=1 << 20, reducers=1):
-    return Attempt(Task("job", 0, "map", 0, reducers), lambda *_: None, memory_bytes)
+    return TaskAttempt(Task("job", 0, "map", 0, reducers), lambda *_: None, memory_bytes)
 
 
 def in_batches_of(size, records):

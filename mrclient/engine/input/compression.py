@@ -52,11 +52,11 @@ class Format(NamedTuple):
 
 
 class _Undecodable(Exception):
-    """The fault is in the file's bytes, and not in the disk or network that gave them."""
+    """A fault in the file's bytes, and not in the disk or network that gave them."""
 
 
 def format_of(stream: BinaryIO, file: InputFile, reads_ahead: bool = True) -> Format | None:
-    """None for plain text. A caller whose own piece lies far away wants nothing read ahead."""
+    """A file's format, or None for plain text. A reader of a far piece wants nothing read ahead."""
     if file.is_decompressed or not file.size:
         return None
     return _by_content(stream, suffix_of(file.name), reads_ahead) or format_named(file.name)

@@ -63,12 +63,13 @@ def excerpt(data: bytes) -> str:
 
 
 def read_blocks(stream: BinaryIO, piece: Piece) -> Iterator[LineBlock]:
+    """The lines that start in the piece."""
     if piece.start < piece.end:
         yield from read_blocks_as(format_of(stream, piece.file, piece.start == 0), stream, piece)
 
 
 def read_blocks_as(format: Format | None, stream: BinaryIO, piece: Piece) -> Iterator[LineBlock]:
-    """For a caller that has already asked for the file's format."""
+    """The same, for a caller that already knows the file's format."""
     first_offset = 0 if format else seek_first_line(stream, piece)
     lines_before = 0
     for data in _read_compressed(stream, piece, format) if format else _read_plain(stream, piece):

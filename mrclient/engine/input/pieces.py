@@ -5,23 +5,23 @@ from typing import BinaryIO
 
 from dfswire.messages.tasks import Piece
 from mrclient.engine import counters
-from mrclient.engine.attempt import Attempt
+from mrclient.engine.attempt import TaskAttempt
 from mrclient.engine.input.lines import LineBlock, read_blocks
 from mrclient.engine.total_order import read_windows
 
 OpenPieces = Iterable[tuple[Piece, BinaryIO]]
-"""A stream is closed when the next piece is taken."""
+"""Each stream is closed when the next piece is taken."""
 
 
-def lines_of_each_piece(attempt: Attempt, pieces: OpenPieces) -> Iterator[Iterable[LineBlock]]:
-    """Each is mapped as if it had a task to itself, so that packing files changes no answer."""
+def lines_of_each_piece(attempt: TaskAttempt, pieces: OpenPieces) -> Iterator[Iterable[LineBlock]]:
+    """Each piece's lines, to be mapped apart, so that packing files in a task changes no answer."""
     if not attempt.task.split:
         yield ()
     for pieces_done, (piece, stream) in enumerate(pieces):
         yield _counted_blocks(stream, piece, pieces_done, attempt)
 
 
-def note_progress(attempt: Attempt, pieces_done: int, stream: BinaryIO) -> None:
+def note_progress(attempt: TaskAttempt, pieces_done: int, stream: BinaryIO) -> None:
     attempt.fence.check()  # Before the next read.
     split = attempt.task.split
     piece = split[pieces_done]
@@ -30,7 +30,7 @@ def note_progress(attempt: Attempt, pieces_done: int, stream: BinaryIO) -> None:
 
 
 def _counted_blocks(
-    stream: BinaryIO, piece: Piece, pieces_done: int, attempt: Attempt
+    stream: BinaryIO, piece: Piece, pieces_done: int, attempt: TaskAttempt
 ) -> Iterator[LineBlock]:
     windows = piece.windows
     for block in read_windows(stream, piece, windows) if windows else read_blocks(stream, piece):

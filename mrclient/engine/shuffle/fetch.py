@@ -9,7 +9,7 @@ from xxhash import xxh3_64
 
 from dfswire.messages.tasks import MapOutput
 from mrclient.engine import counters
-from mrclient.engine.attempt import Attempt
+from mrclient.engine.attempt import TaskAttempt
 from mrclient.engine.failures import LostMapOutput
 from mrclient.engine.shuffle.runs import Run, open_run_file
 
@@ -18,7 +18,7 @@ READ_BYTES = 1 << 20
 Opener = Callable[[MapOutput], AbstractContextManager[BinaryIO]]
 
 
-def fetch(attempt: Attempt, open_map_output: Opener, folder: Path) -> Iterator[Run]:
+def fetch(attempt: TaskAttempt, open_map_output: Opener, folder: Path) -> Iterator[Run]:
     """A run for each map task, in their order: in memory while there is room, then on disk."""
     room = attempt.memory_bytes
     for index, source in enumerate(attempt.task.map_outputs):
@@ -37,7 +37,7 @@ def fetch(attempt: Attempt, open_map_output: Opener, folder: Path) -> Iterator[R
             yield Run(file, 0, size, owns_file=True)
 
 
-def _download(source: MapOutput, open_map_output: Opener, attempt: Attempt) -> Iterator[bytes]:
+def _download(source: MapOutput, open_map_output: Opener, attempt: TaskAttempt) -> Iterator[bytes]:
     bytes_left, digest = source.partition.size, xxh3_64()
     try:
         with open_map_output(source) as stream:

@@ -15,7 +15,7 @@ from typing import Any
 
 from dfswire.messages.tasks import Partition
 from mrclient.engine import counters
-from mrclient.engine.attempt import Attempt
+from mrclient.engine.attempt import TaskAttempt
 from mrclient.engine.shuffle.records import Batch, Record, SortKey, by_key, memory_loads
 from mrclient.engine.shuffle.runs import Run, open_run_file, write_run
 
@@ -37,7 +37,9 @@ _Place = tuple[Any, int]
 class Sorter:
     """The map side of the shuffle: it partitions and sorts a task's records, in bounded memory."""
 
-    def __init__(self, attempt: Attempt, sort_key: SortKey, divide: Divider, folder: Path) -> None:
+    def __init__(
+        self, attempt: TaskAttempt, sort_key: SortKey, divide: Divider, folder: Path
+    ) -> None:
         self._attempt = attempt
         self._sort_key = sort_key
         self._divide = divide
@@ -100,7 +102,7 @@ def merge(runs: Sequence[Iterator[Batch]], sort_key: SortKey) -> Iterator[Batch]
         yield from head.run
 
 
-def merge_down(runs: list[Run], sort_key: SortKey, folder: Path, attempt: Attempt) -> list[Run]:
+def merge_down(runs: list[Run], sort_key: SortKey, folder: Path, attempt: TaskAttempt) -> list[Run]:
     """Merge neighbouring runs on disk until few enough are left to be read at once."""
     runs = list(runs)
     start = 0

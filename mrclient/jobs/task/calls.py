@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 
 from mrclient.engine import counters
-from mrclient.engine.attempt import Attempt
+from mrclient.engine.attempt import TaskAttempt
 from mrclient.engine.input.lines import LineBlock
 from mrclient.jobs.step import Hooks, Pair
 from mrclient.jobs.task.codecs import Codec
@@ -12,13 +12,15 @@ from mrclient.jobs.task.groups import Groups
 
 
 def map_pairs(
-    stage: Hooks, blocks: Iterable[LineBlock], codec: Codec, attempt: Attempt
+    stage: Hooks, blocks: Iterable[LineBlock], codec: Codec, attempt: TaskAttempt
 ) -> Iterator[Pair]:
     """Run a mapper on each line."""
     return _call_each(stage, (codec.read_lines(block, attempt) for block in blocks), attempt)
 
 
-def reduce_pairs(stage: Hooks, all_groups: Iterable[Groups], attempt: Attempt) -> Iterator[Pair]:
+def reduce_pairs(
+    stage: Hooks, all_groups: Iterable[Groups], attempt: TaskAttempt
+) -> Iterator[Pair]:
     """Run a reducer or a combiner on each key and its values."""
 
     def arguments() -> Iterator[Iterator[Pair]]:
@@ -36,7 +38,9 @@ def reduce_pairs(stage: Hooks, all_groups: Iterable[Groups], attempt: Attempt) -
     attempt.working_on = interrupted
 
 
-def _call_each(stage: Hooks, batches: Iterable[Iterator[Pair]], attempt: Attempt) -> Iterator[Pair]:
+def _call_each(
+    stage: Hooks, batches: Iterable[Iterator[Pair]], attempt: TaskAttempt
+) -> Iterator[Pair]:
     """A hook with no `yield` may return its pairs, or None."""
     yield from stage.init() or ()
     function, calls_until_report = stage.function, 1

@@ -15,7 +15,7 @@ from json.encoder import encode_basestring_ascii
 from operator import ne
 from typing import Any
 
-from mrclient.engine.attempt import Attempt
+from mrclient.engine.attempt import TaskAttempt
 from mrclient.engine.input.lines import LineBlock
 from mrclient.engine.shuffle.records import BATCH_BYTES, RECORD_OVERHEAD_BYTES, Batch
 from mrclient.jobs.protocol import (
@@ -48,7 +48,7 @@ class Codec:
     def __init__(self, protocol: LineProtocol) -> None:
         self._protocol = protocol
 
-    def read_lines(self, block: LineBlock, attempt: Attempt) -> Iterator[Pair]:
+    def read_lines(self, block: LineBlock, attempt: TaskAttempt) -> Iterator[Pair]:
         if type(self._protocol) is TextValueProtocol:
             return zip(repeat(None), attempt.follow(block, block.text_lines()))
         read = self._protocol.read
@@ -71,11 +71,11 @@ class Codec:
     def encode(self, pairs: Iterable[Pair]) -> Iterator[Batch]:
         return map(self.split_lines, in_batches(self.write_lines(pairs)))
 
-    def groups(self, batches: Iterable[Batch], attempt: Attempt) -> Iterator[Groups]:
+    def groups(self, batches: Iterable[Batch], attempt: TaskAttempt) -> Iterator[Groups]:
         """Group sorted records."""
         return groups_of(self._decode(filter(None, batches), attempt))
 
-    def _decode(self, batches: Iterable[Batch], attempt: Attempt) -> Iterator[DecodedBatch]:
+    def _decode(self, batches: Iterable[Batch], attempt: TaskAttempt) -> Iterator[DecodedBatch]:
         """Only the protocol knows what the key is, so each record is read whole."""
         read = self._protocol.read
         # Unpickled objects may have no `__eq__`, so their bytes must be able to vouch for them.
@@ -100,7 +100,7 @@ class Codec:
 class JSONCodec(Codec):
     """The codec for `JSONProtocol`, whose records hold no tab. It reads only what it wrote."""
 
-    def read_lines(self, block: LineBlock, attempt: Attempt) -> Iterator[Pair]:
+    def read_lines(self, block: LineBlock, attempt: TaskAttempt) -> Iterator[Pair]:
         items = load_all(block.data.replace(b"\t", b",").splitlines())
         return zip(attempt.follow(block, items[::2]), items[1::2], strict=True)
 
@@ -115,7 +115,7 @@ class JSONCodec(Codec):
             value_text = encoder_for(type(value), dumps)(value)
             yield f"{key_text}\t{value_text}".encode()
 
-    def _decode(self, batches: Iterable[Batch], attempt: Attempt) -> Iterator[DecodedBatch]:
+    def _decode(self, batches: Iterable[Batch], attempt: TaskAttempt) -> Iterator[DecodedBatch]:
         """By the keys' text, so that 1, 1.0 and true stay apart."""
         return _decode_by_bytes(batches, load_all, load_all)
 
@@ -123,7 +123,7 @@ class JSONCodec(Codec):
 class BytesCodec(Codec):
     """The codec for `BytesProtocol`, whose keys need no decoding."""
 
-    def _decode(self, batches: Iterable[Batch], attempt: Attempt) -> Iterator[DecodedBatch]:
+    def _decode(self, batches: Iterable[Batch], attempt: TaskAttempt) -> Iterator[DecodedBatch]:
         return _decode_by_bytes(
             batches, list, lambda values: [v[1:] if v else None for v in values]
         )
@@ -161,7 +161,7 @@ class TextCodec(Codec):
         if keys:
             yield Batch(keys, values)
 
-    def _decode(self, batches: Iterable[Batch], attempt: Attempt) -> Iterator[DecodedBatch]:
+    def _decode(self, batches: Iterable[Batch], attempt: TaskAttempt) -> Iterator[DecodedBatch]:
         return _decode_by_bytes(
             batches,
             lambda keys: [key.decode() for key in keys],

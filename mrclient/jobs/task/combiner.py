@@ -17,7 +17,7 @@ from operator import itemgetter
 from typing import Any
 
 from mrclient.engine import counters
-from mrclient.engine.attempt import Attempt
+from mrclient.engine.attempt import TaskAttempt
 from mrclient.engine.shuffle.records import BATCH_RECORDS, SortKey, memory_loads
 from mrclient.jobs.step import Pair
 from mrclient.jobs.task.codecs import Codec, dumps, load_all, loads
@@ -33,7 +33,7 @@ _ONE = 1
 
 
 def group_by_sorting(
-    pairs: Iterator[Pair], attempt: Attempt, codec: Codec, sort_key: SortKey
+    pairs: Iterator[Pair], attempt: TaskAttempt, codec: Codec, sort_key: SortKey
 ) -> Iterator[Iterator[Groups]]:
     """The plain way, and the reference for `group_in_dict`. Each item is one load of memory."""
     batches = attempt.counting(codec.encode(pairs), counters.MAP_OUTPUT_RECORDS)
@@ -42,7 +42,7 @@ def group_by_sorting(
         yield codec.groups(records.sorted(sort_key), attempt)
 
 
-def group_in_dict(pairs: Iterator[Pair], attempt: Attempt) -> Iterator[Iterator[Groups]]:
+def group_in_dict(pairs: Iterator[Pair], attempt: TaskAttempt) -> Iterator[Iterator[Groups]]:
     while True:
         table = _Table(attempt)
         if (other_pair := table.tally_ones(pairs)) is not None:
@@ -52,7 +52,7 @@ def group_in_dict(pairs: Iterator[Pair], attempt: Attempt) -> Iterator[Iterator[
             return
 
 
-def _count(attempt: Attempt, pairs: int) -> None:
+def _count(attempt: TaskAttempt, pairs: int) -> None:
     attempt.count(counters.MAP_OUTPUT_RECORDS, pairs)
     attempt.count(counters.COMBINE_INPUT_RECORDS, pairs)
 
@@ -60,7 +60,7 @@ def _count(attempt: Attempt, pairs: int) -> None:
 class _Table:
     """As many pairs as fit in memory. A key's values are its tally of ones, and then its list."""
 
-    def __init__(self, attempt: Attempt) -> None:
+    def __init__(self, attempt: TaskAttempt) -> None:
         self.room = attempt.memory_bytes
         self._attempt = attempt
         self._ones: Counter[str | bytes] = Counter()

@@ -23,9 +23,25 @@ _CONTRADICTS = {
     ",": (Kind.DECIMAL_POINT, Kind.GROUPING_COMMAS),
 }
 
+_MARKER = "|".join(re.sub(r"\\", r"\\\\", marker) for marker in MARKERS)
+_PLACEHOLDER = r"#[A-Z/0]+[!?]|#{3,}|[-?.]|--"
+
+
+class Example(NamedTuple):
+    """A cell of some kind and where it lies, to show the user."""
+
+    file: str
+    line: int
+    cell: str
+
+
+Evidence = Mapping[Kind, Example]
+
 
 @dataclass(frozen=True)
 class Reading:
+    """How to read one column's cells: their type, decimal mark and date format."""
+
     dtype: pl.DataType
     decimal: str = "."
     day_first: bool = True
@@ -191,22 +207,6 @@ def _decode_json(cells: pl.Series, dtype: pl.DataType) -> pl.Series:
             return pl.Series([None] * len(cells), dtype=dtype).alias(cells.name)
         half = len(cells) // 2
         return pl.concat([_decode_json(part, dtype) for part in (cells[:half], cells[half:])])
-
-
-# Which kinds of cell a column holds, each with an example to show the user.
-
-
-_MARKER = "|".join(re.sub(r"\\", r"\\\\", marker) for marker in MARKERS)
-_PLACEHOLDER = r"#[A-Z/0]+[!?]|#{3,}|[-?.]|--"
-
-
-class Example(NamedTuple):
-    file: str
-    line: int
-    cell: str
-
-
-Evidence = Mapping[Kind, Example]
 
 
 def kinds_in(cells: pl.Series, date_format: str | None = None) -> dict[Kind, str]:

@@ -1,6 +1,6 @@
 """A datastore: a table that lies in files, here or in the DFS.
 
-Opening one tells the files' format, and makes a first `Source` from their heads.
+Opening one tells the files' format, and makes a first `TableSource` from their heads.
 """
 
 import codecs
@@ -34,7 +34,7 @@ from mrclient.tables.datastore.options import (
     require_columns,
     same_columns,
 )
-from mrclient.tables.datastore.source import NeedsSurvey, Source, TableError
+from mrclient.tables.datastore.source import NeedsSurvey, TableError, TableSource
 from mrclient.tables.datastore.text_source import TextSource
 
 if TYPE_CHECKING:
@@ -76,7 +76,9 @@ class Datastore:
         self._opener = InlineInputs(inputs, dfs, Path(gettempdir()))
         self.files = self._opener.files
         """Each file, with the sizes of its chunks."""
-        self.source: Source = _open_source([file for file, _ in self.files], self.open, options)
+        self.source: TableSource = _open_source(
+            [file for file, _ in self.files], self.open, options
+        )
         """The best that is known so far. Whoever settles it may put the result here."""
 
     def __repr__(self) -> str:
@@ -112,7 +114,7 @@ class Datastore:
     def read_all(self) -> pl.DataFrame:
         return self._read(None)
 
-    def settle(self) -> Source:
+    def settle(self) -> TableSource:
         if not self.source.is_settled:
             surveys = [self.source.survey(stream, piece) for stream, piece in self._whole_files()]
             self.source = self.source.settled(surveys)
@@ -192,7 +194,7 @@ def datastore(
     return Datastore(inputs, dfs, options)
 
 
-def _open_source(files: Sequence[InputFile], open_file: Opener, options: Options) -> Source:
+def _open_source(files: Sequence[InputFile], open_file: Opener, options: Options) -> TableSource:
     files = list(dict.fromkeys(files))
     filled = [file for file in files if file.size] or files
     formats = {file: _format_of(file, open_file, options) for file in filled}
@@ -305,7 +307,7 @@ def _only_mark(evidence: Mapping[str, Evidence]) -> str | None:
     return None if has_points == has_commas else "." if has_points else ","
 
 
-def _check_keys(source: TextSource, files: Sequence[InputFile], open_file: Opener) -> Source:
+def _check_keys(source: TextSource, files: Sequence[InputFile], open_file: Opener) -> TableSource:
     """JSON has no header, so only all of the data can tell a rare key from a misspelt one."""
     unseen = [name for name in source.options.columns_named if not source.evidence.get(name)]
     if source.evidence and not unseen:

@@ -32,9 +32,15 @@ _IRREGULAR_BYTES = MIB
 """`fields` is given this much at a time, since it takes up to seventy times as much memory."""
 _QUOTED = '"(?:[^"]|"")*"'
 
+_DROPPED_STARTS = (codecs.BOM_UTF8, b"\n", b"\r")
+_COMPRESSED_STARTS = (b"\x1f\x8b", b"(\xb5/\xfd", b"x\x01", b"x^", b"x\x9c", b"x\xda")
+"""polars would take these for the start of a gzip, zstd or zlib stream."""
+
 
 @dataclass(frozen=True)
 class Delimited(Syntax):
+    """The syntax of CSV, with any delimiter."""
+
     delimiter: str
     quotes: bool
     columns: tuple[str, ...] = ()
@@ -85,13 +91,13 @@ class Delimited(Syntax):
 
     def fields(self, data: bytes) -> pl.DataFrame:
         """A row for each field, blank records too. A `broken` last one is all that was left."""
-        pad, delimiter = "" if self.delimiter == " " else " ", escaped(self.delimiter)
+        pad, delimiter = "" if self.delimiter == " " else " ", _escaped(self.delimiter)
         ending = rf"[{delimiter}\n]"
         field = rf"[^{delimiter}\n]*{ending}"
         if self.quotes:
             bare = rf'(?:[^"{pad}{delimiter}\n][^{delimiter}\n]*)?'
             field = rf"{pad and ' *'}(?:{_QUOTED}[{pad}\r]*|{bare}){ending}"
-        tokens = as_series(data).str.extract_all(f"{field}|(?s:.+)").explode()
+        tokens = _as_series(data).str.extract_all(f"{field}|(?s:.+)").explode()
         token, bare_text = pl.col("token"), pl.col("bare")
         is_last, breaks = token.str.ends_with("\n"), token.str.count_matches("\n", literal=True)
         is_quoted = bare_text.str.starts_with('"') & self.quotes
@@ -101,7 +107,7 @@ class Delimited(Syntax):
         return (
             tokens.to_frame("token")
             .with_columns(
-                bare=trimmed(token.str.strip_suffix(self.delimiter).str.strip_suffix("\n"))
+                bare=_trimmed(token.str.strip_suffix(self.delimiter).str.strip_suffix("\n"))
             )
             .select(
                 record=is_last.cum_sum() - is_last,
@@ -166,19 +172,14 @@ class Delimited(Syntax):
         return Fault(lines_before, why)
 
 
-# Reading CSV with polars' parser, where that can be shown to be right.
-#
-# polars is fast, but pads short rows, overlooks long ones and trips over stray quotes. So its
-# reading of a block counts only if the block is regular: each line is one whole row.
-
-
-_DROPPED_STARTS = (codecs.BOM_UTF8, b"\n", b"\r")
-_COMPRESSED_STARTS = (b"\x1f\x8b", b"(\xb5/\xfd", b"x\x01", b"x^", b"x\x9c", b"x\xda")
-"""polars would take these for the start of a gzip, zstd or zlib stream."""
-
-
 @dataclass(frozen=True)
 class Regular:
+    """A reader of CSV by polars' parser, for blocks where that can be shown to be right.
+
+    polars is fast, but pads short rows, overlooks long ones and trips over stray quotes. So its
+    reading of a block counts only if the block is regular: each line is one whole row.
+    """
+
     delimiter: str
     quotes: bool
     width: int
@@ -191,7 +192,7 @@ class Regular:
         if table is None:
             return None
         may_have_blanks = all(column.has_nulls() for column in table)
-        blank = rf"[{escaped(self.delimiter)} \r]*\n".encode()
+        blank = rf"[{_escaped(self.delimiter)} \r]*\n".encode()
         if may_have_blanks and (re.match(blank, data) or re.search(b"\n" + blank, data)):
             return None
         return table
@@ -199,12 +200,12 @@ class Regular:
     def _read_quoted(self, data: bytes, places: list[int]) -> pl.DataFrame | None:
         """None if there are stray quotes, line breaks in fields, or spaces to trim."""
         require_utf8(data)
-        delimiter = escaped(self.delimiter)
+        delimiter = _escaped(self.delimiter)
         inner, edge = rf'[^"{delimiter}\r\n]', rf'[^" {delimiter}\r\n]'
         field = rf'(?:"(?:[^"\r\n]|"")*"|(?:{edge}(?:{inner}*{edge})?)?)'
         row = rf"{field}(?:{delimiter}{field}){{{self.width - 1}}}\r?\n"
         # For a very wide table the pattern is too big, and then this is null.
-        if not as_series(data).str.contains(f"^(?:{row})*$", strict=False).item():
+        if not _as_series(data).str.contains(f"^(?:{row})*$", strict=False).item():
             return None
         return self._read_csv(data, places).select(pl.all().replace("", None))
 
@@ -225,7 +226,7 @@ class Regular:
         if table.to_series(-1).has_nulls() and not blocks.is_spread_evenly(data, delimiter, last):
             return None
         table = pl.DataFrame(table.get_columns()[: len(places)])
-        return table.select(trimmed(pl.all()).replace("", None)) if b" " in data else table
+        return table.select(_trimmed(pl.all()).replace("", None)) if b" " in data else table
 
     def _read_csv(self, data: bytes, places: list[int]) -> pl.DataFrame:
         return pl.read_csv(
@@ -238,14 +239,14 @@ class Regular:
         )
 
 
-def escaped(delimiter: str) -> str:
+def _escaped(delimiter: str) -> str:
     """As it may stand anywhere in a pattern, be that Python's or polars'."""
     return rf"\x{ord(delimiter):02x}"
 
 
-def as_series(data: bytes) -> pl.Series:
+def _as_series(data: bytes) -> pl.Series:
     return pl.Series([data]).cast(pl.String)
 
 
-def trimmed(text: pl.Expr) -> pl.Expr:
+def _trimmed(text: pl.Expr) -> pl.Expr:
     return text.str.strip_chars_end(" \r").str.strip_chars_start(" ")

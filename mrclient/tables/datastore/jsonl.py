@@ -13,6 +13,8 @@ from mrclient.tables.datastore.blocks import Cells, Fault, Syntax, require_utf8,
 
 @dataclass(frozen=True)
 class JsonLines(Syntax):
+    """The syntax of JSON Lines, whose records name their own columns."""
+
     columns: tuple[str, ...] = ()
 
     def cells(self, data: bytes, columns: Sequence[str] | None) -> Cells:

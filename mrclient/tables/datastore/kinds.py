@@ -13,6 +13,8 @@ MARKERS = ("", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", r"\N")
 
 
 class Kind(Enum):
+    """What one cell looks like. The comments give examples."""
+
     MARKER = auto()
     PLACEHOLDER = auto()  # #DIV/0! or -
     TEXT = auto()

@@ -1,4 +1,9 @@
-"""Working out, from a file's head and tail, where its records lie."""
+"""Working out, from a file's head and tail, where its records lie and how they are written.
+
+For CSV that means its delimiter, its header and its first row. Only blank rows and titles of a
+single cell are passed over unasked. Whatever else does not look like a header above data is an
+error that names the option to settle it.
+"""
 
 import codecs
 import re
@@ -32,6 +37,16 @@ TAIL_BYTES = 32 << 10
 _BLANK = re.compile(rb"[,;\t| \r\n]*")
 _TOTALS = re.compile(rb'(?i)[,;\t| "]*(grand total|totals?|sum):?"? *[,;\t|]')
 
+DELIMITERS = [",", ";", "\t", "|"]
+SAMPLE_LINES = 60
+SNIFFED_CHARS = 16_000
+_EXCEL_HINT = re.compile(rb'"?sep=([ -~\t])"?[,;]*\r?\n')
+_YEAR = re.compile(r"(19|20)\d\d")
+_VALUE_LIKE = re.compile(
+    rf"(?is)({dates.MONTH}|(?![a-z])).*\d|(true|false|#?n/?a|null|none|nan|-?inf|\\N)$"
+)
+_VALUE_KINDS = numbers.KINDS | dates.KINDS | {Kind.TRUTH}
+
 
 def find_layout(stream: BinaryIO, file: InputFile, format: Format, options: Options) -> Layout:
     storage, head = read_head(stream, file, options.encoding)
@@ -43,7 +58,7 @@ def find_layout(stream: BinaryIO, file: InputFile, format: Format, options: Opti
     if format in ("csv", "tsv"):
         table = head[start:] + b"\n" if is_all else head[start : head.rfind(b"\n") + 1]
         try:
-            syntax, lines_above = find_table(table, options, "\t" if format == "tsv" else ",")
+            syntax, lines_above = _find_table(table, options, "\t" if format == "tsv" else ",")
         except Fault as fault:
             raise error_at(file.name, lines + fault.lines_before + 1, fault.why) from None
         start, lines = _after_lines(head, start, lines_above), lines + lines_above
@@ -97,24 +112,9 @@ def _footer_start(tail: bytes, offset: int, file: InputFile, options: Options) -
     return sys.maxsize
 
 
-# Finding the table in the head of a CSV file: its delimiter, its header, and its first row.
-#
-# Only blank rows and titles of a single cell are passed over unasked. Whatever else does not look
-# like a header above data is an error that names the option to settle it.
+class _Row(NamedTuple):
+    """One row of a file's head, as text."""
 
-
-DELIMITERS = [",", ";", "\t", "|"]
-SAMPLE_LINES = 60
-SNIFFED_CHARS = 16_000
-_EXCEL_HINT = re.compile(rb'"?sep=([ -~\t])"?[,;]*\r?\n')
-_YEAR = re.compile(r"(19|20)\d\d")
-_VALUE_LIKE = re.compile(
-    rf"(?is)({dates.MONTH}|(?![a-z])).*\d|(true|false|#?n/?a|null|none|nan|-?inf|\\N)$"
-)
-_VALUE_KINDS = numbers.KINDS | dates.KINDS | {Kind.TRUTH}
-
-
-class Row(NamedTuple):
     lines_before: int
     cells: list[str | None]
 
@@ -123,7 +123,7 @@ class Row(NamedTuple):
         return len(self.cells) - self.cells.count(None)
 
 
-def find_table(head: bytes, options: Options, usual_delimiter: str) -> tuple[Delimited, int]:
+def _find_table(head: bytes, options: Options, usual_delimiter: str) -> tuple[Delimited, int]:
     """How the rows are written, and how many lines of `head` come before the first."""
     hint = _EXCEL_HINT.match(head)
     sample = b"\n" + head[hint.end() :] if hint else head
@@ -171,7 +171,7 @@ def _sniff(sample: bytes) -> str | None:
     return dialect.delimiter if dialect and dialect.delimiter in present else None
 
 
-def _rows(sample: bytes, syntax: Delimited) -> tuple[list[Row], int]:
+def _rows(sample: bytes, syntax: Delimited) -> tuple[list[_Row], int]:
     """The first whole rows that are not blank, and how many lines precede whatever follows."""
     records = (
         syntax.fields(sample or b"\n")
@@ -180,12 +180,12 @@ def _rows(sample: bytes, syntax: Delimited) -> tuple[list[Row], int]:
         .filter("filled")
     )
     whole = records.filter(~pl.col("broken")).head(SAMPLE_LINES)
-    rows = [Row(*row) for row in whole.select("lines_before", "text").rows()]
+    rows = [_Row(*row) for row in whole.select("lines_before", "text").rows()]
     has_more = records.height > len(rows)
     return rows, records["lines_before"][len(rows)] if has_more else sample.count(b"\n")
 
 
-def _count_titles(rows: list[Row]) -> int:
+def _count_titles(rows: list[_Row]) -> int:
     titles = next((index for index, row in enumerate(rows) if row.filled > 1), 0)
     if not titles or any(row.cells[0] is None for row in rows[:titles]):
         return 0
@@ -197,7 +197,7 @@ def _count_titles(rows: list[Row]) -> int:
     return titles if 2 * sum(len(row.cells) > 1 for row in body) > len(body) else 0
 
 
-def _names(header: Row, body: list[Row], options: Options) -> list[str]:
+def _names(header: _Row, body: list[_Row], options: Options) -> list[str]:
     names = [(cell or "").strip() for cell in header.cells]
     if options.header:
         return [name or _numbered(place) for place, name in enumerate(names)]
@@ -224,7 +224,7 @@ def _names(header: Row, body: list[Row], options: Options) -> list[str]:
     return names
 
 
-def _refuse_units(body: list[Row]) -> None:
+def _refuse_units(body: list[_Row]) -> None:
     """A row of units would turn every column of numbers into text."""
     if len(body) < 2:
         return
@@ -250,7 +250,7 @@ def _refuse_units(body: list[Row]) -> None:
         raise Fault(first.lines_before, why)
 
 
-def _columns(rows: list[Row], width: int) -> list[Sequence[str | None]]:
+def _columns(rows: list[_Row], width: int) -> list[Sequence[str | None]]:
     regular = [row.cells for row in rows if len(row.cells) == width]
     return [[cells[place] for cells in regular] for place in range(width)]
 

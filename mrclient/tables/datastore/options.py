@@ -33,6 +33,8 @@ _TYPE_NAMES = {getattr(plain, "__name__", ""): dtype for plain, dtype in _PLAIN_
 
 @dataclass(frozen=True)
 class Options:
+    """The options of `datastore`. Those that are None are worked out from the data."""
+
     select: tuple[str, ...] | None = None
     types: Mapping[str, pl.DataType] = field(default_factory=dict)
     missing: tuple[str, ...] = ()

@@ -13,13 +13,15 @@ from dfswire.errors import DfsError
 from dfswire.messages.tasks import InputFile, Piece
 from dfswire.text import MIB
 from mrclient.tables.datastore.options import Options, require_columns, same_columns
-from mrclient.tables.datastore.source import Source, Survey, TableError
+from mrclient.tables.datastore.source import Survey, TableError, TableSource
 
 BATCH_BYTES = 32 * MIB
 
 
 @dataclass(frozen=True)
-class ParquetSource(Source):
+class ParquetSource(TableSource):
+    """The source for Parquet files. It guesses nothing, so it is settled from the start."""
+
     options: Options
     dtypes: Mapping[str, pl.DataType]
 
@@ -53,10 +55,10 @@ class ParquetSource(Source):
     def survey(self, stream: BinaryIO, piece: Piece) -> Survey:
         return None
 
-    def settled(self, surveys: Iterable[Survey], /) -> Source:
+    def settled(self, surveys: Iterable[Survey], /) -> TableSource:
         return self
 
-    def reads_like(self, speculation: Source) -> bool:
+    def reads_like(self, speculation: TableSource) -> bool:
         return True
 
     def _read_group(self, parquet: Any, index: int, columns: list[str]) -> Iterator[pl.DataFrame]:

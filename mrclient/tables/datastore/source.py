@@ -1,4 +1,4 @@
-"""What a task needs to read its piece of a table.
+"""A source is what a task needs to read its piece of a table.
 
 A piece cannot know whether it starts inside quotes, nor what type the rest of the data gives a
 column. Finding out first would read everything twice, so a source speculates and verifies:
@@ -29,15 +29,15 @@ Survey = Any
 
 
 class NeedsSurvey(Exception):
-    """The speculation may be wrong, so no batch of any piece can be trusted."""
+    """Raised when a source's guesses may be wrong, so that no batch of any piece can be trusted."""
 
 
 class TableError(BadRequest):
     """The data cannot be read as asked. The message names the file and line, and what to do."""
 
 
-class Source(ABC):
-    """It can be pickled, and never changes. It knows a file by `piece.file.name`."""
+class TableSource(ABC):
+    """A reader of a table's pieces. It can be pickled, never changes, and knows files by name."""
 
     @property
     @abstractmethod
@@ -64,12 +64,12 @@ class Source(ABC):
         """Look at a piece without assuming anything. A bad row is noted, not raised."""
 
     @abstractmethod
-    def settled(self, surveys: Iterable[Survey], /) -> "Source":
+    def settled(self, surveys: Iterable[Survey], /) -> "TableSource":
         """A source that is right for any cuts, given every piece's survey in any order.
 
         Raises `TableError` for the first row that is malformed whichever columns are read.
         """
 
     @abstractmethod
-    def reads_like(self, speculation: "Source") -> bool:
+    def reads_like(self, speculation: "TableSource") -> bool:
         """Whether this settled source gives the surveyed pieces the batches that one gave them."""

@@ -38,7 +38,7 @@ from mrclient.tables.datastore.column_types import (
 from mrclient.tables.datastore.kinds import Kind
 from mrclient.tables.datastore.layout import error_at
 from mrclient.tables.datastore.options import Options, require_columns
-from mrclient.tables.datastore.source import NeedsSurvey, Source, Survey, TableError
+from mrclient.tables.datastore.source import NeedsSurvey, Survey, TableError, TableSource
 
 _STRINGS_MAY_BE = dates.KINDS | {Kind.MARKER, Kind.FITS_FORMAT, Kind.DEFIES_FORMAT}
 
@@ -66,7 +66,7 @@ class _Landmark(NamedTuple):
 
 
 @dataclass(frozen=True, repr=False)
-class TextSource(Source):
+class TextSource(TableSource):
     """The source for a table whose records are lines. It is settled once it has `landmarks`."""
 
     options: Options
@@ -140,7 +140,7 @@ class TextSource(Source):
             has_misleading_cuts=any(stretch.misleads_next_piece for stretch, _ in links),
         )
 
-    def reads_like(self, speculation: Source) -> bool:
+    def reads_like(self, speculation: TableSource) -> bool:
         if not isinstance(speculation, TextSource) or speculation.readings != self.readings:
             return False
         return speculation.is_settled or not self.has_misleading_cuts

@@ -1,4 +1,8 @@
-"""What a mapper is called with: a table's batches, stored pairs, or the bare pieces."""
+"""What a mapper is called with: a table's batches, stored pairs, or the bare pieces.
+
+Stored pairs, be they a task's output or a result, are frames in a file. A frame is two lengths, the
+bytes by which parts are merged, and the pickled pair.
+"""
 
 import io
 import pickle
@@ -10,7 +14,9 @@ from typing import Any, BinaryIO, NamedTuple, Protocol
 
 from dfswire.messages.tasks import Piece
 from mrclient.engine.shuffle.records import Record
-from mrclient.tables.datastore.source import Source
+from mrclient.tables.datastore.source import TableSource
+
+_LENGTHS = struct.Struct("<QQ")
 
 
 @dataclass(frozen=True)
@@ -28,11 +34,15 @@ class BatchInfo:
 
 
 class Call(NamedTuple):
+    """The arguments of one call of a mapper, and how many input records they count as."""
+
     arguments: tuple[Any, Any]
     records: int
 
 
 class Feed(Protocol):
+    """A way to turn a piece of input into a mapper's calls."""
+
     def calls(self, piece: Piece, stream: BinaryIO, place: tuple[int, int]) -> Iterator[Call]:
         """`place` is the number of the task, and that of the piece in it."""
 
@@ -42,7 +52,9 @@ class Feed(Protocol):
 
 @dataclass(frozen=True)
 class BatchFeed:
-    source: Source
+    """The feed of a datastore: a call for each batch of rows."""
+
+    source: TableSource
     columns: Sequence[str] | None
 
     def calls(self, piece: Piece, stream: BinaryIO, place: tuple[int, int]) -> Iterator[Call]:
@@ -59,6 +71,8 @@ class BatchFeed:
 
 
 class PieceFeed:
+    """The feed of a survey: one call, with the piece's unread stream."""
+
     def calls(self, piece: Piece, stream: BinaryIO, place: tuple[int, int]) -> Iterator[Call]:
         yield Call((stream, piece), 0)
 
@@ -68,6 +82,8 @@ class PieceFeed:
 
 
 class PairFeed:
+    """The feed of stored pairs: a call for each."""
+
     def calls(self, piece: Piece, stream: BinaryIO, place: tuple[int, int]) -> Iterator[Call]:
         for _, pickled_pair in read_frames(stream, piece.start, piece.end):
             yield Call(pickle.loads(pickled_pair), 1)
@@ -76,20 +92,12 @@ class PairFeed:
         return f"the pair with the key {reprlib.repr(call.arguments[0])}"
 
 
-# Pairs in a file: the output of a task, a result, or the input made of one.
-#
-# A frame is two lengths, the bytes by which parts are merged, and the pickled pair.
-
-
-_LENGTHS = struct.Struct("<QQ")
-
-
 def frame(order: bytes, pickled_pair: bytes) -> bytes:
     return _LENGTHS.pack(len(order), len(pickled_pair)) + order + pickled_pair
 
 
 def read_frames(stream: BinaryIO, start: int = 0, end: int | None = None) -> Iterator[Record]:
-    """Those that start in the range. Only the frames before them tell where that is."""
+    """The frames that start in the range. Only those before them tell where that is."""
     offset = 0
     while (end is None or offset < end) and (lengths := stream.read(_LENGTHS.size)):
         order_bytes, pair_bytes = _LENGTHS.unpack(lengths)

@@ -17,8 +17,18 @@ Pair = tuple[Any, Any]
 VALUE_OVERHEAD_BYTES = 64
 _SMALL_AND_IMMUTABLE = {bool, int, float, type(None)}
 
+_END, _NONE, _NUMBER, _TEXT, _BYTES, _MOMENT, _TIME, _DURATION, _TUPLE = (
+    bytes([rank]) for rank in range(9)
+)
+_MINUS_INFINITY, _NEGATIVE, _ZERO, _POSITIVE, _INFINITY, _NAN = (bytes([rank]) for rank in range(6))
+_BOOL, _INT, _FLOAT, _DECIMAL, _DATE, _NAIVE, _AWARE = (bytes([rank]) for rank in range(7))
+_INVERTED = bytes(reversed(range(256)))
+_EPOCH = datetime(1970, 1, 1)
+
 
 class Group(NamedTuple):
+    """A key and its values, with the bytes that the key sorts by."""
+
     order: bytes
     key: Any
     values: Iterator[Any]
@@ -32,7 +42,7 @@ class _Snapshot(bytes):
 
 
 class Held:
-    """Pairs by encoded key, which unlike the key itself tells 1 from 1.0 and knows NaN again."""
+    """A mapper's pairs in memory, by encoded key, which tells 1 from 1.0 and finds NaN again."""
 
     def __init__(self) -> None:
         self._groups: dict[bytes, tuple[Any, list[Any]]] = {}
@@ -74,22 +84,12 @@ def shuffled_groups(batches: Iterable[Batch]) -> Iterator[Group]:
         yield Group(order, key, chain(first_values, later_values))
 
 
-# Turning a key into bytes that sort as the key does, so the shuffle needs no Python to compare.
-#
-# The bytes are never decoded: the key itself travels beside its values. They begin with what the
-# key is worth, and end with its types. So 1, 1.0 and True are neighbours, but three keys.
-
-
-_END, _NONE, _NUMBER, _TEXT, _BYTES, _MOMENT, _TIME, _DURATION, _TUPLE = (
-    bytes([rank]) for rank in range(9)
-)
-_MINUS_INFINITY, _NEGATIVE, _ZERO, _POSITIVE, _INFINITY, _NAN = (bytes([rank]) for rank in range(6))
-_BOOL, _INT, _FLOAT, _DECIMAL, _DATE, _NAIVE, _AWARE = (bytes([rank]) for rank in range(7))
-_INVERTED = bytes(reversed(range(256)))
-_EPOCH = datetime(1970, 1, 1)
-
-
 def encode_key(key: object) -> bytes:
+    """Bytes that sort as the key does, so that the shuffle needs no Python to compare.
+
+    They are never decoded: the key itself travels beside its values. They begin with what the key
+    is worth, and end with its types. So 1, 1.0 and True are neighbours, but three keys.
+    """
     worth, types = _encode(key)
     return worth + types
 

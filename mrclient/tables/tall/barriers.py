@@ -92,6 +92,8 @@ def range_count(table: Node) -> int:
 
 
 class Summary(Barrier):
+    """A row of measures for each group, or one for the whole table if there are no keys."""
+
     def __init__(self, parent: Node, keys: Sequence[str], measures: Sequence[Measure]) -> None:
         super().__init__(parent)
         self._keys, self._measures = keys, measures
@@ -146,6 +148,8 @@ def _label(method: Method) -> str:
 
 
 class Histogram(Barrier):
+    """Counts of a column's values in bins. Unless the edges are given, a pass finds them first."""
+
     def __init__(self, parent: Node, column: str, bins: int | Sequence[float]) -> None:
         self._column = column
         self._edges = [float(edge) for edge in bins] if isinstance(bins, Iterable) else []

@@ -1,4 +1,7 @@
-"""A table in transit is a stream of blocks: DataFrames of a modest size, none of them empty."""
+"""A table in transit is a stream of blocks: DataFrames of a modest size, none of them empty.
+
+An encoder turns a task's blocks into the bytes of its part file.
+"""
 
 import io
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -13,6 +16,11 @@ BLOCK_BYTES = MIB
 FRAME_OVERHEAD_BYTES = 2 * KIB
 CELL_OVERHEAD_BYTES = 8
 """Polars' estimate leaves out the 16 bytes with which it points at each string."""
+
+ROW_GROUP_BYTES = 16 * MIB
+
+Encoder = Callable[[pl.DataFrame, Iterable[pl.DataFrame], Path], Iterator[bytes]]
+"""Takes the table with no rows, its blocks, and a scratch folder."""
 
 
 def size_bytes(frame: pl.DataFrame) -> int:
@@ -60,16 +68,7 @@ def side_by_side(streams: Sequence[Iterator[pl.DataFrame]]) -> Iterator[list[pl.
         heads = [head.slice(rows) for head in heads]
 
 
-# Turning a task's rows into the bytes of its part file.
-
-
-ROW_GROUP_BYTES = 16 * MIB
-
-Encoder = Callable[[pl.DataFrame, Iterable[pl.DataFrame], Path], Iterator[bytes]]
-"""Takes the table with no rows, its blocks, and a scratch folder."""
-
-
-def as_csv(empty: pl.DataFrame, blocks: Iterable[pl.DataFrame], scratch: Path) -> Iterator[bytes]:
+def _as_csv(empty: pl.DataFrame, blocks: Iterable[pl.DataFrame], scratch: Path) -> Iterator[bytes]:
     # A row whose only value is missing would be a blank line, which readers skip.
     missing = '""' if empty.width == 1 else ""
     for block in chain([empty], blocks):
@@ -78,7 +77,7 @@ def as_csv(empty: pl.DataFrame, blocks: Iterable[pl.DataFrame], scratch: Path) -
         yield text.getvalue()
 
 
-def as_parquet(
+def _as_parquet(
     empty: pl.DataFrame, blocks: Iterable[pl.DataFrame], scratch: Path
 ) -> Iterator[bytes]:
     """Polars cannot append to a Parquet file, but it can stream one from files on disk."""
@@ -94,4 +93,4 @@ def as_parquet(
             yield data
 
 
-ENCODERS: dict[str, Encoder] = {"csv": as_csv, "parquet": as_parquet}
+ENCODERS: dict[str, Encoder] = {"csv": _as_csv, "parquet": _as_parquet}

@@ -12,6 +12,8 @@ from mrclient.tables.tall.nodes import Columns, Node, RowsOf
 
 @dataclass(frozen=True, eq=False)
 class Formula:
+    """A function that gives the expression, once it is told the rows of its `sides`."""
+
     expression: Callable[[RowsOf], pl.Expr]
     columns: tuple[tuple[Node, str], ...] = ()
     """The tall columns that it uses, each with the table that it was taken from."""

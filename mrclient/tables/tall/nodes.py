@@ -14,7 +14,7 @@ import polars as pl
 from dfswire.errors import BadRequest
 from mrclient.tables.datastore.datastore import Datastore
 from mrclient.tables.datastore.options import require_columns
-from mrclient.tables.datastore.source import Source
+from mrclient.tables.datastore.source import TableSource
 from mrclient.tables.datastore.text_source import TextSource
 from mrclient.tables.mapreduce import speculating
 from mrclient.tables.tall.sinks import Sink
@@ -33,6 +33,8 @@ def union(*choices: Columns) -> Columns:
 
 
 class Node(ABC):
+    """One table in a plan. It holds no fixed types, since reading the data may yet change them."""
+
     def __init__(self, parent: "Node | None", sides: Iterable["Node"] = ()) -> None:
         self.parent = parent
         self.sides = tuple(dict.fromkeys(sides))
@@ -42,7 +44,7 @@ class Node(ABC):
             dict.fromkeys(store for node in self.inputs for store in node.stores)
         )
         self._empty: pl.DataFrame | None = None
-        self._sources_seen: list[Source] = []
+        self._sources_seen: list[TableSource] = []
 
     def empty(self) -> pl.DataFrame:
         """The table with no rows, typed as well as is known. Making it finds most mistakes."""
@@ -64,7 +66,7 @@ class Node(ABC):
     def require(self, names: Iterable[str]) -> None:
         require_columns(names, self.empty().columns, None)
 
-    def _sources(self) -> list[Source]:
+    def _sources(self) -> list[TableSource]:
         return [store.source for store in self.stores]
 
     @abstractmethod
@@ -87,6 +89,8 @@ def refusal(error: pl.exceptions.PolarsError) -> BadRequest:
 
 
 class Scan(Node):
+    """A datastore's rows."""
+
     def __init__(self, store: Datastore) -> None:
         super().__init__(None)
         self.store = store
@@ -109,6 +113,8 @@ class Given(Node):
 
 
 class Derived(Node):
+    """A table made from another, its parent."""
+
     parent: Node
 
     @abstractmethod
@@ -116,7 +122,9 @@ class Derived(Node):
         """Which of the parent's columns it takes to give these of its own."""
 
 
-class Step(Derived):
+class RowStep(Derived):
+    """A table made from its parent row by row."""
+
     @abstractmethod
     def operation(self, wanted: Columns, rows_of: RowsOf) -> Operation:
         """What to do to each batch. It travels to tasks, so it must not refer to the plan."""
@@ -126,15 +134,17 @@ class Step(Derived):
 
 
 class Barrier(Derived):
+    """A table that needs all of its parent's rows, such as a sort."""
+
     @abstractmethod
     def sink(self, wanted: Columns, rows_of: RowsOf) -> Sink:
         """What to do with the batches. It too travels to tasks."""
 
 
-def steps_to(node: Node) -> tuple[Node, list[Step]]:
+def steps_to(node: Node) -> tuple[Node, list[RowStep]]:
     """The nearest scan or barrier, and the steps that lead from it to this node."""
     steps = []
-    while isinstance(node, Step):
+    while isinstance(node, RowStep):
         steps.append(node)
         node = node.parent
     return node, steps[::-1]

@@ -26,7 +26,7 @@ Key = tuple[int, int]
 
 
 class JobOptions(TypedDict, total=False):
-    """As for `mapreduce`."""
+    """The options of `mapreduce` that `gather` and `write` pass on."""
 
     maps: int | None
     progress: bool | None
@@ -48,6 +48,8 @@ Table = Datastore | Stored | pl.DataFrame
 
 @dataclass(frozen=True)
 class Branch:
+    """One barrier's share of a pass: the steps before it, and its sink."""
+
     operations: Sequence[Operation]
     sink: Sink
 

@@ -27,8 +27,8 @@ from mrclient.tables.tall.nodes import (
     Given,
     Node,
     Operation,
+    RowStep,
     Scan,
-    Step,
     steps_to,
     union,
     verified,
@@ -64,6 +64,8 @@ def _carry_out(
 
 
 class _Rounds:
+    """One run of a plan. It holds the tables that have been computed so far."""
+
     def __init__(self, targets: Sequence[Node], options: JobOptions, cleanup: ExitStack) -> None:
         self._targets = targets
         self._options = options
@@ -95,9 +97,8 @@ class _Rounds:
     def write(self, node: Node, names: list[str], folder: str, format: str) -> str:
         """The rows go from tasks to files: the reducers of a last barrier do the writing."""
         start, steps = steps_to(node)
-        before = (
-            [start] if isinstance(start, Histogram) else start.inputs
-        )  # It has rows even for none.
+        # A histogram of no rows still has its bins, but no reducer would be called to write them.
+        before = [start] if isinstance(start, Histogram) else start.inputs
         self.finish([*before, *(side for step in steps for side in step.sides)])
         columns, operations = self._operations(steps, None)
         if start in self._tables:
@@ -135,7 +136,7 @@ class _Rounds:
             self._keep(head, blocks)
 
     def _leave_in_dfs(self, sort: Rows) -> None:
-        """A job's result comes to this machine, which is no place for a step on the way."""
+        """Store a large sort that is only a step on the way in the DFS, and not on this machine."""
         cluster = _cluster_of(sort)
         if cluster is None or sort in self._targets:
             return
@@ -159,7 +160,7 @@ class _Rounds:
         columns, operations = self._operations(steps, barrier.reads(wanted))
         return columns, Branch(operations, barrier.sink(wanted, self._side_rows))
 
-    def _operations(self, steps: list[Step], wanted: Columns) -> tuple[Columns, list[Operation]]:
+    def _operations(self, steps: list[RowStep], wanted: Columns) -> tuple[Columns, list[Operation]]:
         """The columns to read and what to do to them, for the last step to give those wanted."""
         operations = []
         for step in reversed(steps):

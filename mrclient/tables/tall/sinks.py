@@ -13,7 +13,7 @@ from mrclient.tables.tall.sort import Order, Sorter
 
 
 class Sink(ABC):
-    """Its result is what `reduce` makes of range 0, then of range 1, and so on."""
+    """The map and reduce of one barrier. Its result is range 0 reduced, then range 1, and so on."""
 
     @property
     def ranges(self) -> int:
@@ -30,7 +30,7 @@ class Sink(ABC):
 
 @dataclass(frozen=True)
 class RowSink(Sink):
-    """Rows as they are: perhaps sorted, and perhaps only the first."""
+    """The sink that keeps rows as they are: perhaps sorted, and perhaps only the first."""
 
     columns: Sequence[str] | None
     order: Order
@@ -64,7 +64,7 @@ class RowSink(Sink):
 
 @dataclass(frozen=True)
 class HistogramSink(Sink):
-    """A bin holds its low edge, and only the last holds its high one, as in numpy."""
+    """The sink of a histogram. As in numpy, only the last bin holds its high edge."""
 
     column: str
     edges: pl.Series

@@ -22,7 +22,7 @@ _RUN, _ROW = "\0run", "\0row"
 
 @dataclass(frozen=True)
 class Order:
-    """Missing values come last either way, and NaN is above every number. Ties keep their order."""
+    """A sort order. Missing values come last, NaN is above every number, and ties stay put."""
 
     by: tuple[str, ...] = ()
     descending: tuple[bool, ...] = ()
@@ -51,6 +51,8 @@ class Order:
 
 
 class Sorter:
+    """An external merge sort of DataFrames: add them, and then read the sorted blocks."""
+
     def __init__(self, order: Order, folder: Path, share_of_memory: float = 1) -> None:
         self._order = order
         self._folder = folder

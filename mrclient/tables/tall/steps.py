@@ -10,7 +10,7 @@ from dfswire.errors import BadRequest
 from dfswire.text import MIB, format_size
 from mrclient.tables.tall.blocks import size_bytes
 from mrclient.tables.tall.formulas import Formula
-from mrclient.tables.tall.nodes import Columns, Node, Operation, RowsOf, Step, union
+from mrclient.tables.tall.nodes import Columns, Node, Operation, RowsOf, RowStep, union
 
 How = Literal["inner", "left", "semi", "anti"]
 SMALL_ROWS = 500_000
@@ -18,7 +18,7 @@ SMALL_BYTES = 32 * MIB
 LOT = "\0lot"
 
 
-class Compute(Step):
+class Compute(RowStep):
     """The step of `select` and, if it keeps the other columns, of `with_columns`."""
 
     def __init__(self, parent: Node, formulas: Sequence[Formula], keeps_others: bool) -> None:
@@ -53,7 +53,7 @@ class Compute(Step):
         return [formula for formula, names in pairs if wanted is None or wanted & names]
 
 
-class Filter(Step):
+class Filter(RowStep):
     """The step that keeps the rows for which a condition is true."""
 
     def __init__(self, parent: Node, condition: Formula) -> None:
@@ -71,7 +71,7 @@ class Filter(Step):
         return lambda batch: batch.filter(condition)
 
 
-class Join(Step):
+class Join(RowStep):
     """A join with a small table. Every task gets all of that, so the tall one needs no shuffle."""
 
     def __init__(self, parent: Node, small: Node, on: dict[str, str], how: How) -> None:
@@ -127,7 +127,7 @@ def check_small(small: pl.DataFrame) -> pl.DataFrame:
     return small
 
 
-class DrawLots(Step):
+class DrawLots(RowStep):
     """The step that gives each row a random number. Those with the lowest are a fair sample."""
 
     def reads(self, wanted: Columns) -> Columns:
