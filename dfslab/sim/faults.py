@@ -2,14 +2,18 @@
 
 1. A run has at most one loss for good: one disk, or one whole rack.
 2. Outages leave nodes running on two racks, so that writes can reach two. The exception is a
-   power cut of everything, from which all return before any can be taken for dead.
+   power cut of everything, from which all return before any can be taken for dead. A disk that
+   is full or failing counts as an outage of its node.
 3. No chunk is harmed twice: rot spares the chunks that have had rot, or that the loss hits.
 
 The rules look at the faults so far, never at whether a chunk was placed well enough to survive.
 """
 
 from collections.abc import Callable, Sequence
+from errno import EIO, ENOSPC
+from functools import partial
 from math import inf
+from typing import get_args
 
 from dfslab.sim.hosts.cluster import Cluster
 from dfslab.sim.hosts.namenode import NameNodeHost
@@ -17,8 +21,9 @@ from dfslab.sim.hosts.scheduler import SchedulerHost
 from dfslab.sim.scenario import BUSY_S, REPLICATION, FaultPlan
 from dfslab.sim.workload.jobs import Submitter
 from dfslab.sim.workload.users import User
+from dfslab.sim.world.disk import STEPS_THAT_NEED_SPACE, DiskStep
 from dfslab.sim.world.site import Machine
-from dfslab.sim.world.timeline import Activity, Process
+from dfslab.sim.world.timeline import Activity, Doorbell, Process
 from dfslab.sim.world.trace import Fault, FaultKind, Remark
 from dfswire.cluster.home import NAMENODE, SCHEDULER
 from dfswire.messages.chunks import chunk_name
@@ -28,6 +33,8 @@ Master = NameNodeHost | SchedulerHost
 SHORT_OUTAGE_S = 7
 LONG_OUTAGE_S = 16
 REPLACE_AFTER_S = 5
+NEWS_OF_RECOVERY_S = 5
+"""How long the NameNode may take to learn that a disk works again."""
 LOOK_EVERY_S = 0.1
 """How often a fault that waits for its moment looks whether that has come."""
 YEAR_S = 365 * 24 * 3600
@@ -79,9 +86,10 @@ class Faults:
                 self._later(self._stop_reducers, at_most_s=0)
             if random.random() < 0.3:
                 self._later(self._pause_a_client)
+            self._later(random.choice([self._stop_in_mid_write, self._trouble_a_disk]))
 
     def fill_a_disk(self) -> None:
-        """Call when all is at rest. With a full disk, writes and repairs could fairly fail."""
+        """Call when all is at rest. The disk stays full, so writes and repairs could fairly fail."""
         machine = self._random.choice([machine for machine in self._machines if machine.server])
         self._note("full-disk", [machine.name], f"another program fills the disk of {machine.name}")
         machine.disk.capacity_bytes = sum(file.size for file in machine.disk.files.values())
@@ -138,6 +146,35 @@ class Faults:
                 self._note("crash", names, f"a crash stops {_title(machines)}")
             self._stop(machines, loses_power)
             await self._restart(machines, self._random.uniform(0.1, LONG_OUTAGE_S))
+
+    async def _stop_in_mid_write(self) -> None:
+        """The disk takes nothing past some step, and the node is gone in the same instant."""
+        # Half of the time it is the very last step, when the names last but the bytes may not.
+        step = self._random.choice(["flush", self._random.choice(get_args(DiskStep))])
+        if machine := await self._fail_a_disk_at(step, EIO):
+            text = f"the power fails on {machine.name}, as its disk is about to {step}"
+            self._note("power-cut", [machine.name], text)
+            self._stop([machine], loses_power=True)
+            machine.disk.error = 0
+            await self._restart([machine], self._random.uniform(0.1, LONG_OUTAGE_S))
+
+    async def _trouble_a_disk(self) -> None:
+        """The node runs on. Its disk fills up, or fails every step, and later recovers."""
+        is_full = self._random.random() < 0.5
+        # Not past the last rename: the node would erase a sound copy that it had told no one of.
+        steps = STEPS_THAT_NEED_SPACE if is_full else ("read", "write", "sync", "rename")
+        step = self._random.choice(steps)
+        if machine := await self._fail_a_disk_at(step, ENOSPC if is_full else EIO):
+            name, how = machine.name, "is full" if is_full else "starts to fail"
+            text = f"the disk of {name} {how}, as it is about to {step}"
+            self._note("full-disk" if is_full else "failing-disk", [name], text)
+            if is_full:
+                self._cluster.ledger.note_full(machine.disk)
+            await self._sleep(self._random.uniform(0.1, LONG_OUTAGE_S))
+            machine.disk.error = 0
+            self._note("return", [name], f"the disk of {name} works again")
+            await self._sleep(NEWS_OF_RECOVERY_S)
+            self._away.remove(name)
 
     async def _partition(self) -> None:
         if machines := self._take_away():
@@ -261,6 +298,25 @@ class Faults:
         self._away = away
         return taken
 
+    async def _fail_a_disk_at(self, step: DiskStep, error: int) -> Machine | None:
+        """Wait for some disk to come to the step, make it fail there, and take its node away."""
+        struck: list[Machine] = []
+        bell = Doorbell(self._site.timeline)
+
+        def lie_in_wait(machine: Machine, now_at: DiskStep) -> None:
+            if now_at == step and not struck and self._random.random() < 0.3:
+                struck.extend(self._take_away([machine]) if machine.server else ())
+                if struck:
+                    machine.disk.error = error
+                    bell.ring()
+
+        for machine in self._machines:
+            machine.disk.before_step = partial(lie_in_wait, machine)
+        await bell.wait(at_most_s=BUSY_S / 2)
+        for machine in self._machines:
+            machine.disk.before_step = None
+        return struck[0] if struck else None
+
     def _pause_s(self, longest_s: float) -> float:
         """Half of all pauses are near the longest, and so outlast the timers."""
         return longest_s * self._random.uniform(self._random.choice([0, 0.7]), 1)
@@ -280,10 +336,12 @@ class Faults:
         for machine in machines:
             self._cluster.stop_node(machine)
             with self._cluster.ledger.fault():
-                vanished = machine.disk.cut_power() if loses_power else []
-            for replica in vanished:
+                vanished = machine.disk.cut_power() if loses_power else {}
+            for replica, is_torn in vanished.items():
                 text = f"{machine.name} loses {replica}, which was only in its page cache"
                 self._site.trace.add(Remark(text, replica.chunk))
+                if is_torn:
+                    self._cluster.ledger.note_torn(machine.name, replica)
 
     async def _restart(self, machines: list[Machine], outage_s: float, how: str = "starts") -> None:
         if outage_s > SHORT_OUTAGE_S:

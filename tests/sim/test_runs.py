@@ -21,7 +21,7 @@ def test_the_cluster_survives_every_kind_of_fault():
         jobs.update(figures.jobs)
     assert set(seen) == {
         *("crash", "power-cut", "partition", "loss", "rot", "bad-network"),
-        *("wrong-clock", "full-disk", "pause"),
+        *("wrong-clock", "full-disk", "failing-disk", "pause"),
         *("delayed", "dropped", "repeated", "late", "broken stream", "garbled stream"),
     }
     assert jobs["succeeded"] > 20

@@ -21,7 +21,7 @@ def _record_routes(server, file):
     make_server = server.Server
 
     def recording(home, node, routes):
-        [handlers] = routes["POST", "/rpc/{name}"].args
+        handlers = routes["POST", "/rpc/{name}"].__self__._rpcs
         file.write_bytes(pickle.dumps((list(routes), list(handlers))))
         return make_server(home, node, routes)
 

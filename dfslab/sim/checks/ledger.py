@@ -66,6 +66,9 @@ class Ledger:
         """Copies that a fault took when the deletion of another may have been on its way."""
         self._deleted: list[tuple[ReplicaId, str]] = []
         self._is_fault = False
+        self._once_full: set[MemoryDisk] = set()
+        self._evictable: set[ReplicaId] = set()
+        """The replicas that have been on such a disk since it filled up."""
 
     def promise(self, path: str, chunks: Sequence[Written]) -> None:
         """Call when a user is told that a new file is written."""
@@ -98,12 +101,13 @@ class Ledger:
         self._is_fault = False
 
     def note_full(self, disk: MemoryDisk) -> None:
-        for trashed in self.trash:
-            if trashed.replaced and any(w.replica in disk.files for w in trashed.file.chunks):
-                trashed.may_go = True
-                self._unguard(trashed.file)
+        self._once_full.add(disk)
+        self._evictable.update(disk.files)
+        self._excuse_evictions()
 
     def note_change(self, disk: MemoryDisk, replica: ReplicaId) -> None:
+        if disk in self._once_full:
+            self._evictable.add(replica)
         disks = self.ever_on[replica]
         was_sound, disks[disk] = disks.get(disk), disk.has_sound(replica)
         if was_sound and not disks[disk]:
@@ -119,7 +123,14 @@ class Ledger:
     def sound_on(self, replica: ReplicaId) -> list[str]:
         return [disk.node for disk in self.ever_on[replica] if disk.has_sound(replica)]
 
+    def note_torn(self, node: str, replica: ReplicaId) -> None:
+        """A power cut may take a new copy whole. One that kept its name would pass for sound."""
+        if path := self._path_of.get(replica):
+            text = f"{node} keeps the name of {replica} of {path}, but not its bytes"
+            raise Violation("torn replica", text, replica.chunk)
+
     def check_what_was_touched(self) -> None:
+        self._excuse_evictions()
         for replica in self.touched:
             if replica in self._path_of and not self.sound_on(replica):
                 raise Violation(
@@ -133,6 +144,13 @@ class Ledger:
                 self._check_deletion(replica, node)
         self.touched.clear()
         self._deleted.clear()
+
+    def _excuse_evictions(self) -> None:
+        for trashed in self.trash if self._evictable else ():
+            is_evictable = any(w.replica in self._evictable for w in trashed.file.chunks)
+            if trashed.replaced and is_evictable and not trashed.may_go:
+                trashed.may_go = True
+                self._unguard(trashed.file)
 
     def _check_deletion(self, replica: ReplicaId, node: str) -> None:
         """Only a spare copy may go. Harm that came before there was one had time to be found."""

@@ -65,7 +65,6 @@ class Cluster:
             self.start_node(machine)
 
     def start_node(self, machine: Machine) -> None:
-        machine.disk.error = 0
         machine.server = Chunkserver(self.site, machine, self._parts.inventory)
 
     def stop_node(self, machine: Machine) -> None:

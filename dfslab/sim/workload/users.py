@@ -87,8 +87,9 @@ class User:
             case "read":
                 await self._read(path)
             case "rename":
+                replaced = ledger.release(other)
                 await ask(files.Rename(path, other, overwrite=True))
-                if replaced := ledger.release(other):
+                if replaced:
                     ledger.promise_in_trash(other, replaced, replaced=True)
                 if moved := ledger.release(path):
                     ledger.promise_file(other, moved)

@@ -194,12 +194,13 @@ class MemoryDisk(Disk):
             for name in list(files):
                 self._set_name(folder, name, None)
 
-    def cut_power(self) -> list[ReplicaId]:
+    def cut_power(self) -> dict[ReplicaId, bool]:
         """New files may vanish or be torn, and removed ones come back.
 
-        Returns the replicas that were sound, and are not any more.
+        Returns the replicas that were sound and are not any more, each with whether it is torn:
+        its file kept its name, but not its bytes.
         """
-        sound = list(filter(self.has_sound, self.files))
+        sound = {replica: file for replica, file in self.files.items() if self.has_sound(replica)}
         written_back_s = self._clock.monotonic_s() - WRITEBACK_S
         for cache in (self._page_cache, self._drive_cache):
             for file, written_s in cache.items():
@@ -212,7 +213,7 @@ class MemoryDisk(Disk):
         lost = [replica for replica in sound if not self.has_sound(replica)]
         for replica in lost:
             self._watcher(self, replica)
-        return lost
+        return {replica: self.files.get(replica) is sound[replica] for replica in lost}
 
     @staticmethod
     def lay_in(disks: list["MemoryDisk"], cluster_id: str, replica: ReplicaId, data: bytes) -> None:

@@ -19,6 +19,7 @@ FaultKind = Literal[
     "bad-network",
     "wrong-clock",
     "full-disk",
+    "failing-disk",
     "return",
 ]
 
