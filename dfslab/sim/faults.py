@@ -89,7 +89,7 @@ class Faults:
             self._later(random.choice([self._stop_in_mid_write, self._trouble_a_disk]))
 
     def fill_a_disk(self) -> None:
-        """Call when all is at rest. The disk stays full, so writes and repairs could fairly fail."""
+        """Call when all is at rest. The disk stays full, so writes and repairs could fail."""
         machine = self._random.choice([machine for machine in self._machines if machine.server])
         self._note("full-disk", [machine.name], f"another program fills the disk of {machine.name}")
         machine.disk.capacity_bytes = sum(file.size for file in machine.disk.files.values())
