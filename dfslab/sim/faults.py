@@ -150,9 +150,10 @@ class Faults:
     async def _stop_in_mid_write(self) -> None:
         """The disk takes nothing past some step, and the node is gone in the same instant."""
         # Half of the time it is the very last step, when the names last but the bytes may not.
-        step = self._random.choice(["flush", self._random.choice(get_args(DiskStep))])
+        steps: tuple[DiskStep, ...] = get_args(DiskStep)
+        step = self._random.choice(steps if self._random.random() < 0.5 else steps[-1:])
         if machine := await self._fail_a_disk_at(step, EIO):
-            text = f"the power fails on {machine.name}, as its disk is about to {step}"
+            text = f'the power fails on {machine.name}, at the "{step}" step of its disk'
             self._note("power-cut", [machine.name], text)
             self._stop([machine], loses_power=True)
             machine.disk.error = 0
@@ -166,7 +167,7 @@ class Faults:
         step = self._random.choice(steps)
         if machine := await self._fail_a_disk_at(step, ENOSPC if is_full else EIO):
             name, how = machine.name, "is full" if is_full else "starts to fail"
-            text = f"the disk of {name} {how}, as it is about to {step}"
+            text = f'the disk of {name} {how}, from a "{step}" step on'
             self._note("full-disk" if is_full else "failing-disk", [name], text)
             if is_full:
                 self._cluster.ledger.note_full(machine.disk)

@@ -10,6 +10,7 @@ from random import Random
 from typing import Any, Literal
 
 from chunkserver.core import SlotsCore
+from dfslab.sim.checks.ledger import Violation
 from dfslab.sim.hosts.client import Client
 from dfslab.sim.world.disk import CONTENTS
 from dfslab.sim.world.network import Respond
@@ -70,13 +71,18 @@ class Slot:
             except DfsError as error:
                 reply = error.with_traceback(None)
             orders, rest_s = self.core.take_reply(beat, reply)
+            for step in orders.clean:  # Running the maps again would hide the harm from users.
+                if isinstance(reply, DfsError) or step not in reply.clean:
+                    text = f"{beat.node.name} dropped map output of {step.job} without an order"
+                    raise Violation("unsafe deletion", text, job=step.job)
             self._obey(orders)
             await self._changed.wait(rest_s)
 
     def _obey(self, orders: WorkerOrders) -> None:
         for attempt in orders.kill:
-            self._process.cancel(self._running[attempt])
-            self._end(attempt, TaskFailure("it was killed"))
+            if attempt in self._running:
+                self._process.cancel(self._running[attempt])
+                self._end(attempt, TaskFailure("it was killed"))
         for launch in orders.launch:
             self._running[launch.attempt] = self._run(launch)
             self._process.spawn(self._running[launch.attempt])
