@@ -21,6 +21,8 @@ from namenode.core import NameNodeCore
 from namenode.namespace.jobs import JobLedger
 from namenode.reports.safemode import SafeModeSwitch
 
+MOVE_PART_S = 0.05
+"""What a committer that lists and renames each part by itself spends on one."""
 _STAMP = re.compile(r"\.g\d+")
 
 
@@ -82,6 +84,7 @@ class PublishesPartsSingly(SchedulerHost):
             text = f"the scheduler sets about moving part {index + 1} of {parts} into place"
             self._site.trace.add(Remark(text, job=request.report.job))
             await super().publish(request)
+            await self._site.timeline.sleep(MOVE_PART_S)
         await super().publish(request)
 
 
