@@ -15,7 +15,8 @@ def map_pairs(
     stage: Hooks, blocks: Iterable[LineBlock], codec: Codec, attempt: TaskAttempt
 ) -> Iterator[Pair]:
     """Run a mapper on each line."""
-    return _call_each(stage, (codec.read_lines(block, attempt) for block in blocks), attempt)
+    batches = (codec.read_lines(block, attempt) for block in blocks)
+    return chain.from_iterable(_call_each(stage, batches, attempt))
 
 
 def reduce_pairs(
@@ -32,19 +33,19 @@ def reduce_pairs(
         if attempt.task.kind == "reduce":
             attempt.count(counters.REDUCE_INPUT_GROUPS, total)
 
-    # A combiner interrupts its mapper, whose line is to blame again afterwards.
-    interrupted, attempt.working_on = attempt.working_on, None
-    yield from _call_each(stage, arguments(), attempt)
-    attempt.working_on = interrupted
+    return chain.from_iterable(_call_each(stage, arguments(), attempt))
 
 
 def _call_each(
     stage: Hooks, batches: Iterable[Iterator[Pair]], attempt: TaskAttempt
-) -> Iterator[Pair]:
-    """A hook with no `yield` may return its pairs, or None."""
-    yield from stage.init() or ()
+) -> Iterator[Iterable[Pair]]:
+    """The pairs of each call in turn. A hook with no `yield` may return its pairs, or None."""
+    # A combiner interrupts its mapper, whose line is to blame again afterwards.
+    interrupted, attempt.working_on = attempt.working_on, None
+    yield stage.init() or ()
     function, calls_until_report = stage.function, 1
     for key, value in chain.from_iterable(batches):
-        yield from function(key, value) or ()
+        yield function(key, value) or ()
         calls_until_report = calls_until_report - 1 or attempt.pace()
-    yield from stage.final() or ()
+    yield stage.final() or ()
+    attempt.working_on = interrupted
