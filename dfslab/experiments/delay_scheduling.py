@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from dfslab.experiments.result import Measure, Result, Trial, longer_or_shorter
-from dfslab.sim.sweep import busy_cluster, delay_scheduling
+from dfslab.sim.policies import busy_cluster, delay_scheduling
 
 LOCAL = Measure("node-local maps (%)", 0)
 TIME = Measure("mean job time (s)", 1)

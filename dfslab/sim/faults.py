@@ -16,8 +16,7 @@ from math import inf
 from typing import get_args
 
 from dfslab.sim.hosts.cluster import Cluster
-from dfslab.sim.hosts.namenode import NameNodeHost
-from dfslab.sim.hosts.scheduler import SchedulerHost
+from dfslab.sim.hosts.masters import NameNodeHost, SchedulerHost
 from dfslab.sim.scenario import BUSY_S, REPLICATION, FaultPlan
 from dfslab.sim.workload.jobs import Submitter
 from dfslab.sim.workload.users import User

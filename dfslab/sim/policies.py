@@ -1,21 +1,22 @@
-"""A policy from a learner's file, wrapped so that its mistakes are named before they do harm."""
+"""Scoring policies. A learner's is wrapped, so that its mistakes are named before they harm."""
 
 import runpy
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from random import Random
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
-from dfslab.sim.outcome import Breach
+from dfslab.sim.run import Breach, simulate, sweep
 from dfslab.sim.scenario import PolicyFault, Scenario
-from dfslab.sim.sweep import busy_cluster, sweep
+from dfswire.errors import DfsError
 from dfswire.messages import Message
 from namenode.chunks.placement import Candidate, Choice, PlacementPolicy
-from scheduler.policy import Assignment, TaskPolicy, WaitingJob, Worker
+from scheduler.policy import Assignment, DelayScheduling, TaskPolicy, WaitingJob, Worker
 
 MODULE_NAME = "learners_policy"
 
@@ -51,6 +52,8 @@ def _blaming(path: Path, doing: str) -> Iterator[None]:
 
 
 class _Checked:
+    """A learner's policy, whose errors are blamed on its file and line."""
+
     def __init__(self, path: Path, policy_type: type) -> None:
         self._path = path
         with _blaming(path, f"{policy_type.__name__}()"):
@@ -65,6 +68,8 @@ class _Checked:
 
 
 class _CheckedPlacement(_Checked):
+    """A placement policy whose every choice is checked against the contract."""
+
     def choose(
         self,
         candidates: Sequence[Candidate],
@@ -83,6 +88,8 @@ class _CheckedPlacement(_Checked):
 
 
 class _CheckedScheduling(_Checked):
+    """A scheduling policy whose every choice is checked against the contract."""
+
     def choose(self, workers: Sequence[Worker], jobs: Sequence[WaitingJob]) -> Assignment | None:
         choice = self._ask(list(workers), list(jobs))
         if choice is None:
@@ -105,10 +112,9 @@ def _brief(value: object) -> str:
     return repr(value) if len(repr(value)) < 40 else f"a {type(value).__name__}"
 
 
-# A policy's marks, from two runs for each seed: one under faults, and one on a busy cluster.
-
-
 class Score(Message, frozen=True):
+    """A policy's marks, from two runs of each seed: one under faults, one on a busy cluster."""
+
     seeds: int
     violations: dict[int, Breach]
     """By seed."""
@@ -143,3 +149,30 @@ def score(scenario: Scenario, seeds: range) -> Score:
 def _mean(values: Iterable[float | None]) -> float | None:
     known = [value for value in values if value is not None]
     return fmean(known) if known else None
+
+
+class DelayRow(NamedTuple):
+    """What one wait for locality gave."""
+
+    wait_s: float
+    node_local_share: float
+    """Of the map tasks, from 0 to 1."""
+    mean_job_s: float
+
+
+def busy_cluster(seed: int) -> Scenario:
+    """80 jobs of one to four map tasks arrive at 20 nodes, and nothing fails."""
+    return Scenario(seed, nodes=20, racks=4, chunks=400, faults="none", workload="small-jobs")
+
+
+def delay_scheduling(waits_s: Sequence[float], seed: int) -> list[DelayRow]:
+    """One run for each wait, all with the same data and the same jobs."""
+    rows = []
+    for wait_s in waits_s:
+        scenario = replace(busy_cluster(seed), scheduling=partial(DelayScheduling, wait_s))
+        figures, violation, _ = simulate(scenario)
+        if violation or figures.node_local_share is None or figures.mean_job_s is None:
+            why = violation.text if violation else "no job succeeded"
+            raise DfsError(f"the run with a wait of {wait_s:g} s went wrong: {why}")
+        rows.append(DelayRow(wait_s, figures.node_local_share, figures.mean_job_s))
+    return rows

@@ -1,21 +1,33 @@
-"""One run: start the cluster, let users and faults loose on it, check each step, await healing."""
+"""A run: start the cluster, let users and faults loose on it, check each step, await healing.
 
+Its outcome is figures, a trace, and, if a promise was broken, the story of how.
+"""
+
+import multiprocessing
+import signal
 import traceback
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from statistics import fmean
 from typing import NamedTuple
 
-from dfslab.sim.checks.ledger import Violation
+from dfslab.sim.checks.ledger import Ledger, Violation
 from dfslab.sim.checks.recovery import Audit, check_deaths, unrest
 from dfslab.sim.faults import Faults
 from dfslab.sim.hosts.cluster import Cluster
-from dfslab.sim.outcome import Breach, Outcome, figures_of, story_of
 from dfslab.sim.scenario import PolicyFault, Scenario
 from dfslab.sim.workload.jobs import Submitter, submitters_of
 from dfslab.sim.workload.users import User, users_of
 from dfslab.sim.world.timeline import Process
-from dfslab.sim.world.trace import Entry
+from dfslab.sim.world.trace import Entry, Fault, Remark
+from dfswire import events
+from dfswire.cluster.home import NAMENODE, SCHEDULER
+from dfswire.events import CopyEnded
+from dfswire.messages import Message
+from dfswire.messages.chunks import ReplicaId, chunk_name
+from dfswire.messages.jobs import JobReport
 from namenode.core import NameNodeCore
 from scheduler.core import SchedulerCore
 
@@ -23,9 +35,54 @@ WARM_UP_S = 1
 PATIENCE_S = 300
 """How long work may take to end, and then the cluster to heal, with 2 s for each chunk per node."""
 AUDIT_EVERY_S = 2
+MAX_STORY_LINES = 40
+
+
+class Breach(Message, frozen=True):
+    """A broken promise, with the lines of the trace that explain it."""
+
+    kind: str
+    text: str
+    time_s: float
+    story: list[str]
+
+
+class Figures(Message, frozen=True):
+    """What a run measured."""
+
+    seed: int
+    nodes: int
+    racks: int
+    chunks: int
+    """At the start."""
+    virtual_s: float
+    steps: int
+    faults: dict[str, int]
+    message_faults: dict[str, int]
+    replicas_copied: int
+    cross_rack_bytes: int
+    jobs: dict[str, int]
+    """How many ended in each way."""
+    mean_job_s: float | None
+    node_local_share: float | None
+    """Of the map attempts that succeeded."""
+    rack_safe_share: float
+    """Of the files' chunks, those that were first placed on more than one rack."""
+    fullest_to_mean: float
+    """Of the bytes on each running node at the end."""
+
+
+class Outcome(NamedTuple):
+    """How a run went."""
+
+    figures: Figures
+    violation: Breach | None
+    trace: list[Entry]
 
 
 class Glimpse(NamedTuple):
+    """What an observer is shown."""
+
     time_s: float
     namenode: NameNodeCore | None
     """None while it is down, like the scheduler. Ask both only what changes nothing."""
@@ -36,6 +93,8 @@ class Glimpse(NamedTuple):
 
 @dataclass(frozen=True)
 class Observer:
+    """Someone who looks at a run at regular virtual times."""
+
     see: Callable[[Glimpse], None]
     every_s: float = 1
 
@@ -46,7 +105,27 @@ def simulate(scenario: Scenario, observer: Observer | None = None) -> Outcome:
         return run.to_the_end()
 
 
+def sweep(scenario: Scenario, seeds: range, processes: int = 1) -> Iterator[Outcome]:
+    """In the order of the seeds, and without traces: any seed gives its own again."""
+    scenarios = (replace(scenario, seed=seed) for seed in seeds)
+    if (processes := min(processes, len(seeds))) == 1:
+        yield from map(_without_trace, scenarios)
+        return
+    with multiprocessing.get_context("spawn").Pool(processes, _leave_ctrl_c_to_the_parent) as pool:
+        yield from pool.imap(_without_trace, scenarios)
+
+
+def _without_trace(scenario: Scenario) -> Outcome:
+    return simulate(scenario)._replace(trace=[])
+
+
+def _leave_ctrl_c_to_the_parent() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+
 class _Run:
+    """One run. Its director is a coroutine too, which leads it from one phase to the next."""
+
     def __init__(self, scenario: Scenario, observer: Observer | None) -> None:
         self._scenario = scenario
         self._cluster = cluster = Cluster(scenario)
@@ -69,12 +148,12 @@ class _Run:
                 if self._observer and self._timeline.now_s >= self._next_glimpse_s:
                     self._show(self._observer)
         except Violation as violation:
-            story = story_of(violation, self._entries, cluster.ledger)
+            story = _story_of(violation, self._entries, cluster.ledger)
             breach = Breach(violation.kind, violation.text, self._timeline.now_s, story)
         if self._observer:
             self._show(self._observer, is_last=True)
         reports = [submitter.report for submitter in self._submitters if submitter.report]
-        return Outcome(figures_of(self._scenario, cluster, reports), breach, self._entries)
+        return Outcome(_figures_of(self._scenario, cluster, reports), breach, self._entries)
 
     def close(self) -> None:
         for process in (self._director, self._saboteur, *(c.process for c in self._clients)):
@@ -138,3 +217,83 @@ class _Run:
         if why := unrest(self._cluster, core):
             return Violation("stuck", f"the cluster does not come to rest: {why}")
         return next(Audit(self._cluster, core).findings(), None)
+
+
+def _figures_of(scenario: Scenario, cluster: Cluster, reports: list[JobReport]) -> Figures:
+    site, happened = cluster.site, [entry.what for entry in cluster.site.trace.entries]
+    faults = Counter[str](w.kind for w in happened if isinstance(w, Fault) and w.kind != "return")
+    times_s = [r.ended - r.started for r in reports if r.ended and r.state == "succeeded"]
+    maps = [a for r in reports for a in r.attempts if a.kind == "map" and a.state == "succeeded"]
+    used = [m.server.core.store.inventory.used_bytes for m in site.machines.values() if m.server]
+    return Figures(
+        scenario.seed,
+        *scenario.shape(),
+        chunks=scenario.chunks_at_start(),
+        virtual_s=site.timeline.now_s,
+        steps=site.timeline.steps,
+        faults=dict(faults),
+        message_faults=dict(site.network.mishaps),
+        replicas_copied=sum(isinstance(what, CopyEnded) and not what.error for what in happened),
+        cross_rack_bytes=site.network.cross_rack_bytes,
+        jobs=dict(Counter(report.state for report in reports)),
+        mean_job_s=fmean(times_s) if times_s else None,
+        node_local_share=fmean(attempt.locality == "node" for attempt in maps) if maps else None,
+        rack_safe_share=_rack_safe_share(cluster),
+        fullest_to_mean=max(used) / fmean(used) if any(used) else 1,
+    )
+
+
+def _rack_safe_share(cluster: Cluster) -> float:
+    ledger, machines = cluster.ledger, cluster.machines
+    return fmean(
+        len({machines[node].rack for node in ledger.first_on(chunk.replica)}) > 1
+        for file in ledger.files.values()
+        for chunk in file.chunks
+    )
+
+
+def _story_of(violation: Violation, entries: list[Entry], ledger: Ledger) -> list[str]:
+    """All that befell its chunk or job, and the faults of the machines that had a hand in it."""
+    chunk, job = violation.chunk, violation.job
+    if chunk is None and job is None:
+        return _lines([entry for entry in entries if isinstance(entry.what, Fault)])
+    own = [entry for entry in entries if _is_about(entry, chunk, job)]
+    cast = {NAMENODE if job is None else SCHEDULER}
+    cast.update(getattr(entry.what, "node", "") for entry in own)
+    opening, since_s = [], own[0].time_s if own else 0.0
+    if chunk is not None and not any(isinstance(e.what, events.ReplicaPlaced) for e in own):
+        first = ledger.first_on(ReplicaId(chunk, 1))
+        opening = [Entry(0, Remark(f"chunk {chunk_name(chunk)} lies on {', '.join(first)}"))]
+        cast.update(first)
+        since_s = 0
+    told = [
+        entry
+        for entry in entries
+        if _is_about(entry, chunk, job) or _bears_on(entry, cast, since_s)
+    ]
+    return _lines(opening + told)
+
+
+def _is_about(entry: Entry, chunk: int | None, job: str | None) -> bool:
+    if chunk is not None:
+        return getattr(entry.what, "chunk", None) == chunk
+    return getattr(entry.what, "job", None) == job
+
+
+def _bears_on(entry: Entry, cast: Collection[str], since_s: float) -> bool:
+    match entry.what:
+        case Fault(targets=()):
+            return True
+        case _ if entry.time_s < since_s:
+            return False
+        case Fault(targets=targets, chunk=None):
+            return any(target in cast for target in targets)
+        case events.NodeChanged(node, "dead"):
+            return node in cast
+    return False
+
+
+def _lines(entries: list[Entry]) -> list[str]:
+    left_out = len(entries) - MAX_STORY_LINES
+    gap = [f"({left_out} earlier lines are left out; see --trace)"] if left_out > 0 else []
+    return gap + [str(entry) for entry in entries[-MAX_STORY_LINES:]]

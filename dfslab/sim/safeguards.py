@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from chunkserver.storage.inventory import Inventory
-from dfslab.sim.hosts.scheduler import SchedulerHost
+from dfslab.sim.hosts.masters import SchedulerHost
 from dfslab.sim.scenario import Safeguard
 from dfslab.sim.world.disk import MemoryDisk
 from dfslab.sim.world.trace import Remark
@@ -90,6 +90,8 @@ class PublishesPartsSingly(SchedulerHost):
 
 @dataclass(frozen=True)
 class Parts:
+    """What a cluster is built from, and the lesson to tell if it then comes to harm."""
+
     rack_as_told: Callable[[str], str] = lambda rack: rack
     """The rack that a node names when it registers, which is all that the NameNode has to go on."""
     disk: type[MemoryDisk] = MemoryDisk

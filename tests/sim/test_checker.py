@@ -2,9 +2,8 @@
 
 import pytest
 
-from dfslab.sim.run import simulate
+from dfslab.sim.run import simulate, sweep
 from dfslab.sim.scenario import Scenario
-from dfslab.sim.sweep import sweep
 from namenode.namespace.garbage import GarbageCollector
 from namenode.repair.excess import Trimmer
 

@@ -5,9 +5,9 @@ from collections import Counter
 
 import pytest
 
-from dfslab.sim.run import Observer, simulate
+from dfslab.sim.policies import delay_scheduling
+from dfslab.sim.run import Observer, simulate, sweep
 from dfslab.sim.scenario import Scenario
-from dfslab.sim.sweep import delay_scheduling, sweep
 from dfslab.sim.world.trace import digest_of
 from dfswire.messages.admin import GetReport
 from dfswire.messages.files import MakeFolder, OpenFile

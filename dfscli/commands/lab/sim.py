@@ -1,4 +1,4 @@
-"""`dfs sim`: the real NameNode and scheduler, on a modelled cluster in virtual time."""
+"""`dfs sim`: the real cores of daemons and client, on a modelled cluster in virtual time."""
 
 import os
 import re
@@ -14,7 +14,7 @@ from dfscli.output import say, show, show_json, show_table
 from dfswire.text import count_of, format_size
 
 if TYPE_CHECKING:
-    from dfslab.sim.outcome import Breach
+    from dfslab.sim.run import Breach
     from dfslab.sim.scenario import Scenario
 
 SAFEGUARDS = ("rack-awareness", "fsync", "generation-stamps", "safe-mode", "atomic-commit")
@@ -66,7 +66,7 @@ def sim(
 ) -> None:
     """Simulate a cluster under faults, and check that nothing is lost.
 
-    The real NameNode and scheduler run among modelled nodes, in virtual time. No cluster is
+    The real decisions of the daemons and the client run in virtual time. No cluster is
     needed. A seed always gives the same run. If a promise is broken, it tells how and exits 1.
     """
     from dfslab.sim.scenario import Scenario
@@ -124,7 +124,7 @@ def _run_one(scenario: "Scenario", with_trace: bool, html: Path | None, as_json:
 
 
 def _sweep(scenario: "Scenario", seeds: range, processes: int, as_json: bool) -> bool:
-    from dfslab.sim.sweep import sweep
+    from dfslab.sim.run import sweep
 
     violations = {}
     for done, (figures, violation, _) in enumerate(sweep(scenario, seeds, processes), start=1):

@@ -6,7 +6,7 @@ from functools import partial
 from dfslab.sim.checks.ledger import Ledger
 from dfslab.sim.hosts.chunkserver import Chunkserver
 from dfslab.sim.hosts.client import Written
-from dfslab.sim.hosts.namenode import NameNodeHost
+from dfslab.sim.hosts.masters import NameNodeHost
 from dfslab.sim.safeguards import PARTS_WITHOUT
 from dfslab.sim.scenario import CHUNK_BYTES, REPLICATION, Scenario
 from dfslab.sim.world.disk import CAPACITY_BYTES, CONTENTS, MemoryDisk, bytes_of

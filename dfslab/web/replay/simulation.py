@@ -5,8 +5,7 @@ from typing import Any, cast
 
 from msgspec.structs import replace
 
-from dfslab.sim.outcome import Outcome
-from dfslab.sim.run import Glimpse, Observer, simulate
+from dfslab.sim.run import Glimpse, Observer, Outcome, simulate
 from dfslab.sim.scenario import Scenario
 from dfslab.sim.world.timeline import START_WALL_S
 from dfslab.sim.world.trace import Fault
