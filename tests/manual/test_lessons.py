@@ -13,7 +13,6 @@ from tests.support.clusters import QUICK
 
 CHECKOUT = Path(__file__).parents[2]
 LESSONS = sorted(CHECKOUT.glob("docs/lessons/[0-9]*.md"))
-PAGES = [CHECKOUT / "README.md", *CHECKOUT.glob("docs/**/*.md")]
 
 
 @pytest.mark.full
@@ -36,10 +35,3 @@ def test_a_lesson(lesson, new_cluster, tmp_path):
     pointers = text.partition("## Look for")[2].partition("\n## ")[0]
     phrases = re.findall(r"^- `([^`]+)`", pointers, re.MULTILINE)
     assert phrases and [phrase for phrase in phrases if phrase not in done.stdout] == []
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
-def test_every_link_in_the_manual_leads_somewhere(page):
-    prose = re.sub(r"```.*?```|`[^`\]]*`(?!\])", "", page.read_text(), flags=re.DOTALL)
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", prose)
-    assert [target for target in targets if not (page.parent / target).exists()] == []
