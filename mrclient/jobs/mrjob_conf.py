@@ -99,7 +99,8 @@ def _parsed(path: Path) -> Any:
         """A loader of our own, so that `!clear` is not added to everyone's."""
 
     def cleared(loader: Loader, node: yaml.Node) -> _Cleared:
-        node.tag = loader.resolve(type(node), node.value, (True, False))  # type: ignore[no-untyped-call]
+        resolve: Any = loader.resolve  # Versions of the stubs disagree about its types.
+        node.tag = resolve(type(node), node.value, (True, False))
         return _Cleared(Loader("").construct_document(node))
 
     Loader.add_constructor("!clear", cleared)
