@@ -101,6 +101,17 @@ def test_a_block_is_its_length_and_then_two_arrays_in_messagepack():
     assert stream.getvalue() == len(block).to_bytes(8, "little") + block
 
 
+def test_a_key_may_be_of_a_subclass_of_bytes():
+    """`BytesValueProtocol` hands on whatever the job yields, such as `numpy.bytes_`."""
+
+    class Key(bytes):
+        pass
+
+    stream = io.BytesIO()
+    size = runs.write_run([Batch([Key(b"a")], [b""])], stream).size
+    assert flatten(runs.Run(stream.getvalue(), 0, size).read()) == [(b"a", b"")]
+
+
 @pytest.mark.full
 def test_a_record_may_be_larger_than_msgpacks_usual_limit():
     batch, stream = Batch([b"key"], [bytes(101 << 20)]), io.BytesIO()

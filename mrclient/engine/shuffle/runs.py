@@ -71,7 +71,8 @@ def open_run_file(path: Path, mode: str, check_room: Callable[[int], None]) -> B
 def write_run(batches: Iterable[Batch], stream: BinaryIO) -> Partition:
     """Append a run to the stream, and say where it lies and what its digest is."""
     offset, digest = stream.tell(), xxh3_64()
-    packer = msgpack.Packer(strict_types=True)  # Its buffer only grows, so it lasts for one run.
+    # Its buffer only grows, so it lasts for one run. `default` is for subclasses, such as numpy's.
+    packer = msgpack.Packer(strict_types=True, default=bytes)
     for block in (block for batch in batches for block in _as_blocks(batch, packer)):
         for data in _LENGTH.pack(len(block)), block:
             stream.write(data)
