@@ -27,9 +27,8 @@ SECTIONS = {
         "files.fsck": ["fsck"],
     },
     "Jobs": {
-        "jobs.run": ["run"],
+        "jobs.run": ["run", "stream"],
         "jobs.job": ["job"],
-        "jobs.stream": ["stream"],
         "lab.demo": ["sample"],
     },
     "Asking why": {"lab.explain": ["explain", "events"]},

@@ -153,10 +153,8 @@ def describe_circumstances(
     elif failure.key is not None:
         lines.append(f"while working on the key {failure.key}")
     if failure.log_tail:
-        lines += [
-            "The last that it printed:",
-            *(f"    {line}" for line in failure.log_tail.split("\n")),
-        ]
+        lines.append("The last that it printed:")
+        lines += [f"    {line}" for line in failure.log_tail.split("\n")]
     if failure.hint:
         lines.append(f"Hint: {failure.hint}")
     return list(map(printable, lines))

@@ -9,17 +9,18 @@ import zipfile
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, BinaryIO, Self, TypeVar
 
 import msgspec
 
 from dfswire.errors import BadRequest, JobError
-from dfswire.messages.tasks import Step
+from dfswire.messages.tasks import Piece, Step
+from mrclient.engine import counters
 from mrclient.engine.attempt import TaskAttempt
-from mrclient.engine.input.lines import LineBlock
-from mrclient.engine.input.pieces import OpenPieces, lines_of_each_piece
+from mrclient.engine.input.lines import LineBlock, read_blocks
 from mrclient.engine.schedule import schedule_of
 from mrclient.engine.shuffle.records import Batch, Ordering
+from mrclient.engine.total_order import read_windows
 
 MAX_BUNDLE_BYTES = 64 << 20
 """Before compression. Every task gets a copy, so anything larger belongs in the DFS."""
@@ -33,6 +34,8 @@ INSTALLED_EVERYWHERE = frozenset({"chunkserver", "dfslab", "dfswire", "mrclient"
 own folders, as the user's modules do. `scheduler` is left out: a user may have one of their own."""
 
 Result = TypeVar("Result")
+OpenPieces = Iterable[tuple[Piece, BinaryIO]]
+"""The pieces of a map task's split, each with a stream that is closed when the next is taken."""
 
 
 class Hosting(msgspec.Struct, frozen=True):
@@ -112,12 +115,40 @@ class Program(BaseProgram):
         return None
 
     def map_split(self, attempt: TaskAttempt, pieces: OpenPieces) -> Iterator[Batch]:
-        for blocks in lines_of_each_piece(attempt, pieces):
+        for blocks in _lines_of_each_piece(attempt, pieces):
             yield from self.map(attempt, blocks)
 
     def map_split_only(self, attempt: TaskAttempt, pieces: OpenPieces) -> Iterator[bytes]:
-        for blocks in lines_of_each_piece(attempt, pieces):
+        for blocks in _lines_of_each_piece(attempt, pieces):
             yield from self.map_only(attempt, blocks)
+
+
+def _lines_of_each_piece(attempt: TaskAttempt, pieces: OpenPieces) -> Iterator[Iterable[LineBlock]]:
+    """Each piece's lines, to be mapped apart, so that packing files in a task changes no answer."""
+    if not attempt.task.split:
+        yield ()
+    for pieces_done, (piece, stream) in enumerate(pieces):
+        yield _counted_blocks(stream, piece, pieces_done, attempt)
+
+
+def note_progress(attempt: TaskAttempt, pieces_done: int, stream: BinaryIO) -> None:
+    attempt.fence.check()  # Before the next read.
+    split = attempt.task.split
+    piece = split[pieces_done]
+    fraction_read = (stream.tell() - piece.start) / (piece.end - piece.start or 1)
+    attempt.fraction_done = (pieces_done + min(max(fraction_read, 0.0), 1.0)) / len(split)
+
+
+def _counted_blocks(
+    stream: BinaryIO, piece: Piece, pieces_done: int, attempt: TaskAttempt
+) -> Iterator[LineBlock]:
+    windows = piece.windows
+    for block in read_windows(stream, piece, windows) if windows else read_blocks(stream, piece):
+        attempt.count(counters.MAP_INPUT_RECORDS, block.line_count)
+        attempt.count(counters.MAP_INPUT_BYTES, len(block.data))
+        yield block
+        attempt.working_on = None  # No line is to blame if the next read fails.
+        note_progress(attempt, pieces_done, stream)
 
 
 class Manifest(msgspec.Struct, frozen=True):

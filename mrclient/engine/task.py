@@ -24,9 +24,8 @@ from dfswire.text import KIB
 from mrclient.engine import counters, total_order
 from mrclient.engine.attempt import MEMORY_BYTES, TaskAttempt
 from mrclient.engine.failures import failure_of
-from mrclient.engine.input.pieces import OpenPieces
 from mrclient.engine.input.splits import is_compressed
-from mrclient.engine.program import FILES_FOLDER, BaseProgram, Manifest
+from mrclient.engine.program import FILES_FOLDER, BaseProgram, Manifest, OpenPieces
 from mrclient.engine.schedule import as_own_task
 from mrclient.engine.settings import as_environment, piece_settings, task_settings
 from mrclient.engine.shuffle.fetch import fetch
@@ -43,7 +42,7 @@ ALLOCATIONS_BETWEEN_COLLECTIONS = 200_000
 
 
 class TaskContext(Protocol):
-    """Everything that differs between a task on a chunkserver and one that runs inline."""
+    """Everything that differs between a task on a chunkserver, one inline and one on Spark."""
 
     @property
     def scratch(self) -> Path:

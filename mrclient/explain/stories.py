@@ -8,17 +8,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+from dfswire import events
 from dfswire.cluster.home import NAMENODE, SCHEDULER
 from dfswire.errors import NotRunning, TryAgain
-from dfswire.events import (
-    ChunkSealed,
-    CopyEnded,
-    DeletionOrdered,
-    LoggedEvent,
-    NodeChanged,
-    ReplicaLost,
-    ReplicaPlaced,
-)
+from dfswire.events import LoggedEvent
 from dfswire.limits import PAGE_ITEMS
 from dfswire.messages.admin import GetReport, ReadEvents, ReadStory
 from dfswire.messages.chunks import LocatedChunk
@@ -35,7 +28,7 @@ class ChunkStory(NamedTuple):
     @property
     def is_complete(self) -> bool:
         """The log is bounded, so an old chunk's beginning may be forgotten."""
-        return any(isinstance(entry.event, ReplicaPlaced) for entry in self.events)
+        return any(isinstance(entry.event, events.ReplicaPlaced) for entry in self.events)
 
 
 def stories_of(fs: FileSystem, path: str) -> Iterator[ChunkStory]:
@@ -67,7 +60,7 @@ def weave(of_chunk: list[LoggedEvent], of_nodes: list[LoggedEvent]) -> list[Logg
     story = []
     for entry in sorted(of_chunk + of_nodes, key=lambda entry: entry.number):
         match entry.event:
-            case NodeChanged(node, state):
+            case events.NodeChanged(node, state):
                 is_recovery = state in ("live", "active")
                 if (
                     node not in holders
@@ -76,11 +69,11 @@ def weave(of_chunk: list[LoggedEvent], of_nodes: list[LoggedEvent]) -> list[Logg
                 ):
                     continue
                 troubled = troubled - {node} if is_recovery else troubled | {node}
-            case ChunkSealed(nodes=nodes):
+            case events.ChunkSealed(nodes=nodes):
                 holders = set(nodes)
-            case CopyEnded(node=node, error=""):
+            case events.CopyEnded(node=node, error=""):
                 holders.add(node)
-            case DeletionOrdered(node=node) | ReplicaLost(node=node):
+            case events.DeletionOrdered(node=node) | events.ReplicaLost(node=node):
                 holders.discard(node)
         story.append(entry)
     return story

@@ -17,15 +17,9 @@ from typing import NamedTuple
 from dfswire.errors import JobError
 from dfswire.text import count_of, printable
 from mrclient.engine.program import Program
+from mrclient.jobcheck import trials
 from mrclient.jobcheck.rehearsal import Excerpt, as_text
-from mrclient.jobcheck.trials import (
-    Arranged,
-    Outcome,
-    SharedAttribute,
-    SharedVariables,
-    Trial,
-    asks_for_one,
-)
+from mrclient.jobcheck.trials import Outcome, Trial, asks_for_one
 from mrclient.jobs.plan import MAPS, REDUCERS
 from mrclient.jobs.program import GeneratorProgram
 
@@ -141,7 +135,7 @@ class _Checker:
         self.outcome = cache(self._run)
 
     def _run(self, trial: Trial) -> Outcome:
-        return Arranged(self._program, trial).outcome(self._excerpt)
+        return trials.Arranged(self._program, trial).outcome(self._excerpt)
 
     def verdicts(self) -> Iterator[tuple[Question, Finding | None]]:
         finding = self._chance(Trial())
@@ -165,13 +159,13 @@ class _Checker:
         program = self._program
         if not isinstance(program, GeneratorProgram):
             return None  # A Streaming command is a process of its own on every runner.
-        watched = SharedAttribute(program, trial)
+        watched = trials.SharedAttribute(program, trial)
         apart = watched.outcome(self._excerpt)
         for name, setters in sorted(watched.setters.items()):
-            outcome = SharedAttribute(program, trial, name, setters).outcome(self._excerpt)
+            outcome = trials.SharedAttribute(program, trial, name, setters).outcome(self._excerpt)
             if _differ(apart, outcome):
                 return _sharing([f"self.{name}"], apart, outcome)
-        shared = SharedVariables(program, trial)
+        shared = trials.SharedVariables(program, trial)
         outcome = shared.outcome(self._excerpt)
         if shared.changed and _differ(apart, outcome):
             return _sharing(sorted(shared.changed), apart, outcome)

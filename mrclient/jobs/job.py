@@ -175,11 +175,8 @@ class MRJob(JobArguments):
 
     def increment_counter(self, group: object, counter: object, amount: int = 1) -> None:
         """Add to a counter. The job's total counts each task once, however often it was tried."""
-        group, counter, amount = (
-            _counter_name(group),
-            _counter_name(counter),
-            operator.index(amount),
-        )
+        group, counter = _counter_name(group), _counter_name(counter)
+        amount = operator.index(amount)
         if self._attempt is not None:
             self._attempt.count(counter, amount, group)
         else:  # A unit test is calling the job's methods, and looks for Hadoop's line.
@@ -250,7 +247,7 @@ class MRJob(JobArguments):
         return job
 
     def _note_start(self) -> None:
-        """A task stops the script at its first job. For a later one, the script is a driver."""
+        """Keep the script's arguments if this is its first job: a task reruns it only that far."""
         main = vars(sys.modules["__main__"])
         if main.setdefault("__first_job__", self) is not self:
             return

@@ -103,9 +103,9 @@ class GeneratorProgram(Program):
             return self._source.load(attempt, with_job)
 
     def with_own_variables(self) -> Self:
-        """The same program, with a copy of a class that would take its variables to the tasks.
+        """The same program, but with a copy of the job's class if that travels pickled.
 
-        Running the original inline would change what a notebook's next job starts from.
+        Run inline, the original could change the variables that a notebook's next job starts from.
         """
         if not isinstance(code := self._code(), PickledClass):
             return self
@@ -155,7 +155,7 @@ class GeneratorProgram(Program):
         return attempt.stdout.with_printed(lines) if is_printed else lines
 
     def _start_mapper(self, attempt: TaskAttempt) -> tuple[MRJob, MRStep]:
-        """Files that share a task must not share its variables, so each loads the job anew."""
+        """Small files may share a task, but no variables: the job is loaded anew for each."""
         if self._has_mapped and not isinstance(self._source, MRJob):
             self._source.load(attempt, self._adopt)
             gc.collect(1)  # The last file's copy of the script, which may hold much, is a cycle.

@@ -17,29 +17,12 @@ from mrclient.engine.failures import describe_failure
 from mrclient.engine.program import BaseProgram, Program, pack
 from mrclient.engine.schedule import own_number, own_progress, part_as_input, schedule_of, splits_of
 from mrclient.engine.settings import note_no_effect
-from mrclient.spark import session
-from mrclient.spark.blocks import (
-    RDD,
-    Block,
-    CameOutDifferently,
-    Files,
-    count_lines_before,
-    deliver,
-    download,
-    is_held,
-    keep,
-    readers_of,
-)
+from mrclient.spark import blocks, session
+from mrclient.spark.blocks import RDD, Block, Files
 from mrclient.spark.hadoop import Hadoop, HadoopCommitter
 from mrclient.spark.task import Done, failure_in, output_path, work
 from mrclient.submit.cluster import Staging
-from mrclient.submit.committer import (
-    DfsCommitter,
-    Finished,
-    LocalCommitter,
-    committer_for,
-    scratch_folder,
-)
+from mrclient.submit.committer import ClientCommitter, Finished, committer_for, scratch_folder
 from mrclient.submit.inputs import (
     STDIN,
     Dfs,
@@ -59,7 +42,7 @@ _LEFT_TO_SPARK = ("mapreduce.task.timeout", ".memory.mb", ".speculative")
 MAX_RUNS = 3
 """A job starts again if Spark lost some of its data, and could not compute the same again."""
 
-_AnyCommitter = LocalCommitter | DfsCommitter | HadoopCommitter
+_AnyCommitter = ClientCommitter | HadoopCommitter
 
 
 @contextmanager
@@ -130,9 +113,11 @@ class SparkJob:
 
     def describe(self, failure: TaskFailure, open_input: Opener) -> str:
         record = failure.record
-        if record is None or not is_held(record.file):
+        if record is None or not blocks.is_held(record.file):
             return describe_failure(failure, open_input)
-        lines = count_lines_before(self._inputs, record.file.path, record.counted_from_offset)
+        lines = blocks.count_lines_before(
+            self._inputs, record.file.path, record.counted_from_offset
+        )
         record = replace(record, counted_from_offset=0, lines_before=lines + record.lines_before)
         return describe_failure(replace(failure, record=record), lambda file: io.BytesIO())
 
@@ -146,7 +131,8 @@ class SparkJob:
             Task(JOB_NAME, number, "map", index, step.reducers, split=split)
             for index, split in enumerate(splits)
         ]
-        finished, addressed = self._run_tasks(tasks, inputs.blocks.flatMap(readers_of(splits)))
+        addressed = inputs.blocks.flatMap(blocks.readers_of(splits))
+        finished, addressed = self._run_tasks(tasks, addressed)
         self._show(replace(progress, map_fraction=1))
         if step.reducers:
             tasks = [self._reduce_task(index, finished) for index in range(step.reducers)]
@@ -175,13 +161,13 @@ class SparkJob:
         """
         bundle, helper_output = self._shipped_bundle, self._helper_output
         orders = self._spark.parallelize(list(enumerate(tasks)), 1)
-        produced = deliver(orders.union(addressed), len(tasks)).mapPartitions(
+        produced = blocks.deliver(orders.union(addressed), len(tasks)).mapPartitions(
             lambda delivered: work(bundle.value, helper_output, delivered)
         )
-        finished, blocks = keep(produced, lambda _, item: [] if isinstance(item, Block) else [item])
+        finished, kept = blocks.keep(produced, lambda _, x: [] if isinstance(x, Block) else [x])
         counted = (result.counters for result, _ in finished)
         self.counters[self.own_step] = add_counters(self.counters[self.own_step], *counted)
-        return finished, blocks
+        return finished, kept
 
 
 class _Inputs:
@@ -234,7 +220,7 @@ def _run(job: SparkJob, spark: Any, inputs: _Inputs, output: _AnyCommitter) -> N
             inputs.require_unchanged()
             return _save(parts, output)
         except session.spark_errors() as error:
-            if f"{CameOutDifferently.__name__}: " not in str(error):
+            if f"{blocks.CameOutDifferently.__name__}: " not in str(error):
                 raise
     raise JobError(
         f"in each of {MAX_RUNS} runs Spark lost some of the job's data, which came out differently "
@@ -249,7 +235,8 @@ def _save(parts: Files, output: _AnyCommitter) -> None:
     with output.local_draft() as draft:
         draft.mkdir()
         files = [file for file, _ in parts.sized]
-        download(parts.blocks, files, [draft / f"part-{index:05}" for index in range(len(files))])
+        targets = [draft / f"part-{index:05}" for index in range(len(files))]
+        blocks.download(parts.blocks, files, targets)
 
 
 @contextmanager

@@ -17,13 +17,7 @@ from dfswire.text import KIB
 from mrclient.engine.attempt import LinesOrKeys, TaskAttempt
 from mrclient.engine.failures import PYTHON_2_HINT, PYTHON_2_SIGNS
 from mrclient.engine.input.lines import LineBlock
-from mrclient.streaming.child import (
-    child_process,
-    command_environment,
-    exchange,
-    startable,
-    whole_lines,
-)
+from mrclient.streaming import child
 
 RECENT_BYTES = 256 * KIB
 """More than a pipe and a program's own buffer hold, so the line that killed it is among these."""
@@ -73,8 +67,8 @@ class CommandRun:
         self._role = role
         self._words = words
         self._attempt = attempt
-        self._environment = command_environment(variables)
-        self._command = startable(words, self._environment["PATH"])
+        self._environment = child.command_environment(variables)
+        self._command = child.startable(words, self._environment["PATH"])
         self._prefix = settings.get("stream.stderr.reporter.prefix", "reporter:")
         self._stderr = _StderrReader(attempt, self._prefix)
         self._may_fail = settings.get("stream.non.zero.exit.is.failure", "").lower() == "false"
@@ -86,17 +80,19 @@ class CommandRun:
         blocks = self._remembering(feeds)
         with ExitStack() as stack:
             try:
-                child = stack.enter_context(child_process(self._command, self._environment))
+                process = stack.enter_context(child.child_process(self._command, self._environment))
             except OSError as error:
                 raise self._could_not_start(error) from None
 
             def has_failed() -> bool:
-                return bool(child.poll()) and not self._may_fail
+                return bool(process.poll()) and not self._may_fail
 
-            output = exchange(child, blocks, self._stderr.take, self._attempt.report, has_failed)
-            yield from whole_lines(stack.enter_context(closing(output)))
+            output = child.exchange(
+                process, blocks, self._stderr.take, self._attempt.report, has_failed
+            )
+            yield from child.whole_lines(stack.enter_context(closing(output)))
             self._stderr.finish()
-            status = child.wait()
+            status = process.wait()
         if has_failed():
             raise self._failed(status)
         for _ in blocks:

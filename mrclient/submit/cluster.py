@@ -14,7 +14,7 @@ from dfswire import paths
 from dfswire.cluster.home import NAMENODE, SCHEDULER
 from dfswire.errors import DfsError, JobError
 from dfswire.limits import PAGE_ITEMS, check_task_counts
-from dfswire.messages import Reply, Request, jobs
+from dfswire.messages import jobs
 from dfswire.messages.jobs import PYTHON_VERSION, JobReport, JobSpec
 from dfswire.messages.tasks import InputFile
 from dfswire.text import printable
@@ -88,8 +88,8 @@ class ClusterJob:
     """One job on the cluster. Use it in a `with`: leaving before the job's end kills it.
 
     The cluster publishes the output at `output`, or else leaves it in staging until the block ends.
-    If this process dies, the job is killed when its lease runs out, unless it has an `output` that
-    is no draft.
+    If this process dies, a job with an `output` runs on. Any other is killed when its lease runs
+    out, and so is one whose `output` is a draft that only this process would have renamed.
     """
 
     def __init__(
@@ -123,10 +123,11 @@ class ClusterJob:
             sys.executable, PYTHON_VERSION, self._is_draft,
         )  # fmt: skip
         self._may_be_running = True
-        self._ask_scheduler(jobs.SubmitJob(spec))
+        self._fs.caller.ask(SCHEDULER, jobs.SubmitJob(spec))
 
     def wait(self, show: Show) -> JobReport:
-        while (progress := self._ask_scheduler(jobs.WatchJob(self.id, WATCH_S))).state == "running":
+        watch = jobs.WatchJob(self.id, WATCH_S)
+        while (progress := self._fs.caller.ask(SCHEDULER, watch)).state == "running":
             show(own_progress(progress, self._schedule))
         self._may_be_running = False
         return own_report(self._fs.ask(jobs.GetJobRecord(self.id)))
@@ -169,6 +170,3 @@ class ClusterJob:
 
     def _open(self, file: InputFile) -> BinaryIO:
         return cast(BinaryIO, self._fs.open(file.path, "rb"))
-
-    def _ask_scheduler(self, request: Request[Reply]) -> Reply:
-        return self._fs.caller.ask(SCHEDULER, request)

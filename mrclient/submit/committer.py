@@ -153,7 +153,10 @@ class DfsCommitter(Committer):
             self._fs.remove(draft, recursive=True, skip_trash=True)
 
 
-def committer_for(output: str, dfs: Dfs, local_by_default: bool) -> LocalCommitter | DfsCommitter:
+ClientCommitter = LocalCommitter | DfsCommitter
+
+
+def committer_for(output: str, dfs: Dfs, local_by_default: bool) -> ClientCommitter:
     """For an output folder as the user named it, with `dfs://`, with `file://` or with neither."""
     if is_local_output(output, local_by_default):
         return LocalCommitter(Path(local_path(output)))

@@ -4,18 +4,9 @@ from collections.abc import Iterator
 
 from dfswire.cluster.home import SCHEDULER
 from dfswire.errors import DfsError, NotFound
+from dfswire.messages import jobs
 from dfswire.messages.admin import GetReport
-from dfswire.messages.jobs import (
-    AttemptReport,
-    GetJobRecord,
-    GetJobReport,
-    JobRecord,
-    JobReport,
-    JobSummary,
-    KillJob,
-    ListJobs,
-    WatchJob,
-)
+from dfswire.messages.jobs import AttemptReport, JobRecord, JobReport, JobSummary
 from dfswire.messages.workers import ReadTaskLog
 from dfswire.topology import Peer
 from mrclient.engine.schedule import own_report
@@ -24,7 +15,7 @@ from mrclient.files.filesystem import FileSystem, require_running
 
 def find_job(fs: FileSystem, name: str) -> JobSummary:
     """By its id, by the number that ends its id, or `last`."""
-    for job in reversed(fs.ask(ListJobs())):
+    for job in reversed(fs.ask(jobs.ListJobs())):
         if name in (job.job, "last") or name.lstrip("0") == job.job.rpartition("_")[2].lstrip("0"):
             return job
     raise NotFound(f"there is no job called {name}; see `dfs job list`")
@@ -32,9 +23,9 @@ def find_job(fs: FileSystem, name: str) -> JobSummary:
 
 def report_of(fs: FileSystem, name: str) -> JobReport:
     job = find_job(fs, name)
-    record = fs.ask(GetJobRecord(job.job))
+    record = fs.ask(jobs.GetJobRecord(job.job))
     if job.state == "running" and fs.caller.home.url_of(SCHEDULER):
-        record = JobRecord(record.spec, fs.caller.ask(SCHEDULER, GetJobReport(job.job)))
+        record = JobRecord(record.spec, fs.caller.ask(SCHEDULER, jobs.GetJobReport(job.job)))
     return own_report(record)
 
 
@@ -42,10 +33,10 @@ def kill(fs: FileSystem, name: str) -> JobReport:
     """Returns once the job has ended, one way or another."""
     job = find_job(fs, name).job
     require_running(fs.caller.home, SCHEDULER)
-    fs.caller.ask(SCHEDULER, KillJob(job))
-    while fs.caller.ask(SCHEDULER, WatchJob(job, wait_s=1)).state == "running":
-        fs.caller.ask(SCHEDULER, KillJob(job))  # A scheduler that restarted has forgotten.
-    return own_report(fs.ask(GetJobRecord(job)))
+    fs.caller.ask(SCHEDULER, jobs.KillJob(job))
+    while fs.caller.ask(SCHEDULER, jobs.WatchJob(job, wait_s=1)).state == "running":
+        fs.caller.ask(SCHEDULER, jobs.KillJob(job))  # A scheduler that restarted has forgotten.
+    return own_report(fs.ask(jobs.GetJobRecord(job)))
 
 
 def logs_of(fs: FileSystem, report: JobReport) -> Iterator[tuple[AttemptReport, bytes | None]]:
@@ -53,10 +44,8 @@ def logs_of(fs: FileSystem, report: JobReport) -> Iterator[tuple[AttemptReport, 
     nodes = {n.name: Peer(n.name, n.url) for n in fs.ask(GetReport()).nodes if n.liveness == "live"}
     for attempt in report.attempts:
         try:
-            yield (
-                attempt,
-                fs.caller.call(nodes[attempt.node], ReadTaskLog(report.job, attempt.attempt)),
-            )
+            log = fs.caller.call(nodes[attempt.node], ReadTaskLog(report.job, attempt.attempt))
+            yield attempt, log
         except (KeyError, DfsError):
             nodes.pop(attempt.node, None)
             yield attempt, None

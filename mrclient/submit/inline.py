@@ -26,13 +26,7 @@ from mrclient.engine.program import BaseProgram
 from mrclient.engine.schedule import own_number, part_as_input, schedule_of, splits_of
 from mrclient.engine.shuffle.runs import open_run_file
 from mrclient.engine.task import WORKING_FOLDER, begin_attempt, perform, task_environment
-from mrclient.submit.committer import (
-    DfsCommitter,
-    Finished,
-    LocalCommitter,
-    committer_for,
-    scratch_folder,
-)
+from mrclient.submit.committer import ClientCommitter, Finished, committer_for, scratch_folder
 from mrclient.submit.inputs import Dfs, InlineInputs, Opener, resolve_inputs, staged_chunk_sizes
 from mrclient.submit.progress import Observer, Show
 
@@ -64,7 +58,7 @@ def run_inline(
     program: BaseProgram,
     inputs: SizedFiles,
     open_input: Opener,
-    committer: LocalCommitter | DfsCommitter,
+    committer: ClientCommitter,
     explain: bool = False,
     show: Show = lambda progress: None,
     elsewhere: Elsewhere | None = None,
@@ -114,8 +108,7 @@ class InlineContext:
     def open_input(self, file: InputFile) -> BinaryIO:
         return self.opener(file)
 
-    def open_sparse_input(self, file: InputFile) -> BinaryIO:
-        return self.opener(file)
+    open_sparse_input = open_input
 
     def read_helper_output(self) -> bytes:
         return self.helper_output_file.read_bytes()

@@ -224,7 +224,7 @@ class InlineInputs:
         if version := self._local_versions.get(file):
             return _LocalFile(file, version)
         stream = open_input(file, self._dfs)
-        # Its bytes never change, so the same id means the same content.
+        # A DFS file's bytes never change, so the same id means the same content.
         if cast("FileReader", cast(io.BufferedReader, stream).raw).status.id != self._dfs_ids[file]:
             stream.close()
             raise _changed_error(file)

@@ -97,7 +97,7 @@ class ProgressDisplay(Observer):
 
 @contextmanager
 def progress_display(is_wanted: bool | None) -> Iterator[Show]:
-    """For a job that a library call runs. Unless asked, it stays quiet in a pipe."""
+    """Progress for `mapreduce` and `gather`. By default, only on a terminal or in a notebook."""
     is_notebook = type(sys.stderr).__module__.startswith("ipykernel")
     if not (is_notebook or sys.stderr.isatty() if is_wanted is None else is_wanted):
         yield lambda progress: None

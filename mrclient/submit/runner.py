@@ -30,7 +30,7 @@ from mrclient.terminal import show_bytes
 _COMMAND_ONLY_OPTIONS = ("report", "trace", "check")
 
 Run = AbstractContextManager[Finished]
-"""Entering it runs the job. Output that has no folder of its own lasts until it is left."""
+"""A `with` on it runs the job. Without `-o`, the output can be read only inside that block."""
 
 
 def start(

@@ -14,18 +14,10 @@ from dfswire.messages.tasks import Piece
 from mrclient.submit.cluster import JobKilled
 from mrclient.tables.datastore.datastore import Datastore
 from mrclient.tables.datastore.source import NeedsSurvey, Survey
+from mrclient.tables.job import launch
 from mrclient.tables.job.feeds import BatchInfo, PieceFeed
-from mrclient.tables.job.launch import (
-    AnySource,
-    Runner,
-    RunOptions,
-    job_input,
-    run_to_folder,
-    run_to_result,
-    table_input,
-)
+from mrclient.tables.job.launch import AnySource, Result, Runner, RunOptions
 from mrclient.tables.job.program import Function, Functions, Partitioner, Writer
-from mrclient.tables.job.results import Result
 
 __all__ = ["BatchInfo", "Result", "mapreduce", "speculating", "write_parts"]
 
@@ -69,12 +61,10 @@ def mapreduce(
     options = RunOptions(reducers, progress, settings or {})
 
     def run() -> Result:
-        with job_input(source, columns, maps, runner) as given:
-            return run_to_result(given, functions, options)
+        with launch.job_input(source, columns, maps, runner) as given:
+            return launch.run_to_result(given, functions, options)
 
-    if isinstance(source, Datastore):
-        return speculating(source, run, maps=maps, runner=runner, progress=progress)
-    return run()
+    return speculating(source, run, maps=maps, runner=runner, progress=progress)
 
 
 def write_parts(
@@ -105,16 +95,14 @@ def write_parts(
     options = RunOptions(reducers, progress, settings or {})
 
     def run() -> str:
-        with job_input(source, columns, maps, runner) as given:
-            return run_to_folder(given, functions, options, folder, suffix)
+        with launch.job_input(source, columns, maps, runner) as given:
+            return launch.run_to_folder(given, functions, options, folder, suffix)
 
-    if isinstance(source, Datastore):
-        return speculating(source, run, maps=maps, runner=runner, progress=progress)
-    return run()
+    return speculating(source, run, maps=maps, runner=runner, progress=progress)
 
 
 def speculating(
-    table: Datastore,
+    table: AnySource,
     work: Callable[[], Answer],
     *,
     maps: int | None = None,
@@ -126,9 +114,9 @@ def speculating(
     `work` may plan by `table.source.schema` and run several jobs. Only the outermost call for a
     table starts again, so no job is rerun with a plan that was made for other types.
     """
-    speculation = table.source
-    if speculation.is_settled or table in _watched.get():
+    if not isinstance(table, Datastore) or table.source.is_settled or table in _watched.get():
         return work()
+    speculation = table.source
     token = _watched.set((*_watched.get(), table))
     try:
         return work()
@@ -154,6 +142,6 @@ def _settle(
     def survey(stream: BinaryIO, piece: Piece) -> Iterator[tuple[None, Survey]]:
         yield None, source.survey(stream, piece)
 
-    given = table_input(table, PieceFeed(), maps, runner)
-    surveys = run_to_result(given, Functions(survey), RunOptions(progress=progress))
+    given = launch.table_input(table, PieceFeed(), maps, runner)
+    surveys = launch.run_to_result(given, Functions(survey), RunOptions(progress=progress))
     table.source = source.settled(found for _, found in surveys)

@@ -6,7 +6,7 @@ import click
 
 from dfscli.arguments import json_option
 from dfscli.output import say, show, show_json, show_table, time_text
-from dfswire.messages.jobs import ListJobs
+from dfswire.messages.jobs import AttemptReport, JobSummary, ListJobs
 from dfswire.text import printable
 from mrclient.files.filesystem import connect
 from mrclient.submit import history
@@ -29,19 +29,8 @@ def list_jobs(as_json: bool) -> None:
     if as_json:
         show_json(jobs)
         return
-    show_table(
-        ["Job", "State", "Started", ">Took", "Name"],
-        (
-            [
-                j.job,
-                j.state,
-                time_text(j.started),
-                j.ended and f"{j.ended - j.started:.1f} s",
-                j.name,
-            ]
-            for j in jobs
-        ),
-    )
+    rows = ([j.job, j.state, time_text(j.started), _took(j), j.name] for j in jobs)
+    show_table(["Job", "State", "Started", ">Took", "Name"], rows)
 
 
 @job.command("show")
@@ -60,22 +49,15 @@ def show_job(name: str, as_json: bool) -> None:
         for line in (report.failure.traceback or report.failure.summary).split("\n"):
             show(line)
     show("")
-    show_table(
-        [">Step", "Task", "Node", "Locality", "State", ">Took", ""],
-        (
-            [
-                *(a.step + 1, f"{a.kind} {a.task}" + " (backup)" * a.speculative),
-                *(
-                    a.node,
-                    a.locality,
-                    a.state,
-                    a.ended and f"{a.ended - a.started:.1f} s",
-                    a.reason,
-                ),
-            ]
-            for a in report.attempts
-        ),
-    )
+    rows = []
+    for a in report.attempts:
+        task = f"{a.kind} {a.task}" + " (backup)" * a.speculative
+        rows.append([a.step + 1, task, a.node, a.locality, a.state, _took(a), a.reason])
+    show_table([">Step", "Task", "Node", "Locality", "State", ">Took", ""], rows)
+
+
+def _took(work: JobSummary | AttemptReport) -> str | None:
+    return f"{work.ended - work.started:.1f} s" if work.ended else None
 
 
 @job.command()

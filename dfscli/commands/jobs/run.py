@@ -1,11 +1,8 @@
-"""Running a job that is written in Python."""
+"""`dfs run` and `dfs stream`. Each imports its code late, so that it loads none of the other's."""
 
 from pathlib import Path
 
 import click
-
-from mrclient.jobs.launch import run_job
-from mrclient.jobs.script import with_job_of
 
 
 @click.command(context_settings={"allow_interspersed_args": False, "ignore_unknown_options": True})
@@ -29,6 +26,21 @@ def run(script: Path, arguments: tuple[str, ...]) -> None:
       -r local        the same, but with a process for each task
       --report FILE   save the counters and attempts as JSON
     """
+    from mrclient.jobs.launch import run_job
+    from mrclient.jobs.script import with_job_of
+
     if str(script).startswith("-") and not script.exists():
         raise click.UsageError(f"Options come after the job, as in `dfs run JOB.py {script} ...`.")
     with_job_of(script, arguments, lambda job: run_job(job, default_runner="dfs"))
+
+
+@click.command(add_help_option=False, context_settings={"ignore_unknown_options": True})
+@click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
+def stream(arguments: tuple[str, ...]) -> None:
+    """Run a Hadoop Streaming job, in any language."""
+    from mrclient.jobs import upward
+    from mrclient.streaming.options import parse
+    from mrclient.submit.runner import run_program
+
+    program, options = parse(arguments, bare_paths_in_dfs=False)
+    run_program(program, options, upward.run_on_spark, upward.rehearse)

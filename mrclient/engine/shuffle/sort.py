@@ -49,7 +49,7 @@ class Sorter:
         self._spilled_runs: list[list[Run]] = [[] for _ in range(self._reducers)]
 
     def sort(self, batches: Iterable[Batch], output_file: Path) -> tuple[Partition, ...]:
-        """Write one run for each reducer."""
+        """Write one run for each reducer. Full loads are spilled, and the last is never full."""
         most_bytes = self._attempt.memory_bytes
         most_records = max(LOAD_RECORDS, LOAD_RECORDS_PER_REDUCER * self._reducers)
         for load in memory_loads(batches, most_bytes, most_records):

@@ -18,14 +18,8 @@ from typing import Any
 from mrclient.engine.attempt import TaskAttempt
 from mrclient.engine.input.lines import LineBlock
 from mrclient.engine.shuffle.records import BATCH_BYTES, RECORD_OVERHEAD_BYTES, Batch
-from mrclient.jobs.protocol import (
-    BytesProtocol,
-    JSONProtocol,
-    KeyAndValue,
-    LineProtocol,
-    TextProtocol,
-    TextValueProtocol,
-)
+from mrclient.jobs import protocol as protocols
+from mrclient.jobs.protocol import KeyAndValue, LineProtocol, TextValueProtocol
 from mrclient.jobs.step import Pair
 from mrclient.jobs.task.groups import DecodedBatch, Groups, groups_of
 
@@ -72,7 +66,6 @@ class Codec:
         return map(self.split_lines, in_batches(self.write_lines(pairs)))
 
     def groups(self, batches: Iterable[Batch], attempt: TaskAttempt) -> Iterator[Groups]:
-        """Group sorted records."""
         return groups_of(self._decode(filter(None, batches), attempt))
 
     def _decode(self, batches: Iterable[Batch], attempt: TaskAttempt) -> Iterator[DecodedBatch]:
@@ -170,9 +163,9 @@ class TextCodec(Codec):
 
 
 _CODECS: dict[type, type[Codec]] = {
-    JSONProtocol: JSONCodec,
-    TextProtocol: TextCodec,
-    BytesProtocol: BytesCodec,
+    protocols.JSONProtocol: JSONCodec,
+    protocols.TextProtocol: TextCodec,
+    protocols.BytesProtocol: BytesCodec,
 }
 
 

@@ -105,7 +105,7 @@ class Block(NamedTuple):
 
     @property
     def lines(self) -> int:
-        return count_lines(self.data)
+        return count(self.data, _LINE_FEED)
 
     @property
     def last_line_start(self) -> int:
@@ -179,10 +179,6 @@ def count(data: bytes, code: int) -> int:
 
     codes, starts = np.frombuffer(data, np.uint8), range(0, len(data), _STRETCH_BYTES)
     return sum(int(np.count_nonzero(codes[at : at + _STRETCH_BYTES] == code)) for at in starts)
-
-
-def count_lines(data: bytes) -> int:
-    return count(data, _LINE_FEED)
 
 
 def has_return_within_a_line(data: bytes) -> bool:

@@ -5,7 +5,7 @@ Opening one tells the files' format, and makes a first `TableSource` from their 
 
 import codecs
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePath
 from tempfile import gettempdir
@@ -18,7 +18,7 @@ from dfswire.messages.tasks import InputFile, Piece
 from dfswire.text import count_of
 from mrclient.engine.input import compression
 from mrclient.engine.input.splits import is_compressed
-from mrclient.submit.inputs import Dfs, InlineInputs, Input, local_size, resolve_inputs
+from mrclient.submit.inputs import Dfs, InlineInputs, Input, Opener, local_size, resolve_inputs
 from mrclient.tables.datastore import text_source
 from mrclient.tables.datastore.blocks import HEAD_BYTES, Layout, read_blocks, read_head
 from mrclient.tables.datastore.column_types import Evidence
@@ -41,8 +41,6 @@ if TYPE_CHECKING:
     from mrclient.files.filesystem import FileSystem
 
 PathLike = str | os.PathLike[str]
-
-Opener = Callable[[InputFile], BinaryIO]
 
 _SUFFIXES: dict[str, Format] = {
     ".csv": "csv",

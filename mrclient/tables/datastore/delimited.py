@@ -17,15 +17,7 @@ import polars as pl
 from dfswire.text import MIB, count_of
 from mrclient.engine.input.lines import excerpt
 from mrclient.tables.datastore import blocks
-from mrclient.tables.datastore.blocks import (
-    MAX_RECORD_BYTES,
-    TOO_LONG,
-    Cells,
-    Fault,
-    Syntax,
-    read_blocks,
-    require_utf8,
-)
+from mrclient.tables.datastore.blocks import MAX_RECORD_BYTES, Cells, Fault, Syntax
 
 _QUOTE, _SPACE, _LINE_FEED = b'" \n'
 _IRREGULAR_BYTES = MIB
@@ -120,9 +112,9 @@ class Delimited(Syntax):
         )
 
     def _read_irregular(self, data: bytes, places: list[int]) -> tuple[pl.DataFrame, pl.Series]:
-        require_utf8(data)
+        blocks.require_utf8(data)
         tables, lines_before, lines = [], [], 0
-        for part in read_blocks(io.BytesIO(data), self, 0, len(data), _IRREGULAR_BYTES):
+        for part in blocks.read_blocks(io.BytesIO(data), self, 0, len(data), _IRREGULAR_BYTES):
             try:
                 table, lines_in_part = self._read_fields(part.data, places)
             except Fault as fault:
@@ -168,7 +160,7 @@ class Delimited(Syntax):
                 "footer_rows="
             )
         else:
-            why = TOO_LONG
+            why = blocks.TOO_LONG
         return Fault(lines_before, why)
 
 
@@ -199,7 +191,7 @@ class Regular:
 
     def _read_quoted(self, data: bytes, places: list[int]) -> pl.DataFrame | None:
         """None if there are stray quotes, line breaks in fields, or spaces to trim."""
-        require_utf8(data)
+        blocks.require_utf8(data)
         delimiter = _escaped(self.delimiter)
         inner, edge = rf'[^"{delimiter}\r\n]', rf'[^" {delimiter}\r\n]'
         field = rf'(?:"(?:[^"\r\n]|"")*"|(?:{edge}(?:{inner}*{edge})?)?)'

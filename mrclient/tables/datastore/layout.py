@@ -16,16 +16,8 @@ import polars as pl
 
 from dfswire.messages.tasks import InputFile
 from dfswire.text import MIB
-from mrclient.tables.datastore import dates, numbers
-from mrclient.tables.datastore.blocks import (
-    HEAD_BYTES,
-    Fault,
-    Layout,
-    Storage,
-    Syntax,
-    read_head,
-    require_utf8,
-)
+from mrclient.tables.datastore import blocks, dates, numbers
+from mrclient.tables.datastore.blocks import HEAD_BYTES, Fault, Layout, Storage, Syntax
 from mrclient.tables.datastore.column_types import kinds_in
 from mrclient.tables.datastore.delimited import Delimited
 from mrclient.tables.datastore.jsonl import JsonLines
@@ -49,7 +41,7 @@ _VALUE_KINDS = numbers.KINDS | dates.KINDS | {Kind.TRUTH}
 
 
 def find_layout(stream: BinaryIO, file: InputFile, format: Format, options: Options) -> Layout:
-    storage, head = read_head(stream, file, options.encoding)
+    storage, head = blocks.read_head(stream, file, options.encoding)
     is_all = len(head) < HEAD_BYTES
     start = len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0
     lines = options.skip_rows or 0
@@ -127,7 +119,7 @@ def _find_table(head: bytes, options: Options, usual_delimiter: str) -> tuple[De
     """How the rows are written, and how many lines of `head` come before the first."""
     hint = _EXCEL_HINT.match(head)
     sample = b"\n" + head[hint.end() :] if hint else head
-    require_utf8(sample)
+    blocks.require_utf8(sample)
     if b"\0" in sample.partition(b"\n")[0]:
         raise Fault(0, 'this is not UTF-8 text; if it is UTF-16, pass encoding="utf-16-le"')
     delimiter = options.delimiter or (hint and hint[1].decode()) or _sniff(sample)

@@ -17,24 +17,9 @@ import polars as pl
 
 from dfswire.messages.tasks import Piece
 from mrclient.engine.input.lines import seek_first_line
-from mrclient.tables.datastore import dates
-from mrclient.tables.datastore.blocks import (
-    MAX_RECORD_BYTES,
-    Block,
-    Cells,
-    Fault,
-    Layout,
-    finish_quoted_record,
-    read_blocks,
-)
-from mrclient.tables.datastore.column_types import (
-    Evidence,
-    Example,
-    Reading,
-    choose,
-    is_text_for_good,
-    kinds_in,
-)
+from mrclient.tables.datastore import blocks, column_types, dates
+from mrclient.tables.datastore.blocks import Block, Cells, Fault, Layout, read_blocks
+from mrclient.tables.datastore.column_types import Evidence, Example, Reading, choose, kinds_in
 from mrclient.tables.datastore.kinds import Kind
 from mrclient.tables.datastore.layout import error_at
 from mrclient.tables.datastore.options import Options, require_columns
@@ -181,7 +166,7 @@ class TextSource(TableSource):
     def _column(self, cells: Cells, name: str) -> pl.Series:
         column = self.options.present(cells.table[name])
         reading, kinds = self.readings[name], self.evidence[name].keys()
-        if not (self.is_settled or is_text_for_good(name, kinds, self.options)):
+        if not (self.is_settled or column_types.is_text_for_good(name, kinds, self.options)):
             if name not in cells.strings and (plain := reading.parse_if_plain(column)) is not None:
                 return plain
             found = kinds | _column_kinds(cells, column, self.options).keys()
@@ -235,8 +220,8 @@ def _survey_piece(
     if_outside = if_inside = go_to_first_line(text, layout, piece)
     if if_outside == layout.start or not layout.syntax.ends_inside_quotes(b"\n", True):
         return list(walk(if_outside, end))
-    max_bytes = min(end - if_outside, MAX_RECORD_BYTES)
-    if_inside += len(finish_quoted_record(text, layout.syntax, max_bytes))
+    max_bytes = min(end - if_outside, blocks.MAX_RECORD_BYTES)
+    if_inside += len(blocks.finish_quoted_record(text, layout.syntax, max_bytes))
     stretches = list(walk(text.seek(if_outside), min(if_inside, end)))
     # The two guesses usually agree from here on, and then the rest is read only once.
     reached = [stretch.end for stretch in stretches[-1:] if not stretch.fault]

@@ -1,19 +1,22 @@
-"""Handing a table job to `submit`: finding its input, and collecting what its tasks wrote."""
+"""Handing a table job to `submit`: finding its input, and keeping its `Result` or its files."""
 
 import heapq
 import os
+import pickle
 import shutil
+import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
-from tempfile import gettempdir
+from tempfile import gettempdir, mkdtemp
 from typing import Any, Literal, get_args
 
 from dfswire.errors import BadRequest
 from dfswire.messages.tasks import Counters
 from dfswire.paths import SUCCESS_FILE
+from dfswire.text import MIB, count_of
 from mrclient.engine import counters
 from mrclient.engine.input.splits import SizedFiles
 from mrclient.engine.settings import current_name, note_idle_settings, step_from
@@ -27,9 +30,8 @@ from mrclient.submit.progress import progress_display
 from mrclient.tables.datastore.datastore import Datastore
 from mrclient.tables.datastore.options import as_tuple, require_columns
 from mrclient.tables.datastore.source import NeedsSurvey
-from mrclient.tables.job.feeds import BatchFeed, Feed, PairFeed, read_frames
+from mrclient.tables.job.feeds import BatchFeed, Feed, PairFeed, frame, read_frames
 from mrclient.tables.job.program import PICKLE_FILE, SURVEYS_ASKED, Functions, TableProgram
-from mrclient.tables.job.results import Result
 from mrclient.tables.job.shuffle import Pair
 
 AnySource = Datastore | Iterable[Pair] | Mapping[Any, Any]
@@ -37,6 +39,54 @@ Runner = Literal["dfs", "inline"]
 
 MAPS_FOR_A_LIST = 8
 """A few pairs may stand for much work, as seeds do, so their size is no guide."""
+FILE_BYTES = 32 * MIB
+"""A task that is given part of a file skips through it from the start, so files are short."""
+
+
+class Result:
+    """A job's pairs, which can be read any number of times.
+
+    They lie in local temporary files, which go when this object does. So they take no memory, and
+    the job's staging can be freed.
+    """
+
+    def __init__(
+        self,
+        pickled_pairs: Iterable[bytes],
+        cluster: Dfs | None = None,
+        counters: Counters | None = None,
+    ) -> None:
+        self.cluster = cluster
+        """Where the job ran, and so where one that reads this result will."""
+        self.counters = counters or {}
+        self.files: list[Path] = []
+        self._count = 0
+        folder = Path(mkdtemp(prefix="minidfs-result-"))
+        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        unwritten = iter(pickled_pairs)
+        for first in unwritten:
+            self.files.append(folder / f"pairs-{len(self.files)}")
+            with self.files[-1].open("wb") as file:
+                for pickled_pair in chain([first], unwritten):
+                    file.write(frame(b"", pickled_pair))
+                    self._count += 1
+                    if file.tell() >= FILE_BYTES:
+                        break
+
+    def __repr__(self) -> str:
+        return f"<Result of {count_of(self._count, 'pair')}>"
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __iter__(self) -> Iterator[Pair]:
+        for path in self.files:
+            with path.open("rb") as file:
+                for _, pickled_pair in read_frames(file):
+                    yield pickle.loads(pickled_pair)
+
+    def read_all(self) -> list[Pair]:
+        return list(self)
 
 
 @dataclass(frozen=True)
@@ -130,7 +180,7 @@ def run_to_folder(
     """Publish the parts, with `suffix` after their names. Gives the folder's full path."""
     committer = committer_for(folder, given.dfs, local_by_default=not given.is_on_cluster)
     if given.is_on_cluster and committer.is_in_dfs:
-        # The cluster publishes only a draft: the job counts only if it read the right types.
+        # The cluster publishes only a draft, since the job may yet ask for a survey and run again.
         fs = given.dfs.fs
         with committer.draft() as path, _run_job(given, functions, options, path):
             for name in fs.listdir(path):

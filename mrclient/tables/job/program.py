@@ -21,8 +21,7 @@ from dfswire.errors import BadRequest
 from dfswire.messages.tasks import Step
 from mrclient.engine import counters
 from mrclient.engine.attempt import TaskAttempt
-from mrclient.engine.input.pieces import OpenPieces, note_progress
-from mrclient.engine.program import BaseProgram, Hosting
+from mrclient.engine.program import BaseProgram, Hosting, OpenPieces, note_progress
 from mrclient.engine.shuffle.records import BATCH_BYTES, Batch, Ordering
 from mrclient.tables.datastore.source import NeedsSurvey
 from mrclient.tables.job.feeds import Feed, frame

@@ -11,23 +11,14 @@ import polars as pl
 from dfswire.errors import BadRequest
 from mrclient.tables.datastore.datastore import Datastore
 from mrclient.tables.datastore.options import as_dtype, as_tuple
-from mrclient.tables.tall import formulas, rounds
+from mrclient.tables.tall import formulas, rounds, steps
 from mrclient.tables.tall.barriers import Histogram, Method, Rows, Summary, head_of, measures_for
 from mrclient.tables.tall.blocks import ENCODERS
 from mrclient.tables.tall.formulas import Formula
 from mrclient.tables.tall.nodes import Barrier, Given, Node, Scan, refusal
 from mrclient.tables.tall.passes import JobOptions
 from mrclient.tables.tall.sort import Order
-from mrclient.tables.tall.steps import (
-    SMALL_ROWS,
-    Compute,
-    Filter,
-    How,
-    Join,
-    check_belongs,
-    check_small,
-    home_of,
-)
+from mrclient.tables.tall.steps import Compute, Filter, How, Join
 from mrclient.tables.tall.summaries import Measure
 
 _NAMESPACES = ("arr", "bin", "cat", "dt", "list", "name", "str", "struct")
@@ -137,7 +128,7 @@ class TallColumn(_Lazy):
 
     def __init__(self, formula: Formula) -> None:
         super().__init__(formula)
-        self.table = Compute(home_of(formula), [formula], keeps_others=False)
+        self.table = Compute(steps.home_of(formula), [formula], keeps_others=False)
         """A table of just this column."""
         if self.table.empty().width != 1:
             raise BadRequest("this gives several columns, so use it in select or with_columns")
@@ -293,11 +284,11 @@ class TallTable:
     ) -> "TallTable":
         """Rows keep their order. If the keys' names differ, map this table's to the small one's."""
         if isinstance(small, pl.DataFrame):
-            check_small(small)
+            steps.check_small(small)
         node = small.node if isinstance(small, TallTable) else tall(small).node
         keys = dict(on) if isinstance(on, Mapping) else {name: name for name in as_tuple(on)}
         # One row too many is enough to tell that it is not small.
-        return TallTable(Join(self.node, Rows(node, limit=SMALL_ROWS + 1), keys, how))
+        return TallTable(Join(self.node, Rows(node, limit=steps.SMALL_ROWS + 1), keys, how))
 
     def histogram(self, column: str, bins: int | Sequence[float] = 10) -> "TallTable":
         return self[column].histogram(bins)
@@ -331,7 +322,7 @@ class TallTable:
 
     def _formula(self, column: Any) -> Formula:
         if isinstance(column, _Lazy):
-            check_belongs(column.formula, self.node)
+            steps.check_belongs(column.formula, self.node)
             return column.formula
         if isinstance(column, str):
             return formulas.of_column(self.node, column)

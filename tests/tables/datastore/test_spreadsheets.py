@@ -57,7 +57,7 @@ NEED_AN_OPTION = {
     "two header rows": ("Who,,What,\n" + CLEAN, ":1: ", {"skip_rows": 1}),
     "units": (f"{HEADER}\n,,EUR,\n{BODY}", ":2: 'EUR'", {"units_rows": 1}),
     "totals": (CLEAN + "Total,,1234.25,\n\n", ": the last line", {"footer_rows": 1}),
-    "footnote": (CLEAN + "TableSource: us\n", ":4: ", {"footer_rows": 1}),
+    "footnote": (CLEAN + "Source: us\n", ":4: ", {"footer_rows": 1}),
     "no header": (BODY, ":1: ", {"names": list(TABLE)}),
     "ledger": (CLEAN.replace("-0.25", "(0.25)"), ":3: '(0.25)'", {"types": {"price": float}}),
 }

@@ -6,7 +6,7 @@ from polars.testing import assert_frame_equal
 
 from dfslab.samples import open_airlines, open_flights
 from mrclient import datastore, gather, tall
-from mrclient.tables.job.results import Result
+from mrclient.tables.job.launch import Result
 from mrclient.tables.tall import barriers
 from tests.support.files import put
 
