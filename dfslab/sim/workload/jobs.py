@@ -49,16 +49,21 @@ class JobPlan:
 
 def submitters_of(scenario: Scenario, cluster: Cluster) -> list["Submitter"]:
     """One for each job, all set to work."""
-    plan = _varied_jobs if scenario.workload == "mixed" else _small_jobs
-    return [Submitter(cluster, job) for job in plan(cluster, scenario.random_for("jobs"))]
+    random = scenario.random_for("jobs")
+    if scenario.workload == "mixed":
+        plans = _varied_jobs(cluster, random, with_quirks=scenario.faults == "all")
+    else:
+        plans = _small_jobs(cluster, random)
+    return [Submitter(cluster, plan) for plan in plans]
 
 
-def _varied_jobs(cluster: Cluster, random: Random) -> Iterator[JobPlan]:
+def _varied_jobs(cluster: Cluster, random: Random, with_quirks: bool) -> Iterator[JobPlan]:
     quirks: list[Quirk] = ["", "random", "flaky", "broken", "hangs"]
     for number in (1, 2):
         path, [quirk] = random.choice(cluster.inputs), random.choices(quirks, [3, 12, 2, 1, 2])
-        if quirk == "hangs" and len(cluster.ledger.files[path].chunks) == 1:
-            quirk = ""  # A task is known to be slow only beside others.
+        has_one_map = len(cluster.ledger.files[path].chunks) == 1
+        if not with_quirks or (quirk == "hangs" and has_one_map):  # Only peers show it to be slow.
+            quirk = ""
         yield JobPlan(
             f"sum{number}",
             start_s=random.uniform(0, BUSY_S / 2),
@@ -69,7 +74,7 @@ def _varied_jobs(cluster: Cluster, random: Random) -> Iterator[JobPlan]:
             kill_after_s=random.uniform(1, BUSY_S) if random.random() < 0.15 else None,
             is_detached=random.random() < 0.15,
         )
-    if random.random() < 0.1:
+    if with_quirks and random.random() < 0.1:
         start_s, path = random.uniform(0, BUSY_S / 2), random.choice(cluster.inputs)
         yield JobPlan("abandoned", start_s, path, reducers=(1,), quirk="endless")
 
