@@ -47,7 +47,7 @@ class _DfsPath(click.ParamType):  # type: ignore[type-arg]
 def _writable_place(
     context: click.Context, option: click.Parameter, file: Path | None
 ) -> Path | None:
-    """Found out now, and not after the run."""
+    """Refuse a file that cannot be written before the run, and not after it."""
     if file and not os.access(file.parent, os.W_OK):
         raise click.BadParameter(f"cannot write into {file.parent}")
     return file

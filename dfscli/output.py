@@ -24,13 +24,8 @@ def say(message: str) -> None:
 
 
 def confirm(question: str) -> bool:
-    print(
-        printable(question),
-        "[y/N]",
-        end=" " if sys.stdin.isatty() else "\n",
-        file=sys.stderr,
-        flush=True,
-    )
+    end = " " if sys.stdin.isatty() else "\n"
+    print(printable(question), "[y/N]", end=end, file=sys.stderr, flush=True)
     return read_answer().lower() in ("y", "yes")
 
 

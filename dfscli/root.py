@@ -14,8 +14,7 @@ from mrclient.terminal import run_command
 SECTIONS = {
     "Clusters": {
         "lab.demo": ["demo"],
-        "clusters.cluster": ["cluster"],
-        "clusters.web": ["web"],
+        "clusters.cluster": ["cluster", "web"],
         "clusters.admin": ["admin"],
         "clusters.machines": ["serve"],
     },
@@ -102,7 +101,7 @@ def dfs() -> None:
 @dfs.result_callback()
 @click.pass_context
 def _exit_status(context: click.Context, result: object) -> int:
-    """See `arguments.going_on_after_errors`."""
+    """1 if the command went on past an error, as `going_on_after_errors` lets it."""
     return 1 if context.meta.get("failed") else 0
 
 

@@ -4,7 +4,7 @@ import os
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from dfslab.notebook.lab import Lab
+    from dfslab.notebook import Lab
 
 
 def cluster(
@@ -19,6 +19,6 @@ def cluster(
 
     The options are those of `dfs cluster up`. The cluster outlives the notebook's kernel.
     """
-    from dfslab.notebook.lab import open_lab  # Tasks import this package, and need none of that.
+    from dfslab.notebook import open_lab  # Tasks import this package, and need none of that.
 
     return open_lab(home, racks, nodes_per_rack, chunk_size, replication)

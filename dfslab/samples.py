@@ -130,12 +130,8 @@ def _weblog(random: Random) -> Batches:
         for day in map(date.fromordinal, count(date(2020, 1, 1).toordinal())):
             prefix = f"{day:%d/%b/%Y}".encode()
             for second in range(86_400):
-                yield b"%s:%02d:%02d:%02d" % (
-                    prefix,
-                    second // 3600,
-                    second // 60 % 60,
-                    second % 60,
-                )
+                hour, minute = divmod(second // 60, 60)
+                yield b"%s:%02d:%02d:%02d" % (prefix, hour, minute, second % 60)
 
     # These addresses are reserved for documentation.
     visitors = _few_are_popular(random, [b"198.51.100.%d" % host for host in range(1, 255)])
@@ -173,6 +169,6 @@ def _book() -> bytes:
 
 
 def text_for(path: str, size: int) -> bytes:
-    """Each path starts at a place of its own, so that no file can pass for another."""
+    """Text from the Bible. Each path starts at its own place, so no file can pass for another."""
     start = crc32(path.encode()) % len(_book())
     return (_book() * (size // len(_book()) + 2))[start : start + size]

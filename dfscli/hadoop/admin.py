@@ -3,19 +3,10 @@
 import time
 from urllib.parse import urlsplit
 
-from dfscli.hadoop.conventions import (
-    UsageError,
-    address,
-    date_text,
-    exact_and_short_size,
-    filesystem_url,
-)
+from dfscli.hadoop.conventions import UsageError, address, date_text, filesystem_url, short_size
 from dfscli.output import say, show
-from dfswire.messages.admin import (
-    ClusterReport,
-    GetReport,
-    NodeReport,
-)
+from dfswire.messages.admin import ClusterReport, GetReport, NodeReport
+from dfswire.text import KIB
 from mrclient.files.admin import act_on_safe_mode
 from mrclient.files.filesystem import FileSystem, connect
 from mrclient.files.fsck import Census, check_files, settled_report
@@ -96,10 +87,10 @@ def _troubles(fs: FileSystem, report: ClusterReport) -> Census:
 def _cluster_fields(report: ClusterReport, troubles: Census) -> dict[str, object]:
     space = cluster_space(report)
     return {
-        "Configured Capacity": exact_and_short_size(space.capacity),
-        "Present Capacity": exact_and_short_size(space.used + space.free),
-        "DFS Remaining": exact_and_short_size(space.free),
-        "DFS Used": exact_and_short_size(space.used),
+        "Configured Capacity": _exact_and_short_size(space.capacity),
+        "Present Capacity": _exact_and_short_size(space.used + space.free),
+        "DFS Remaining": _exact_and_short_size(space.free),
+        "DFS Used": _exact_and_short_size(space.used),
         "DFS Used%": _percent(space.used, space.used + space.free),
         "Under replicated blocks": troubles.under_replicated,
         "Blocks with corrupt replicas": troubles.with_damage,
@@ -110,22 +101,26 @@ def _cluster_fields(report: ClusterReport, troubles: Census) -> dict[str, object
 
 def _node_fields(node: NodeReport) -> dict[str, object]:
     capacity, used, free = node.disk.capacity_bytes, node.disk.used_bytes, node.disk.free_bytes
-    no_cache = exact_and_short_size(0)
+    no_cache = _exact_and_short_size(0)
     return {
         "Name": f"{address(node.url)} ({node.name})",
         "Hostname": urlsplit(node.url).hostname,
         "Rack": f"/{node.rack}",
         "Decommission Status ": SERVICE[node.service],
-        "Configured Capacity": exact_and_short_size(capacity),
-        "DFS Used": exact_and_short_size(used),
-        "Non DFS Used": exact_and_short_size(max(0, capacity - used - free)),
-        "DFS Remaining": exact_and_short_size(free),
+        "Configured Capacity": _exact_and_short_size(capacity),
+        "DFS Used": _exact_and_short_size(used),
+        "Non DFS Used": _exact_and_short_size(max(0, capacity - used - free)),
+        "DFS Remaining": _exact_and_short_size(free),
         "DFS Used%": _percent(used, capacity),
         "DFS Remaining%": _percent(free, capacity),
         **dict.fromkeys(["Configured Cache Capacity", "Cache Used", "Cache Remaining"], no_cache),
         **dict.fromkeys(["Cache Used%", "Cache Remaining%"], _percent(0, 0)),
         "Last contact": date_text(time.time() - node.silent_s),
     }
+
+
+def _exact_and_short_size(size: int) -> str:
+    return f"{size} ({short_size(size, decimals=2)}{'B' if size >= KIB else ' B'})"
 
 
 def _percent(part: int, whole: int) -> str:

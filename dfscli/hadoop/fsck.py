@@ -3,20 +3,12 @@
 import time
 from urllib.parse import urlsplit
 
-from dfscli.hadoop.conventions import UsageError, address, date_text
-from dfscli.hadoop.fs.call import Call
+from dfscli.hadoop.conventions import Call, UsageError, address, date_text
 from dfscli.output import say, show
 from dfswire.cluster.home import NAMENODE
 from dfswire.messages.admin import ClusterReport
 from dfswire.messages.files import FileStatus
-from mrclient.files.fsck import (
-    Census,
-    ChunkHealth,
-    FileHealth,
-    ReplicaHealth,
-    check_files,
-    settled_report,
-)
+from mrclient.files import fsck
 
 FLAGS = ("-files", "-blocks", "-locations", "-racks")
 USAGE = "Usage: hdfs fsck <path> [-files [-blocks [-locations | -racks]]]"
@@ -35,12 +27,14 @@ def run(arguments: list[str]) -> int:
 
 
 class _Check:
+    """The check of one path and all below it, which prints as it goes."""
+
     def __init__(self, call: Call) -> None:
         self._call = call
-        self._report: ClusterReport = settled_report(call.fs)
+        self._report: ClusterReport = fsck.settled_report(call.fs)
         self._addresses = {node.name: address(node.url) for node in self._report.nodes}
         self._pool = f"BP-{call.fs.caller.home.settings.cluster_id}"
-        self._census = Census()
+        self._census = fsck.Census()
         self._folders = 0
 
     def run(self, top: FileStatus) -> None:
@@ -62,7 +56,7 @@ class _Check:
 
     def _visit(self, entry: FileStatus) -> None:
         if not entry.is_folder:
-            for file in check_files(self._call.fs, self._report, entry):
+            for file in fsck.check_files(self._call.fs, self._report, entry):
                 self._census.add(file)
                 self._show_file(file)
             return
@@ -72,7 +66,7 @@ class _Check:
         for child in self._call.fs.scandir(entry.path):
             self._visit(child)
 
-    def _show_file(self, file: FileHealth) -> None:
+    def _show_file(self, file: fsck.FileHealth) -> None:
         troubles = [self._trouble(file, c) for c in file.chunks if c.condition != "healthy"]
         if "-files" not in self._call.flags:
             for trouble in troubles:
@@ -87,10 +81,10 @@ class _Check:
                 show(f"{number}. {self._name(chunk)} len={chunk.size} {self._whereabouts(chunk)}")
             show("")
 
-    def _name(self, chunk: ChunkHealth) -> str:
+    def _name(self, chunk: fsck.ChunkHealth) -> str:
         return f"{self._pool}:blk_{chunk.id}_{chunk.stamp}"
 
-    def _trouble(self, file: FileHealth, chunk: ChunkHealth) -> str:
+    def _trouble(self, file: fsck.FileHealth, chunk: fsck.ChunkHealth) -> str:
         if chunk.condition == "under-replicated":
             return (
                 f"Under replicated {self._name(chunk)}. Target Replicas is {file.replication} "
@@ -100,14 +94,14 @@ class _Check:
             return f"Replica placement policy is violated for {self._name(chunk)}."
         return f"{chunk.condition.upper()} {self._name(chunk)} of size {chunk.size} B."
 
-    def _whereabouts(self, chunk: ChunkHealth) -> str:
+    def _whereabouts(self, chunk: fsck.ChunkHealth) -> str:
         if not chunk.replicas:
             return "MISSING!"
         places = f" [{', '.join(map(self._place, chunk.replicas))}]"
         asked = self._call.flags & {"-locations", "-racks"}
         return f"repl={len(chunk.replicas)}{places if asked else ''}"
 
-    def _place(self, replica: ReplicaHealth) -> str:
+    def _place(self, replica: fsck.ReplicaHealth) -> str:
         if "-racks" in self._call.flags:
             return f"/{replica.rack}/{self._addresses[replica.node]}"
         return f"DatanodeInfoWithStorage[{self._addresses[replica.node]},{replica.node},DISK]"

@@ -70,6 +70,8 @@ def _refuse_our_own_options(options: Namespace) -> None:
 
 
 class _Log(Observer):
+    """Tells of a job's progress and counters in Hadoop's log lines."""
+
     def __init__(self) -> None:
         self._last_line = ""
 

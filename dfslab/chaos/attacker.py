@@ -24,6 +24,8 @@ MOST_FAULTS_AT_ONCE = 3
 
 
 class Attacker:
+    """Strikes a cluster with random faults, and counts them by kind."""
+
     def __init__(
         self, cluster: LocalCluster, fs: FileSystem, random: Random, say: Callable[[str], None]
     ) -> None:
@@ -98,10 +100,8 @@ class Attacker:
             good = [holder.node.name for holder in chunk.holders if holder.state == "good"]
             if len(good) >= 3 and chunk.replica.chunk not in self._rotted:
                 self._rotted.add(chunk.replica.chunk)
-                node, place = (
-                    self._random.choice(good),
-                    self._random.choice([data_file, checksums_file]),
-                )
+                node = self._random.choice(good)
+                place = self._random.choice([data_file, checksums_file])
                 file = place(self._cluster.home.folder_of(node), chunk.replica)
                 rot(file, self._random.randrange(file.stat().st_size))
                 self._note("bit rot", f"{file.name} on {node}")

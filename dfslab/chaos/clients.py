@@ -1,25 +1,13 @@
-"""The clients that work while the cluster is attacked.
-
-A `FileClient` keeps changing files of its own, and reading everyone's. A `JobClient` runs one job
-over and over, whose output must be that of the undisturbed run.
-"""
+"""The clients that work while the cluster is attacked."""
 
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from itertools import count
 from random import Random, randrange
 
 from dfslab.chaos.model import FileHistories, SharedLog, Violation
-from dfswire.errors import (
-    Busy,
-    DataUnavailable,
-    JobError,
-    NotFound,
-    NotRunning,
-    Superseded,
-    TryAgain,
-)
+from dfswire import errors
 from dfswire.messages.jobs import JobReport
 from dfswire.text import KIB
 from mrclient import MRJob, MRStep
@@ -31,7 +19,7 @@ from mrclient.submit.progress import Observer
 
 SHARED_LOG = "/shared.log"
 MOST_FILES = 12
-UNAVAILABLE = (DataUnavailable, TryAgain, NotRunning, Superseded)
+UNAVAILABLE = (errors.DataUnavailable, errors.TryAgain, errors.NotRunning, errors.Superseded)
 """Honest refusals, when too much is down for too long. Any other error is a violation."""
 
 INPUT = "/job-input"
@@ -39,6 +27,8 @@ LINES = 20_000
 
 
 class FileClient:
+    """A client that keeps changing files of its own, and reading everyone's."""
+
     def __init__(
         self, name: str, fs: FileSystem, histories: FileHistories, log: SharedLog, random: Random
     ) -> None:
@@ -52,12 +42,7 @@ class FileClient:
         self._files: dict[str, bytes] = {}
 
     def step(self) -> None:
-        actions: list[Callable[[], None]] = [
-            self._read,
-            self._read,
-            self._read_log,
-            self._add_to_log,
-        ]
+        actions = [self._read, self._read, self._read_log, self._add_to_log]
         if len(self._files) < MOST_FILES:
             actions += [self._put, self._put]
         if self._files:
@@ -105,7 +90,7 @@ class FileClient:
         try:
             with self._log.appending(line), self._fs.open(SHARED_LOG, "ab") as file:
                 file.write(line)
-        except Busy:
+        except errors.Busy:
             self.tally["appends that met another writer"] += 1
 
     def _read_log(self) -> None:
@@ -125,7 +110,7 @@ class FileClient:
         return f"/{self._name}/{next(self._numbers)}"
 
     def _take_file(self) -> tuple[str, bytes]:
-        """It returns to our files only if the change succeeds. If not, its content is unsure."""
+        """Pick a file to change. The caller puts it back on success, when its content is sure."""
         path = self._random.choice(list(self._files))
         return path, self._files.pop(path)
 
@@ -134,12 +119,12 @@ def check_file(fs: FileSystem, histories: FileHistories, path: str) -> None:
     started = time.monotonic()
     try:
         file = fs.open_unbuffered(path)
-    except NotFound:
+    except errors.NotFound:
         histories.check_read(path, None, started)
         return
     try:
         histories.check_read(path, file.readall(), started)
-    except NotFound as error:
+    except errors.NotFound as error:
         if not histories.may_have_changed_since(path, started):
             raise Violation(f"no one changed the file, and yet: {error}") from None
 
@@ -169,8 +154,10 @@ class ScatterAndCount(MRJob):
 
 
 class JobClient(Observer):
+    """A client that runs one job over and over, and expects the undisturbed run's output."""
+
     def __init__(self, fs: FileSystem, random: Random) -> None:
-        """Make it before the attacks begin."""
+        """Runs the job once for the right answer, so make it before the attacks begin."""
         self.tally: Counter[str] = Counter()
         self._fs = fs
         self._program = program_of(ScatterAndCount(["--reducers", "8"]))
@@ -186,10 +173,8 @@ class JobClient(Observer):
             self.tally["jobs"] += 1
         except UNAVAILABLE:
             self.tally["jobs refused"] += 1
-        except JobError as error:
-            if not any(
-                cause in str(error) for cause in ("cannot read chunk", "a safe write needs")
-            ):
+        except errors.JobError as error:
+            if "cannot read chunk" not in str(error) and "a safe write needs" not in str(error):
                 raise
             self.tally["jobs that failed for want of nodes"] += 1
 

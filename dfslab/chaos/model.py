@@ -21,7 +21,7 @@ def fingerprint(content: bytes | None) -> str:
 
 @dataclass
 class _Version:
-    """It can be seen from the moment that the change which makes it is sent."""
+    """One content of a file. Readers may see it as soon as the change that makes it is sent."""
 
     fingerprint: str
     visible_until: float = math.inf
@@ -29,7 +29,7 @@ class _Version:
 
 
 class FileHistories:
-    """Each path has one writer and any number of readers."""
+    """Every content that each path has had. A path has one writer and any number of readers."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()

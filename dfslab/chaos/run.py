@@ -1,6 +1,9 @@
-"""One run of chaos, from an empty cluster to the verdict."""
+"""One run of chaos, from an empty cluster to the verdict. `scripts/chaos` runs this module."""
 
+import argparse
+import sys
 import threading
+import time
 from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -22,6 +25,7 @@ from dfswire.replicas.layout import CHECKSUMS_SUFFIX
 from dfswire.rpc.client import pauses
 from mrclient.files.filesystem import FileSystem, connect
 from mrclient.files.fsck import check_files, settled_report
+from mrclient.terminal import signals_as_interrupts
 
 TIMERS = Timers(
     heartbeat_s=0.2,
@@ -43,6 +47,8 @@ HEALING_S = 120
 
 
 class Outcome(NamedTuple):
+    """What a run that passed did: its faults, its clients' work, and the replicas left on disk."""
+
     faults: Counter[str]
     work: Counter[str]
     replicas: int
@@ -130,3 +136,33 @@ def _survey(fs: FileSystem) -> tuple[str, int]:
     if staging := fs.listdir(JOBS_FOLDER):
         return f"the staging folder of {staging[0]} is leaked", 0
     return "", len(expected) // 2
+
+
+@signals_as_interrupts()  # So that the cluster is removed.
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        "scripts/chaos", description="Attack a temporary cluster while clients work on it."
+    )
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--faults", type=int, default=50, help="how many (default: 50)")
+    options = parser.parse_args()
+    started = time.monotonic()
+
+    def say(message: str) -> None:
+        print(f"{time.monotonic() - started:7.1f} s  {message}", file=sys.stderr)
+
+    try:
+        outcome = run_chaos(options.seed, options.faults, say)
+    except Violation as violation:
+        sys.exit(f"FAILED with seed {options.seed}: {violation}")
+    for tally in (outcome.faults, outcome.work):
+        print(*(f"{number:9,}  {what}" for what, number in tally.most_common()), "", sep="\n")
+    print(
+        f"PASSED with seed {options.seed}: {outcome.faults.total():,} faults in "
+        f"{time.monotonic() - started:.0f} s, nothing lost or misread, and the disks hold exactly "
+        f"the {outcome.replicas:,} replicas that the files need."
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -3,7 +3,7 @@
 import csv
 import json
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Iterator
 
 from dfslab.demo.mean_delay import MeanDelay
 from dfslab.local.cluster import temporary_cluster
@@ -21,24 +21,23 @@ PATH = "/flights.csv"
 CHUNK_BYTES = 512 * KIB
 
 
-def tour() -> Generator[str, None, None]:
-    """Run the demo, giving each line to show as soon as it is known."""
-    yield "1. Start a temporary cluster"
+def tour(show: Callable[[str], None]) -> None:
+    show("1. Start a temporary cluster")
     started = time.monotonic()
     with temporary_cluster() as cluster, connect(cluster.home.folder) as fs:
         nodes = cluster.home.settings.nodes
         racks = len({node.rack for node in nodes})
-        yield (
+        show(
             f"   A NameNode, a scheduler and {len(nodes)} chunkservers on {racks} racks, "
             f"each a process, up in {time.monotonic() - started:.1f} s."
         )
-        yield f"\n2. Put all flights from New York in 2013, in chunks of {format_size(CHUNK_BYTES)}"
+        show(f"\n2. Put all flights from New York in 2013, in chunks of {format_size(CHUNK_BYTES)}")
         with open_flights() as flights, fs.create(PATH, chunk_size=CHUNK_BYTES) as file:
             file.write_from(flights)
-        yield from _replica_grid(fs.chunks(PATH), nodes)
-        yield "\n3. Run a job: mean arrival delay for each carrier, in minutes"
-        yield from _run_job(fs)
-    yield "\nThe cluster is gone. For one that lasts, run `dfs cluster up`."
+        show("\n".join(_replica_grid(fs.chunks(PATH), nodes)))
+        show("\n3. Run a job: mean arrival delay for each carrier, in minutes")
+        show("\n".join(_run_job(fs)))
+    show("\nThe cluster is gone. For one that lasts, run `dfs cluster up`.")
 
 
 def _replica_grid(chunks: list[LocatedChunk], nodes: tuple[NodeSettings, ...]) -> Iterator[str]:

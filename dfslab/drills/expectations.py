@@ -14,20 +14,9 @@ from dfslab.drills.workload.job import answer_in, right_answer
 from dfslab.faults.network import Uplink
 from dfslab.local.status import node_state
 from dfslab.samples import text_for
+from dfswire import events
 from dfswire.cluster.home import NAMENODE
 from dfswire.errors import DataUnavailable, NotRunning, ReadOnly, TryAgain
-from dfswire.events import (
-    AttemptEnded,
-    ChunkSealed,
-    CopyEnded,
-    DeletionOrdered,
-    NodeChanged,
-    ReplicaDamaged,
-    ReplicaLost,
-    ReplicaPlaced,
-    SafeModeChanged,
-    WriteEnded,
-)
 from dfswire.messages.admin import GetReport
 from dfswire.messages.chunks import chunk_name
 from dfswire.messages.jobs import AttemptReport, JobReport
@@ -41,7 +30,7 @@ from mrclient.files.fsck import LOST, FileHealth, check_files
 def dead(stage: Stage, step: DrillStep) -> Finding:
     nodes = _require_state(stage, step, "dead")
     stage.narrator.catch_up()
-    changes = stage.narrator.seen(NodeChanged, stage.struck_at)
+    changes = stage.narrator.seen(events.NodeChanged, stage.struck_at)
     deaths = (at for at, change in changes if change.node in nodes and change.state == "dead")
     text = f"the NameNode has given up {', '.join(nodes)}"
     if all(stage.state_of(node) == "running" for node in nodes):
@@ -68,7 +57,7 @@ def _require_state(stage: Stage, step: DrillStep, wanted: str) -> list[str]:
 
 
 def recovered(stage: Stage, step: DrillStep) -> Finding:
-    changes = stage.narrator.seen(SafeModeChanged, stage.struck_at)
+    changes = stage.narrator.seen(events.SafeModeChanged, stage.struck_at)
     if not changes or changes[-1][1].on:
         raise NotYet("the NameNode has not been through safe mode")
     return Finding("the NameNode has been through safe mode, and left it", healed=changes[-1][0])
@@ -118,7 +107,7 @@ def missing(stage: Stage, step: DrillStep) -> Finding:
     if not lost:
         raise NotYet(f"fsck finds a good replica of every chunk of {step.subject}")
     stage.narrator.catch_up()
-    losses = (at for at, _ in stage.narrator.seen(ReplicaLost, stage.struck_at))
+    losses = (at for at, _ in stage.narrator.seen(events.ReplicaLost, stage.struck_at))
     return Finding(
         f"fsck reports {step.subject} as lost: no good replica is left of chunk {', '.join(lost)}",
         detected=min(losses, default=time.time()),
@@ -127,7 +116,7 @@ def missing(stage: Stage, step: DrillStep) -> Finding:
 
 def damaged(stage: Stage, step: DrillStep) -> Finding:
     chunks = _chunk_ids(stage, step.subject)
-    reports = stage.narrator.seen(ReplicaDamaged, stage.struck_at)
+    reports = stage.narrator.seen(events.ReplicaDamaged, stage.struck_at)
     found = [(at, event.node) for at, event in reports if event.chunk in chunks]
     if not found:
         raise NotYet(f"no replica of {step.subject} has been reported damaged")
@@ -153,7 +142,9 @@ def healthy(stage: Stage, step: DrillStep) -> Finding:
         offset += chunk.size
     stage.compared_bytes += file.size * file.replication
     stage.narrator.catch_up()
-    copied = (at for at, copy in stage.narrator.seen(CopyEnded, stage.struck_at) if not copy.error)
+    copied = (
+        at for at, copy in stage.narrator.seen(events.CopyEnded, stage.struck_at) if not copy.error
+    )
     replicas = count_of(file.replication, "replica")
     return Finding(
         f"every chunk of {path} has {replicas}, and each on its disk is as it was written",
@@ -163,7 +154,7 @@ def healthy(stage: Stage, step: DrillStep) -> Finding:
 
 def trimmed(stage: Stage, step: DrillStep) -> Finding:
     chunks = _chunk_ids(stage, step.subject)
-    deletions = stage.narrator.seen(DeletionOrdered, stage.struck_at)
+    deletions = stage.narrator.seen(events.DeletionOrdered, stage.struck_at)
     if not any(deletion.chunk in chunks for _, deletion in deletions):
         raise NotYet(f"no replica of {step.subject} has been ordered deleted")
     return Finding(f"the NameNode is removing spare replicas of {step.subject}")
@@ -218,7 +209,7 @@ def written(stage: Stage, step: DrillStep) -> Finding:
         raise Failed(write.last_words())
     stage.narrator.catch_up()
     stage.label_chunks(write.path)
-    ends = stage.narrator.seen(WriteEnded, stage.struck_at)
+    ends = stage.narrator.seen(events.WriteEnded, stage.struck_at)
     closed = max((at for at, end in ends if end.path == write.path), default=None)
     return Finding(f"the writer has closed {write.path}, and met no error", healed=closed)
 
@@ -226,7 +217,7 @@ def written(stage: Stage, step: DrillStep) -> Finding:
 def resent(stage: Stage, step: DrillStep) -> Finding:
     write = required(stage.write)
     write.go_on()
-    placements = stage.narrator.seen(ReplicaPlaced, stage.struck_at)
+    placements = stage.narrator.seen(events.ReplicaPlaced, stage.struck_at)
     again = [(at, p) for at, p in placements if p.chunk == write.last_chunk and p.stamp > 1]
     if not again:
         raise NotYet(f"the last chunk of {write.path} has had no second pipeline")
@@ -237,18 +228,18 @@ def resent(stage: Stage, step: DrillStep) -> Finding:
 
 def abandoned(stage: Stage, step: DrillStep) -> Finding:
     path, seen = step.subject, stage.narrator.seen
-    ends = [(at, end) for at, end in seen(WriteEnded) if end.path == path]
+    ends = [(at, end) for at, end in seen(events.WriteEnded) if end.path == path]
     if not ends:
         raise NotYet(f"the write of {path} is still open")
     if ends[0][1].published:
         raise Failed(f"{path} was written")
-    chunks = {placed.chunk for _, placed in seen(ReplicaPlaced) if placed.path == path}
+    chunks = {placed.chunk for _, placed in seen(events.ReplicaPlaced) if placed.path == path}
     for node in stage.nodes:
         for folder in (REPLICAS_FOLDER, INCOMING_FOLDER):
             files = stage.home.folder_of(node) / folder
             if any(any(files.glob(f"*{chunk_name(chunk)}.*")) for chunk in chunks):
                 raise NotYet(f"{node} still holds a piece of {path}")
-    sealed = sum(len(seal.nodes) for _, seal in seen(ChunkSealed) if seal.chunk in chunks)
+    sealed = sum(len(seal.nodes) for _, seal in seen(events.ChunkSealed) if seal.chunk in chunks)
     return Finding(
         f"the write is given up, and its {count_of(sealed, 'sealed replica')} are off the disks",
         detected=ends[0][0],
@@ -275,7 +266,7 @@ def rerun(stage: Stage, step: DrillStep) -> Finding:
     group, again = _group_and_reruns(stage, step.subject)
     if not again:
         raise Failed(f"none of the {step.subject} ran again")
-    ends = stage.narrator.seen(AttemptEnded, stage.struck_at)
+    ends = stage.narrator.seen(events.AttemptEnded, stage.struck_at)
     noticed = [at for at, end in ends if end.state == "lost"]
     which = ", ".join(f"{a.kind} {a.task} on {a.node}" for a in again if a.state == "succeeded")
     count = len({_task(attempt) for attempt in again})

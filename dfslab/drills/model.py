@@ -42,7 +42,7 @@ class Topology(Message, frozen=True, forbid_unknown_fields=True):
 
 
 class DrillStep(Message, frozen=True):
-    """`kill = "r1"` has the verb `kill` and the subject `r1`. `VERBS` says which options apply."""
+    """A step. `kill = "r1"` has the verb `kill` and the subject `r1`. `VERBS` has the rest."""
 
     verb: str
     subject: str

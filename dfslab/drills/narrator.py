@@ -31,6 +31,8 @@ class Line(NamedTuple):
 
 
 class Narrator:
+    """Tells a listener what the drill does and what the cluster decides, and keeps the events."""
+
     def __init__(self, follower: EventFollower, listener: Callable[[Line], None]) -> None:
         self.chunk_labels: dict[int, str] = {}
         """For the chunks of the drill's files. Those of a job's staging go unmentioned."""

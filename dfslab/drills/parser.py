@@ -11,24 +11,8 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from dfslab.drills.model import (
-    EVERY_NODE,
-    OPTIONS_OF_KIND,
-    TASK_GROUPS,
-    VERBS,
-    WRITER,
-    Drill,
-    DrillStep,
-    HolderOf,
-    InPipeline,
-    Named,
-    RackOf,
-    Role,
-    Running,
-    Subject,
-    Topology,
-    parse_role,
-)
+from dfslab.drills import model
+from dfslab.drills.model import VERBS, WRITER, Drill, DrillStep, Subject, parse_role
 from dfslab.local.folder import new_settings
 from dfswire.cluster.home import NAMENODE, SCHEDULER
 from dfswire.cluster.settings import Settings, Timers
@@ -62,7 +46,7 @@ def parse_drill(text: str, source: str) -> Drill:
             raise ValueError("each step begins with the line [[step]]")
         _read_size(table.get("cluster"), "chunk_size")
         drill = msgspec.convert(table, Drill)
-        checker = Checker(settings_of(drill.cluster))
+        checker = _Checker(settings_of(drill.cluster))
     steps = []
     for number, entry in enumerate(entries, 1):
         with _blaming(f"{source}, step {number}"):
@@ -85,13 +69,13 @@ def _parse_step(entry: object) -> DrillStep:
     if len(verbs) > 1:
         raise ValueError(f"it has both {verbs[0]} and {verbs[1]}; give each a [[step]] of its own")
     if not verbs and list(fields) != ["say"]:
-        hints = (hint for key in fields if key != "say" and (hint := suggestion(key, VERBS)))
+        hints = (hint for key in fields if key != "say" and (hint := _suggestion(key, VERBS)))
         raise ValueError(f"it does nothing that a drill knows{next(hints, '')}")
     name, subject = (verbs[0], fields.pop(verbs[0])) if verbs else ("say", "")
     if not isinstance(subject, str):
         raise ValueError(f"{name} wants text in quotes")
     verb = VERBS[name]
-    allowed = (*verb.required, *verb.options, *OPTIONS_OF_KIND[verb.kind])
+    allowed = (*verb.required, *verb.options, *model.OPTIONS_OF_KIND[verb.kind])
     if strangers := [key for key in fields if key not in allowed]:
         raise ValueError(f"{name} takes {', '.join(allowed)}, but not {strangers[0]}")
     if lacking := [key for key in verb.required if not fields.get(key)]:
@@ -115,7 +99,7 @@ def _blaming(place: str) -> Iterator[None]:
         raise BadRequest(message, place) from None
 
 
-def settings_of(cluster: Topology) -> Settings:
+def settings_of(cluster: model.Topology) -> Settings:
     timers = cluster.timers
     if not timers.heartbeat_s < timers.stale_s <= timers.dead_s:
         raise ValueError("the timers must have heartbeat_s < stale_s <= dead_s")
@@ -124,12 +108,12 @@ def settings_of(cluster: Topology) -> Settings:
     )
 
 
-def suggestion(word: str, known: Iterable[str]) -> str:
+def _suggestion(word: str, known: Iterable[str]) -> str:
     close = difflib.get_close_matches(word, known, 1, cutoff=0.75)
     return f"; did you mean {close[0]}?" if close else ""
 
 
-class Checker:
+class _Checker:
     """Checks that each step makes sense after those before it. A mistake is a `ValueError`."""
 
     def __init__(self, settings: Settings) -> None:
@@ -139,7 +123,7 @@ class Checker:
             (n for node in settings.nodes for n in (node.name, node.rack)), ""
         )
         self._names |= {name: name for name in (NAMENODE, SCHEDULER, WRITER, CLIENT)}
-        self._names[EVERY_NODE] = ""
+        self._names[model.EVERY_NODE] = ""
         self._aliases: list[str] = []
         self._chunk_counts: dict[str, int] = {}
         self._outputs: list[str] = []
@@ -174,7 +158,7 @@ class Checker:
         known = (*self._aliases, *Timers.__struct_fields__)
         for name in PLACEHOLDER.findall(text):
             if name not in known:
-                hint = suggestion(name, known)
+                hint = _suggestion(name, known)
                 raise ValueError(f"{{{name}}} is neither a timer nor named by an `as`{hint}")
 
     def _check_subject(self, step: DrillStep) -> None:
@@ -196,7 +180,7 @@ class Checker:
                 if not parse_size(subject):
                     raise ValueError("the size must be more than 0")
             case "tasks":
-                _check_choice(step, TASK_GROUPS)
+                _check_choice(step, model.TASK_GROUPS)
                 self._require_job()
             case "everything" | "namenode":
                 _check_choice(step, [kind])
@@ -207,21 +191,21 @@ class Checker:
         if (bearer := self._check_role(parse_role(text))) not in ("", *_BESIDES_NODES[kind]):
             raise ValueError(f"this cannot be said of the {bearer}")
 
-    def _check_role(self, role: Role) -> str:
+    def _check_role(self, role: model.Role) -> str:
         """Returns whom it stands for, or "" for nodes."""
         match role:
-            case Named(name) if name not in self._names:
-                hint = suggestion(name, self._names)
+            case model.Named(name) if name not in self._names:
+                hint = _suggestion(name, self._names)
                 raise ValueError(f"{name!r} is no node, rack, role or name given with `as`{hint}")
-            case Named(name) if name != WRITER or self._write:
+            case model.Named(name) if name != WRITER or self._write:
                 return self._names[name]
-            case Named() | InPipeline() if not self._write:
+            case model.Named() | model.InPipeline() if not self._write:
                 raise ValueError("there is no writer, and no pipeline, before a begin_put")
-            case HolderOf(path, chunk):
+            case model.HolderOf(path, chunk):
                 self._check_chunk(path, chunk)
-            case Running(kind) if self._require_job().hold != kind:
+            case model.Running(kind) if self._require_job().hold != kind:
                 raise ValueError(f'to catch a running {kind}, give the run hold = "{kind}"')
-            case RackOf(member) if bearer := self._check_role(member):
+            case model.RackOf(member) if bearer := self._check_role(member):
                 raise ValueError(f"the {bearer} is on no rack")
         return ""
 
@@ -242,7 +226,7 @@ class Checker:
 
     def _check_chunk(self, path: str, chunk: int) -> None:
         if path not in self._chunk_counts:
-            raise ValueError(f"no earlier step puts {path}{suggestion(path, self._chunk_counts)}")
+            raise ValueError(f"no earlier step puts {path}{_suggestion(path, self._chunk_counts)}")
         count = self._chunk_counts[path]
         if not 1 <= chunk <= count:
             raise ValueError(f"{path} has {count_of(count, 'chunk')}, numbered from 1")

@@ -20,7 +20,7 @@ from dfswire.messages.jobs import JobReport
 
 
 class DrillObserver:
-    """Told what a drill says and does, in the drill's own thread. This one keeps it to itself."""
+    """Is told what a drill says and does, in the drill's own thread. This base ignores it all."""
 
     def narrated(self, line: Line) -> None:
         pass
@@ -70,6 +70,8 @@ def run_drill(
 
 
 class _Run:
+    """Takes the steps of a drill in order, and builds up the verdict."""
+
     def __init__(
         self,
         drill: Drill,
@@ -120,7 +122,7 @@ class _Run:
         if stage.write and stage.write.is_halted:
             bring_write_half_way(stage)
         job_before = self._job_report()
-        self._narrator.catch_up()  # A scheduler takes its events to the grave.
+        self._narrator.catch_up()  # A scheduler that is killed loses its unread events.
         at = time.time()
         line = self._narrator.tell("fault", FAULTS[step.verb](stage, step, victims), at)
         if stage.write:

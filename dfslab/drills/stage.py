@@ -48,6 +48,8 @@ class Finding(NamedTuple):
 
 @dataclass
 class Strike:
+    """A fault that has struck, and how long the cluster took to notice it and to heal."""
+
     verb: str
     victims: list[str]
     """Names of daemons, or `writer` or `client`. None for a limit on the uplink."""
@@ -60,11 +62,15 @@ class Strike:
 
 
 class ImpatientCaller(Caller):
+    """A caller that gives up retrying within seconds, so that a drill is not held up."""
+
     def ask(self, daemon: str, request: Request[Reply], **options: Any) -> Reply:
         return super().ask(daemon, request, **{"retry_s": self.home.timers.stale_s} | options)
 
 
 class Stage:
+    """The state of one run of a drill, which every step is given."""
+
     def __init__(
         self, cluster: LocalCluster, listener: Callable[[Line], None], cleanup: ExitStack
     ) -> None:
@@ -83,7 +89,7 @@ class Stage:
         self.compared_bytes = 0
 
     def new_client(self, caller: type[Caller] = Caller) -> FileSystem:
-        """As a user's program would be: subject to the faults, and knowing nothing of them."""
+        """A client like a user's program: subject to the faults, and knowing nothing of them."""
         network = FaultyNetwork(self.switchboard)
         return self.cleanup.enter_context(FileSystem(caller(self.home, network=network)))
 
@@ -95,7 +101,7 @@ class Stage:
         return state_of(self.cluster.process(daemon))
 
     def label_chunks(self, path: str) -> int:
-        """Returns how many there are."""
+        """Have the narrator call the chunks of a file by number. Returns how many there are."""
         chunks = self.inspector.chunks(path)
         for number, chunk in enumerate(chunks, 1):
             self.narrator.chunk_labels[chunk.replica.chunk] = f"chunk {number} of {path}"

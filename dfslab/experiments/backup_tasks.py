@@ -6,15 +6,7 @@ from itertools import product
 
 from dfslab.drills.workload.job import NO_BACKUPS, right_answer
 from dfslab.drills.workload.word_count import WordCount
-from dfslab.experiments.result import (
-    INPUT,
-    Measure,
-    Result,
-    Trial,
-    duration_s,
-    longer_or_shorter,
-    run_checked,
-)
+from dfslab.experiments.result import INPUT, Measure, Result, Trial, duration_s, run_checked
 from dfslab.faults import FAULTY_SEAMS
 from dfslab.faults.slowness import slowed
 from dfslab.local.cluster import temporary_cluster
@@ -63,7 +55,7 @@ def run(runs: int, small: bool, say: Callable[[str], None]) -> Result:
         (TIME, STARTED, WON),
         trials,
     )
-    change = longer_or_shorter(*(result.median(ONE_SLOW, v, TIME) for v in ("off", "on")))
+    change = result.compare(TIME, (ONE_SLOW, "off"), than=(ONE_SLOW, "on"))
     return result._replace(
         finding=f"With a slow node, the job took {change} without backups. "
         "The MapReduce paper's sort took 44% longer."

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from dfslab.experiments.result import Measure, Result, Trial, longer_or_shorter
+from dfslab.experiments.result import Measure, Result, Trial
 from dfslab.sim.policies import busy_cluster, delay_scheduling
 
 LOCAL = Measure("node-local maps (%)", 0)
@@ -30,7 +30,7 @@ def run(runs: int, small: bool, say: Callable[[str], None]) -> Result:
         trials,
     )
     without, waiting = (result.median(wait, "", LOCAL) for wait in ("0 s", "3 s"))
-    change = longer_or_shorter(*(result.median(wait, "", TIME) for wait in ("3 s", "0 s")))
+    change = result.compare(TIME, ("3 s", ""), than=("0 s", ""))
     return result._replace(
         finding=f"With a wait of 3 s, {waiting:.0f}% of maps ran beside their data, against "
         f"{without:.0f}% with none, and the mean job took {change}."

@@ -6,15 +6,7 @@ from random import Random
 
 from dfslab.drills.workload.job import NO_BACKUPS
 from dfslab.experiments.grep import WORD, Grep
-from dfslab.experiments.result import (
-    INPUT,
-    Measure,
-    Result,
-    Trial,
-    duration_s,
-    longer_or_shorter,
-    run_checked,
-)
+from dfslab.experiments.result import INPUT, Measure, Result, Trial, duration_s, run_checked
 from dfslab.faults import FAULTY_SEAMS
 from dfslab.faults.network import Uplink
 from dfslab.faults.seams import faulty_seams
@@ -84,7 +76,7 @@ def run(runs: int, small: bool, say: Callable[[str], None]) -> Result:
         trials,
     )
     thinnest = result.conditions[-1]
-    change = longer_or_shorter(*(result.median(thinnest, v, TIME) for v in ("off", "on")))
+    change = result.compare(TIME, (thinnest, "off"), than=(thinnest, "on"))
     return result._replace(finding=f"At {thinnest}, the job took {change} without locality.")
 
 

@@ -1,10 +1,10 @@
-"""What experiments share: running a job whose time counts only if its answer is right, and the
-`Result` from which both the table and the plot are made.
-"""
+"""What experiments share: a job whose answer is checked, and a `Result` as a table or a plot."""
 
+import textwrap
 from collections.abc import Iterator
+from pathlib import Path
 from statistics import median
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from dfslab.drills.workload.job import answer_in
 from dfswire.errors import JobError
@@ -16,7 +16,13 @@ from mrclient.submit.cluster import run_on_cluster
 from mrclient.submit.inputs import Dfs
 from mrclient.submit.progress import Observer
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 INPUT, OUTPUT = "/input", "/output"
+COLOURS = ("#6baed6", "#fdae6b")
+HATCHES = ("", "//")
+"""So that the variants can be told apart without colour."""
 
 
 class Measure(NamedTuple):
@@ -36,6 +42,8 @@ class Trial(Message, frozen=True):
 
 
 class Result(NamedTuple):
+    """All the runs of an experiment: each variant of a mechanism, under each condition."""
+
     title: str
     setup: str
     condition_name: str
@@ -60,6 +68,11 @@ class Result(NamedTuple):
     def median(self, condition: str, variant: str, measure: Measure) -> float:
         return median(self.values(condition, variant, measure))
 
+    def compare(self, time: Measure, case: tuple[str, str], than: tuple[str, str]) -> str:
+        """Such as "44% longer". A case is a condition and a variant."""
+        ratio = self.median(*case, time) / self.median(*than, time)
+        return f"{abs(ratio - 1):.0%} {'longer' if ratio >= 1 else 'less time'}"
+
     def rows(self) -> Iterator[list[str]]:
         """The median of each measure, with the least and the most if they differ."""
         for condition in self.conditions:
@@ -73,10 +86,6 @@ def _cell(values: list[float], measure: Measure) -> str:
     return middle if least == most else f"{middle} ({least}-{most})"
 
 
-def longer_or_shorter(time_s: float, than_s: float) -> str:
-    return f"{abs(time_s / than_s - 1):.0%} {'longer' if time_s >= than_s else 'less time'}"
-
-
 def run_checked(fs: FileSystem, program: Program, answer: list[bytes]) -> JobReport:
     with run_on_cluster(program, [f"dfs://{INPUT}"], OUTPUT, Observer(), Dfs(fs)) as run:
         if answer_in(fs, OUTPUT) != answer:
@@ -87,3 +96,42 @@ def run_checked(fs: FileSystem, program: Program, answer: list[bytes]) -> JobRep
 
 def duration_s(report: JobReport) -> float:
     return (report.ended or report.started) - report.started
+
+
+def save_plot(result: Result, file: Path) -> None:
+    """A PNG with a panel for each measure, a bar for each median, and a dot for each run."""
+    from matplotlib.figure import Figure  # It need not be installed.
+
+    measures = [measure for measure in result.measures if measure.is_plotted]
+    figure = Figure(figsize=(5.5 * len(measures), 5), layout="constrained")
+    panels = figure.subplots(1, len(measures), squeeze=False)[0]
+    for panel, measure in zip(panels, measures, strict=True):
+        _draw(panel, result, measure)
+    if result.variant_name:
+        panels[0].legend(title=result.variant_name, frameon=False, loc="upper left")
+    figure.suptitle(result.title, fontsize=14)
+    caption = f"{result.setup} Bars are medians, and dots are single runs."
+    figure.supxlabel(textwrap.fill(caption, 85 * len(measures)), fontsize=9, color="dimgray")
+    figure.savefig(file, format="png", dpi=130)
+
+
+def _draw(panel: "Axes", result: Result, measure: Measure) -> None:
+    width = 0.8 / len(result.variants)
+    for number, variant in enumerate(result.variants):
+        for place, condition in enumerate(result.conditions):
+            x = place - 0.4 + width * (number + 0.5)
+            values = result.values(condition, variant, measure)
+            height = result.median(condition, variant, measure)
+            panel.bar(
+                x, height, width * 0.92, label=None if place else variant,
+                color=COLOURS[number], hatch=HATCHES[number], edgecolor="white",
+            )  # fmt: skip
+            panel.plot([x] * len(values), values, "o", color="black", markersize=3, clip_on=False)
+            panel.annotate(
+                f"{height:.{measure.decimals}f}", (x, max(values)),
+                xytext=(0, 5), textcoords="offset points", ha="center",
+            )  # fmt: skip
+    panel.set_xticks(range(len(result.conditions)), result.conditions)
+    panel.set(xlabel=result.condition_name, ylabel=measure.name)
+    panel.margins(y=0.25)
+    panel.spines[["top", "right"]].set_visible(False)

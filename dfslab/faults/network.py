@@ -31,7 +31,7 @@ LOCK_PATIENCE_S = 1
 
 
 class FaultyNetwork(Network):
-    """All faults act at the caller's end of a connection, which knows the names of both ends."""
+    """A network that obeys the switchboard. Faults act at the caller's end, which knows both."""
 
     def __init__(self, switchboard: Switchboard) -> None:
         self._switchboard = switchboard
@@ -56,7 +56,7 @@ class FaultyNetwork(Network):
 
 
 class _FaultySocket(socket.socket):
-    """A caller moves every byte through these two methods."""
+    """A socket whose bytes cross a `FaultyNetwork`. Callers use only these two methods."""
 
     def __init__(self, real: socket.socket, network: FaultyNetwork, outward: Link) -> None:
         super().__init__(fileno=real.detach())

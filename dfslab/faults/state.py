@@ -51,7 +51,7 @@ class Faults(Message, frozen=True):
 
 @dataclass(frozen=True)
 class Switchboard:
-    """Any number of processes may read it, but only one thread may switch at a time."""
+    """Turns faults on and off. Any process may read it, but only one thread switches at a time."""
 
     cluster_folder: Path
 

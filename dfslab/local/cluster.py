@@ -2,8 +2,11 @@
 
 import os
 import signal
+import subprocess
+import sys
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -19,28 +22,51 @@ from dfslab.local.folder import (
     rack_named,
     remove_cluster,
 )
-from dfslab.local.startup import (
-    LogTail,
-    await_listening,
-    await_meeting,
-    interrupts_deferred,
-    launch,
-)
 from dfswire.cluster.formats import write_json
-from dfswire.cluster.home import NAMENODE, SCHEDULER, SETTINGS_FILE, ClusterHome, check_local_disk
+from dfswire.cluster.home import (
+    LOG_FILE,
+    NAMENODE,
+    SCHEDULER,
+    SETTINGS_FILE,
+    ClusterHome,
+    check_local_disk,
+)
 from dfswire.cluster.settings import NodeSettings, Settings
-from dfswire.errors import BadRequest, Busy, DfsError, NotFound, NotRunning
-from dfswire.messages.admin import ReserveNode
+from dfswire.errors import BadRequest, Busy, DfsError, NotFound, NotRunning, TryAgain
+from dfswire.messages.admin import PING, GetReport, ReserveNode
 from dfswire.platform.locks import lock, sole_use_of
+from dfswire.rpc.client import Caller, pauses
 from dfswire.topology import next_node_name
-from mrclient.files.filesystem import connect
+from mrclient.files.filesystem import connect, require_running
+from mrclient.terminal import STOP_SIGNALS
 from namenode.backup import restore_backup
 
 REAL_SEAMS = "dfslab.local.seams:real_seams"
+START_TIMEOUT_S = 300
+
+
+class _LogTail:
+    """What a daemon logs from now on. What is there already may tell of some earlier death."""
+
+    def __init__(self, home: ClusterHome, daemon: str) -> None:
+        self._file = home.folder_of(daemon) / LOG_FILE
+        self._start = self._file.stat().st_size if self._file.exists() else 0
+
+    def cause_of_death(self) -> str:
+        text = ""
+        with suppress(OSError), open(self._file, "rb") as log:
+            log.seek(self._start)
+            text = log.read().decode(errors="replace")
+        if "CRITICAL: " not in text:
+            return f"it was killed, or cannot write {self._file}"
+        return _last_line(text).rpartition("CRITICAL: ")[2]
 
 
 class LocalCluster:
-    """`seams` names a function like `dfslab.local.seams.real_seams`, as `module:function`."""
+    """The daemons of one cluster that are on this machine, each a process.
+
+    `seams` names the function that gives each its clock, network and disk, as `module:function`.
+    """
 
     def __init__(self, folder: Path | None = None, seams: str = REAL_SEAMS) -> None:
         self.home = ClusterHome(folder)
@@ -67,7 +93,7 @@ class LocalCluster:
         chunk_size: int | None,
         replication: int | None,
     ) -> "LocalCluster":
-        """A new cluster like that, or the old one if it agrees. None stands for no preference."""
+        """The cluster in `folder`, new or old, with this shape. None stands for no preference."""
         local = cls.create(folder, new_settings(racks, nodes_per_rack, chunk_size, replication))
         check_shape(local.home, racks, nodes_per_rack)
         settings = local.home.settings
@@ -104,10 +130,10 @@ class LocalCluster:
         self.start(*self.home.processes())
 
     def down(self) -> None:
-        with _one_command_at_a_time(self.home.folder), interrupts_deferred():
+        with _one_command_at_a_time(self.home.folder), _interrupts_deferred():
             # Another command may have added a node. An unreadable file must not keep us running.
             with suppress(DfsError):
-                self.home = ClusterHome(self.home.folder)
+                self.reload()
             processes.end(self._processes(*self.home.processes()), signal.SIGTERM)
 
     def destroy(self) -> None:
@@ -116,16 +142,16 @@ class LocalCluster:
             remove_cluster(self.home)
 
     def start(self, *targets: str) -> None:
-        """Returns only if all of them are running, and have met the NameNode if that is."""
+        """Returns once they all run and, unless the NameNode is down, have reported to it."""
         daemons = self.select(*targets)
         check_local_disk(self.home.folder)
-        with _one_command_at_a_time(self.home.folder), interrupts_deferred():
+        with _one_command_at_a_time(self.home.folder), _interrupts_deferred():
             self.resume(*daemons)
             stopped = [daemon for daemon in daemons if not self.home.find(daemon)]
-            logs = {daemon: LogTail(self.home, daemon) for daemon in daemons}
-            launched = launch(self.home, self._seams, stopped)
+            logs = {daemon: _LogTail(self.home, daemon) for daemon in daemons}
+            launched = _launch(self.home, self._seams, stopped)
             for daemon, pid in launched.items():
-                await_listening(self.home, daemon, pid)
+                _await_listening(self.home, daemon, pid)
         self._require_alive(logs, launched)
         await_meeting(self.home)
         self._require_alive(logs, launched)
@@ -158,7 +184,7 @@ class LocalCluster:
         return name
 
     def set_defaults(self, chunk_size: int, replication: int) -> None:
-        """For the files that are written from now on."""
+        """Change the settings for new files. Those that exist keep their own."""
         with self._current_settings() as settings:
             if (chunk_size, replication) != (settings.chunk_size, settings.replication):
                 self._require_stopped(self.select(NAMENODE)[0], "to change its defaults")
@@ -174,13 +200,13 @@ class LocalCluster:
             with sole_use_of(folder):
                 return restore_backup(backup, folder, self.home.settings.cluster_id)
 
-    def _require_alive(self, logs: dict[str, LogTail], launched: dict[str, int]) -> None:
+    def _require_alive(self, logs: dict[str, _LogTail], launched: dict[str, int]) -> None:
         dead = [daemon for daemon in logs if not self.home.find(daemon)]
         # A daemon that fails gives up its address first, and logs the reason last.
         dying = (processes.process_of(launched[daemon]) for daemon in dead if daemon in launched)
         processes.all_leave([process for process in dying if process], "running")
         if NAMENODE in dead:  # The rest would be of no use, so leave things as they were.
-            with _one_command_at_a_time(self.home.folder), interrupts_deferred():
+            with _one_command_at_a_time(self.home.folder), _interrupts_deferred():
                 processes.end(self._processes(*launched), signal.SIGTERM)
         if dead:
             reasons = (f"{name} did not start: {logs[name].cause_of_death()}" for name in dead)
@@ -192,7 +218,7 @@ class LocalCluster:
 
     @contextmanager
     def _current_settings(self) -> Iterator[Settings]:
-        """Read afresh, and kept from changing: another command may have added a node."""
+        """Read the settings afresh, and lock out other commands, which may add nodes too."""
         with _one_command_at_a_time(self.home.folder):
             self.reload()
             yield self.home.settings
@@ -228,3 +254,84 @@ def _one_command_at_a_time(folder: Path) -> Iterator[None]:
         yield
     finally:
         os.close(descriptor)
+
+
+def _launch(home: ClusterHome, seams: str, daemons: list[str]) -> dict[str, int]:
+    """Fork these daemons from one launcher, and return the pid of each."""
+    if not daemons:
+        return {}
+    for daemon in daemons:
+        home.folder_of(daemon).mkdir(0o700, parents=True, exist_ok=True)
+    # -P, because the user may have a scheduler.py of their own in the current folder.
+    command = [sys.executable, "-P", "-m", "dfslab.local.launcher", str(home.folder)]
+    launcher = subprocess.run(
+        [*command, seams, *daemons],
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        start_new_session=True,
+    )
+    if launcher.returncode:
+        raise DfsError(f"the daemons cannot be started: {_last_line(launcher.stderr)}")
+    return dict(zip(daemons, map(int, launcher.stdout.split()), strict=True))
+
+
+def _await_listening(home: ClusterHome, daemon: str, pid: int) -> None:
+    """Wait until it listens, or has died."""
+    process = processes.process_of(pid)
+    for _ in pauses(START_TIMEOUT_S):
+        if home.find(daemon) or processes.state_of(process) == "stopped":
+            return
+    raise NotRunning(f"{daemon} is still not listening; see {home.folder_of(daemon) / LOG_FILE}")
+
+
+def await_meeting(home: ClusterHome) -> None:
+    """Wait until the daemons that can talk have found one another. Any may die meanwhile."""
+    if not home.is_master:
+        require_running(home, NAMENODE)
+    with closing(Caller(home)) as caller:
+        for _ in pauses(START_TIMEOUT_S):
+            urls = {
+                daemon: presence.url
+                for daemon in home.daemons()
+                if (presence := home.find(daemon))
+                and processes.state_of(processes.process_of(presence.pid)) == "running"
+            }
+            if (home.is_master and NAMENODE not in urls) or _have_met(caller, urls):
+                return
+    raise TryAgain("the daemons are running but have not found one another; see their logs")
+
+
+def _have_met(caller: Caller, urls: dict[str, str]) -> bool:
+    try:
+        if SCHEDULER in urls:
+            caller.ask(SCHEDULER, PING, retry_s=0)
+        nodes = caller.ask(NAMENODE, GetReport(), retry_s=0).nodes
+    except (TryAgain, NotRunning):
+        return False
+    ready = {(node.name, node.url) for node in nodes if node.reported and node.liveness == "live"}
+    return all(node in ready for node in urls.items() if node[0] not in (NAMENODE, SCHEDULER))
+
+
+def _last_line(text: str) -> str:
+    return text.strip().rpartition("\n")[2]
+
+
+@contextmanager
+def _interrupts_deferred() -> Iterator[None]:
+    """Hold Ctrl-C back, so that it leaves no daemon behind.
+
+    A daemon that is launched but not yet listening cannot be found, and so cannot be stopped.
+    """
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    caught: list[int] = []
+    before = {n: signal.signal(n, lambda number, _: caught.append(number)) for n in STOP_SIGNALS}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+        if caught:
+            signal.raise_signal(caught[0])

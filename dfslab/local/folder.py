@@ -11,13 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from dfswire.cluster.formats import write_json
-from dfswire.cluster.home import (
-    MASTERS,
-    NAMENODE,
-    SETTINGS_FILE,
-    TOKEN_FILE,
-    ClusterHome,
-)
+from dfswire.cluster.home import MASTERS, NAMENODE, SETTINGS_FILE, TOKEN_FILE, ClusterHome
 from dfswire.cluster.settings import FORMAT_VERSION, MACHINE_FILE, NodeSettings, Settings, Timers
 from dfswire.errors import AlreadyExists, BadRequest
 from dfswire.limits import check_chunk_size, check_replication

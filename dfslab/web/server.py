@@ -11,9 +11,7 @@ from msgspec.structs import replace
 from dfslab.local.cluster import LocalCluster
 from dfslab.web.auth.link import WebAddress, read_address, save_address
 from dfslab.web.auth.middleware import Admission, Logins, add_safe_headers
-from dfslab.web.routes import browse, faults, metrics, page
-from dfslab.web.routes.browse import Feed
-from dfslab.web.routes.content import Content
+from dfslab.web.routes import browse, content, faults, metrics
 from dfslab.web.views.source import LiveSource
 from dfswire.clock import Clock
 from dfswire.cluster.home import WEB, ClusterHome
@@ -55,10 +53,9 @@ def make_app(cluster: LocalCluster, address: WebAddress) -> web.Application:
     routes = [
         web.get("/login", admission.log_in, allow_head=False),
         web.post("/codes", admission.new_code),
-        *page.routes(),
-        *Feed(source, is_local=cluster.home.machine is None).routes(),
+        *content.page_routes(),
         *browse.routes(source, fs),
-        *Content(fs).routes(),
+        *content.file_routes(fs),
         *faults.routes(cluster),
         *metrics.routes(source),
     ]

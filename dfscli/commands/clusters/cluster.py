@@ -1,6 +1,10 @@
-"""Running a cluster on this machine."""
+"""`dfs cluster` and `dfs web`: running a cluster on this machine, and opening its dashboard."""
+
+import os
+import sys
 
 import click
+from msgspec.structs import replace
 
 from dfscli import completion
 from dfscli.arguments import CHUNK_SIZE, REPLICATION, json_option
@@ -9,9 +13,12 @@ from dfscli.output import confirm, say, show, show_json, show_table
 from dfslab.local.cluster import LocalCluster
 from dfslab.local.folder import shape_of
 from dfslab.local.status import NodeStatus, cluster_status
+from dfslab.web.auth.link import check_proxy, login_link, read_address, save_address
 from dfswire.cluster.home import NAMENODE, SCHEDULER, WEB, ClusterHome, default_folder
 from dfswire.errors import BadRequest
 from dfswire.text import format_size
+
+SIGNS_OF_A_BROWSER = ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")
 
 
 @click.group()
@@ -87,7 +94,7 @@ def status(as_json: bool) -> None:
 
 
 def _holdings(node: NodeStatus) -> tuple[int | None, str | None]:
-    """With no NameNode to ask, a 0 would look like lost data."""
+    """Its replicas and bytes, or blanks if they are unknown: a 0 would look like lost data."""
     is_known = node.state not in ("unknown", "stopped")
     return (node.replicas, format_size(node.used_bytes)) if is_known else (None, None)
 
@@ -139,3 +146,38 @@ def resume(targets: tuple[str, ...]) -> None:
 
 for command in (machines.init, machines.invite, machines.join):
     cluster.add_command(command)
+
+
+@click.command()
+@click.option("--no-browser", is_flag=True, help="Only print the link.")
+@click.option(
+    "--proxy",
+    metavar="URL",
+    help="From now on, browsers come through this address, such as "
+    "https://hub.example/user/ada/proxy/PORT. The word PORT stands for the dashboard's port. "
+    "'' forgets it.",
+)
+def web(no_browser: bool, proxy: str | None) -> None:
+    """Print a login link for the dashboard, and open it."""
+    local = LocalCluster()
+    if local.home.is_master and local.home.is_down() and not local.process(WEB):
+        raise local.home.not_running(WEB)
+    if proxy is not None:
+        check_proxy(proxy)
+        local.kill(WEB)
+        save_address(local.home, replace(read_address(local.home), proxy=proxy))
+    if not local.home.url_of(WEB):
+        local.start(WEB)
+    show_dashboard(local.home, in_browser=not no_browser)
+
+
+def show_dashboard(home: ClusterHome, in_browser: bool) -> None:
+    show(login_link(home))
+    sys.stdout.flush()
+    say("The link works once, within ten minutes.")
+    # With no display, Python would fall back on a text browser, which cannot show the page.
+    has_screen = sys.platform == "darwin" or any(map(os.environ.get, SIGNS_OF_A_BROWSER))
+    if in_browser and has_screen:
+        import webbrowser  # Here, so that `dfs cluster` does not wait for it.
+
+        webbrowser.open(login_link(home))  # A link of its own, so that the printed one still works.

@@ -1,7 +1,7 @@
 """`dfs demo` and `dfs sample`: a first run, and input to try things on."""
 
 from collections.abc import Callable
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from pathlib import Path
 
 import click
@@ -22,9 +22,7 @@ def demo() -> None:
     """Put real data on a temporary cluster, and run a job on it."""
     from dfslab.demo.tour import tour
 
-    with closing(tour()) as lines:
-        for line in lines:
-            print(line, flush=True)
+    tour(lambda text: print(text, flush=True))
 
 
 @click.command(epilog=f"\b\nKinds:\n{_KINDS}")

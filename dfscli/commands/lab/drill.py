@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING
 import click
 
 from dfscli.arguments import html_option, json_option
-from dfscli.commands.clusters.web import show_dashboard
+from dfscli.commands.clusters.cluster import show_dashboard
 from dfscli.output import read_answer, say, show, show_json, show_table
+from dfslab.drills.shipped import find_drill, shipped_names
 from dfswire.text import format_size, printable
 
 if TYPE_CHECKING:
@@ -27,7 +28,6 @@ COLOURS = {"fault": "red", "failed": "red", "held": "green", "prediction": "cyan
 
 
 def _complete(context: click.Context, parameter: click.Parameter, start: str) -> list[str]:
-    from dfslab.drills.shipped import shipped_names
 
     return [name for name in shipped_names() if name.startswith(start)]
 
@@ -45,7 +45,6 @@ def drill() -> None:
 def list_drills(as_json: bool) -> None:
     """List the drills that come with minidfs."""
     from dfslab.drills.parser import load_drill
-    from dfslab.drills.shipped import find_drill, shipped_names
 
     titles = {name: load_drill(find_drill(name)).title for name in shipped_names()}
     if as_json:
@@ -59,7 +58,6 @@ def list_drills(as_json: bool) -> None:
 def show_drill(name: str) -> None:
     """Check a drill and print its file, to start your own from."""
     from dfslab.drills.parser import load_drill
-    from dfslab.drills.shipped import find_drill
 
     load_drill(file := find_drill(name))
     for line in file.read_text(encoding="utf-8").splitlines():
@@ -76,7 +74,6 @@ def run(context: click.Context, name: str, step: bool, web: bool, html: Path | N
     """Run a drill on a cluster of its own. Exits 1 if an expectation fails."""
     from dfslab.drills.parser import load_drill
     from dfslab.drills.runner import run_drill
-    from dfslab.drills.shipped import find_drill
 
     script = load_drill(find_drill(name))
     _show_wrapped("", script.title, bold=True)

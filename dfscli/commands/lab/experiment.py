@@ -23,7 +23,7 @@ from dfslab.experiments import EXPERIMENTS
 @json_option
 def experiment(name: str, runs: int, small: bool, plot: Path | None, as_json: bool) -> None:
     """Measure a mechanism on against off: a table and a plot."""
-    from dfslab.experiments.result import Result
+    from dfslab.experiments.result import Result, save_plot
 
     plot = plot or Path(f"{name}.png")
     if not plot.parent.is_dir():
@@ -43,7 +43,5 @@ def experiment(name: str, runs: int, small: bool, plot: Path | None, as_json: bo
     if find_spec("matplotlib") is None:
         say("For the plot, install matplotlib: pip install 'minidfs[plots]'")
         return
-    from dfslab.experiments.plot import save_plot
-
     save_plot(result, plot)
     say(f"The plot is in {plot}")

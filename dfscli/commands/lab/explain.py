@@ -63,7 +63,7 @@ def _tell_of_file(fs: FileSystem, path: str, as_json: bool) -> dict[str, Any]:
         return {
             "path": path,
             "chunks": [
-                {"id": chunk_name(chunk.replica.chunk), "events": list(map(event_json, entries))}
+                {"id": chunk_name(chunk.replica.chunk), "events": list(map(_event_json, entries))}
                 for chunk, entries in stories
             ],
         }
@@ -76,7 +76,7 @@ def _tell_of_file(fs: FileSystem, path: str, as_json: bool) -> dict[str, Any]:
         if not story.is_complete:
             show("  (the event log no longer reaches back to when it was written)")
         for entry in story.events:
-            show(f"  {event_line(entry, chunk='it')}")
+            show(f"  {_event_line(entry, chunk='it')}")
         holders = sorted(
             f"{holder.node.rack}/{holder.node.name}"
             + f" ({holder.state})" * (holder.state != "good")
@@ -149,7 +149,7 @@ def events(follow: bool, last: int, as_json: bool) -> None:
     del entries[: max(0, len(entries) - last)]
     while True:
         for entry in entries:
-            show(json.dumps(event_json(entry)) if as_json else event_line(entry))
+            show(json.dumps(_event_json(entry)) if as_json else _event_line(entry))
         if not follow:
             return
         sys.stdout.flush()
@@ -157,13 +157,13 @@ def events(follow: bool, last: int, as_json: bool) -> None:
         entries = follower.poll()
 
 
-def event_line(entry: LoggedEvent, chunk: str = "") -> str:
+def _event_line(entry: LoggedEvent, chunk: str = "") -> str:
     moment = time.localtime(entry.time)
     day = "" if moment[:3] == time.localtime()[:3] else "%Y-%m-%d "
     return f"{time.strftime(day + '%H:%M:%S', moment)}  {narrate(entry.event, chunk)}"
 
 
-def event_json(entry: LoggedEvent) -> dict[str, Any]:
+def _event_json(entry: LoggedEvent) -> dict[str, Any]:
     fields = msgspec.to_builtins(entry.event)
     if "chunk" in fields:
         fields["chunk"] = chunk_name(fields["chunk"])

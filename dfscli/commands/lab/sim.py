@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+import msgspec
 
 from dfscli.arguments import html_option
 from dfscli.output import say, show, show_json, show_table
@@ -93,8 +94,6 @@ def sim(
 
 
 def _run_one(scenario: "Scenario", with_trace: bool, html: Path | None, as_json: bool) -> bool:
-    import msgspec
-
     from dfslab.sim.run import simulate
     from dfslab.sim.world.trace import digest_of
     from dfslab.web.replay.simulation import simulate_onto

@@ -6,23 +6,16 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import BinaryIO, cast
 
-from dfscli.hadoop.fs.call import Call, changing
+from dfscli.hadoop.conventions import Call, changing
 from dfswire.errors import NotAFolder, NotFound
 from dfswire.messages.files import FileStatus
 from dfswire.messages.tasks import InputFile, Piece
 from dfswire.paths import local_path
 from dfswire.text import KIB, printable
+from mrclient.files.copy import upload
 from mrclient.files.copy.batch import run_copies
 from mrclient.files.copy.download import LocalTargets, creating_whole, merge, prepare_download
 from mrclient.files.copy.small_files import upload_many
-from mrclient.files.copy.upload import (
-    Tree,
-    dfs_source,
-    local_source,
-    plan_upload,
-    prepare_append,
-    removing_afterwards,
-)
 from mrclient.files.fsck import sha256_of
 from mrclient.terminal import show_bytes
 
@@ -30,12 +23,12 @@ EXCERPT_BYTES = KIB
 
 
 def put(call: Call) -> None:
-    _for_each_local(call, lambda name, target: _upload(call, local_source(name), target))
+    _for_each_local(call, lambda name, target: _upload(call, upload.local_source(name), target))
 
 
 def move_from_local(call: Call) -> None:
     def move(name: str, target: str) -> None:
-        with removing_afterwards(name) as source:
+        with upload.removing_afterwards(name) as source:
             _upload(call, source, target)
 
     _for_each_local(call, move)
@@ -48,13 +41,13 @@ def cp(call: Call) -> None:
         call.check_destination(target, len(sources))
     for source in sources:
         with call.attempt():
-            _upload(call, dfs_source(call.fs, source), target)
+            _upload(call, upload.dfs_source(call.fs, source), target)
 
 
 def append_to_file(call: Call) -> None:
     *patterns, target = call.operands
     with changing("append to file", path := call.resolve(target)):
-        run_copies([prepare_append(call.fs, _local_names(patterns), path)])
+        run_copies([upload.prepare_append(call.fs, _local_names(patterns), path)])
 
 
 def get(call: Call) -> None:
@@ -106,12 +99,14 @@ def _for_each_local(call: Call, action: Callable[[str, str], None]) -> None:
             action(name, target)
 
 
-def _upload(call: Call, source: Tree, target: str) -> None:
+def _upload(call: Call, source: upload.Tree, target: str) -> None:
     # -f is for what was there before. It does not let one source replace another of its name.
     overwrite = "-f" in call.flags and source.name not in call.names_copied
     call.names_copied.add(source.name)
     with changing("create file", call.resolve(target)):
-        files = plan_upload(call.fs, [source], target, overwrite, call.chunk_size, call.replication)
+        files = upload.plan_upload(
+            call.fs, [source], target, overwrite, call.chunk_size, call.replication
+        )
         upload_many(call.fs, files)
 
 
@@ -120,7 +115,7 @@ def cat(call: Call) -> None:
 
 
 def text(call: Call) -> None:
-    """Decompresses just as a map task would."""
+    """Print files, decompressed just as a map task would read them."""
     from mrclient.engine.input.lines import read_blocks
 
     def print_plain(file: FileStatus, typed: str) -> None:

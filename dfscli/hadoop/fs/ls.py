@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from itertools import takewhile
 
-from dfscli.hadoop.conventions import GROUP, UsageError, filesystem_url
-from dfscli.hadoop.fs.call import Call
+from dfscli.hadoop.conventions import GROUP, Call, UsageError, filesystem_url
 from dfscli.output import mode_text, show, show_table, time_text
 from dfscli.paths import TESTS
 from dfswire.messages.admin import GetReport

@@ -8,8 +8,7 @@ import re
 from collections.abc import Callable
 from pathlib import PurePosixPath
 
-from dfscli.hadoop.conventions import GROUP, UsageError, filesystem_url
-from dfscli.hadoop.fs.call import Call, changing
+from dfscli.hadoop.conventions import GROUP, Call, UsageError, changing, filesystem_url
 from dfscli.output import say, show
 from dfswire import paths
 from dfswire.errors import BadRequest, DfsError, IsAFolder, NotAFolder, NotFound

@@ -6,8 +6,7 @@ A command's synopsis is both its help and its grammar.
 import re
 from typing import NamedTuple
 
-from dfscli.hadoop.conventions import UsageError, split_flags, split_settings
-from dfscli.hadoop.fs.call import Call
+from dfscli.hadoop.conventions import Call, UsageError, split_flags, split_settings
 from dfscli.main import load
 from dfscli.output import say, show
 from dfswire.limits import check_chunk_size, check_replication

@@ -18,6 +18,8 @@ NO_BACKUPS = ("-D", "mapreduce.map.speculative=false", "-D", "mapreduce.reduce.s
 
 
 class DrillJob:
+    """The word count that a `run` step submits, one of whose tasks can be held."""
+
     def __init__(self, fs: FileSystem, step: DrillStep) -> None:
         """Submits it. Nothing need end it, since the cluster is thrown away."""
         home = fs.caller.home

@@ -14,7 +14,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from dfslab.web.auth.link import WebAddress
-from dfslab.web.routes import page
+from dfslab.web.routes.content import page_routes
 from dfswire.clock import Clock
 from dfswire.cluster.home import ClusterHome
 from dfswire.cluster.settings import Machine
@@ -156,7 +156,7 @@ class Admission:
         if http.match_info.handler == self.log_in:
             return
         has_key = self._logins.accepts_page_key(http.query.get("key", ""), self._cookie(http))
-        needs_key = http.match_info.handler not in (route.handler for route in page.routes())
+        needs_key = http.match_info.handler not in (route.handler for route in page_routes())
         if not self._has_cookie(http) or (needs_key and not has_key):
             raise web.HTTPUnauthorized(text="Not logged in. Run `dfs web` for a login link.")
 

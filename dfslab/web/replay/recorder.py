@@ -55,6 +55,8 @@ class _Moment(NamedTuple):
 
 
 class Recorder:
+    """Collects what a replay shows: frames, narration, and the answers to the page's questions."""
+
     def __init__(self, source: ClusterSource) -> None:
         self._source = source
         self._narrator = Narrator(source)

@@ -46,6 +46,8 @@ def simulate_onto(page: Path, scenario: Scenario) -> Outcome:
 
 
 class _Cores:
+    """The `ClusterSource` of a simulation, as it stood at the latest glimpse."""
+
     def __init__(self, settings: Settings) -> None:
         self.glimpse = Glimpse(-EVERY_S, None, None, [])
         self._settings = settings

@@ -61,7 +61,11 @@ def routes(source: ClusterSource, fs: FileSystem) -> list[web.RouteDef]:
         "preview": lambda asked: _preview(fs, asked),
         "log": lambda asked: _log(source, fs, asked),
     }
-    return [web.get(f"/api/{name}", partial(_answer, answer)) for name, answer in answers.items()]
+    feed = _Feed(source, is_local=fs.caller.home.machine is None)
+    return [
+        web.get("/api/frame", feed.answer),
+        *(web.get(f"/api/{name}", partial(_answer, answer)) for name, answer in answers.items()),
+    ]
 
 
 async def _answer(answer: Callable[[Question], object], http: web.Request) -> web.Response:
@@ -99,7 +103,7 @@ def _log(source: ClusterSource, fs: FileSystem, asked: Question) -> str:
 
 class Cursor(Message, frozen=True):
     feed: str = ""
-    """Another feed's count of lines means nothing here, as after a restart."""
+    """Which feed counted the lines. After a restart there is a new one, which counts afresh."""
     lines: Count = 0
 
 
@@ -112,7 +116,7 @@ class Update(Message, frozen=True):
     is_temporary: bool
 
 
-class Feed:
+class _Feed:
     """The latest frame and narration, which every open page polls for.
 
     However many pages are open, the cluster is asked a few times a second at most.
@@ -131,10 +135,7 @@ class Feed:
         self._lines: deque[Line] = deque(maxlen=MAX_LINES)
         self._lines_ever = 0
 
-    def routes(self) -> list[web.RouteDef]:
-        return [web.get("/api/frame", self._answer)]
-
-    async def _answer(self, http: web.Request) -> web.Response:
+    async def answer(self, http: web.Request) -> web.Response:
         cursor = parameters_of(http, Cursor)
         return await json_from(lambda: self._update_since(cursor))
 

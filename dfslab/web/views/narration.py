@@ -77,7 +77,7 @@ def _told_by(daemon: str, entry: LoggedEvent) -> Line:
 
 
 class Narrator:
-    """Keeps up with the present. When it is more than two pages behind, it skips, and says so."""
+    """Turns new events into lines. When it is more than two pages behind, it skips, and says so."""
 
     def __init__(self, source: ClusterSource) -> None:
         self._source = source

@@ -14,6 +14,8 @@ PATIENCE_S = 2
 
 
 class ClusterSource(Protocol):
+    """A cluster as the dashboard sees it, be it real or simulated."""
+
     def ask(self, daemon: str, request: Request[Reply]) -> Reply:
         """Asks once. Raises `NotRunning` or `TryAgain` if the daemon is away."""
 
@@ -27,6 +29,8 @@ class ClusterSource(Protocol):
 
 
 class LiveSource:
+    """The `ClusterSource` of a running cluster."""
+
     def __init__(self, caller: Caller) -> None:
         self._caller = caller
 

@@ -1,1 +1,0 @@
-"""A cluster in a Jupyter notebook: `dfslab.cluster()`, and pictures that show inline."""
