@@ -151,6 +151,14 @@ class FileSystem:
         with self.open_unbuffered(path) as file:
             file.copy_range(0, file.status.size, write, advance)
 
+    def sha256(self, path: PathLike) -> str:
+        """A file's digest, which depends on its content alone, not on how it is cut into chunks."""
+        import hashlib  # Slow to import, and seldom needed.
+
+        digest = hashlib.sha256()
+        self.read_through(path, digest.update)
+        return digest.hexdigest()
+
     def create(
         self,
         path: PathLike,

@@ -1,6 +1,5 @@
 """fsck: the health of each file's chunks, as the NameNode knows it or as the holders find it."""
 
-import hashlib
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -162,10 +161,3 @@ class Census:
             self.replicas += len(chunk.replicas)
             self.replicas_wanted += file.replication
             self.replicas_lacking += max(0, file.replication - len(chunk.replicas))
-
-
-def sha256_of(fs: FileSystem, path: str) -> str:
-    """A file's digest, which depends on its content alone and not on how it is cut into chunks."""
-    digest = hashlib.sha256()
-    fs.read_through(path, digest.update)
-    return digest.hexdigest()

@@ -22,7 +22,6 @@ from dfswire.errors import (
 )
 from dfswire.limits import check_attributes, check_chunk_size, check_replication
 from dfswire.messages.files import MakeFolder, Remove, Rename, SetAttributes, SetReplication
-from mrclient.files.fsck import sha256_of
 from mrclient.webhdfs import status
 from mrclient.webhdfs.call import BYTES_TYPE, PIECE_BYTES, Call, Download, Json, Upload, invalid
 from mrclient.webhdfs.status import GROUP, chunks_in_range, require_file
@@ -98,7 +97,7 @@ def append(call: Call) -> Upload:
 
 
 def checksum(call: Call) -> Json:
-    digest = sha256_of(call.fs, require_file(call).path)
+    digest = call.fs.sha256(require_file(call).path)
     return {"FileChecksum": {"algorithm": "SHA-256", "bytes": digest, "length": len(digest) // 2}}
 
 

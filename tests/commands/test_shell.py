@@ -75,10 +75,13 @@ def test_no_summary_in_the_help_is_cut_short(group):
     assert [line for line in result.output.splitlines()[1:] if line.endswith("...")] == []
 
 
-def test_ls_imports_nothing_slow(dfs, folder):
+@pytest.mark.parametrize("command", ["ls", "cat"])
+def test_a_quick_command_imports_nothing_slow(dfs, fs, folder, command):
+    fs.touch(path := f"{folder}/file")
     dfs.env["PYTHONPROFILEIMPORTTIME"] = "1"
-    imported = {line.rpartition("|")[2].strip() for line in dfs("ls", folder).err.splitlines()}
+    imported = {line.rpartition("|")[2].strip() for line in dfs(command, path).err.splitlines()}
     assert "mrclient.files.filesystem" in imported
+    assert "concurrent.futures" not in imported
     slow = {"aiohttp", "rich", "psutil", "asyncio", "sqlite3", "msgpack", "mrclient.engine"}
     assert not imported & slow
 

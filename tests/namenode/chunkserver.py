@@ -1,7 +1,5 @@
 """A shell for the real chunkserver core and store, in which a test says when each step happens."""
 
-from contextlib import suppress
-
 from msgspec.structs import replace
 
 from chunkserver.storage.inventory import Inventory
@@ -14,6 +12,7 @@ from dfswire.messages.nodes import CopyChunk, DeleteReplica, RegisterNode
 from dfswire.replicas.checksums import segment_checksums
 from dfswire.replicas.pipeline import PipelineSender
 from dfswire.replicas.read_core import AskToCheck, ReadCore
+from dfswire.rpc.client import run_steps
 from dfswire.text import GIB
 from dfswire.topology import Peer
 
@@ -131,15 +130,3 @@ class SteppedNode:
         checksums, file = holder.core.store.open(instruction.chunk.replica)
         file.readinto(instruction.buffer)
         return checksums
-
-
-def run_steps(steps, carry_out):
-    with suppress(StopIteration):
-        instruction = next(steps)
-        while True:
-            try:
-                answer = carry_out(instruction)
-            except OSError as error:
-                instruction = steps.throw(error)
-            else:
-                instruction = steps.send(answer)

@@ -160,6 +160,7 @@ class Walk:
                     if holder.state == "good" and up_to_date:
                         stored = node.inventory.get(chunk.replica)
                         assert stored and not stored.damage, (node.name, chunk.replica)
+                        assert chunk.replica in node.disk.files, (node.name, chunk.replica)
 
     def rearrange(self):
         path, other = self.random.sample(PATHS, 2)

@@ -6,7 +6,6 @@ from dfscli.arguments import SIZE, for_each_match, paths_argument
 from dfscli.output import show
 from dfswire.messages.files import FileStatus
 from mrclient.files.filesystem import connect
-from mrclient.files.fsck import sha256_of
 from mrclient.files.reader import first_lines_end, last_lines_start
 from mrclient.terminal import show_bytes
 
@@ -60,4 +59,4 @@ def tail(paths: tuple[str, ...], lines: int, size: int | None) -> None:
 def checksum(paths: tuple[str, ...]) -> None:
     """Print the SHA-256 of files, to compare with sha256sum's."""
     fs = connect()
-    for_each_match(fs, paths, lambda file: show(f"{sha256_of(fs, file.path)}  {file.path}"))
+    for_each_match(fs, paths, lambda file: show(f"{fs.sha256(file.path)}  {file.path}"))

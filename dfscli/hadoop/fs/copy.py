@@ -16,7 +16,6 @@ from mrclient.files.copy import upload
 from mrclient.files.copy.batch import run_copies
 from mrclient.files.copy.download import LocalTargets, creating_whole, merge, prepare_download
 from mrclient.files.copy.small_files import upload_many
-from mrclient.files.fsck import sha256_of
 from mrclient.terminal import show_bytes
 
 EXCERPT_BYTES = KIB
@@ -146,7 +145,7 @@ def tail(call: Call) -> None:
 
 def checksum(call: Call) -> None:
     def print_digest(file: FileStatus, typed: str) -> None:
-        digest = sha256_of(call.fs, file.path)
+        digest = call.fs.sha256(file.path)
         print(printable(call.shown(file.path, typed)), "SHA-256", digest, sep="\t")
 
     call.for_each_match(call.operands, print_digest)
