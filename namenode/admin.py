@@ -1,18 +1,11 @@
-"""The operator's requests: the state of the cluster, and entering and leaving safe mode."""
+"""The operator's requests: the state of the cluster, safe mode, and /lost+found."""
 
 from dataclasses import dataclass
 
 from dfswire.cluster.settings import Settings
 from dfswire.errors import TryAgain
 from dfswire.limits import MIN_CHUNK_BYTES, PAGE_ITEMS
-from dfswire.messages.admin import (
-    ClusterReport,
-    EnterSafeMode,
-    GetReport,
-    LeaveSafeMode,
-    NodeReport,
-    ReserveNode,
-)
+from dfswire.messages import admin
 from dfswire.messages.chunks import chunk_name
 from dfswire.messages.nodes import ReplicaStored
 from namenode.chunks.catalog import Catalog, Chunk, ChunkIds
@@ -42,8 +35,8 @@ class Admin:
     _safe_mode: SafeModeSwitch
     _write_leases: Leases
 
-    def report(self, request: GetReport) -> ClusterReport:
-        return ClusterReport(
+    def report(self, request: admin.GetReport) -> admin.ClusterReport:
+        return admin.ClusterReport(
             nodes=[self._node_report(node) for node in self._members],
             safe_mode=self._safe_mode.current(),
             chunks=self._catalog.count(),
@@ -55,21 +48,21 @@ class Admin:
             exposed_chunks=len(self._monitor.exposed),
         )
 
-    def reserve_node(self, request: ReserveNode) -> str:
+    def reserve_node(self, request: admin.ReserveNode) -> str:
         return self._members.reserve(request.rack)
 
-    def enter_safe_mode(self, request: EnterSafeMode) -> None:
+    def enter_safe_mode(self, request: admin.EnterSafeMode) -> None:
         self._lost_and_found.stop()
         self._safe_mode.set_manual(True)
 
-    def leave_safe_mode(self, request: LeaveSafeMode) -> int:
+    def leave_safe_mode(self, request: admin.LeaveSafeMode) -> int:
         self._safe_mode.require_started()
         adopted = self._lost_and_found.adopt_all()
         self._safe_mode.set_manual(False)
         return adopted
 
-    def _node_report(self, node: Node) -> NodeReport:
-        return NodeReport(
+    def _node_report(self, node: Node) -> admin.NodeReport:
+        return admin.NodeReport(
             name=node.name,
             rack=node.rack,
             url=node.url,

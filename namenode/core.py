@@ -15,28 +15,18 @@ from typing import Any, cast
 
 import msgspec
 
+from dfswire import messages
 from dfswire.clock import AwakeTimer, Clock
 from dfswire.cluster.settings import Settings
 from dfswire.errors import DfsError
-from dfswire.messages import (
-    Mutation,
-    Refusal,
-    Reply,
-    Request,
-    admin,
-    files,
-    jobs,
-    nodes,
-    reply_type,
-)
-from dfswire.messages.files import Batch
+from dfswire.limits import PAGE_ITEMS
+from dfswire.messages import Reply, Request, admin, files, jobs, nodes
 from namenode.admin import Admin, LostAndFound
 from namenode.chunks.catalog import Catalog, ChunkIds
 from namenode.chunks.placement import PlacementPolicy, RackAwarePlacement
 from namenode.chunks.replicas import Locations, Replicas
 from namenode.metadata.database import JOBS, Uptime
 from namenode.metadata.events import StoredEvents
-from namenode.metadata.retry_cache import RetryCache
 from namenode.namespace.allocation import Allocator
 from namenode.namespace.files import Files
 from namenode.namespace.garbage import GarbageCollector
@@ -65,6 +55,10 @@ ALLOWED_IN_SAFE_MODE = (
 )
 """Changes that touch no user's file. (Nothing is collected or deleted in safe mode either way.)"""
 
+KEEP_REPLIES_S = 3600
+MIN_REPLIES_KEPT = 10_000
+"""So many replies stay however old they are, since a laptop may go to sleep in mid-retry."""
+
 
 class NameNodeCore:
     """The whole NameNode but its I/O: it builds the parts, and routes each request to one.
@@ -88,7 +82,7 @@ class NameNodeCore:
         self._db = db
         timer = AwakeTimer(clock, longest_gap_s=2 * self.tick_s)
         uptime = Uptime(db, timer, save_every_s=min(60, timers.trash_s / 100))
-        self._retry_cache = RetryCache(db, uptime)
+        self._retry_cache = _RetryCache(db, uptime)
 
         # What is known.
         tree, catalog, ids = Tree(db, clock), Catalog(db), ChunkIds(db, random)
@@ -143,7 +137,8 @@ class NameNodeCore:
             return cast(Reply, self._apply(request))
         key = f"{type(request).__name__} {request_id}"
         if (earlier := self._retry_cache.find(key)) is not None:
-            return cast(Reply, msgspec.msgpack.decode(earlier, type=reply_type(type(request))))
+            reply_type = messages.reply_type(type(request))
+            return cast(Reply, msgspec.msgpack.decode(earlier, type=reply_type))
         reply = self._apply(request)
         self._retry_cache.record(key, msgspec.msgpack.encode(reply))
         return cast(Reply, reply)
@@ -178,7 +173,7 @@ class NameNodeCore:
             self._db.execute("BEGIN")
 
     def _apply(self, request: Request[Any]) -> Any:
-        if not isinstance(request, Mutation):
+        if not isinstance(request, messages.Mutation):
             return self.handlers[type(request)](request)
         if not isinstance(request, ALLOWED_IN_SAFE_MODE):
             self._safe_mode.require_writable()
@@ -191,13 +186,13 @@ class NameNodeCore:
         finally:
             self._db.execute("RELEASE request")
 
-    def _answer_each(self, batch: Batch) -> list[bytes | Refusal]:
-        answers: list[bytes | Refusal] = []
+    def _answer_each(self, batch: files.Batch) -> list[bytes | messages.Refusal]:
+        answers: list[bytes | messages.Refusal] = []
         for request in batch.requests:
             try:
                 answers.append(msgspec.msgpack.encode(self._apply(request)))
             except DfsError as error:
-                answers.append(Refusal.of(error))
+                answers.append(messages.Refusal.of(error))
         return answers
 
     def _renew_leases(self, request: files.RenewLeases) -> None:
@@ -206,7 +201,7 @@ class NameNodeCore:
 
     def _route_requests(self) -> dict[type[Request[Any]], Callable[[Any], Any]]:
         return {
-            Batch: self._answer_each,
+            files.Batch: self._answer_each,
             files.Stat: self._files.stat,
             files.ListFolder: self._files.list_folder,
             files.OpenFile: self._files.open,
@@ -250,9 +245,35 @@ class NameNodeCore:
         }
 
 
+class _RetryCache:
+    """The replies to recent changes, by request id, so that a change asked twice is applied once.
+
+    Each reply commits with its change.
+    """
+
+    def __init__(self, db: sqlite3.Connection, uptime: Uptime) -> None:
+        self._db = db
+        self._uptime = uptime
+
+    def find(self, request: str) -> bytes | None:
+        row = self._db.execute("SELECT reply FROM replies WHERE request = ?", (request,)).fetchone()
+        return row[0] if row else None
+
+    def record(self, request: str, reply: bytes) -> None:
+        now_s = self._uptime.stamp_s()
+        query = "INSERT INTO replies (request, reply, uptime_s) VALUES (?, ?, ?)"
+        number = self._db.execute(query, (request, reply, now_s)).lastrowid
+        if number and number % PAGE_ITEMS == 0:
+            self._db.execute(
+                """DELETE FROM replies WHERE uptime_s < ? AND number <
+                   min(?, (SELECT min(number) FROM replies) + ?)""",
+                (now_s - KEEP_REPLIES_S, number - MIN_REPLIES_KEPT, 10 * PAGE_ITEMS),
+            )
+
+
 def _changes_something(request: Request[Any]) -> bool:
-    requests = request.requests if isinstance(request, Batch) else [request]
-    return any(isinstance(each, Mutation) for each in requests)
+    requests = request.requests if isinstance(request, files.Batch) else [request]
+    return any(isinstance(each, messages.Mutation) for each in requests)
 
 
 def _open_writes(db: sqlite3.Connection) -> list[str]:

@@ -10,7 +10,6 @@ from dfswire.text import KIB
 from mrclient.files.admin import act_on_safe_mode
 from mrclient.files.filesystem import FileSystem, connect
 from mrclient.files.fsck import Census, check_files, settled_report
-from mrclient.files.usage import cluster_space
 
 USAGE = (
     "Usage: hdfs dfsadmin -report [-live] [-dead] | -printTopology | -safemode enter|leave|get|wait"
@@ -85,7 +84,7 @@ def _troubles(fs: FileSystem, report: ClusterReport) -> Census:
 
 
 def _cluster_fields(report: ClusterReport, troubles: Census) -> dict[str, object]:
-    space = cluster_space(report)
+    space = report.space()
     return {
         "Configured Capacity": _exact_and_short_size(space.capacity),
         "Present Capacity": _exact_and_short_size(space.used + space.free),

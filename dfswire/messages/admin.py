@@ -37,6 +37,14 @@ class SafeMode(Message, frozen=True):
     explanation: str
 
 
+class Space(Message, frozen=True):
+    """The bytes of the whole cluster's disks, as `df` shows them."""
+
+    capacity: int
+    used: int
+    free: int
+
+
 class ClusterReport(Message, frozen=True):
     """The state of the whole cluster, like that of `hdfs dfsadmin -report`."""
 
@@ -52,6 +60,16 @@ class ClusterReport(Message, frozen=True):
     pending_orders: Count
     exposed_chunks: Count = 0
     """Those known to have too few copies, or all on one rack when they need not be."""
+
+    def space(self) -> Space:
+        """Nodes that share a disk, as those of a local cluster do, count its space once."""
+        nodes = [n for n in self.nodes if n.liveness != "dead" and n.service != "retired"]
+        disks = {node.disk.device: node.disk for node in nodes}.values()
+        return Space(
+            capacity=sum(disk.capacity_bytes for disk in disks),
+            used=sum(node.disk.used_bytes for node in nodes),
+            free=sum(disk.free_bytes for disk in disks),
+        )
 
 
 class GetReport(Request[ClusterReport], frozen=True):

@@ -150,7 +150,7 @@ WriteMode = Literal["create", "overwrite", "append"]
 
 
 class WriteGrant(Message, frozen=True):
-    """The NameNode's leave to write: where to start, and in chunks of what size."""
+    """The NameNode's permission to write: where to start, and in chunks of what size."""
 
     chunk_size: Count
     offset: Count

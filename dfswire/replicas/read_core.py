@@ -69,7 +69,7 @@ class ReadCore:
     def _try_each_holder(
         self, buffer: memoryview, chunk: LocatedChunk, offset: int, faults: dict[str, OSError]
     ) -> ReadSteps[int]:
-        """Each goes on from the segment where the last failed. Returns how many bytes are sound."""
+        """Each holder takes over where the last one failed. Returns how many bytes are sound."""
         filled, holders = 0, self._holders_to_try(chunk)
         for node in holders:
             # A slow holder is soon left for the next, but the last is worth waiting for.
@@ -143,7 +143,8 @@ class FileReadCore:
         """Only whole segments can be verified, so a part of one is read into a spare buffer."""
         offset = position - chunk.offset
         if offset == 0 < chunk.offset and self._is_remote_to_a_task(chunk):
-            view = view[:SEGMENT_BYTES]  # It mostly wants just the end of its split's last line.
+            # A map that enters another node's chunk mostly wants just the end of its last line.
+            view = view[:SEGMENT_BYTES]
         skip, left = offset % SEGMENT_BYTES, chunk.size - offset
         direct = left if len(view) >= left else len(view) - len(view) % SEGMENT_BYTES
         if direct and not skip:

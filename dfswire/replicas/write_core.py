@@ -6,7 +6,7 @@ sockets, and the simulator in virtual time.
 """
 
 from collections.abc import Generator
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from dfswire.clock import Backoff, Clock, Pause
 from dfswire.cluster.settings import Timers
@@ -38,8 +38,7 @@ class SendDown(NamedTuple):
     contents: tuple[memoryview, ...]
 
 
-T = TypeVar("T")
-WriteSteps = Generator[PlaceChunk | SendDown | SealChunk | Pause, Any, T]
+WriteSteps = Generator[PlaceChunk | SendDown | SealChunk | Pause, Any, None]
 
 
 class WriteCore:
@@ -49,8 +48,8 @@ class WriteCore:
         self._writer, self._timers, self._clock = writer, timers, clock
         self._suspected_at_s: dict[str, float] = {}
 
-    def write(self, chunk: Outgoing) -> WriteSteps[None]:
-        """Get a chunk sealed. Asked to place it again, the NameNode gives it a new stamp."""
+    def write(self, chunk: Outgoing) -> WriteSteps:
+        """Get a chunk sealed. Each retry has a new stamp, so a failed try's replicas are stale."""
         checksums = segment_checksums(chunk.data)
         backoff = Backoff(self._clock, self._timers.retry_s)
         while True:
@@ -81,7 +80,7 @@ class WriteCore:
         self._suspected_at_s.update(dict.fromkeys(nodes, self._clock.monotonic_s()))
 
     def _suspects(self) -> tuple[str, ...]:
-        """Oldest first. After a while it is for the NameNode to say whether a node is well."""
+        """The nodes that broke a pipeline, oldest first, until the NameNode would have noticed."""
         since_s = self._clock.monotonic_s() - self._timers.dead_s - self._timers.stall_s
         suspected = self._suspected_at_s.copy()  # Another thread may be adding one.
         recent = sorted((at_s, node) for node, at_s in suspected.items() if at_s > since_s)

@@ -1,4 +1,4 @@
-"""The server of the daemons that have a core: one event loop, and so one request at a time."""
+"""The masters' server: one event loop, so that a core handles one request at a time."""
 
 import asyncio
 import logging

@@ -16,14 +16,7 @@ import msgspec
 
 from dfswire.clock import Backoff, Clock
 from dfswire.cluster.home import NAMENODE, ClusterHome
-from dfswire.errors import (
-    BadRequest,
-    DfsError,
-    NotRunning,
-    TryAgain,
-    Unauthorized,
-    Unreachable,
-)
+from dfswire.errors import BadRequest, DfsError, NotRunning, TryAgain, Unauthorized, Unreachable
 from dfswire.limits import MAX_MESSAGE_BYTES
 from dfswire.messages import Refusal, Reply, Request, reply_type
 from dfswire.messages.files import MAX_BATCH_REQUESTS, Batch, Batchable

@@ -9,15 +9,7 @@ from pathlib import Path
 
 from dfswire.cluster.home import NAMENODE
 from dfswire.errors import DataUnavailable, NotFound, Unreachable
-from dfswire.messages.admin import (
-    Balance,
-    CheckRetirement,
-    EnterSafeMode,
-    GetReport,
-    LeaveSafeMode,
-    SafeMode,
-    SetRetiring,
-)
+from dfswire.messages import admin
 from dfswire.platform.fsync import sync, sync_path
 from dfswire.rpc.client import pauses
 from dfswire.text import count_of
@@ -26,9 +18,9 @@ from mrclient.files.filesystem import FileSystem
 
 
 def set_retiring(fs: FileSystem, node: str, retiring: bool) -> None:
-    if node not in {known.name for known in fs.ask(GetReport()).nodes}:
+    if node not in {known.name for known in fs.ask(admin.GetReport()).nodes}:
         raise NotFound(f"there is no node called {node}; see `dfs cluster status`")
-    fs.ask(SetRetiring(node, retiring))
+    fs.ask(admin.SetRetiring(node, retiring))
 
 
 def decommission(fs: FileSystem, node: str) -> Iterator[int]:
@@ -37,9 +29,9 @@ def decommission(fs: FileSystem, node: str) -> Iterator[int]:
     chunks_before = None
     for _ in pauses(math.inf):
         try:
-            chunks_left = fs.ask(CheckRetirement(node))
+            chunks_left = fs.ask(admin.CheckRetirement(node))
         except DataUnavailable:
-            fs.ask(SetRetiring(node, retiring=False))
+            fs.ask(admin.SetRetiring(node, retiring=False))
             raise
         if not chunks_left:
             return
@@ -52,11 +44,11 @@ def balance(fs: FileSystem, tolerance: float) -> Iterator[list[int]]:
     used_before = None
     while True:
         for _ in pauses(math.inf):
-            report = fs.ask(GetReport())
+            report = fs.ask(admin.GetReport())
             if not report.pending_orders:
                 break
         used = [node.disk.used_bytes for node in report.nodes]
-        if not (sizes := fs.ask(Balance(tolerance))):
+        if not (sizes := fs.ask(admin.Balance(tolerance))):
             return
         if used == used_before:
             raise DataUnavailable("no replica could be moved; see `dfs admin report`")
@@ -64,14 +56,16 @@ def balance(fs: FileSystem, tolerance: float) -> Iterator[list[int]]:
         yield sizes
 
 
-def act_on_safe_mode(fs: FileSystem, action: str, say: Callable[[str], None]) -> SafeMode | None:
+def act_on_safe_mode(
+    fs: FileSystem, action: str, say: Callable[[str], None]
+) -> admin.SafeMode | None:
     """`action` is get, enter, leave or wait. Returns the mode afterwards, or None if it is off."""
     if action == "enter":
-        fs.ask(EnterSafeMode())
-    elif action == "leave" and (found := fs.ask(LeaveSafeMode())):
+        fs.ask(admin.EnterSafeMode())
+    elif action == "leave" and (found := fs.ask(admin.LeaveSafeMode())):
         say(f"Kept {count_of(found, 'unknown chunk')} in /lost+found.")
     for _ in pauses(math.inf):
-        mode = fs.ask(GetReport()).safe_mode
+        mode = fs.ask(admin.GetReport()).safe_mode
         if mode is None or action != "wait":
             break
     return mode
@@ -86,7 +80,8 @@ def await_replication(fs: FileSystem, paths: list[str], replication: int) -> Non
 
 def _has_replication(fs: FileSystem, path: str, replication: int) -> bool:
     """Raises if waiting cannot help. Replicas on a decommissioned node do not count."""
-    nodes = [n for n in fs.ask(GetReport()).nodes if n.service == "active" and n.liveness != "dead"]
+    report = fs.ask(admin.GetReport())
+    nodes = [n for n in report.nodes if n.service == "active" and n.liveness != "dead"]
     active = {node.name for node in nodes}
     with_room = {node.name for node in nodes if node.disk.free_bytes and not node.disk.fault}
     settled = True

@@ -14,7 +14,7 @@ from dfswire import paths
 from dfswire.cluster.home import NAMENODE, ClusterHome
 from dfswire.errors import BadRequest, IsAFolder, NotAFolder, NotFound, NotRunning, Unreachable
 from dfswire.limits import PAGE_ITEMS, check_attributes, check_chunk_size, check_replication
-from dfswire.messages import Reply, Request, files
+from dfswire.messages import Message, Reply, Request, files
 from dfswire.messages.admin import PING
 from dfswire.messages.chunks import LocatedChunk
 from dfswire.messages.files import FileStatus, TrashEntry, WriteMode
@@ -33,6 +33,17 @@ PathLike = str | os.PathLike[str]
 
 READ_AHEAD_BYTES = MIB
 WRITE_MODES: dict[str, WriteMode] = {"w": "overwrite", "x": "create", "a": "append"}
+
+
+class Usage(Message, frozen=True):
+    """The totals of a path and all that is below it, as `du` shows them."""
+
+    path: str
+    size: int
+    raw_size: int
+    """With all the replicas that the files ask for."""
+    files: int
+    folders: int
 
 
 def connect(home: PathLike | None = None, *, network: Network | None = None) -> "FileSystem":
@@ -234,6 +245,16 @@ class FileSystem:
 
     def glob(self, pattern: PathLike) -> list[FileStatus]:
         return glob(self, os.fspath(pattern))
+
+    def usage(self, top: FileStatus) -> Usage:
+        entries, folders = 1, int(top.is_folder)
+        size, raw_size = top.size, top.size * top.replication
+        for entry in self.walk(top.path) if top.is_folder else ():
+            size += entry.size
+            raw_size += entry.size * entry.replication
+            entries += 1
+            folders += entry.is_folder
+        return Usage(top.path, size, raw_size, entries - folders, folders)
 
     # Changing the namespace
 

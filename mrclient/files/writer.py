@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 READ_BYTES = 8 * MIB
 MAX_CHUNKS_IN_FLIGHT = 4
 MAX_BUFFERED_BYTES = 128 * MIB
-"""Or one chunk, if chunks are larger than this."""
+"""A writer holds at most this in memory, or one chunk if that is larger."""
 HUGE_PAGE_BYTES = 2 * MIB
 
 
@@ -258,7 +258,7 @@ class _InFlight:
 
 
 def _new_buffer(size: int) -> memoryview:
-    """Unlike a bytearray, it takes memory only as it fills, so small files stay cheap."""
+    """A chunk's buffer. Unlike a bytearray it takes memory as it fills, which suits small files."""
     buffer = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
     if sys.platform == "linux" and size > HUGE_PAGE_BYTES:
         with suppress(OSError):  # A kernel may lack huge pages, which only spare page faults.

@@ -13,7 +13,6 @@ from dfswire.messages.chunks import LocatedChunk
 from dfswire.messages.files import FileStatus
 from dfswire.replicas.checksums import SEGMENT_BYTES
 from dfswire.topology import Peer
-from mrclient.files.usage import cluster_space, usage_of
 from mrclient.webhdfs.call import JSON_TYPE, Call, Download, Json
 
 GROUP = "supergroup"
@@ -57,7 +56,7 @@ def list_status_batch(call: Call) -> Json:
 
 
 def content_summary(call: Call) -> Json:
-    usage = usage_of(call.fs, require(call))
+    usage = call.fs.usage(require(call))
     summary = {
         "directoryCount": usage.folders,
         "fileCount": usage.files,
@@ -74,7 +73,7 @@ def home_directory(call: Call) -> Json:
 
 
 def space(call: Call) -> Json:
-    found = cluster_space(call.fs.ask(GetReport()))
+    found = call.fs.ask(GetReport()).space()
     return {"FsStatus": {"capacity": found.capacity, "used": found.used, "remaining": found.free}}
 
 

@@ -47,7 +47,7 @@ class Catalog:
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
         self._counts_after: dict[int, int] = {}
-        """Counting reads the whole table, and whoever waits for a start asks again and again."""
+        """A cache for `count`, which reads the whole table and is polled during a start."""
 
     def get(self, chunk: int) -> Chunk | None:
         row = self._db.execute("SELECT * FROM chunks WHERE id = ?", (chunk,)).fetchone()

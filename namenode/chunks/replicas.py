@@ -178,4 +178,5 @@ def _strike(table: dict[int, Names], chunks: Iterable[int], node: str) -> None:
 
 @lru_cache(maxsize=4096)
 def _shared(names: Names) -> Names:
+    """The cache gives back one tuple for all that are equal, which saves memory."""
     return names

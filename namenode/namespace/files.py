@@ -6,20 +6,8 @@ from dataclasses import dataclass
 from dfswire import paths
 from dfswire.errors import AlreadyExists, BadRequest, NotAFolder, NotFound
 from dfswire.limits import PAGE_ITEMS, check_attributes, check_replication
+from dfswire.messages import files
 from dfswire.messages.chunks import LocatedChunk
-from dfswire.messages.files import (
-    FileStatus,
-    ListFolder,
-    LocateChunks,
-    MakeFolder,
-    OpenedFile,
-    OpenFile,
-    Rename,
-    SetAttributes,
-    SetReplication,
-    Stat,
-    Touch,
-)
 from namenode.chunks.catalog import Catalog
 from namenode.chunks.replicas import Replicas
 from namenode.metadata.database import GARBAGE
@@ -40,27 +28,28 @@ class Files:
     _monitor: Monitor
     _safe_mode: SafeModeSwitch
 
-    def stat(self, request: Stat) -> FileStatus:
+    def stat(self, request: files.Stat) -> files.FileStatus:
         return self._tree.require(request.path).status(request.path)
 
-    def list_folder(self, request: ListFolder) -> list[FileStatus]:
+    def list_folder(self, request: files.ListFolder) -> list[files.FileStatus]:
         folder = self._tree.require(request.path)
         if not folder.is_folder:
             raise NotAFolder("this is a file, not a folder", request.path)
         children = self._tree.children(folder.id, request.after)
         return [child.status(posixpath.join(request.path, child.name)) for child in children]
 
-    def open(self, request: OpenFile) -> OpenedFile:
+    def open(self, request: files.OpenFile) -> files.OpenedFile:
         file = self._tree.require_file(request.path)
-        return OpenedFile(file.status(request.path), self._located(file.id, 0, request.reader))
+        chunks = self._located(file.id, 0, request.reader)
+        return files.OpenedFile(file.status(request.path), chunks)
 
-    def locate(self, request: LocateChunks) -> list[LocatedChunk]:
+    def locate(self, request: files.LocateChunks) -> list[LocatedChunk]:
         file = self._tree.get(request.file)
         if file is None or self._tree.top_of(file) == GARBAGE:
             raise NotFound("the file was removed or replaced while it was being read")
         return self._located(file.id, request.offset, request.reader)
 
-    def make_folder(self, request: MakeFolder) -> None:
+    def make_folder(self, request: files.MakeFolder) -> None:
         existing = self._tree.find(request.path)
         if existing is None:
             owner = request.owner if request.parents else None
@@ -68,7 +57,7 @@ class Files:
         elif not (existing.is_folder and request.parents):
             raise AlreadyExists("this already exists", request.path)
 
-    def rename(self, request: Rename) -> None:
+    def rename(self, request: files.Rename) -> None:
         source, target = request.source, request.target
         check_users_may_change(source)
         check_users_may_change(target)
@@ -80,15 +69,15 @@ class Files:
             self._tree.check_fits_at(inode, target)
         self._tree.move(inode, *self._tree.place_for(target, None))
 
-    def touch(self, request: Touch) -> None:
+    def touch(self, request: files.Touch) -> None:
         self._tree.touch(self._tree.require(request.path).id)
 
-    def set_attributes(self, request: SetAttributes) -> None:
+    def set_attributes(self, request: files.SetAttributes) -> None:
         attributes = request.owner, request.mode, request.modified
         check_attributes(*attributes)
         self._tree.set_attributes(self._tree.require(request.path).id, *attributes)
 
-    def set_replication(self, request: SetReplication) -> None:
+    def set_replication(self, request: files.SetReplication) -> None:
         check_replication(request.replication)
         check_users_may_change(request.path)
         file = self._tree.require_file(request.path)

@@ -14,25 +14,7 @@ from dfswire.clock import Clock
 from dfswire.cluster.settings import Settings
 from dfswire.errors import BadRequest, NotFound, Superseded, output_exists
 from dfswire.limits import PAGE_ITEMS
-from dfswire.messages.jobs import (
-    UNWANTED,
-    ClaimScheduler,
-    CreateJob,
-    EndJob,
-    GetJobRecord,
-    JobRecord,
-    JobReport,
-    JobSpec,
-    JobSummary,
-    ListJobs,
-    ListUnwantedJobs,
-    PinFiles,
-    PublishStep,
-    ReleaseJob,
-    SchedulerGrant,
-    StartJob,
-    attempt_output_path,
-)
+from dfswire.messages import jobs
 from dfswire.messages.tasks import InputFile
 from dfswire.paths import SUCCESS_FILE, staging_folder
 from namenode.chunks.catalog import Catalog
@@ -54,7 +36,7 @@ class JobLedger:
     _leases: Leases
     _clock: Clock
 
-    def create(self, request: CreateJob) -> str:
+    def create(self, request: jobs.CreateJob) -> str:
         query = "UPDATE cluster SET last_job_number = last_job_number + 1 RETURNING last_job_number"
         [(number,)] = self._db.execute(query)
         # The time keeps ids apart when a restored backup has turned the numbers back.
@@ -64,7 +46,7 @@ class JobLedger:
         self._leases.grant(job)
         return job
 
-    def pin(self, request: PinFiles) -> list[InputFile]:
+    def pin(self, request: jobs.PinFiles) -> list[InputFile]:
         staging = self._staging(request.job)
         pinned = []
         for path in request.paths:
@@ -78,7 +60,7 @@ class JobLedger:
             pinned.append(InputFile(path, f"{staging_folder(request.job)}/{name}", file.size))
         return pinned
 
-    def release(self, request: ReleaseJob) -> None:
+    def release(self, request: jobs.ReleaseJob) -> None:
         is_unwanted = request.kill or self._needs_submitter(request.job)
         query = "UPDATE jobs SET released = 1, unwanted = max(unwanted, ?) WHERE id = ?"
         self._db.execute(query, (is_unwanted, request.job))
@@ -87,15 +69,15 @@ class JobLedger:
 
     def expire_leases(self) -> None:
         for job in self._leases.expired():
-            self.release(ReleaseJob(job))
+            self.release(jobs.ReleaseJob(job))
 
-    def claim_scheduler(self, request: ClaimScheduler) -> SchedulerGrant:
+    def claim_scheduler(self, request: jobs.ClaimScheduler) -> jobs.SchedulerGrant:
         query = "UPDATE cluster SET scheduler_epoch = scheduler_epoch + 1 RETURNING scheduler_epoch"
         [(epoch,)] = self._db.execute(query)
         running = self._db.execute("SELECT id FROM jobs WHERE state = 'running' ORDER BY number")
-        return SchedulerGrant(epoch, [job for (job,) in running])
+        return jobs.SchedulerGrant(epoch, [job for (job,) in running])
 
-    def start(self, request: StartJob) -> bool:
+    def start(self, request: jobs.StartJob) -> bool:
         self._check_epoch(request.epoch)
         spec, report = request.record.spec, request.record.report
         if self._db.execute("SELECT 1 FROM jobs WHERE id = ?", (spec.job,)).fetchone():
@@ -114,7 +96,7 @@ class JobLedger:
         self._db.execute(query, (number, JOBS_REMEMBERED))
         return True
 
-    def publish_step(self, request: PublishStep) -> None:
+    def publish_step(self, request: jobs.PublishStep) -> None:
         self._check_epoch(request.epoch)
         job = request.report.job
         query = "SELECT spec, steps_done, unwanted FROM jobs WHERE id = ? AND state = 'running'"
@@ -124,10 +106,10 @@ class JobLedger:
         if row is None or row[1] != request.step:
             raise BadRequest(f"{job} is not running step {request.step}")
         if row[2]:
-            raise BadRequest(UNWANTED)
-        self._commit_output(request, msgspec.msgpack.decode(row[0], type=JobSpec))
+            raise BadRequest(jobs.UNWANTED)
+        self._commit_output(request, msgspec.msgpack.decode(row[0], type=jobs.JobSpec))
 
-    def end(self, request: EndJob) -> None:
+    def end(self, request: jobs.EndJob) -> None:
         self._check_epoch(request.epoch)
         report = request.report
         self._db.execute(
@@ -136,23 +118,24 @@ class JobLedger:
         )
         self._remove_staging_if_unused(report.job)
 
-    def get_record(self, request: GetJobRecord) -> JobRecord:
+    def get_record(self, request: jobs.GetJobRecord) -> jobs.JobRecord:
         query = "SELECT spec, report, unwanted FROM jobs WHERE id = ?"
         row = self._db.execute(query, (request.job,)).fetchone()
         if row is None:
             raise NotFound(f"there is no job called {request.job}; see `dfs job list`")
-        decode = msgspec.msgpack.decode
-        return JobRecord(decode(row[0], type=JobSpec), decode(row[1], type=JobReport), bool(row[2]))
+        spec = msgspec.msgpack.decode(row[0], type=jobs.JobSpec)
+        report = msgspec.msgpack.decode(row[1], type=jobs.JobReport)
+        return jobs.JobRecord(spec, report, bool(row[2]))
 
-    def list_jobs(self, request: ListJobs) -> list[JobSummary]:
+    def list_jobs(self, request: jobs.ListJobs) -> list[jobs.JobSummary]:
         query = "SELECT id, name, state, started, ended FROM jobs ORDER BY number"
-        return [JobSummary(*row) for row in self._db.execute(query)]
+        return [jobs.JobSummary(*row) for row in self._db.execute(query)]
 
-    def list_unwanted(self, request: ListUnwantedJobs) -> list[str]:
+    def list_unwanted(self, request: jobs.ListUnwantedJobs) -> list[str]:
         query = "SELECT id FROM jobs WHERE state = 'running' AND unwanted ORDER BY number"
         return [job for (job,) in self._db.execute(query)]
 
-    def _commit_output(self, request: PublishStep, spec: JobSpec) -> None:
+    def _commit_output(self, request: jobs.PublishStep, spec: jobs.JobSpec) -> None:
         """All of this is one request, and so one transaction: the output is whole or absent."""
         output = spec.output_of(request.step)
         self._require_absent(output)
@@ -161,11 +144,11 @@ class JobLedger:
             self._move_part(request, index, folder)
         self._mark_published(request, spec, folder)
 
-    def _move_part(self, request: PublishStep, index: int, folder: int) -> None:
-        path = attempt_output_path(request.report.job, request.winners[index])
+    def _move_part(self, request: jobs.PublishStep, index: int, folder: int) -> None:
+        path = jobs.attempt_output_path(request.report.job, request.winners[index])
         self._tree.move(self._tree.require_file(path), folder, f"part-{index:05}")
 
-    def _mark_published(self, request: PublishStep, spec: JobSpec, folder: int) -> None:
+    def _mark_published(self, request: jobs.PublishStep, spec: jobs.JobSpec, folder: int) -> None:
         defaults = self._settings.replication, self._settings.chunk_size
         self._tree.add_file(folder, SUCCESS_FILE, spec.owner, *defaults)
         self._tree.check_fits_at(self._tree[folder], spec.output_of(request.step))
@@ -177,7 +160,7 @@ class JobLedger:
     def _needs_submitter(self, job: str) -> bool:
         query = "SELECT spec FROM jobs WHERE id = ? AND state = 'running'"
         row = self._db.execute(query, (job,)).fetchone()
-        return row is not None and msgspec.msgpack.decode(row[0], type=JobSpec).needs_submitter
+        return row is not None and msgspec.msgpack.decode(row[0], type=jobs.JobSpec).needs_submitter
 
     def _staging(self, job: str) -> Inode:
         if folder := self._tree.child(JOBS, job):

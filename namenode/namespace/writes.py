@@ -29,16 +29,7 @@ from dfswire.errors import (
 )
 from dfswire.events import EventLog, TailKept, WriteEnded
 from dfswire.limits import MAX_CHUNKS_PER_FILE, check_chunk_size, check_replication
-from dfswire.messages.files import (
-    AbortWrite,
-    BeginWrite,
-    FinishWrite,
-    OpenedFile,
-    Pipeline,
-    PlaceChunk,
-    SealChunk,
-    WriteGrant,
-)
+from dfswire.messages import files
 from dfswire.text import MIB
 from namenode.chunks.catalog import Catalog, ChunkIds, Extent
 from namenode.chunks.replicas import Replicas
@@ -84,7 +75,7 @@ class Writes:
     _events: EventLog
     _backups_under_way: int = 0
 
-    def begin(self, request: BeginWrite) -> WriteGrant:
+    def begin(self, request: files.BeginWrite) -> files.WriteGrant:
         if request.lease in self._leases:
             raise BadRequest(f"the lease {request.lease} is already in use")
         if request.mode == "append" and self._tree.find(request.path):
@@ -97,9 +88,9 @@ class Writes:
         self._check_target(request.path, overwrite)  # Better to be refused now than at the end.
         draft = self._tree.add_file(DRAFTS, request.lease, request.owner, copies, chunk_size)
         self._open(Write(request.lease, draft, request.path, overwrite, None, 0, 0))
-        return WriteGrant(chunk_size, 0)
+        return files.WriteGrant(chunk_size, 0)
 
-    def place_chunk(self, request: PlaceChunk) -> Pipeline:
+    def place_chunk(self, request: files.PlaceChunk) -> files.Pipeline:
         write = self._require(request.lease)
         draft = self._tree[write.draft]
         if not 0 < request.size <= draft.chunk_size or request.offset < write.start:
@@ -112,11 +103,11 @@ class Writes:
                 raise TryAgain(str(shortage)) from None
             raise
 
-    def seal_chunk(self, request: SealChunk) -> None:
+    def seal_chunk(self, request: files.SealChunk) -> None:
         self._require(request.lease)
         self._allocator.seal(request.replica, request.receipts)
 
-    def finish(self, request: FinishWrite) -> None:
+    def finish(self, request: files.FinishWrite) -> None:
         write = self._require(request.lease)
         draft = self._tree[write.draft]
         if not _is_whole(self._catalog.extents(draft.id), write.start, request.size):
@@ -130,7 +121,7 @@ class Writes:
             self._finish_append(write, write.appends_to, draft, request.size)
         self._close(write, published=True, reason="its writer closed it")
 
-    def abort(self, request: AbortWrite) -> None:
+    def abort(self, request: files.AbortWrite) -> None:
         if request.lease in self._leases:
             self._give_up(self._require(request.lease), "its writer gave up")
 
@@ -150,7 +141,7 @@ class Writes:
             self._backups_under_way -= 1
             self._ids.set_mark()
 
-    def _place(self, write: Write, draft: Inode, request: PlaceChunk) -> Pipeline:
+    def _place(self, write: Write, draft: Inode, request: files.PlaceChunk) -> files.Pipeline:
         for start, earlier in self._catalog.extents(draft.id, request.offset, limit=1):
             if start == request.offset:
                 return self._allocator.place_again(earlier, request, write.path)
@@ -162,7 +153,7 @@ class Writes:
         self._db.execute("UPDATE writes SET chunks = chunks + 1 WHERE lease = ?", (write.lease,))
         return pipeline
 
-    def _begin_append(self, request: BeginWrite, file: Inode) -> WriteGrant:
+    def _begin_append(self, request: files.BeginWrite, file: Inode) -> files.WriteGrant:
         if self._db.execute("SELECT 1 FROM writes WHERE appends_to = ?", (file.id,)).fetchone():
             raise Busy(
                 "another writer is appending to this; if it has died, its lease ends within "
@@ -179,12 +170,12 @@ class Writes:
             else:
                 start, chunks = last.start, chunks - 1
                 located = self._replicas.locate(last.chunk, last.start, reader="")
-                tail = OpenedFile(file.status(request.path), [located])
+                tail = files.OpenedFile(file.status(request.path), [located])
         draft = self._tree.add_file(
             DRAFTS, request.lease, file.owner, file.replication, file.chunk_size
         )
         self._open(Write(request.lease, draft, request.path, False, file.id, start, chunks))
-        return WriteGrant(file.chunk_size, start, tail)
+        return files.WriteGrant(file.chunk_size, start, tail)
 
     def _finish_append(self, write: Write, file_id: int, draft: Inode, size: int) -> None:
         file = self._tree.get(file_id)

@@ -8,19 +8,7 @@ from typing import cast
 from dfswire.errors import BadRequest, Incompatible, Superseded
 from dfswire.events import CopyEnded, EventLog
 from dfswire.limits import PAGE_ITEMS
-from dfswire.messages.nodes import (
-    CopyChunk,
-    Heartbeat,
-    News,
-    Order,
-    OrderDone,
-    RegisterNode,
-    ReplicaBatch,
-    ReplicaStored,
-    ReportComplete,
-    VerifyReplica,
-    items_in,
-)
+from dfswire.messages import nodes
 from namenode.chunks.catalog import Catalog
 from namenode.chunks.replicas import Locations
 from namenode.nodes.membership import Membership, Node, Session
@@ -47,7 +35,7 @@ class Heartbeats:
     _events: EventLog
     _random: Random
 
-    def register(self, request: RegisterNode) -> int:
+    def register(self, request: nodes.RegisterNode) -> int:
         name = request.node.name
         if request.cluster_id != self._cluster_id:
             raise Incompatible(
@@ -61,14 +49,14 @@ class Heartbeats:
         self._reports.forget_node(name)
         return session.number
 
-    def beat(self, request: Heartbeat) -> dict[int, Order]:
+    def beat(self, request: nodes.Heartbeat) -> dict[int, nodes.Order]:
         node = self._members.get(request.node)
         if node is None or node.session is None or node.session.number != request.session:
             raise Superseded(f"{request.node} has no such session, and must register again")
         session = node.session
         if request.sequence <= session.last_sequence:
             return {}  # It was delayed or doubled, and a later one has overtaken it.
-        overfull = sum(map(items_in, request.news[:-1])) >= PAGE_ITEMS
+        overfull = sum(map(nodes.items_in, request.news[:-1])) >= PAGE_ITEMS
         if request.first_news > session.news_applied or overfull:
             raise BadRequest("news must come in order, a page at a time")
         session.last_sequence = request.sequence
@@ -89,37 +77,37 @@ class Heartbeats:
             self._monitor.recheck(self._orders.cancel_all(node.name))
             self._monitor.recheck(self._locations.chunks_on(node.name))
 
-    def _apply(self, node: Node, session: Session, news: list[News]) -> None:
-        for are_replicas, items in groupby(news, lambda item: isinstance(item, ReplicaStored)):
-            if are_replicas:  # A run of them shares one look at the catalog.
-                self._reports.accept(node.name, cast(list[ReplicaStored], list(items)))
+    def _apply(self, node: Node, session: Session, news: list[nodes.News]) -> None:
+        for kind, items in groupby(news, type):
+            if kind is nodes.ReplicaStored:  # A run of them shares one look at the catalog.
+                self._reports.accept(node.name, cast(list[nodes.ReplicaStored], list(items)))
                 continue
             for item in items:
                 match item:
-                    case ReplicaBatch():
+                    case nodes.ReplicaBatch():
                         self._reports.accept_batch(node.name, item)
-                    case ReportComplete():
+                    case nodes.ReportComplete():
                         self._members.note_report_complete(session)
                         self._reports.note_losses(node.name)
-                    case OrderDone(number, error):
+                    case nodes.OrderDone(number, error):
                         if order := self._orders.complete(node.name, number):
                             self._order_done(node, order, error)
 
-    def _order_done(self, node: Node, order: Order, error: str) -> None:
+    def _order_done(self, node: Node, order: nodes.Order, error: str) -> None:
         chunk_id = order.replica.chunk
-        if isinstance(order, CopyChunk):
+        if isinstance(order, nodes.CopyChunk):
             self._events.emit(CopyEnded(chunk_id, node.name, order.chunk.size, error))
         chunk = self._catalog.get(chunk_id)
         if chunk and chunk.replica == order.replica:
             match order:
-                case CopyChunk() if error:
+                case nodes.CopyChunk() if error:
                     self._monitor.copy_failed(chunk_id)
                     return
-                case CopyChunk():
+                case nodes.CopyChunk():
                     pass  # The new replica has arrived as news, like any other.
-                case VerifyReplica() if error:
+                case nodes.VerifyReplica() if error:
                     self._reports.mark_damaged(chunk_id, node.name, error)
-                case VerifyReplica():
+                case nodes.VerifyReplica():
                     self._trimmer.note_confirmed(chunk_id, node)
                 case _:
                     self._locations.remove(chunk_id, node.name)

@@ -14,7 +14,6 @@ from dfswire.messages.admin import GetReport
 from dfswire.text import count_of, format_size
 from mrclient.files import admin as operations
 from mrclient.files.filesystem import connect
-from mrclient.files.usage import cluster_space
 
 
 @click.group()
@@ -27,7 +26,7 @@ def admin() -> None:
 def report(as_json: bool) -> None:
     """Show the nodes, the space and the health of the chunks."""
     found = connect().ask(GetReport())
-    space = cluster_space(found)
+    space = found.space()
     if as_json:
         nodes = [{**msgspec.to_builtins(node), "state": node_state(node)} for node in found.nodes]
         show_json({**msgspec.to_builtins(found), "nodes": nodes, "space": space})

@@ -7,13 +7,7 @@ from pathlib import Path
 
 import click
 
-from dfscli.arguments import (
-    DFS_PATH,
-    REPLICATION,
-    chunk_size_option,
-    force_option,
-    paths_argument,
-)
+from dfscli.arguments import DFS_PATH, REPLICATION, chunk_size_option, force_option, paths_argument
 from dfscli.completion import dfs_then_either, local_then_either
 from dfscli.output import progress_bar
 from dfscli.paths import all_matches

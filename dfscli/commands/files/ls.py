@@ -6,19 +6,12 @@ from typing import Any
 import click
 import msgspec
 
-from dfscli.arguments import (
-    DFS_PATH,
-    for_each_match,
-    human_option,
-    json_option,
-    paths_argument,
-)
+from dfscli.arguments import DFS_PATH, for_each_match, human_option, json_option, paths_argument
 from dfscli.output import mode_text, show, show_json, show_table, size_text, time_text
 from dfscli.paths import TESTS
 from dfswire.messages.admin import GetReport
 from dfswire.messages.files import FileStatus
 from mrclient.files.filesystem import FileSystem, connect
-from mrclient.files.usage import cluster_space, usage_of
 
 optional_paths = click.argument("paths", nargs=-1, type=DFS_PATH)
 
@@ -104,7 +97,7 @@ def du(paths: tuple[str, ...], summarize: bool, human: bool, as_json: bool) -> N
 
     def measure(top: FileStatus) -> None:
         for entry in fs.scandir(top.path) if top.is_folder and not summarize else [top]:
-            measured.append(usage := usage_of(fs, entry))
+            measured.append(usage := fs.usage(entry))
             if not as_json:
                 size, raw = size_text(usage.size, human), size_text(usage.raw_size, human)
                 show(f"{size:<12} {raw:<12} {usage.path}")
@@ -120,7 +113,7 @@ def du(paths: tuple[str, ...], summarize: bool, human: bool, as_json: bool) -> N
 @click.argument("path", required=False, type=DFS_PATH, expose_value=False)
 def df(human: bool, as_json: bool) -> None:
     """Show the cluster's capacity, and how much is used."""
-    space = cluster_space(connect().ask(GetReport()))
+    space = connect().ask(GetReport()).space()
     if as_json:
         show_json(space)
         return

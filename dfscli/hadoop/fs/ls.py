@@ -12,7 +12,6 @@ from dfscli.paths import TESTS
 from dfswire.messages.admin import GetReport
 from dfswire.messages.files import FileStatus
 from dfswire.text import printable
-from mrclient.files.usage import cluster_space, usage_of
 
 
 def ls(call: Call) -> None:
@@ -79,7 +78,7 @@ def du(call: Call) -> None:
     def measure(top: FileStatus, typed: str) -> None:
         whole = "-s" in call.flags or not top.is_folder
         for entry in [top] if whole else call.fs.scandir(top.path):
-            usage = usage_of(call.fs, entry)
+            usage = call.fs.usage(entry)
             size, raw_size = call.size_text(usage.size), call.size_text(usage.raw_size)
             rows.append((size, raw_size, call.shown(entry.path, typed)))
 
@@ -95,7 +94,7 @@ def count(call: Call) -> None:
         show(start + "{:>12} {:>12} {:>18} {}".format(*counts))
 
     def count_one(top: FileStatus, typed: str) -> None:
-        usage = usage_of(call.fs, top)
+        usage = call.fs.usage(top)
         counts = map(call.size_text, (usage.folders, usage.files, usage.size))
         show_row(["none", "inf", "none", "inf"], *counts, call.shown(top.path, typed))
 
@@ -106,7 +105,7 @@ def count(call: Call) -> None:
 
 
 def df(call: Call) -> None:
-    space = cluster_space(call.fs.ask(GetReport()))
+    space = call.fs.ask(GetReport()).space()
     sizes = map(call.size_text, (space.capacity, space.used, space.free))
     row = [filesystem_url(call.fs), *sizes, f"{space.used / max(1, space.capacity):.0%}"]
     rows = []
