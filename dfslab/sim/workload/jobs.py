@@ -70,7 +70,7 @@ def _varied_jobs(cluster: Cluster, random: Random, with_quirks: bool) -> Iterato
             input=path,
             reducers=random.choice([(0,), (2,), (3,), (3,), (5,), (2, 1)]),
             quirk=quirk,
-            has_backups=quirk == "hangs" or random.random() < 0.5,
+            has_backups=not with_quirks or quirk == "hangs" or random.random() < 0.5,
             kill_after_s=random.uniform(1, BUSY_S) if random.random() < 0.15 else None,
             is_detached=random.random() < 0.15,
         )
