@@ -61,7 +61,7 @@ class ChunkserverCore:
     """The node's side of the conversation that `dfswire.messages.nodes` describes.
 
     Only `carry_out` touches the disk. So the heartbeats go on while a disk is slow or hung, and
-    the node does not look dead.
+    the node does not look dead. Other threads call `carry_out`, so it changes only the store.
     """
 
     def __init__(
@@ -118,7 +118,7 @@ class ChunkserverCore:
         raise reply if isinstance(reply, DfsError) else TypeError(f"{reply!r} is no reply")
 
     def is_still_wanted(self, accepted: AcceptedOrder) -> bool:
-        """Ask when an order's turn comes. If it is not, it is simply dropped.
+        """Whether an order whose turn has come should be carried out, and not simply dropped.
 
         In a new session the NameNode has forgotten its orders, and may have given a copy to another
         node. A deletion goes ahead, since no report will name its replica again.
@@ -176,7 +176,10 @@ class _Attempt:
 
 
 class SlotsCore:
-    """The task slots' side of the conversation that `dfswire.messages.workers` describes."""
+    """The task slots' side of the conversation that `dfswire.messages.workers` describes.
+
+    It needs no lock: the attempts' threads call only the `note_` methods, which replace one field.
+    """
 
     def __init__(self, node: Peer, boot: int, slots: int, timers: Timers) -> None:
         self._node, self._boot, self._slots = node, boot, slots

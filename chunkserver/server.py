@@ -114,7 +114,8 @@ class NameNodeLink:
             order = accepted.order
             pieces = self._pull(order.chunk) if isinstance(order, CopyChunk) else ()
             if fault := self._core.carry_out(accepted, pieces):
-                log.warning("order %d failed: %s", accepted.number, fault)
+                bug = None if isinstance(fault, OSError) else fault
+                log.warning("order %d failed: %s", accepted.number, fault, exc_info=bug)
 
     def _pull(self, chunk: LocatedChunk) -> Iterator[memoryview]:
         buffer = memoryview(bytearray(min(COPY_PIECE_BYTES, chunk.size)))

@@ -11,20 +11,9 @@ from typing import Any, TypeVar, cast
 from dfswire.cluster.home import SCHEDULER
 from dfswire.errors import BadRequest, DfsError, Superseded
 from dfswire.limits import PAGE_ITEMS, check_task_counts
-from dfswire.messages import Message, Reply, Request
+from dfswire.messages import Message, Reply, Request, jobs
 from dfswire.messages.chunks import LocatedChunk
 from dfswire.messages.files import ListFolder, LocateChunks, OpenFile
-from dfswire.messages.jobs import (
-    ClaimScheduler,
-    EndJob,
-    GetJobRecord,
-    JobRecord,
-    JobReport,
-    JobSpec,
-    ListUnwantedJobs,
-    PublishStep,
-    StartJob,
-)
 from dfswire.messages.tasks import InputFile
 from dfswire.topology import Peer
 from mrclient.engine.schedule import part_as_input
@@ -37,7 +26,7 @@ Errand = Generator[Request[Any], Any, T]
 class PlanStep(Message, frozen=True):
     """An instruction to find a step's input and split it."""
 
-    spec: JobSpec
+    spec: jobs.JobSpec
     step: int
 
 
@@ -47,14 +36,14 @@ class NudgeNode(Message, frozen=True):
     node: Peer
 
 
-ForNameNode = PlanStep | PublishStep | EndJob | ListUnwantedJobs
+ForNameNode = PlanStep | jobs.PublishStep | jobs.EndJob | jobs.ListUnwantedJobs
 Instruction = ForNameNode | NudgeNode
 
 
 class JobRecorded(Message, frozen=True):
     """The NameNode holds a job that is new, or that an earlier scheduler left unfinished."""
 
-    record: JobRecord
+    record: jobs.JobRecord
 
 
 class StepPlanned(Message, frozen=True):
@@ -108,27 +97,27 @@ Happening = (
 
 def is_asked_until_answered(request: Request[Any]) -> bool:
     """Jobs outlast any absence of the NameNode. But a poll is asked once: the next comes soon."""
-    return not isinstance(request, ListUnwantedJobs)
+    return not isinstance(request, jobs.ListUnwantedJobs)
 
 
 def take_over() -> Errand[tuple[int, list[Happening]]]:
     """Claim the next epoch, which bars any earlier scheduler, and fetch the unfinished jobs."""
-    grant = yield from _ask(ClaimScheduler())
+    grant = yield from _ask(jobs.ClaimScheduler())
     resumed: list[Happening] = []
     for job in grant.unfinished_jobs:
-        resumed.append(JobRecorded((yield from _ask(GetJobRecord(job)))))
+        resumed.append(JobRecorded((yield from _ask(jobs.GetJobRecord(job)))))
     return grant.epoch, resumed
 
 
-def submit(spec: JobSpec, epoch: int, now: float) -> Errand[list[Happening]]:
+def submit(spec: jobs.JobSpec, epoch: int, now: float) -> Errand[list[Happening]]:
     """Have the NameNode record a new job. Whatever this raises is the submitter's refusal."""
     reads = [(step.reads_step, number) for number, step in enumerate(spec.steps)]
     if not reads or any(read is not None and read >= number for read, number in reads):
         raise BadRequest("a job needs steps, and each can read only an earlier one's output")
     for step in spec.steps:
         check_task_counts(step.maps, step.reducers)
-    record = JobRecord(spec, JobReport(spec.job, spec.name, "running", now))
-    is_new = yield from _ask(StartJob(epoch, record))
+    record = jobs.JobRecord(spec, jobs.JobReport(spec.job, spec.name, "running", now))
+    is_new = yield from _ask(jobs.StartJob(epoch, record))
     return [JobRecorded(record)] if is_new else []
 
 
@@ -140,7 +129,7 @@ def carry_out(instruction: ForNameNode) -> Errand[list[Happening]]:
                 return [StepPlanned(spec.job, (yield from _plan(spec, step)))]
             except Exception as error:
                 return [JobCannotGoOn(spec.job, f"its input cannot be split: {error}")]
-        case PublishStep(report=report):
+        case jobs.PublishStep(report=report):
             try:
                 yield instruction
             except Superseded:
@@ -148,17 +137,17 @@ def carry_out(instruction: ForNameNode) -> Errand[list[Happening]]:
             except DfsError as error:
                 return [JobCannotGoOn(report.job, f"its output cannot be published: {error}")]
             return [StepPublished(report.job)]
-        case EndJob(report=report):
+        case jobs.EndJob(report=report):
             yield instruction
             return [EndRecorded(report.job)]
-        case ListUnwantedJobs():
+        case jobs.ListUnwantedJobs():
             try:
                 return [JobUnwanted(job) for job in (yield from _ask(instruction))]
             except DfsError:
                 return []
 
 
-def _plan(spec: JobSpec, number: int) -> Errand[list[LocatedSplit]]:
+def _plan(spec: jobs.JobSpec, number: int) -> Errand[list[LocatedSplit]]:
     step, chunks = spec.steps[number], {}
     files = spec.inputs if step.reads_step is None else (yield from _parts(spec, step.reads_step))
     for file in files:
@@ -166,7 +155,7 @@ def _plan(spec: JobSpec, number: int) -> Errand[list[LocatedSplit]]:
     return locate_splits(step, files, chunks)
 
 
-def _parts(spec: JobSpec, step: int) -> Errand[tuple[InputFile, ...]]:
+def _parts(spec: jobs.JobSpec, step: int) -> Errand[tuple[InputFile, ...]]:
     folder = spec.output_of(step)
     listing = page = yield from _ask(ListFolder(folder))
     while len(page) == PAGE_ITEMS:

@@ -45,7 +45,7 @@ class DiskHealth:
 
     @contextmanager
     def watching(self) -> Iterator[None]:
-        """Goes round each change to the disk. If that fails or hangs, the next heartbeat tells."""
+        """Wrap each change to the disk in this. If it fails or hangs, the next heartbeat tells."""
         operation = object()
         self._busy_since_s[operation] = self._clock.monotonic_s()
         try:

@@ -36,7 +36,7 @@ class ReplicaStore:
         self.inventory = inventory
         self._replicas_folder = folder / layout.REPLICAS_FOLDER
         self._removals: deque[Callable[[], None]] = deque()
-        """Those to try again. Memory will do, since a node that starts finds what is left over."""
+        """Removals to try again. They are not stored: a node that starts finds the leftovers."""
         self._locks = [threading.Lock() for _ in range(64)]
 
     def load(self) -> None:
@@ -66,8 +66,9 @@ class ReplicaStore:
         """Call once a heartbeat, to check the disk and to try the removals that are waiting."""
         self.health.check()
         for _ in range(len(self._removals)):
-            if self.remove_now_or_later(self._removals.popleft()):
-                return
+            with self.health.watching():  # If one hangs, no later `check` can notice.
+                if self.remove_now_or_later(self._removals.popleft()):
+                    return
 
     def new_draft(self, name: str) -> Path:
         """Its name is never used again, not even after a restart, so it may be removed late."""

@@ -194,6 +194,19 @@ def test_a_deletion_that_the_disk_refuses_is_done_when_it_recovers(node):
     assert node.names() == []
 
 
+def test_a_disk_that_hangs_in_a_late_removal_is_reported(node):
+    """The removal holds up the disk's own check, which would otherwise notice."""
+    faults = []
+
+    def hang():
+        node.clock.now_s += 3600
+        faults.append(node.store.health.fault)
+
+    node.store.remove_later(hang)
+    node.store.tend()
+    assert faults == ["it does not answer"]
+
+
 def test_rot_is_reported_and_remembered_across_a_restart(node):
     node.receive()
     node.disk.rot(REPLICA)

@@ -18,16 +18,7 @@ from pathlib import Path
 import msgspec
 import psutil
 
-from chunkserver.tasks.channel import (
-    Briefing,
-    Outcome,
-    Progress,
-    Started,
-    Staying,
-    receive_briefing,
-    receive_update,
-    send,
-)
+from chunkserver.tasks import channel
 from chunkserver.tasks.disk_space import DiskSpace, holds_more
 from chunkserver.tasks.forked.worker import work
 from chunkserver.tasks.logs import TaskLog
@@ -51,19 +42,19 @@ def guard_worker(chunkserver: Connection) -> None:
         # Orphans become our children, so one that left the process group is still found.
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     try:
-        briefing = receive_briefing(chunkserver)
-        send(chunkserver, Started(os.getpid()))
+        briefing = channel.receive_briefing(chunkserver)
+        channel.send(chunkserver, channel.Started(os.getpid()))
         worker = _Worker(chunkserver)
-        send(chunkserver, worker.run(briefing))
+        channel.send(chunkserver, worker.run(briefing))
         while worker.is_wanted_again():
-            briefing = receive_briefing(chunkserver)
-            send(chunkserver, Started(os.getpid()))
-            send(chunkserver, worker.run(briefing))
+            briefing = channel.receive_briefing(chunkserver)
+            channel.send(chunkserver, channel.Started(os.getpid()))
+            channel.send(chunkserver, worker.run(briefing))
     except EOFError:
         pass  # The chunkserver has no more work for it.
     except OSError as error:
         with suppress(OSError):
-            send(chunkserver, TaskFailure(f"the node cannot run the task: {error}"))
+            channel.send(chunkserver, TaskFailure(f"the node cannot run the task: {error}"))
     finally:
         _kill_descendants()
         os.killpg(0, signal.SIGKILL)
@@ -93,14 +84,14 @@ class _Worker:
         self._proportional_bytes: int | None = None
         self._is_staying = False
 
-    def run(self, briefing: Briefing) -> Outcome:
+    def run(self, briefing: channel.Briefing) -> channel.Outcome:
         log = TaskLog(Path(briefing.log_file), Path(briefing.node_folder))
         self._heard_s, self._is_staying = self._timer.now_s(), False
-        send(self._updates, briefing)
+        channel.send(self._updates, briefing)
         outcome = self._watch(briefing, log)
         self._is_staying &= isinstance(outcome, TaskResult)
         if self._is_staying:
-            send(self._chunkserver, Staying())
+            channel.send(self._chunkserver, channel.Staying())
         else:
             self._kill()
             _kill_descendants()
@@ -116,7 +107,7 @@ class _Worker:
         """Waits until the chunkserver speaks or hangs up. A worker that stirs first has died."""
         return self._is_staying and self._updates not in wait([self._chunkserver, self._updates])
 
-    def _watch(self, briefing: Briefing, log: TaskLog) -> Outcome:
+    def _watch(self, briefing: channel.Briefing, log: TaskLog) -> channel.Outcome:
         sources: list[Connection | int] = [self._chunkserver, self._updates, self._printed]
         while True:
             if trouble := self._disk_trouble(briefing):
@@ -128,17 +119,17 @@ class _Worker:
                 sources.remove(self._printed)
             if self._updates in ready:
                 try:
-                    update = receive_update(self._updates)
+                    update = channel.receive_update(self._updates)
                 except (EOFError, OSError):
                     sources.remove(self._updates)
                     continue
-                if isinstance(update, Outcome):
+                if isinstance(update, channel.Outcome):
                     return update
-                if isinstance(update, Staying):
+                if isinstance(update, channel.Staying):
                     self._is_staying = True
-                if isinstance(update, Progress):
+                if isinstance(update, channel.Progress):
                     self._heard_s = self._timer.now_s()
-                    send(self._chunkserver, update)
+                    channel.send(self._chunkserver, update)
             elif trouble := self._trouble(briefing.launch.limits):
                 return trouble
 
@@ -148,7 +139,7 @@ class _Worker:
                 os.kill(self._pid, signal.SIGKILL)
                 os.waitpid(self._pid, 0)
 
-    def _disk_trouble(self, briefing: Briefing) -> TaskFailure | None:
+    def _disk_trouble(self, briefing: channel.Briefing) -> TaskFailure | None:
         """The shuffle asks before it writes, but what user code writes can only be watched.
 
         A task with next to nothing in its folder is left alone, until half of the reserve is gone:
