@@ -175,7 +175,7 @@ def _script_and_root(job_class: type[MRJob]) -> tuple[Path, Path] | None:
 
 
 def _pickled(thing: object) -> bytes:
-    from mrclient.engine.shipping import own_modules_by_value, pickled  # Most jobs need neither.
+    from mrclient.engine.pickler import own_modules_by_value, pickled  # Most jobs need neither.
 
     with own_modules_by_value():
         return pickled(thing, as_new_classes=True)

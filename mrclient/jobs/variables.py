@@ -11,7 +11,7 @@ from types import CodeType, FunctionType, ModuleType
 
 from xxhash import xxh3_64_digest
 
-from mrclient.engine.shipping import is_own_module
+from mrclient.engine.pickler import is_own_module
 
 _NAMING_ATTRIBUTES = ("ATTR", "METHOD", "IMPORT_FROM")
 """How the names of such instructions end."""

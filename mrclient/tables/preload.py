@@ -12,5 +12,5 @@ import zoneinfo  # noqa: F401
 
 import numpy  # noqa: F401
 
-import mrclient.engine.shipping
+import mrclient.engine.pickler
 import mrclient.submit.inline  # noqa: F401 - it leads to the rest of the engine

@@ -13,7 +13,7 @@ import pytest
 from dfslab.samples import open_bible
 from dfswire.errors import BadRequest, JobError
 from mrclient.engine import program
-from mrclient.engine.shipping import own_modules_by_value, pickled
+from mrclient.engine.pickler import own_modules_by_value, pickled
 from tests.support.jobs import load_script, write_job
 
 JOB = "class Job(MRJob):\n  def mapper(self, key, value): pass\n"
@@ -108,7 +108,7 @@ def test_our_own_packages_are_named_and_not_copied():
 
 WHOSE = """
 import click, json, mine
-from mrclient.engine.shipping import is_own_module
+from mrclient.engine.pickler import is_own_module
 print(*[name for name in ("click", "json", "mine") if is_own_module(name)])
 """
 

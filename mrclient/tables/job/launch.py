@@ -19,8 +19,8 @@ from dfswire.paths import SUCCESS_FILE
 from dfswire.text import MIB, count_of
 from mrclient.engine import counters
 from mrclient.engine.input.splits import SizedFiles
+from mrclient.engine.pickler import own_modules_by_value, pickled
 from mrclient.engine.settings import current_name, note_idle_settings, step_from
-from mrclient.engine.shipping import own_modules_by_value, pickled
 from mrclient.engine.shuffle.records import Record, by_key
 from mrclient.submit.cluster import ClusterJob
 from mrclient.submit.committer import LocalCommitter, OpenPart, committer_for, scratch_folder

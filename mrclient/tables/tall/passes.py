@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypedDict
 import polars as pl
 
 from dfswire.messages.tasks import Piece
-from mrclient.engine.shipping import pickled
+from mrclient.engine.pickler import pickled
 from mrclient.submit.committer import scratch_folder
 from mrclient.submit.inputs import Dfs
 from mrclient.tables.datastore.datastore import Datastore
