@@ -19,7 +19,7 @@ from dfslab.samples import text_for
 from dfswire.cluster.home import ClusterHome
 from dfswire.errors import DfsError
 from dfswire.messages import Reply, Request
-from dfswire.messages.files import Pipeline, SealChunk
+from dfswire.messages.files import Pipeline, PlaceChunk, SealChunk
 from dfswire.rpc.client import Caller, Exchange
 from dfswire.topology import Peer
 from mrclient.files.filesystem import FileSystem
@@ -80,16 +80,11 @@ def _halt(*words: object) -> None:
         os._exit(1)  # The drill is gone.
 
 
-def _is_for_last_chunk() -> bool:
-    """`close` sends the last chunk itself, and leaves the others to a pool of threads."""
-    return threading.current_thread() is threading.main_thread()
-
-
 class _HaltingNetwork(FaultyNetwork):
     bytes_to_go = 0
 
     def cross(self, link: Link, size: int, timeout_s: float) -> bool:
-        if self.bytes_to_go and _is_for_last_chunk():
+        if self.bytes_to_go:
             self.bytes_to_go -= size
             if not self.bytes_to_go:
                 _halt("half-way")
@@ -97,10 +92,10 @@ class _HaltingNetwork(FaultyNetwork):
 
 
 class _HaltingCaller(Caller):
-    def __init__(self, home: ClusterHome, earlier_chunks: int) -> None:
+    def __init__(self, home: ClusterHome, size: int) -> None:
         self._halting = _HaltingNetwork(Switchboard(home.folder))
         super().__init__(home, network=self._halting)
-        self._earlier_chunks = earlier_chunks
+        self._size, self._earlier_chunks = size, (size - 1) // home.settings.chunk_size
         self._seals = threading.Semaphore(0)
         self._has_halted = self._is_to_halt_again = False
 
@@ -108,12 +103,15 @@ class _HaltingCaller(Caller):
         reply = super().ask(daemon, request, **options)
         if isinstance(request, SealChunk):
             self._seals.release()
-        elif isinstance(reply, Pipeline) and _is_for_last_chunk() and not self._has_halted:
+        elif isinstance(reply, Pipeline) and self._is_for_last(request) and not self._has_halted:
             for _ in range(self._earlier_chunks):
                 self._seals.acquire(timeout=self.home.timers.retry_s)
             _halt(reply.replica.chunk, *(node.name for node in reply.nodes))
             self._has_halted = self._is_to_halt_again = True
         return reply
+
+    def _is_for_last(self, request: object) -> bool:
+        return isinstance(request, PlaceChunk) and request.offset + request.size == self._size
 
     def open(self, peer: Peer, method: str, *args: Any, **options: Any) -> Exchange:
         exchange = super().open(peer, method, *args, **options)
@@ -124,8 +122,7 @@ class _HaltingCaller(Caller):
 
 def main() -> None:
     home, path, size = ClusterHome(Path(sys.argv[1])), sys.argv[2], int(sys.argv[3])
-    caller = _HaltingCaller(home, earlier_chunks=(size - 1) // home.settings.chunk_size)
-    with FileSystem(caller).create(path) as file:
+    with FileSystem(_HaltingCaller(home, size)).create(path) as file:
         file.write(text_for(path, size))
 
 
