@@ -19,7 +19,7 @@ from dfswire.rpc.admission import run_until_stopped
 from dfswire.rpc.aiohttp_server import listening, make_app
 from namenode.backup import make_backup
 from namenode.core import NameNodeCore
-from namenode.metadata.database import DATABASE_FILE, open_database
+from namenode.metadata.database import DATABASE_FILE, open_database, reserve_log_space
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +28,7 @@ async def serve(home: ClusterHome, clock: Clock) -> None:
     folder = home.folder_of(NAMENODE)
     with sole_use_of(folder):
         db = open_database(folder / DATABASE_FILE, home.settings.cluster_id)
+        reserve_log_space(folder / DATABASE_FILE)
         core = NameNodeCore(db, home.settings, clock, Random())
         shell = _Shell(core, db, folder)
         app = make_app(home, NAMENODE, core.handlers, shell.answer)

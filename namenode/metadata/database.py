@@ -4,16 +4,19 @@ Its write-ahead log is what HDFS calls the edit log.
 """
 
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 from dfswire.clock import AwakeTimer
 from dfswire.cluster.formats import check_cluster, check_version
 from dfswire.errors import Damaged
 from dfswire.platform.fsync import sync_path
+from dfswire.text import MIB
 
 FORMAT_VERSION = 2
 DATABASE_FILE = "metadata.sqlite"
+LOG_BYTES = 6 * MIB
+"""SQLite starts its log afresh after about 4 MiB, and keeps the file."""
 
 # The top of each tree of inodes. Only the first two can be reached by a path.
 ROOT, JOBS, DRAFTS, TRASH, GARBAGE = range(1, 6)
@@ -80,6 +83,16 @@ def open_database(path: Path, cluster_id: str) -> sqlite3.Connection:
         db.execute(f"PRAGMA {pragma}")
     upgrade_database(db)
     return db
+
+
+def reserve_log_space(path: Path) -> None:
+    """Give an open database's log its room now, so that commits go on if the disk fills later.
+
+    Safe: this only appends, and SQLite takes the log to end at the first frame that fails its
+    checksum, as zeros do. It holds no lock on this file, which closing it would drop.
+    """
+    with suppress(OSError), open(f"{path}-wal", "ab") as log:  # The disk may be full already.
+        log.write(bytes(max(0, LOG_BYTES - log.tell())))
 
 
 def upgrade_database(db: sqlite3.Connection) -> None:

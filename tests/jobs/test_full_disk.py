@@ -160,3 +160,14 @@ def test_a_job_may_print_more_than_the_disk_holds(dfs, disk):
     wait_until(lambda: shutil.disk_usage(disk).free > 0.8 * DISK_BYTES)
     assert "abab" in dfs("job", "logs", "last").out
     check_that_all_is_well(dfs, disk)
+
+
+def test_the_namenode_commits_while_the_disk_has_not_a_byte_left(dfs, disk):
+    """A task's own writes are only watched, so on a busy machine they can fill it for a moment."""
+    with pytest.raises(OSError, match="No space"):
+        (disk / "filler").write_bytes(bytes(DISK_BYTES))
+    with connect(disk / "home") as fs:
+        for number in range(50):
+            fs.mkdir(f"/folder-{number}")
+    (disk / "filler").unlink()
+    check_that_all_is_well(dfs, disk)
