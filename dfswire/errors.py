@@ -119,6 +119,10 @@ class Unreachable(TryAgain, ConnectionError):
     code = errno.EHOSTUNREACH
 
 
+class Standby(TryAgain):
+    """The daemon that was asked is not the active one of its kind."""
+
+
 class JobError(DfsError):
     """A job cannot start, or did not succeed. The message may span lines."""
 

@@ -7,6 +7,8 @@ MAX_NAME_BYTES = 255
 MAX_PATH_BYTES = 4096
 MAX_DEPTH = 100
 MAX_MESSAGE_BYTES = 32 * MIB
+MAX_EDIT_BYTES = 4 * MAX_MESSAGE_BYTES
+"""Of the rows that one request changes. An edit holds their old values and their new ones."""
 MAX_CHUNKS_PER_FILE = 100_000
 MIN_CHUNK_BYTES = KIB
 MAX_CHUNK_BYTES = GIB

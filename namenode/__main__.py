@@ -1,16 +1,18 @@
-"""`python -m namenode HOME` runs a cluster's NameNode in the foreground."""
+"""`python -m namenode HOME [NAME]` runs one of a cluster's NameNodes in the foreground."""
 
 from typing import NoReturn
 
 from dfswire.clock import Clock
-from dfswire.cluster.home import NAMENODE, ClusterHome
+from dfswire.cluster.home import ClusterHome
 from dfswire.daemon import run_from_command_line, run_in_foreground
+from dfswire.rpc.network import Network
 from namenode.server import serve
 
 
-def main(home: ClusterHome) -> NoReturn:
-    run_in_foreground(home, NAMENODE, lambda: serve(home, Clock()))
+def main(home: ClusterHome, name: str | None = None) -> NoReturn:
+    chosen = name or next(iter(home.namenodes()), "nn1")
+    run_in_foreground(home, chosen, lambda: serve(home, chosen, Clock(), Network()))
 
 
 if __name__ == "__main__":
-    run_from_command_line(main, "namenode")
+    run_from_command_line(main, "namenode", "NAME")

@@ -10,26 +10,32 @@ short tail that it rewrites, so `namenode.namespace.writes` spares each tail tha
 """
 
 import shutil
-import sqlite3
 import time
 from contextlib import closing
 from pathlib import Path
 from random import Random
 
+import apsw
+
 from dfswire.platform.fsync import sync_path
 from namenode.chunks.catalog import ChunkIds
-from namenode.metadata.database import DATABASE_FILE, DRAFTS, JOBS, check_database, upgrade_database
+from namenode.metadata.database import (
+    DATABASE_FILE,
+    DRAFTS,
+    JOBS,
+    check_database,
+    open_database,
+    upgrade_database,
+)
 
 
-def make_backup(database: Path, backup: Path) -> None:
-    """Safe while the NameNode runs: it copies one committed state."""
-    with closing(sqlite3.connect(f"{database.as_uri()}?mode=ro", uri=True)) as live:
-        live.execute("VACUUM INTO ?", (str(backup),))
-    with closing(sqlite3.connect(backup)) as db, db:
+def make_backup(checkpoint: Path, backup: Path) -> None:
+    shutil.copyfile(checkpoint, backup)
+    with closing(open_database(backup, may_write=True)) as db, db:
         forget_work_in_progress(db)
 
 
-def forget_work_in_progress(db: sqlite3.Connection) -> None:
+def forget_work_in_progress(db: apsw.Connection) -> None:
     unfinished = db.execute(
         """WITH RECURSIVE below (id) AS (
                SELECT id FROM inodes WHERE parent IN (?, ?)
@@ -45,7 +51,7 @@ def forget_work_in_progress(db: sqlite3.Connection) -> None:
     db.execute("DELETE FROM replies")
     ids = ChunkIds(db, Random())
     orphans = "DELETE FROM chunks WHERE id NOT IN (SELECT chunk FROM extents) RETURNING id"
-    for (chunk,) in db.execute(orphans).fetchall():
+    for (chunk,) in list(db.execute(orphans)):
         ids.disown(chunk)
 
 
@@ -54,13 +60,13 @@ def restore_backup(backup: Path, folder: Path, cluster_id: str) -> Path:
     check_database(backup, cluster_id)
     draft = folder / "restoring.sqlite"
     shutil.copyfile(backup, draft)
-    with closing(sqlite3.connect(draft)) as db, db:
+    with closing(open_database(draft, may_write=True)) as db, db:
         upgrade_database(db)
         forget_work_in_progress(db)  # In case it is a plain copy of the database.
         # What was in the trash may have been taken out since, so it gets a whole term again.
         db.execute("UPDATE trash SET uptime_s = (SELECT uptime_s FROM cluster)")
         # Inode ids leap past any that were issued since, which a reader may still hold.
-        leap = "UPDATE sqlite_sequence SET seq = max(seq, ?) WHERE name = 'inodes'"
+        leap = "UPDATE cluster SET last_inode = max(last_inode, ?)"
         db.execute(leap, (time.time_ns() // 1000,))
     sync_path(draft)
     # The old log must never meet the new database, so the database moves out first and in last.

@@ -3,29 +3,29 @@
 The core holds no socket, thread or sleep. It is handed its database, clock and random source, so
 the same code runs in the daemon, in tests and in virtual time.
 
-It writes inside an open transaction and never commits. Its caller must commit before letting any
-reply out. Orders and events leave only inside replies, so they too never run ahead of the disk.
+It writes inside an open transaction and never commits. Its caller, `active.py`, lets no reply out
+until a majority of the NameNodes has synced the change. Orders and events leave only inside
+replies, so they too never run ahead of the disks.
 """
 
-import sqlite3
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from random import Random
 from typing import Any, cast
 
+import apsw
 import msgspec
 
 from dfswire import messages
 from dfswire.clock import AwakeTimer, Clock
 from dfswire.cluster.settings import Settings
-from dfswire.errors import DfsError
+from dfswire.errors import BadRequest, DfsError
 from dfswire.limits import PAGE_ITEMS
 from dfswire.messages import Reply, Request, admin, files, jobs, nodes
 from namenode.admin import Admin, LostAndFound
 from namenode.chunks.catalog import Catalog, ChunkIds
 from namenode.chunks.placement import PlacementPolicy, RackAwarePlacement
 from namenode.chunks.replicas import Locations, Replicas
-from namenode.metadata.database import JOBS, Uptime
+from namenode.metadata.database import DISK_ERRORS, JOBS, Uptime
 from namenode.metadata.events import StoredEvents
 from namenode.namespace.allocation import Allocator
 from namenode.namespace.files import Files
@@ -68,7 +68,7 @@ class NameNodeCore:
 
     def __init__(
         self,
-        db: sqlite3.Connection,
+        db: apsw.Connection,
         settings: Settings,
         clock: Clock,
         random: Random,
@@ -128,11 +128,10 @@ class NameNodeCore:
             catalog, locations, members, orders,
             self._lost_and_found, monitor, safe_mode, self._write_leases,
         )  # fmt: skip
-        self.handlers = self._route_requests()
+        self._handlers = self._route_requests()
 
     def handle(self, request: Request[Reply], request_id: str = "") -> Reply:
         """Answer a request, or raise a `DfsError` and leave the metadata as it was."""
-        self._begin()
         if not (request_id and _changes_something(request)):
             return cast(Reply, self._apply(request))
         key = f"{type(request).__name__} {request_id}"
@@ -145,7 +144,6 @@ class NameNodeCore:
 
     def tick(self) -> bool:
         """Call every `tick_s`, and again at once while it returns True: there is more to do."""
-        self._begin()
         self._heartbeats.give_up_on_silent_nodes()
         self._safe_mode.review()
         more = False
@@ -163,28 +161,32 @@ class NameNodeCore:
             more |= self._monitor.work()
         return more
 
-    def taking_backup(self) -> AbstractContextManager[None]:
-        """Within this, commit and then copy the database. Requests may go on meanwhile."""
-        self._begin()
-        return self._writes.sparing_tails()
+    def spare_tails(self) -> None:
+        """Call when the database, just as it is now, is to become a checkpoint or a backup."""
+        self._writes.spare_tails()
 
-    def _begin(self) -> None:
-        if not self._db.in_transaction:
-            self._db.execute("BEGIN")
+    def refuse_changes(self, refusal: DfsError | None) -> None:
+        """Say why no change can be stored just now, or None if one can."""
+        self._safe_mode.no_room = refusal
 
     def _apply(self, request: Request[Any]) -> Any:
+        if (handle := self._handlers.get(type(request))) is None:
+            raise BadRequest(f"a NameNode knows no request called {type(request).__name__!r}")
         if not isinstance(request, messages.Mutation):
-            return self.handlers[type(request)](request)
+            return handle(request)
+        self._safe_mode.require_room()
         if not isinstance(request, ALLOWED_IN_SAFE_MODE):
             self._safe_mode.require_writable()
         self._db.execute("SAVEPOINT request")
         try:
-            return self.handlers[type(request)](request)
-        except BaseException:
-            self._db.execute("ROLLBACK TO request")
+            reply = handle(request)
+        except DISK_ERRORS:
             raise
-        finally:
-            self._db.execute("RELEASE request")
+        except BaseException:
+            self._db.execute("ROLLBACK TO request; RELEASE request")
+            raise
+        self._db.execute("RELEASE request")
+        return reply
 
     def _answer_each(self, batch: files.Batch) -> list[bytes | messages.Refusal]:
         answers: list[bytes | messages.Refusal] = []
@@ -251,7 +253,7 @@ class _RetryCache:
     Each reply commits with its change.
     """
 
-    def __init__(self, db: sqlite3.Connection, uptime: Uptime) -> None:
+    def __init__(self, db: apsw.Connection, uptime: Uptime) -> None:
         self._db = db
         self._uptime = uptime
 
@@ -262,8 +264,8 @@ class _RetryCache:
     def record(self, request: str, reply: bytes) -> None:
         now_s = self._uptime.stamp_s()
         query = "INSERT INTO replies (request, reply, uptime_s) VALUES (?, ?, ?)"
-        number = self._db.execute(query, (request, reply, now_s)).lastrowid
-        if number and number % PAGE_ITEMS == 0:
+        self._db.execute(query, (request, reply, now_s))
+        if (number := self._db.last_insert_rowid()) % PAGE_ITEMS == 0:
             self._db.execute(
                 """DELETE FROM replies WHERE uptime_s < ? AND number <
                    min(?, (SELECT min(number) FROM replies) + ?)""",
@@ -276,11 +278,11 @@ def _changes_something(request: Request[Any]) -> bool:
     return any(isinstance(each, messages.Mutation) for each in requests)
 
 
-def _open_writes(db: sqlite3.Connection) -> list[str]:
+def _open_writes(db: apsw.Connection) -> list[str]:
     return [lease for (lease,) in db.execute("SELECT lease FROM writes")]
 
 
-def _jobs_with_submitters(db: sqlite3.Connection) -> list[str]:
+def _jobs_with_submitters(db: apsw.Connection) -> list[str]:
     query = """SELECT name FROM inodes WHERE parent = ?
                AND name NOT IN (SELECT id FROM jobs WHERE released)"""
     return [job for (job,) in db.execute(query, (JOBS,))]

@@ -1,96 +1,258 @@
-"""The NameNode's shell: it carries requests to the core, commits, and only then replies."""
+"""The NameNode's shell: it carries requests and replies to the member, and does its slow chores."""
 
 import asyncio
 import logging
-import os
-import sqlite3
+import shutil
 import tempfile
+import threading
+import time
+from collections.abc import Callable
+from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
+from queue import Empty, SimpleQueue
 from random import Random
-from typing import Any, NoReturn
+from typing import Any
 
+import apsw
 from aiohttp import web
+from msgspec.structs import replace
 
 from dfswire.clock import Clock
-from dfswire.cluster.home import NAMENODE, ClusterHome
-from dfswire.messages import Request
+from dfswire.cluster.home import ClusterHome
+from dfswire.errors import DfsError, TryAgain
+from dfswire.messages import Request, admin, files, jobs, namenodes, nodes
+from dfswire.messages.namenodes import Appended, AppendEdits, RequestVote, Vote
+from dfswire.platform.fsync import sync_path
 from dfswire.platform.locks import sole_use_of
 from dfswire.rpc.admission import run_until_stopped
 from dfswire.rpc.aiohttp_server import listening, make_app
+from dfswire.rpc.client import Caller, blaming
+from dfswire.rpc.network import Network
+from dfswire.text import MIB
+from namenode.active import Call
 from namenode.backup import make_backup
-from namenode.core import NameNodeCore
-from namenode.metadata.database import DATABASE_FILE, open_database, reserve_log_space
+from namenode.consensus.raft import HEARTBEAT
+from namenode.member import Member
+from namenode.metadata.checkpoints import make_checkpoint
+from namenode.metadata.database import check_database, copy_database, pin_database
+from namenode.metadata.folder import Folder
 
 log = logging.getLogger(__name__)
 
+REQUESTS = [
+    kind
+    for module in (namenodes, files, nodes, jobs, admin)
+    for kind in vars(module).values()
+    if isinstance(kind, type) and issubclass(kind, Request) and kind.__module__ == module.__name__
+]
 
-async def serve(home: ClusterHome, clock: Clock) -> None:
-    folder = home.folder_of(NAMENODE)
-    with sole_use_of(folder):
-        db = open_database(folder / DATABASE_FILE, home.settings.cluster_id)
-        reserve_log_space(folder / DATABASE_FILE)
-        core = NameNodeCore(db, home.settings, clock, Random())
-        shell = _Shell(core, db, folder)
-        app = make_app(home, NAMENODE, core.handlers, shell.answer)
+
+async def serve(home: ClusterHome, name: str, clock: Clock, network: Network) -> None:
+    with sole_use_of(home.folder_of(name)):
+        shell = _Shell(Caller(home, name, network), clock)
+        app = make_app(home, name, REQUESTS, shell.answer)
+        app.router.add_get("/image", shell.send_image)
         app.router.add_get("/backup", shell.send_backup)
-        async with listening(app, home, NAMENODE):
-            await run_until_stopped(shell.tick_for_ever())
-        db.close()
+        async with listening(app, home, name):
+            await run_until_stopped(shell.run())
+        shell.member.close()
 
 
 class _Shell:
-    """The I/O around the core: it holds back each reply until its change is on the disk."""
+    """The I/O around a member, which is called only on the event loop."""
 
-    def __init__(self, core: NameNodeCore, db: sqlite3.Connection, folder: Path) -> None:
-        self._core = core
-        self._db = db
-        self._folder = folder
-        self._next_commit: asyncio.Event | None = None
+    def __init__(self, caller: Caller, clock: Clock) -> None:
+        home = caller.home
+        self._caller = caller
+        self._loop = asyncio.get_running_loop()
+        self._folder = Folder(home.folder_of(caller.name), home.settings.cluster_id)
+        self._links: dict[str, _Link] = {}
+        self._has_news = asyncio.Event()
+        self._chores = asyncio.TaskGroup()
+        self._checkpoint: asyncio.Task[tuple[Path, int] | None] | None = None
+        self._last_turn_s = time.monotonic()
+        self._condition = ""
+        self.member = Member(caller.name, self._folder, home.settings, clock, Random(), self)
+
+    async def run(self) -> None:
+        async with self._chores:
+            self._chores.create_task(self._tick_for_ever())
+            while True:
+                await self._has_news.wait()
+                self._has_news.clear()
+                while self.member.work():
+                    await asyncio.sleep(0)
+
+    async def _tick_for_ever(self) -> None:
+        while True:
+            self._last_turn_s = time.monotonic()
+            pause_s = self.member.tick()
+            self._has_news.set()
+            self._log_condition()
+            await asyncio.sleep(pause_s)
+
+    def _log_condition(self) -> None:
+        member, raft = self.member, self.member.raft
+        role = f"{raft.leader or 'no one'} is active in term {raft.office.term}"
+        condition = "; ".join(filter(None, (role, member.lacks, member.disk_fault)))
+        if condition != self._condition:
+            log.info("%s", condition)
+            self._condition = condition
 
     async def answer(self, request: Request[Any], request_id: str) -> object:
-        try:
-            return self._core.handle(request, request_id)
-        except sqlite3.Error:
-            _halt()
-        finally:
-            # Reads and refusals wait too, since they may reveal another request's change.
-            await self._committed()
+        match request:
+            case AppendEdits() | RequestVote():
+                self._has_news.set()
+                return self.member.receive(request)
+            case namenodes.IsActive():
+                return self.member.raft.is_leader
+            case namenodes.GetNameNodeState():
+                return self.member.state()
+        outcome: asyncio.Future[object] = self._loop.create_future()
+        self.member.submit(Call(request, request_id, partial(_settle, outcome)))
+        self._has_news.set()
+        return await outcome
 
-    async def tick_for_ever(self) -> None:
-        while True:
-            try:
-                more = self._core.tick()
-            except sqlite3.Error:
-                _halt()
-            await self._committed()
-            await asyncio.sleep(0 if more else self._core.tick_s)
+    # What the member asks for.
+
+    def send(self, name: str, request: RequestVote | AppendEdits) -> None:
+        if name not in self._links:
+            deliver = partial(self._take_reply, name)
+            self._links[name] = _Link(self._caller, name, deliver, self._is_busy_leader)
+        self._links[name].requests.put(request)
+
+    def _take_reply(
+        self, name: str, request: RequestVote | AppendEdits, reply: Vote | Appended | None
+    ) -> None:
+        self.member.take_reply(name, request, reply)
+        self._has_news.set()
+
+    def _is_busy_leader(self) -> bool:
+        is_hung = time.monotonic() - self._last_turn_s > self._caller.home.timers.stall_s
+        return self.member.raft.is_leader and not is_hung
+
+    def copy_image(self, name: str) -> None:
+        self._chores.create_task(self._copy_image(name))
+
+    async def _copy_image(self, name: str) -> None:
+        try:
+            await asyncio.to_thread(self._download_image, name)
+        except (OSError, apsw.Error) as error:
+            log.warning("cannot copy the database of %s: %s", name, error)
+            self.member.take_copy(succeeded=False)
+        else:
+            self.member.take_copy(succeeded=True)
+        self._has_news.set()
+
+    def _download_image(self, name: str) -> None:
+        home, peer, copy = self._caller.home, self._caller.locate(name), self._folder.copy_path
+        with (
+            closing(self._caller.open(peer, "GET", "/image", timeout_s=home.timers.retry_s)) as got,
+            open(copy, "wb") as file,
+            blaming(peer),
+        ):
+            shutil.copyfileobj(got.response(), file)
+        sync_path(copy)
+        check_database(copy, home.settings.cluster_id)
+
+    def make_checkpoint(self) -> None:
+        self._checkpoint = self._chores.create_task(
+            self._make_checkpoint(pin_database(self._folder.image_path))
+        )
+
+    async def _make_checkpoint(self, pinned: apsw.Connection) -> tuple[Path, int] | None:
+        try:
+            path, digest = await asyncio.to_thread(make_checkpoint, pinned, self._folder.path)
+        except (OSError, apsw.Error) as error:
+            log.warning("cannot make a checkpoint: %s", error)
+            self.member.take_digest(error)
+            return None
+        self.member.take_digest(digest)
+        return path, digest.index
+
+    # Copies of the database, for others.
+
+    async def send_image(self, http: web.Request) -> web.StreamResponse:
+        def copy_image(copy: Path) -> None:
+            with closing(pin_database(self._folder.image_path)) as pinned:
+                copy_database(pinned, copy)
+
+        try:
+            return await self._send_copy(copy_image)
+        except (OSError, apsw.Error) as error:
+            self._loop.call_soon(self._chores.create_task, self._report(error))
+            raise TryAgain(f"{self.member.name} cannot copy its database ({error})") from None
+
+    async def _report(self, error: Exception) -> None:
+        self.member.take_fault(error)
 
     async def send_backup(self, http: web.Request) -> web.StreamResponse:
-        with tempfile.TemporaryDirectory(prefix="backup-", dir=self._folder) as scratch:
-            backup = Path(scratch, DATABASE_FILE)
-            with self._core.taking_backup():
-                await self._committed()
-                await asyncio.to_thread(make_backup, self._folder / DATABASE_FILE, backup)
+        index = await self.answer(namenodes.TakeCheckpoint(), "")
+        made = await asyncio.shield(self._checkpoint) if self._checkpoint else None
+        if made is None or made[1] != index:
+            raise TryAgain(f"{self.member.name} could not make a checkpoint; see its log")
+        return await self._send_copy(partial(make_backup, made[0]))
+
+    async def _send_copy(self, make: Callable[[Path], None]) -> web.StreamResponse:
+        with tempfile.TemporaryDirectory(prefix="outgoing-", dir=self._folder.path) as scratch:
+            await asyncio.to_thread(make, copy := Path(scratch, "copy"))
             # The open file outlives its name, and aiohttp closes it once it is sent.
-            return web.Response(body=open(backup, "rb"))
-
-    async def _committed(self) -> None:
-        """Group commit: all requests handled in one turn of the event loop share one sync."""
-        if self._next_commit is None:
-            self._next_commit = asyncio.Event()
-            asyncio.get_running_loop().call_soon(self._commit, self._next_commit)
-        await self._next_commit.wait()
-
-    def _commit(self, done: asyncio.Event) -> None:
-        self._next_commit = None
-        try:
-            self._db.commit()
-        except sqlite3.Error:
-            _halt()
-        done.set()
+            return web.Response(body=open(copy, "rb"))
 
 
-def _halt() -> NoReturn:
-    """Stop the process. Memory is ahead of the disk, so a reply might not survive a restart."""
-    log.critical("the metadata cannot be read or written; stopping", exc_info=True)
-    os._exit(1)
+def _settle(outcome: asyncio.Future[object], reply: object) -> None:
+    if outcome.cancelled():
+        return
+    if isinstance(reply, Exception):
+        outcome.set_exception(reply)
+    else:
+        outcome.set_result(reply)
+
+
+class _Link:
+    """The thread that carries a member's requests to one other member.
+
+    The event loop may wait seconds for a busy disk. The others must not take that for death, so
+    meanwhile the thread repeats the last sign of life. Raft is made to bear doubled requests.
+    """
+
+    def __init__(
+        self, caller: Caller, name: str, deliver: Callable[..., object], leads: Callable[[], bool]
+    ) -> None:
+        self.requests: SimpleQueue[RequestVote | AppendEdits] = SimpleQueue()
+        self._caller = caller
+        self._name = name
+        self._deliver = deliver
+        self._leads = leads
+        self._loop = asyncio.get_running_loop()
+        self._election_s = caller.home.timers.election_s
+        threading.Thread(target=self._carry_for_ever, name=f"link to {name}", daemon=True).start()
+
+    def _carry_for_ever(self) -> None:
+        sign_of_life = None
+        while True:
+            try:
+                request = self.requests.get(timeout=1.7 * HEARTBEAT * self._election_s)
+            except Empty:
+                if sign_of_life and self._leads():
+                    self._ask(sign_of_life)
+                continue
+            sign_of_life = None
+            if isinstance(request, AppendEdits):
+                sign_of_life = replace(request, edits=(), take_over=False)
+            try:
+                self._loop.call_soon_threadsafe(self._deliver, request, self._ask(request))
+            except RuntimeError:  # The event loop has closed.
+                return
+
+    def _ask(self, request: RequestVote | AppendEdits) -> Vote | Appended | None:
+        size = sum(len(edit.changes) for edit in getattr(request, "edits", ()))
+        with suppress(DfsError):
+            peer = self._caller.locate(self._name)
+            asked: Request[Any] = request
+            reply: Vote | Appended = self._caller.call(
+                peer, asked, 2 * self._election_s + size / MIB
+            )
+            return reply
+        return None

@@ -8,12 +8,12 @@ from dfslab.faults.network import FaultyNetwork
 from dfslab.faults.state import Switchboard
 from dfslab.local.seams import Seams
 from dfswire.clock import Clock
-from dfswire.cluster.home import NAMENODE, SCHEDULER, ClusterHome
+from dfswire.cluster.home import SCHEDULER, ClusterHome, is_namenode
 
 
 def faulty_seams(home: ClusterHome, daemon: str) -> Seams:
     switchboard, disk = Switchboard(home.folder), Disk()
-    if daemon not in (NAMENODE, SCHEDULER):
+    if daemon != SCHEDULER and not is_namenode(daemon):
         disk = FaultyDisk(switchboard, daemon, Platter(home.folder_of(daemon)))
     return Seams(StoppableClock(switchboard), FaultyNetwork(switchboard), disk)
 

@@ -109,6 +109,7 @@ class LocalCluster:
         daemons: list[str] = []
         for target in targets:
             rack = [node.name for node in self.home.settings.nodes if node.rack == target]
+            rack = self.home.namenodes() if target == NAMENODE else rack
             if not rack and target not in self.home.processes():
                 here = " on this machine" if self.home.machine else ""
                 raise NotFound(
@@ -205,7 +206,9 @@ class LocalCluster:
         # A daemon that fails gives up its address first, and logs the reason last.
         dying = (processes.process_of(launched[daemon]) for daemon in dead if daemon in launched)
         processes.all_leave([process for process in dying if process], "running")
-        if NAMENODE in dead:  # The rest would be of no use, so leave things as they were.
+        if self.home.namenodes() and set(self.home.namenodes()) <= set(
+            dead
+        ):  # The rest would be of no use, so leave things as they were.
             with _one_command_at_a_time(self.home.folder), _interrupts_deferred():
                 processes.end(self._processes(*launched), signal.SIGTERM)
         if dead:
@@ -297,7 +300,9 @@ def await_meeting(home: ClusterHome) -> None:
                 if (presence := home.find(daemon))
                 and processes.state_of(processes.process_of(presence.pid)) == "running"
             }
-            if (home.is_master and NAMENODE not in urls) or _have_met(caller, urls):
+            if (
+                home.is_master and 2 * len(urls.keys() & home.namenodes()) <= len(home.namenodes())
+            ) or _have_met(caller, urls):
                 return
     raise TryAgain("the daemons are running but have not found one another; see their logs")
 
@@ -310,7 +315,11 @@ def _have_met(caller: Caller, urls: dict[str, str]) -> bool:
     except (TryAgain, NotRunning):
         return False
     ready = {(node.name, node.url) for node in nodes if node.reported and node.liveness == "live"}
-    return all(node in ready for node in urls.items() if node[0] not in (NAMENODE, SCHEDULER))
+    return all(
+        node in ready
+        for node in urls.items()
+        if node[0] not in (*caller.home.namenodes(), SCHEDULER)
+    )
 
 
 def _last_line(text: str) -> str:

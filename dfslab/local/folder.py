@@ -7,20 +7,24 @@ import shutil
 import stat
 import time
 from collections import Counter
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
+from random import Random
 
 from dfswire.cluster.formats import write_json
 from dfswire.cluster.home import MASTERS, NAMENODE, SETTINGS_FILE, TOKEN_FILE, ClusterHome
 from dfswire.cluster.settings import FORMAT_VERSION, MACHINE_FILE, NodeSettings, Settings, Timers
 from dfswire.errors import AlreadyExists, BadRequest
 from dfswire.limits import check_chunk_size, check_replication
+from dfswire.messages.namenodes import NameNodeCount, Roster, namenode_names
 from dfswire.platform.fsync import replace_file, sync_path
 from dfswire.rpc.network import CERTIFICATE_FILE, KEY_FILE
 from dfswire.text import MIB, count_of
 from dfswire.topology import RACK_PATTERN
 from mrclient.files.filesystem import current_user
-from namenode.metadata.database import DATABASE_FILE, create_database
+from namenode.metadata.database import create_database
+from namenode.metadata.folder import Folder
+from namenode.metadata.founding import start_log, voting_seats
 
 OWN_NAMES = ("nodes", *MASTERS, KEY_FILE, CERTIFICATE_FILE, MACHINE_FILE, TOKEN_FILE, SETTINGS_FILE)
 """All that a cluster may make in its folder."""
@@ -48,11 +52,15 @@ def claim_folder(folder: Path) -> None:
 
 def create_cluster(folder: Path, settings: Settings) -> None:
     claim_folder(folder)
-    for name in MASTERS:
-        (folder / name).mkdir(0o700)
     replace_file(folder / TOKEN_FILE, secrets.token_urlsafe(32).encode() + b"\n")
-    database = folder / NAMENODE / DATABASE_FILE
-    create_database(database, settings.cluster_id, current_user(), time.time())
+    roster = Roster(voting_seats(namenode_names(settings.namenodes), Random()), settings.namenodes)
+    owner, now = current_user(), time.time()
+    for seat in roster.seats:
+        path = folder / (NAMENODE if seat.name == "nn1" else seat.name)
+        path.mkdir(0o700)
+        with closing(Folder(path, settings.cluster_id)) as files:
+            create_database(files.image_path, settings.cluster_id, owner, now)
+            start_log(files, settings.cluster_id, int(now * 1000), roster, seat)
     write_json(folder / SETTINGS_FILE, settings)  # Last: with this, the cluster exists.
     sync_path(folder.parent)
 
@@ -105,6 +113,7 @@ def new_settings(
     chunk_size: int | None = None,
     replication: int | None = None,
     timers: Timers | None = None,
+    namenodes: NameNodeCount | None = None,
 ) -> Settings:
     settings = Settings(
         FORMAT_VERSION,
@@ -113,6 +122,7 @@ def new_settings(
         replication=DEFAULT_REPLICATION if replication is None else replication,
         nodes=node_layout(racks or DEFAULT_RACKS, nodes_per_rack or DEFAULT_NODES_PER_RACK),
         timers=timers or Timers(),
+        namenodes=namenodes or 3,
     )
     check_chunk_size(settings.chunk_size)
     check_replication(settings.replication)

@@ -16,7 +16,7 @@ import chunkserver.server
 import namenode.server
 import scheduler.server
 from dfslab.local.seams import Seams
-from dfswire.cluster.home import LOG_FILE, NAMENODE, SCHEDULER, WEB, ClusterHome
+from dfswire.cluster.home import LOG_FILE, SCHEDULER, WEB, ClusterHome, is_namenode
 from dfswire.daemon import run
 
 
@@ -28,8 +28,8 @@ def serving(home: ClusterHome, daemon: str, seams_name: str) -> Coroutine[None, 
 
         return serve(LocalCluster(home.folder, seams_name))
     seams: Seams = pkgutil.resolve_name(seams_name)(home, daemon)
-    if daemon == NAMENODE:
-        return namenode.server.serve(home, seams.clock)
+    if is_namenode(daemon):
+        return namenode.server.serve(home, daemon, seams.clock, seams.network)
     if daemon == SCHEDULER:
         return scheduler.server.serve(home, seams.clock, seams.network, seams.task_policy)
     [node] = [node for node in home.settings.nodes if node.name == daemon]

@@ -7,6 +7,7 @@ from pathlib import Path
 from dfswire.cluster.formats import read_json
 from dfswire.cluster.settings import FORMAT_VERSION, MACHINE_FILE, Settings, read_machine
 from dfswire.errors import BadRequest, NotRunning
+from dfswire.messages.namenodes import namenode_names
 from dfswire.platform import locks
 
 NAMENODE = "namenode"
@@ -22,6 +23,10 @@ NETWORK_FILE_SYSTEMS = {
     *("ceph", "glusterfs", "lustre", "gpfs", "beegfs", "panfs", "9p", "drvfs", "vboxsf"),
     *("sshfs", "rclone", "s3fs", "gcsfuse", "ceph-fuse", "gvfsd-fuse", "vmhgfs-fuse"),
 }
+
+
+def is_namenode(daemon: str) -> bool:
+    return daemon in namenode_names(5)
 
 
 def require_posix() -> None:
@@ -79,7 +84,15 @@ class ClusterHome:
     def daemons(self) -> list[str]:
         """Those on this machine that store and compute. `web` only looks on."""
         nodes = [node.name for node in self.settings.nodes]
-        return [NAMENODE, SCHEDULER, *nodes] if self.is_master else nodes
+        return [*self.namenodes(), SCHEDULER, *nodes] if self.is_master else nodes
+
+    def namenodes(self) -> list[str]:
+        """Those on this machine."""
+        return self.names_for(NAMENODE) if self.is_master else []
+
+    def names_for(self, daemon: str) -> list[str]:
+        """All that may be the active one of a kind, on any machine. Or else just that name."""
+        return namenode_names(self.settings.namenodes) if daemon == NAMENODE else [daemon]
 
     def processes(self) -> list[str]:
         return [*self.daemons(), WEB] if self.is_master else self.daemons()
@@ -101,7 +114,10 @@ class ClusterHome:
         return found.url if found else None
 
     def folder_of(self, daemon: str) -> Path:
-        return self.folder / (daemon if daemon in MASTERS else f"nodes/{daemon}")
+        if daemon == "nn1":
+            return self.folder / NAMENODE
+        is_node = daemon not in MASTERS and not is_namenode(daemon)
+        return self.folder / (f"nodes/{daemon}" if is_node else daemon)
 
     def find(self, daemon: str) -> locks.Presence | None:
         return locks.find(self.folder_of(daemon))

@@ -9,6 +9,7 @@ from msgspec import Meta
 
 from dfswire.errors import BadRequest, Unreachable
 from dfswire.messages import Count, Message, Name
+from dfswire.messages.namenodes import NameNodeCount
 from dfswire.text import MIB
 
 FORMAT_VERSION = 1
@@ -30,6 +31,10 @@ class Timers(Message, frozen=True, omit_defaults=True, forbid_unknown_fields=Tru
     """A node silent for this long gets no new work, and readers try it last."""
     dead_s: Seconds = 10
     """A node silent for this long is given up: its chunks are copied, its tasks run again."""
+    election_s: Seconds = 1
+    """When the active NameNode has been silent for this long, or a little more, another stands."""
+    checkpoint_s: Seconds = 600
+    """How often the NameNodes make checkpoints, and compare them."""
     stall_s: Seconds = 10
     """How long an open connection may carry nothing before the peer is suspected."""
     retry_s: Seconds = 60
@@ -61,6 +66,7 @@ class Settings(Message, frozen=True, forbid_unknown_fields=True):
     timers: Timers = Timers()
     copy_bytes_per_s: Annotated[int, Meta(gt=0)] = 100 * MIB
     """The most that one node pulls for repair and balancing."""
+    namenodes: NameNodeCount = 3
     temporary: bool = False
     """Its data is about to be thrown away, so the dashboard may offer to destroy some."""
 

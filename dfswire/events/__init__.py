@@ -22,6 +22,22 @@ class NodeChanged(_Event, frozen=True):
     reason: str
 
 
+class NameNodeElected(_Event, frozen=True):
+    """A NameNode has become the active one."""
+
+    namenode: str
+    term: Count
+    reason: str
+
+
+class NameNodeChanged(_Event, frozen=True):
+    """A NameNode has joined or left the members, or the active one finds it in another state."""
+
+    namenode: str
+    state: str
+    reason: str
+
+
 class SafeModeChanged(_Event, frozen=True):
     """The NameNode has entered or left safe mode."""
 
@@ -153,6 +169,8 @@ class StepCommitted(_Event, frozen=True):
 
 Event = (
     NodeChanged
+    | NameNodeElected
+    | NameNodeChanged
     | SafeModeChanged
     | ReplicaPlaced
     | ChunkSealed

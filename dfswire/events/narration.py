@@ -16,6 +16,10 @@ def narrate(event: events.Event, chunk: str = "") -> str:
     match event:
         case events.NodeChanged(node, state, reason):
             return f"{node} is {state}: {reason}"
+        case events.NameNodeElected(namenode, term, reason):
+            return f"{namenode} is elected for term {term}: {reason}"
+        case events.NameNodeChanged(namenode, state, reason):
+            return f"{namenode} is {state}: {reason}"
         case events.SafeModeChanged(on, reason):
             return f"safe mode is {'on' if on else 'off'}: {reason}"
         case events.ReplicaPlaced(_, stamp, _, node, reason):

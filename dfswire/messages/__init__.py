@@ -5,11 +5,12 @@ handler never sees a field of the wrong type or out of range.
 """
 
 from functools import cache
-from typing import Annotated, Any, Generic, Self, TypeVar, get_args
+from typing import Annotated, Any, ClassVar, Generic, Self, TypeVar, get_args
 
 from msgspec import Meta, Struct
 
 from dfswire.errors import DfsError, error_named
+from dfswire.limits import MAX_MESSAGE_BYTES
 
 Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 """A size, offset or serial number. The bound is that of SQLite's integers."""
@@ -26,6 +27,8 @@ class Message(Struct, frozen=True):
 
 class Request(Message, Generic[Reply], frozen=True):
     """A question whose answer has the type `Reply`. Asking twice does no harm."""
+
+    max_bytes: ClassVar[int] = MAX_MESSAGE_BYTES
 
 
 class Mutation(Request[Reply], frozen=True):

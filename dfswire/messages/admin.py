@@ -11,7 +11,7 @@ from dfswire.topology import RACK_PATTERN
 
 Liveness = Literal["live", "stale", "dead"]
 Service = Literal["active", "retiring", "retired"]
-SafeModeKind = Literal["starting", "manual", "unknown-chunks"]
+SafeModeKind = Literal["starting", "manual", "unknown-chunks", "disk-full"]
 
 
 class NodeReport(Message, frozen=True):

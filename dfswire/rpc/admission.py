@@ -96,9 +96,9 @@ def kind_named(name: str, kinds: Iterable[type[Request[Any]]]) -> type[Request[A
     raise BadRequest(f"this daemon knows no request called {name!r}")
 
 
-def checked_message_size(size: int | None) -> int:
-    if size is None or size > MAX_MESSAGE_BYTES:
-        limit = format_size(MAX_MESSAGE_BYTES)
+def checked_message_size(size: int | None, max_bytes: int = MAX_MESSAGE_BYTES) -> int:
+    if size is None or size > max_bytes:
+        limit = format_size(max_bytes)
         raise BadRequest(f"a message must state its length, and may be at most {limit}")
     return size
 

@@ -15,7 +15,6 @@ from aiohttp.typedefs import Handler
 
 from dfswire.cluster.home import ClusterHome
 from dfswire.errors import BadRequest, Unreachable
-from dfswire.limits import MAX_MESSAGE_BYTES
 from dfswire.messages import Request
 from dfswire.rpc import REQUEST_ID_HEADER, admission, network
 from dfswire.text import MIB
@@ -46,11 +45,13 @@ def make_app(
 
     async def rpc(http: web.Request) -> web.Response:
         kind = admission.kind_named(http.match_info["name"], request_types)
+        admission.checked_message_size(http.content_length, kind.max_bytes)
         request = admission.decode(await _read_message(http, home.timers.stall_s), kind)
         reply = await answer(request, _request_id(http))
         return web.Response(body=msgspec.msgpack.encode(reply), content_type="application/msgpack")
 
-    app = web.Application(middlewares=[guard], client_max_size=MAX_MESSAGE_BYTES + 1)
+    max_bytes = max(kind.max_bytes for kind in request_types)
+    app = web.Application(middlewares=[guard], client_max_size=max_bytes + 1)
     app.router.add_post("/rpc/{name}", rpc)
     return app
 
@@ -83,7 +84,6 @@ async def listening(
 
 
 async def _read_message(http: web.Request, timeout_s: float) -> bytes:
-    admission.checked_message_size(http.content_length)
     if http.content.is_eof():  # It came with its headers, as most do, and needs no timer.
         return await http.read()
     try:

@@ -8,7 +8,7 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from http.client import HTTPException, HTTPResponse
 from typing import Any, TypeVar, cast
 
@@ -16,13 +16,21 @@ import msgspec
 
 from dfswire.clock import Backoff, Clock
 from dfswire.cluster.home import NAMENODE, ClusterHome
-from dfswire.errors import BadRequest, DfsError, NotRunning, TryAgain, Unauthorized, Unreachable
-from dfswire.limits import MAX_MESSAGE_BYTES
+from dfswire.errors import (
+    BadRequest,
+    DfsError,
+    NotRunning,
+    Standby,
+    TryAgain,
+    Unauthorized,
+    Unreachable,
+)
 from dfswire.messages import Refusal, Reply, Request, reply_type
 from dfswire.messages.files import MAX_BATCH_REQUESTS, Batch, Batchable
+from dfswire.messages.namenodes import IsActive
 from dfswire.rpc import DESTINATION_HEADER, PROTOCOL_HEADER, PROTOCOL_VERSION, REQUEST_ID_HEADER
 from dfswire.rpc.network import CLIENT, SERVER_NAME, Network, calling_context
-from dfswire.text import format_size
+from dfswire.text import MIB, format_size
 from dfswire.topology import Peer
 
 T = TypeVar("T")
@@ -86,6 +94,12 @@ class Exchange:
         with blaming(self.peer):
             self._connection.sendall(data)
 
+    def has_reply(self, within_s: float) -> bool:
+        return _is_readable(self._connection, within_s)
+
+    def be_patient(self, timeout_s: float) -> None:
+        self._connection.settimeout(timeout_s)
+
     def response(self) -> HTTPResponse:
         """Wait for the response to begin, and raise the peer's refusal if that is what it is."""
         if self._response is None:
@@ -127,6 +141,8 @@ class Caller:
         # Keyed by pid as well, since a forked child must not share its parent's connections.
         self._idle: dict[tuple[int, Peer], list[socket.socket]] = defaultdict(list)
         self._idle_lock = threading.Lock()
+        self._active: dict[str, str] = {}
+        """For each kind of daemon that has standbys, the one that was last found active."""
 
     def open(
         self,
@@ -166,17 +182,8 @@ class Caller:
         request_id: str = "",
     ) -> Reply:
         """Ask once."""
-        name, body = type(request).__name__, msgspec.msgpack.encode(request)
-        if len(body) > MAX_MESSAGE_BYTES:
-            raise BadRequest(f"{name} is past the {format_size(MAX_MESSAGE_BYTES)} message limit")
-        exchange = self.open(
-            peer, "POST", f"/rpc/{name}", body, timeout_s=timeout_s, request_id=request_id
-        )
-        try:
-            reply = msgspec.msgpack.decode(exchange.read(), type=reply_type(type(request)))
-        finally:
-            exchange.close()
-        return cast(Reply, reply)
+        with closing(self._send(peer, request, timeout_s, request_id)) as exchange:
+            return _reply_to(request, exchange)
 
     def ask(
         self,
@@ -186,14 +193,76 @@ class Caller:
         retry_s: float | None = None,
         timeout_s: float | None = None,
     ) -> Reply:
-        """Ask a daemon wherever it now listens, and keep asking through restarts and safe mode."""
+        """Ask a daemon wherever it now listens, through restarts, elections and safe mode.
+
+        Every try has the same request id, so a change is applied once, whoever is asked.
+        """
         request_id = os.urandom(16).hex()
         for _ in pauses(self.home.timers.retry_s if retry_s is None else retry_s):
             try:
-                return self.call(self.locate(daemon), request, timeout_s, request_id)
+                return self._ask_active(daemon, request, timeout_s, request_id)
             except (TryAgain, NotRunning) as error:
                 last_error = error
         raise last_error
+
+    def _ask_active(
+        self, daemon: str, request: Request[Reply], timeout_s: float | None, request_id: str
+    ) -> Reply:
+        """Ask each that may be the active one, at most once, and first the one that last was."""
+        names, failures = self.home.names_for(daemon), {}
+        if len(names) == 1:
+            return self.call(self.locate(names[0]), request, timeout_s, request_id)
+        while untried := [name for name in names if name not in failures]:
+            name = last if (last := self._active.get(daemon)) in untried else untried[0]
+            try:
+                peer = self.locate(name)
+                with closing(self._send(peer, request, None, request_id, hurry=True)) as exchange:
+                    self._await_reply(daemon, exchange, timeout_s or self.home.timers.stall_s)
+                    reply = _reply_to(request, exchange)
+            except (Standby, Unreachable, NotRunning) as error:
+                failures[name] = error
+                continue
+            except DfsError:
+                self._active[daemon] = name
+                raise
+            self._active[daemon] = name
+            return reply
+        if all(isinstance(error, NotRunning) for error in failures.values()):
+            raise self.home.not_running(daemon)
+        raise Unreachable("; ".join(dict.fromkeys(str(failures[name]) for name in names)))
+
+    def _await_reply(self, daemon: str, exchange: Exchange, timeout_s: float) -> None:
+        """A slow daemon and a frozen one look alike, so ask the others if one has taken over."""
+        pause_s = self.home.timers.election_s / 4
+        give_up_s = time.monotonic() + timeout_s
+        while not exchange.has_reply(within_s=pause_s):
+            for other in self.home.names_for(daemon):
+                with suppress(TryAgain, NotRunning):
+                    if other != exchange.peer.name and self.call(
+                        self.locate(other), IsActive(), pause_s
+                    ):
+                        self._active[daemon], give_up_s = other, 0
+                        break
+            if time.monotonic() >= give_up_s:
+                raise Unreachable(f"{exchange.peer.name} does not answer")
+        exchange.be_patient(timeout_s)
+
+    def _send(
+        self,
+        peer: Peer,
+        request: Request[Any],
+        timeout_s: float | None,
+        request_id: str,
+        hurry: bool = False,
+    ) -> Exchange:
+        name, body = type(request).__name__, msgspec.msgpack.encode(request)
+        if len(body) > request.max_bytes:
+            raise BadRequest(f"{name} is past the {format_size(request.max_bytes)} message limit")
+        if hurry:  # There are others to try, if this one's machine is gone.
+            timeout_s = self.home.timers.election_s + len(body) / MIB
+        return self.open(
+            peer, "POST", f"/rpc/{name}", body, timeout_s=timeout_s, request_id=request_id
+        )
 
     def locate(self, daemon: str) -> Peer:
         if url := self.home.url_of(daemon):
@@ -211,7 +280,7 @@ class Caller:
             idle = self._idle[os.getpid(), peer]
             while idle:
                 connection = idle.pop()
-                if not _peer_hung_up(connection):
+                if not _is_readable(connection):  # An idle one has nothing to read but its end.
                     connection.settimeout(timeout_s)
                     return connection
                 connection.close()
@@ -221,11 +290,14 @@ class Caller:
         return connection
 
 
-def _peer_hung_up(connection: socket.socket) -> bool:
-    # An idle connection has nothing to read but its end.
+def _is_readable(connection: socket.socket, within_s: float = 0) -> bool:
     poller = select.poll()
     poller.register(connection, select.POLLIN)
-    return bool(poller.poll(0))
+    return bool(poller.poll(1000 * within_s))
+
+
+def _reply_to(request: Request[Reply], exchange: Exchange) -> Reply:
+    return cast(Reply, msgspec.msgpack.decode(exchange.read(), type=reply_type(type(request))))
 
 
 def _refusal(peer: Peer, status: int, body: bytes) -> DfsError:

@@ -67,7 +67,7 @@ def require_running(cluster: ClusterHome, daemon: str) -> None:
                 ) from None
         return
     for _ in pauses(cluster.timers.stale_s):
-        if cluster.find(daemon):
+        if any(map(cluster.find, cluster.names_for(daemon))):
             return
         if cluster.is_down():
             break

@@ -1,9 +1,9 @@
 """The durable record of chunks: which exist, which files they make up, and the ids issued."""
 
-import sqlite3
 from random import Random
 from typing import NamedTuple
 
+import apsw
 import msgspec
 
 from dfswire.limits import PAGE_ITEMS
@@ -44,7 +44,7 @@ class Extent(NamedTuple):
 class Catalog:
     """The tables of chunks and of extents. Where the replicas lie is not stored."""
 
-    def __init__(self, db: sqlite3.Connection) -> None:
+    def __init__(self, db: apsw.Connection) -> None:
         self._db = db
         self._counts_after: dict[int, int] = {}
         """A cache for `count`, which reads the whole table and is polled during a start."""
@@ -64,7 +64,7 @@ class Catalog:
         """
         query = """SELECT json_group_array(size)
                    FROM json_each(?) LEFT JOIN chunks ON chunks.id = value AND stamp = ?"""
-        (sizes,) = self._db.execute(query, (_as_json(chunks), stamp)).fetchone()
+        sizes = self._db.execute(query, (_as_json(chunks), stamp)).get
         return msgspec.json.decode(sizes, type=list[int | None])
 
     def page_after(self, chunk: int) -> list[Chunk]:
@@ -78,7 +78,7 @@ class Catalog:
     def count(self, after: int = BEFORE_ALL_CHUNKS) -> int:
         if after not in self._counts_after:
             query = "SELECT count(*) FROM chunks WHERE id > ?"
-            self._counts_after[after] = self._db.execute(query, (after,)).fetchone()[0]
+            self._counts_after[after] = self._db.execute(query, (after,)).get
         return self._counts_after[after]
 
     def save(self, chunk: Chunk) -> None:
@@ -107,7 +107,7 @@ class Catalog:
 
     def count_extents(self, inode: int) -> int:
         query = "SELECT count(*) FROM extents WHERE inode = ? AND start >= 0"
-        return int(self._db.execute(query, (inode,)).fetchone()[0])
+        return int(self._db.execute(query, (inode,)).get)
 
     def add_extent(self, inode: int, start: int, chunk: int) -> None:
         self._db.execute("INSERT INTO extents VALUES (?, ?, ?)", (inode, start, chunk))
@@ -146,7 +146,7 @@ class ChunkIds:
     an old backup has forgotten some ids, but it draws a new epoch and so does not reuse them.
     """
 
-    def __init__(self, db: sqlite3.Connection, random: Random) -> None:
+    def __init__(self, db: apsw.Connection, random: Random) -> None:
         self._db = db
         self._random = random
         self._epoch_start = self._last = 0

@@ -1,1 +1,1 @@
-"""The SQLite database that holds all that must outlive a restart."""
+"""All that must outlive a restart: an SQLite database, and the log of the edits to it."""

@@ -1,25 +1,34 @@
-"""The metadata's database: making, checking, opening and upgrading it, and its own clock.
+"""The metadata's database: making, checking, opening and copying it, and its own clock.
 
-Its write-ahead log is what HDFS calls the edit log.
+Every page ends in a checksum, which SQLite's `cksumvfs` verifies at each read. That leaves out
+SQLite's write-ahead log: a bit that flips there is given a good checksum. So none is used.
 """
 
-import sqlite3
-from contextlib import closing, suppress
+from contextlib import closing
+from functools import cache
 from pathlib import Path
+
+import apsw
+import apsw.sqlite_extra
 
 from dfswire.clock import AwakeTimer
 from dfswire.cluster.formats import check_cluster, check_version
 from dfswire.errors import Damaged
 from dfswire.platform.fsync import sync_path
-from dfswire.text import MIB
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 DATABASE_FILE = "metadata.sqlite"
-LOG_BYTES = 6 * MIB
-"""SQLite starts its log afresh after about 4 MiB, and keeps the file."""
+CHECKSUM_BYTES = 8
 
 # The top of each tree of inodes. Only the first two can be reached by a path.
 ROOT, JOBS, DRAFTS, TRASH, GARBAGE = range(1, 6)
+
+DISK_ERRORS = (
+    apsw.IOError, apsw.CorruptError, apsw.NotADBError,
+    apsw.FullError, apsw.CantOpenError, apsw.ReadOnlyError,
+)  # fmt: skip
+"""SQLite's errors that come from the file. After one, the open transaction may be gone."""
+_READ_FAULTS = apsw.SQLITE_IOERR_DATA, apsw.SQLITE_IOERR_READ, apsw.SQLITE_IOERR_SHORT_READ
 
 UPGRADE_FROM_FORMAT = {
     # Uptime starts at 0, so all that is in the trash gets a whole term again.
@@ -36,72 +45,102 @@ UPGRADE_FROM_FORMAT = {
 }
 
 
-def create_tables(db: sqlite3.Connection, cluster_id: str, owner: str, now: float) -> None:
-    db.executescript(Path(__file__).with_name("schema.sql").read_text())
-    db.execute("INSERT INTO cluster (id) VALUES (?)", (cluster_id,))
+class ImageDamaged(Damaged):
+    """The database is gone, or cannot be trusted."""
+
+
+def damage_in(error: Exception) -> str:
+    """What is wrong with the database, if the error shows damage and not just a want of room."""
+    if isinstance(error, ImageDamaged):
+        return str(error.strerror)
+    if getattr(error, "extendedresult", None) in _READ_FAULTS:
+        return "a page of the database fails its checksum, or cannot be read"
+    is_corrupt = isinstance(error, apsw.CorruptError | apsw.NotADBError)
+    return f"the database is damaged ({error})" if is_corrupt else ""
+
+
+def create_tables(db: apsw.Connection, cluster_id: str, owner: str, now: float) -> None:
+    db.execute(Path(__file__).with_name("schema.sql").read_text())
+    db.execute("INSERT INTO cluster (id, last_inode) VALUES (?, ?)", (cluster_id, GARBAGE))
     tops = {ROOT: "root", JOBS: "jobs", DRAFTS: "drafts", TRASH: "trash", GARBAGE: "garbage"}
     db.executemany(
         "INSERT INTO inodes VALUES (?, 0, ?, 1, 0, 0, 0, ?, ?, ?)",
         [(inode, name, now, owner, 0o755) for inode, name in tops.items()],
     )
-    db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+    db.pragma("user_version", FORMAT_VERSION)
 
 
 def create_database(path: Path, cluster_id: str, owner: str, now: float) -> None:
-    with closing(sqlite3.connect(":memory:", isolation_level=None)) as db:
+    with closing(apsw.Connection(":memory:")) as db:
         create_tables(db, cluster_id, owner, now)
-        db.execute("VACUUM INTO ?", (str(path),))
+        copy_database(db, path)
+
+
+def copy_database(db: apsw.Connection, path: Path) -> None:
+    """Write a synced copy with checksums, whether or not `db` has any. It replaces any draft."""
+    _load_checksums()
+    path.unlink(missing_ok=True)
+    with closing(apsw.Connection(str(path), vfs="cksmvfs")) as copy:
+        copy.execute("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF").fetchall()
+        with copy.backup("main", db, "main") as backup:
+            backup.step()
+        if copy.reserve_bytes() != CHECKSUM_BYTES:
+            copy.reserve_bytes(reserve=CHECKSUM_BYTES)
+            copy.execute("VACUUM")
     sync_path(path)
     sync_path(path.parent)
 
 
-def check_database(path: Path, cluster_id: str) -> None:
-    """Refuse, without changing it, a database that the NameNode must not act on."""
+def open_database(path: Path, may_write: bool) -> apsw.Connection:
+    """Changes stay in memory until a commit, which returns only when they are on the disk.
+
+    Without `may_write` they need no room there, and must never be committed.
+    """
+    _load_checksums()
+    if not path.exists():
+        raise ImageDamaged("the database is missing")
+    db = apsw.Connection(str(path), apsw.SQLITE_OPEN_READWRITE, vfs="cksmvfs")
     try:
-        with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as db:
-            (version,) = db.execute("PRAGMA user_version").fetchone()
-            check_version(path, version, FORMAT_VERSION)
-            if version < 1:
-                raise sqlite3.DatabaseError("it names no format")
-            (verdict,) = db.execute("PRAGMA quick_check(1)").fetchone()
-            if verdict != "ok":
-                raise sqlite3.DatabaseError(verdict.splitlines()[-1])
-            check_cluster(path, db.execute("SELECT id FROM cluster").fetchone()[0], cluster_id)
-    except sqlite3.Error as error:
-        raise Damaged(
-            f"the metadata is missing or damaged ({error}); nothing was changed, and "
-            "`dfs admin restore FILE` puts a sound backup in place",
-            str(path),
-        ) from None
-
-
-def open_database(path: Path, cluster_id: str) -> sqlite3.Connection:
-    """A connection on which a commit returns only when it is on the disk."""
-    check_database(path, cluster_id)
-    db = sqlite3.connect(path, isolation_level=None)
-    for pragma in ("journal_mode = WAL", "synchronous = FULL", "fullfsync = ON"):
-        db.execute(f"PRAGMA {pragma}")
-    upgrade_database(db)
+        db.pragma("schema_version")  # It reads the first page, which says if there are checksums.
+        if str(db.pragma("checksum_verification")) != "1":
+            raise ImageDamaged("the database has no checksums")
+        db.pragma("journal_mode", "persist" if may_write else "memory")
+        db.execute("""PRAGMA cache_spill = OFF; PRAGMA temp_store = MEMORY;
+                      PRAGMA synchronous = FULL; PRAGMA fullfsync = ON""")
+    except BaseException:
+        db.close()
+        raise
     return db
 
 
-def reserve_log_space(path: Path) -> None:
-    """Give an open database's log its room now, so that commits go on if the disk fills later.
-
-    Safe: this only appends, and SQLite takes the log to end at the first frame that fails its
-    checksum, as zeros do. It holds no lock on this file, which closing it would drop.
-    """
-    with suppress(OSError), open(f"{path}-wal", "ab") as log:  # The disk may be full already.
-        log.write(bytes(max(0, LOG_BYTES - log.tell())))
+def pin_database(path: Path) -> apsw.Connection:
+    """A reader that holds the file as it is: nothing is saved there until it closes."""
+    db = apsw.Connection(str(path), apsw.SQLITE_OPEN_READONLY, vfs="cksmvfs")
+    db.set_busy_timeout(1000)
+    db.execute("BEGIN; SELECT count(*) FROM cluster").fetchall()
+    return db
 
 
-def upgrade_database(db: sqlite3.Connection) -> None:
+def check_database(path: Path, cluster_id: str) -> None:
+    """Read every page, and refuse a database that the NameNode must not act on."""
+    with closing(open_database(path, may_write=False)) as db:
+        check_version(path, db.pragma("user_version"), FORMAT_VERSION)
+        if (verdict := db.execute("PRAGMA quick_check(1)").get) != "ok":
+            raise ImageDamaged(f"the database is damaged ({verdict.splitlines()[-1]})")
+        check_cluster(path, db.execute("SELECT id FROM cluster").get, cluster_id)
+
+
+def upgrade_database(db: apsw.Connection) -> None:
     """Bring it to today's format. Each step is one transaction, so a crash leaves a whole one."""
-    (found,) = db.execute("PRAGMA user_version").fetchone()
-    for version in range(found, FORMAT_VERSION):
-        steps = UPGRADE_FROM_FORMAT[version]
+    for version in range(db.pragma("user_version"), FORMAT_VERSION):
         with db:
-            db.executescript(f"BEGIN; {steps} PRAGMA user_version = {version + 1}")
+            db.execute(f"{UPGRADE_FROM_FORMAT[version]} PRAGMA user_version = {version + 1}")
+
+
+@cache
+def _load_checksums() -> None:
+    with closing(apsw.Connection(":memory:")) as db:
+        apsw.sqlite_extra.load(db, "cksumvfs")
 
 
 class Uptime:
@@ -113,11 +152,11 @@ class Uptime:
     yet saved, so a term may end late but never early.
     """
 
-    def __init__(self, db: sqlite3.Connection, timer: AwakeTimer, save_every_s: float) -> None:
+    def __init__(self, db: apsw.Connection, timer: AwakeTimer, save_every_s: float) -> None:
         self._db = db
         self._timer = timer
         self._save_every_s = save_every_s
-        self._at_start_s: float = db.execute("SELECT uptime_s FROM cluster").fetchone()[0]
+        self._at_start_s: float = db.execute("SELECT uptime_s FROM cluster").get
         self._saved_s = self._at_start_s
 
     def now_s(self) -> float:

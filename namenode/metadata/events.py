@@ -1,9 +1,9 @@
 """The NameNode's event log. An event commits with the change that it describes."""
 
 import json
-import sqlite3
 from collections.abc import Sequence
 
+import apsw
 import msgspec
 
 from dfswire.clock import Clock
@@ -18,14 +18,14 @@ _decode = msgspec.msgpack.Decoder(Event).decode
 class StoredEvents:
     """An `EventLog` in the `events` table, which keeps the latest `CAPACITY` of them."""
 
-    def __init__(self, db: sqlite3.Connection, clock: Clock) -> None:
+    def __init__(self, db: apsw.Connection, clock: Clock) -> None:
         self._db = db
         self._clock = clock
 
     def emit(self, event: Event) -> None:
         row = self._clock.wall_s(), _subject(event), msgspec.msgpack.encode(event)
-        number = self._db.execute("INSERT INTO events VALUES (NULL, ?, ?, ?)", row).lastrowid
-        if number and number % PAGE_ITEMS == 0:
+        self._db.execute("INSERT INTO events VALUES (NULL, ?, ?, ?)", row)
+        if (number := self._db.last_insert_rowid()) % PAGE_ITEMS == 0:
             self._db.execute("DELETE FROM events WHERE number <= ?", (number - CAPACITY,))
 
     def page_after(self, number: int | None) -> list[LoggedEvent]:
@@ -40,7 +40,7 @@ class StoredEvents:
         )
         return self._select(among, json.dumps(subjects), after, PAGE_ITEMS)
 
-    def _select(self, condition: str, *values: object) -> list[LoggedEvent]:
+    def _select(self, condition: str, *values: int | str) -> list[LoggedEvent]:
         rows = self._db.execute(f"SELECT number, time, event FROM events WHERE {condition}", values)
         return [LoggedEvent(number, time, _decode(event)) for number, time, event in rows]
 

@@ -1,15 +1,27 @@
 -- Where replicas lie is not here: it is rebuilt from the chunkservers' reports at each start.
+-- Every table has a primary key, since SQLite leaves one without it out of an edit, silently.
+-- None uses AUTOINCREMENT, whose counters are left out too.
 
 CREATE TABLE cluster (                  -- exactly one row
-    id               TEXT NOT NULL,
+    id               TEXT PRIMARY KEY,
     manual_safe_mode INTEGER NOT NULL DEFAULT 0,
     scheduler_epoch  INTEGER NOT NULL DEFAULT 0,
     last_job_number  INTEGER NOT NULL DEFAULT 0,
-    uptime_s         REAL NOT NULL DEFAULT 0 -- how long the NameNode has run, over all its starts
+    uptime_s         REAL NOT NULL DEFAULT 0, -- how long a NameNode has been active, in all
+    last_inode       INTEGER NOT NULL DEFAULT 0,
+    last_trash_entry INTEGER NOT NULL DEFAULT 0
+);
+
+CREATE TABLE image (                    -- one row: where the edit log stood when this was saved
+    id     INTEGER PRIMARY KEY,
+    log    INTEGER NOT NULL,
+    term   INTEGER NOT NULL,
+    edit   INTEGER NOT NULL,
+    roster TEXT NOT NULL                -- the NameNodes, as JSON
 );
 
 CREATE TABLE inodes (                   -- files and folders
-    id          INTEGER PRIMARY KEY AUTOINCREMENT,
+    id          INTEGER PRIMARY KEY,
     parent      INTEGER NOT NULL,
     name        TEXT NOT NULL,
     is_folder   INTEGER NOT NULL,
@@ -58,7 +70,7 @@ CREATE TABLE writes (                   -- files being written
 );
 
 CREATE TABLE trash (
-    number   INTEGER PRIMARY KEY AUTOINCREMENT,
+    number   INTEGER PRIMARY KEY,
     inode    INTEGER NOT NULL,
     path     TEXT NOT NULL,
     removed  REAL NOT NULL,             -- the date, for people to read

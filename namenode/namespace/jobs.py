@@ -4,10 +4,10 @@ The scheduler stores nothing itself. What must outlive it is recorded here, in t
 transaction as the output that it describes.
 """
 
-import sqlite3
 import time
 from dataclasses import dataclass
 
+import apsw
 import msgspec
 
 from dfswire.clock import Clock
@@ -29,7 +29,7 @@ JOBS_REMEMBERED = PAGE_ITEMS
 class JobLedger:
     """The `jobs` table and the staging folders, and the handlers of requests about them."""
 
-    _db: sqlite3.Connection
+    _db: apsw.Connection
     _settings: Settings
     _tree: Tree
     _catalog: Catalog
@@ -87,13 +87,13 @@ class JobLedger:
             check_users_may_change(spec.output)
             self._require_absent(spec.output)
         encode = msgspec.msgpack.encode
-        number = self._db.execute(
+        self._db.execute(
             """INSERT INTO jobs (id, name, state, started, spec, report)
                VALUES (?, ?, 'running', ?, ?, ?)""",
             (spec.job, spec.name, report.started, encode(spec), encode(report)),
-        ).lastrowid
+        )
         query = "DELETE FROM jobs WHERE number <= ? - ? AND state != 'running' AND released"
-        self._db.execute(query, (number, JOBS_REMEMBERED))
+        self._db.execute(query, (self._db.last_insert_rowid(), JOBS_REMEMBERED))
         return True
 
     def publish_step(self, request: jobs.PublishStep) -> None:
@@ -180,5 +180,5 @@ class JobLedger:
             raise output_exists(output, in_dfs=True)
 
     def _check_epoch(self, epoch: int) -> None:
-        if epoch != self._db.execute("SELECT scheduler_epoch FROM cluster").fetchone()[0]:
+        if epoch != self._db.execute("SELECT scheduler_epoch FROM cluster").get:
             raise Superseded("another scheduler has taken over")

@@ -4,11 +4,12 @@ A replaced file may also be evicted before its term, when space is short.
 """
 
 import posixpath
-import sqlite3
 from collections import Counter, defaultdict
 from contextlib import closing
 from dataclasses import dataclass
 from typing import NamedTuple
+
+import apsw
 
 from dfswire import paths
 from dfswire.clock import AwakeTimer, Clock
@@ -46,7 +47,7 @@ class Entry(NamedTuple):
 class Trash:
     """The `trash` table, and the handlers of requests that remove and restore."""
 
-    _db: sqlite3.Connection
+    _db: apsw.Connection
     _tree: Tree
     _clock: Clock
     _uptime: Uptime
@@ -102,7 +103,7 @@ class Trash:
 
     def empty(self, request: EmptyTrash) -> None:
         """A huge trash is left to `expire`, while the client asks again until the rest is small."""
-        (last,) = self._db.execute("SELECT coalesce(max(number), 0) FROM trash").fetchone()
+        last = self._db.execute("SELECT coalesce(max(number), 0) FROM trash").get
         if self._db.execute("SELECT 1 FROM trash LIMIT 1 OFFSET ?", (ENTRIES_PER_STEP,)).fetchone():
             self._emptying_to = last
             raise TryAgain("the trash is large, and is still being emptied")
@@ -130,8 +131,11 @@ class Trash:
 
     def _add(self, inode: Inode, path: str, replaced: bool) -> None:
         self._tree.move(inode, TRASH, f"#{inode.id}")
-        row = inode.id, path, self._clock.wall_s(), self._uptime.stamp_s(), replaced
-        self._db.execute("INSERT INTO trash VALUES (NULL, ?, ?, ?, ?, ?)", row)
+        number = self._db.execute(
+            "UPDATE cluster SET last_trash_entry = last_trash_entry + 1 RETURNING last_trash_entry"
+        ).get
+        row = number, inode.id, path, self._clock.wall_s(), self._uptime.stamp_s(), replaced
+        self._db.execute("INSERT INTO trash VALUES (?, ?, ?, ?, ?, ?)", row)
 
     def _listed(self, entry: Entry) -> TrashEntry:
         # The term is put off by the time that passed without counting, such as a night's stop.

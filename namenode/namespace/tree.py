@@ -1,8 +1,9 @@
 """The tree of inodes. A path exists only as a chain of names, so a rename changes one row."""
 
 import posixpath
-import sqlite3
 from typing import NamedTuple
+
+import apsw
 
 from dfswire import paths
 from dfswire.clock import Clock
@@ -33,7 +34,7 @@ class Inode(NamedTuple):
 class Tree:
     """The `inodes` table: finding an inode by its path, and adding, moving and changing one."""
 
-    def __init__(self, db: sqlite3.Connection, clock: Clock) -> None:
+    def __init__(self, db: apsw.Connection, clock: Clock) -> None:
         self._db = db
         self._clock = clock
 
@@ -160,9 +161,10 @@ class Tree:
             raise BadRequest(f"a path inside this folder would be longer than {limits}", path)
 
     def _insert(self, inode: Inode) -> int:
-        row = inode._replace(modified=self._clock.wall_s())[1:]
-        cursor = self._db.execute("INSERT INTO inodes VALUES (NULL,?,?,?,?,?,?,?,?,?)", row)
-        return cursor.lastrowid or 0
+        query = "UPDATE cluster SET last_inode = last_inode + 1 RETURNING last_inode"
+        row = inode._replace(id=self._db.execute(query).get, modified=self._clock.wall_s())
+        self._db.execute("INSERT INTO inodes VALUES (?,?,?,?,?,?,?,?,?,?)", row)
+        return row.id
 
     def _descend(self, path: str) -> tuple[Inode, list[str]]:
         """The last inode along the path that exists, and the names that remain."""

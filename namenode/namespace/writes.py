@@ -10,11 +10,10 @@ a file one short chunk for each backup, and for each start, since the NameNode c
 copied or restored while it was stopped.
 """
 
-import sqlite3
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
+
+import apsw
 
 from dfswire.cluster.settings import Settings
 from dfswire.errors import (
@@ -61,7 +60,7 @@ class Write(NamedTuple):
 class Writes:
     """The handlers of a write's requests, from `BeginWrite` to `FinishWrite`."""
 
-    _db: sqlite3.Connection
+    _db: apsw.Connection
     _settings: Settings
     _tree: Tree
     _trash: Trash
@@ -73,7 +72,6 @@ class Writes:
     _monitor: Monitor
     _leases: Leases
     _events: EventLog
-    _backups_under_way: int = 0
 
     def begin(self, request: files.BeginWrite) -> files.WriteGrant:
         if request.lease in self._leases:
@@ -130,16 +128,10 @@ class Writes:
             reason = f"its writer was silent for {self._leases.lease_s:g} s"
             self._give_up(self._require(lease), reason)
 
-    @contextmanager
-    def sparing_tails(self) -> Iterator[None]:
-        """Take a backup within this. No append then drops a tail that the backup names."""
+    def spare_tails(self) -> None:
+        """A backup is being taken of this very state. No append may drop a tail that it names."""
         self._db.execute("UPDATE writes SET saw_backup = 1")
-        self._backups_under_way += 1
-        try:
-            yield
-        finally:
-            self._backups_under_way -= 1
-            self._ids.set_mark()
+        self._ids.set_mark()
 
     def _place(self, write: Write, draft: Inode, request: files.PlaceChunk) -> files.Pipeline:
         for start, earlier in self._catalog.extents(draft.id, request.offset, limit=1):
@@ -164,7 +156,7 @@ class Writes:
         for last in self._catalog.extents(file.id, file.size):
             if last.chunk.size >= min(SHORT_TAIL_BYTES, file.chunk_size):
                 pass
-            elif self._backups_under_way or not self._ids.is_since_mark(last.chunk.id):
+            elif not self._ids.is_since_mark(last.chunk.id):
                 reason = "it dates from before the last backup or start, so a backup may name it"
                 self._events.emit(TailKept(last.chunk.id, request.path, reason))
             else:

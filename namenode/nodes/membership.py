@@ -1,9 +1,10 @@
 """The chunkservers that belong to the cluster, and which of them are alive."""
 
-import sqlite3
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
+
+import apsw
 
 from dfswire.clock import AwakeTimer
 from dfswire.cluster.settings import Timers
@@ -93,7 +94,7 @@ class Roll(NamedTuple):
 class Membership:
     """The cluster's nodes by name. Silence makes a live one stale, and then dead."""
 
-    _db: sqlite3.Connection
+    _db: apsw.Connection
     _timer: AwakeTimer
     _timers: Timers
     _events: EventLog

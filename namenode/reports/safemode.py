@@ -1,9 +1,11 @@
 """Safe mode: while the NameNode cannot trust its picture of the cluster, it changes nothing."""
 
-import sqlite3
+from copy import copy
 from dataclasses import dataclass
 
-from dfswire.errors import ReadOnly, TryAgain
+import apsw
+
+from dfswire.errors import DfsError, ReadOnly, TryAgain
 from dfswire.events import EventLog, SafeModeChanged
 from dfswire.messages.admin import SafeMode
 from dfswire.text import count_of
@@ -13,16 +15,17 @@ from namenode.reports.chunk_reports import ChunkReports
 
 @dataclass
 class SafeModeSwitch:
-    """Whether safe mode is on, and why: a start, unknown chunks, or an operator's wish."""
+    """Whether safe mode is on, and why: a start, a full disk, unknown chunks, or an operator."""
 
-    _db: sqlite3.Connection
+    _db: apsw.Connection
     _members: Membership
     _reports: ChunkReports
     _events: EventLog
 
     def __post_init__(self) -> None:
-        self._manual = bool(self._db.execute("SELECT manual_safe_mode FROM cluster").fetchone()[0])
+        self._manual = bool(self._db.execute("SELECT manual_safe_mode FROM cluster").get)
         self._announced: str | None = None
+        self.no_room: DfsError | None = None
         self.starting = True
         """Until every known node has reported its replicas or been given up for dead."""
         self.review()
@@ -31,6 +34,8 @@ class SafeModeSwitch:
         if self.starting:
             awaited = ", ".join(self._awaited_nodes())
             return SafeMode("starting", f"the NameNode is waiting for chunk reports from {awaited}")
+        if self.no_room:
+            return SafeMode("disk-full", str(self.no_room))
         if self._reports.unknown:
             replicas = count_of(len(self._reports.unknown), "replica")
             return SafeMode(
@@ -46,6 +51,10 @@ class SafeModeSwitch:
     def require_started(self) -> None:
         if self.starting and (mode := self.current()):
             raise TryAgain(mode.explanation)
+
+    def require_room(self) -> None:
+        if self.no_room:
+            raise copy(self.no_room)
 
     def require_writable(self) -> None:
         self.require_started()

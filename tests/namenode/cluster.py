@@ -4,11 +4,11 @@ The disks and the bytes that stand for chunks are the simulator's. Its hosts are
 they choose their own moments, and these tests must come between a message and its reply.
 """
 
-import sqlite3
 from contextlib import suppress
 from itertools import count
 from random import Random
 
+import apsw
 import msgspec
 
 from dfslab.sim.hosts.client import StandIn
@@ -42,7 +42,7 @@ PAST_DEATH_S = TIMERS.dead_s + 2
 
 
 def empty_database(cluster_id):
-    db = sqlite3.connect(":memory:", isolation_level=None)
+    db = apsw.Connection(":memory:")
     create_tables(db, cluster_id, "root", 0)
     return db
 
@@ -52,6 +52,7 @@ class SteppedCluster:
         self.settings = Settings(FORMAT_VERSION, "ours", CHUNK, replication, (), TIMERS)
         self.clock, self.random, self.placement = FakeClock(), Random(seed), placement
         self.db = empty_database("ours")
+        self.db.execute("BEGIN")
         self.nodes = {name: SteppedNode(self, name) for name in nodes.split()}
         self.writer = WriteCore("client", TIMERS, self.clock)
         self._serial = count(1)
@@ -65,21 +66,21 @@ class SteppedCluster:
 
     def restart(self):
         """What was not committed is lost, as in a power cut."""
-        self.db.rollback()
+        self.db.execute("ROLLBACK; BEGIN")
         self.core = NameNodeCore(self.db, self.settings, self.clock, self.random, self.placement)
 
     def ask(self, request, request_id=""):
         try:
             reply = self.core.handle(request, request_id)
         finally:
-            self.db.commit()
+            self.db.execute("COMMIT; BEGIN")
         return msgspec.msgpack.decode(msgspec.msgpack.encode(reply), type=reply_type(type(request)))
 
     def tick(self):
         self.clock.now_s += self.core.tick_s
         while self.core.tick():
             pass
-        self.db.commit()
+        self.db.execute("COMMIT; BEGIN")
 
     # Time.
 

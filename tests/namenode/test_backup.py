@@ -1,6 +1,6 @@
-import sqlite3
 from contextlib import closing
 
+import apsw
 import pytest
 
 from dfswire.errors import Damaged, Incompatible, ReadOnly, TryAgain
@@ -18,11 +18,13 @@ from tests.namenode.invariants import check_healed
 
 
 def back_up(cluster):
-    backup = sqlite3.connect(":memory:", isolation_level=None)
-    with cluster.core.taking_backup():
-        cluster.db.commit()
-        cluster.db.backup(backup)
+    cluster.core.spare_tails()
+    cluster.db.execute("COMMIT; BEGIN")
+    backup = apsw.Connection(":memory:")
+    backup.deserialize("main", cluster.db.serialize("main"))
+    backup.execute("BEGIN")
     forget_work_in_progress(backup)
+    backup.execute("COMMIT; BEGIN")
     return backup
 
 
@@ -101,13 +103,6 @@ def test_a_backup_can_be_restored_again_after_more_appends(cluster):
     append_often(cluster)
     restore(cluster, second)
     assert cluster.replicas("/log") == [tail] and len(cluster.holders("/log")) == 3
-
-
-def test_appends_spare_every_tail_while_a_backup_is_being_taken(cluster):
-    with cluster.core.taking_backup():
-        tails = [cluster.put("/log", mode="append") for _ in range(2)]
-    append_often(cluster)
-    assert cluster.replicas("/log")[:2] == tails
 
 
 def append_across_a_backup(cluster):

@@ -35,6 +35,6 @@ def test_safe_mode_refuses_the_changes_and_answers_the_questions(cluster):
 
 
 def test_a_batch_of_questions_writes_nothing(cluster):
-    before = cluster.db.total_changes
+    before = cluster.db.total_changes()
     outcomes(cluster, Stat("/"), Stat("/missing"), request_id="an id")
-    assert cluster.db.total_changes == before
+    assert cluster.db.total_changes() == before

@@ -58,9 +58,9 @@ def test_an_idle_namenode_with_an_empty_trash_writes_nothing(cluster):
     cluster.put("/f")
     cluster.ask(Remove("/f"))
     cluster.run(TIMERS.trash_s + 5)
-    changes = cluster.db.total_changes
+    changes = cluster.db.total_changes()
     cluster.run(10)
-    assert cluster.db.total_changes == changes
+    assert cluster.db.total_changes() == changes
 
 
 def test_a_wrong_clock_neither_forgets_replies_nor_piles_them_up(cluster, monkeypatch):

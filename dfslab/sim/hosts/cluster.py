@@ -1,7 +1,8 @@
 """A whole simulated cluster, which has been running for some time and already holds data."""
 
-import sqlite3
 from functools import partial
+
+import apsw
 
 from dfslab.sim.checks.ledger import Ledger
 from dfslab.sim.hosts.chunkserver import Chunkserver
@@ -48,7 +49,7 @@ class Cluster:
             settings, timeline, network, Trace(timeline), self.machines, scenario.random_for
         )
         placement = scenario.placement() if scenario.placement else RackAwarePlacement()
-        db = sqlite3.connect(":memory:", isolation_level=None)
+        db = apsw.Connection(":memory:")
         create_tables(db, settings.cluster_id, "root", START_WALL_S)
         self.inputs = _Stock(self.site, db, placement, self.ledger).lay_in(
             scenario.chunks_at_start()
@@ -85,7 +86,7 @@ class _Stock:
     """The data that a run starts with. It goes straight into the metadata and onto the disks."""
 
     def __init__(
-        self, site: Site, db: sqlite3.Connection, policy: PlacementPolicy, ledger: Ledger
+        self, site: Site, db: apsw.Connection, policy: PlacementPolicy, ledger: Ledger
     ) -> None:
         self._site = site
         self._db = db
@@ -110,7 +111,7 @@ class _Stock:
             paths.append(f"/data/{len(paths) + 1}")
             self._add_file(paths[-1], length * CHUNK_BYTES)
             chunks -= length
-        self._db.commit()
+        self._db.execute("COMMIT")
         return paths
 
     def _add_file(self, path: str, size: int) -> None:

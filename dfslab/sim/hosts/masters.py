@@ -3,12 +3,13 @@
 The NameNode's database is in memory, and a crash rolls it back.
 """
 
-import sqlite3
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
+
+import apsw
 
 from dfslab.sim.world.network import Respond
 from dfslab.sim.world.site import Site
@@ -38,12 +39,13 @@ class NameNodeHost:
     def __init__(
         self,
         site: Site,
-        db: sqlite3.Connection,
+        db: apsw.Connection,
         placement: PlacementPolicy,
         core_type: Callable[..., NameNodeCore],
     ) -> None:
         self.core: NameNodeCore | None = None
         self.db = db
+        db.execute("BEGIN")
         self.clock = MachineClock(site.timeline)
         self.at_worst_moment = Doorbell(site.timeline)
         """Rings when a change has been made, but not yet committed."""
@@ -53,17 +55,16 @@ class NameNodeHost:
         self._random = site.random_for(NAMENODE)
         self.process = Process(site.timeline)
         self._held_replies: list[tuple[Respond, object]] = []
-        self._committed_changes = db.total_changes
+        self._committed_changes = db.total_changes()
         self._committing = False
         self._last_event = 0
 
     @property
     def has_uncommitted_changes(self) -> bool:
-        return self.db.total_changes != self._committed_changes
+        return self.db.total_changes() != self._committed_changes
 
     def start(self) -> None:
         site = self._site
-        self.db.execute("BEGIN")
         self.core = core = self._core_type(
             self.db, site.settings, self.clock, self._random, self._placement
         )
@@ -74,11 +75,11 @@ class NameNodeHost:
     def crash(self) -> None:
         self.process.kill()
         self._site.network.listeners.pop(NAMENODE, None)
-        self.db.rollback()
+        self.db.execute("ROLLBACK; BEGIN")
         for respond, _ in self._held_replies:
             respond(Unreachable("the NameNode broke off its reply"))
         self.core, self._held_replies, self._committing = None, [], False
-        self._committed_changes = self.db.total_changes
+        self._committed_changes = self.db.total_changes()
 
     def take_backup(self) -> set[ReplicaId]:
         """Returns the chunks that the backup names, for the files in the root folder."""
@@ -86,16 +87,16 @@ class NameNodeHost:
             return set()
         query = """SELECT chunks.id, stamp FROM inodes JOIN extents ON inode = inodes.id
                    JOIN chunks ON chunks.id = chunk WHERE parent = ?"""
-        with core.taking_backup():
-            self._commit(core)
-            return {ReplicaId(*row) for row in self.db.execute(query, (ROOT,))}
+        core.spare_tails()
+        self._commit(core)
+        return {ReplicaId(*row) for row in self.db.execute(query, (ROOT,))}
 
     def show(self, look: Callable[[NameNodeCore | None], None]) -> None:
         """Let an outsider read the core, and leave no mark: locating a chunk uses up chance."""
-        luck, changes = self._random.getstate(), self.db.total_changes
+        luck, changes = self._random.getstate(), self.db.total_changes()
         look(self.core)
         self._random.setstate(luck)
-        if self.db.total_changes != changes:
+        if self.db.total_changes() != changes:
             raise RuntimeError("an observer may only read, but this one changed the metadata")
 
     def _answer(
@@ -127,8 +128,8 @@ class NameNodeHost:
     def _commit(self, core: NameNodeCore) -> None:
         if core is not self.core:
             return
-        self.db.commit()
-        self._committed_changes, self._committing = self.db.total_changes, False
+        self.db.execute("COMMIT; BEGIN")
+        self._committed_changes, self._committing = self.db.total_changes(), False
         while page := core.events.page_after(self._last_event):
             self._last_event = self._site.trace.add_page(page)
         for respond, reply in self._held_replies:

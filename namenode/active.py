@@ -1,0 +1,264 @@
+"""What a NameNode does while it is the active one: it turns batches of requests into edits.
+
+A batch runs on the core, and the rows that it changed become one edit. Its replies are held until
+a majority has synced that edit. A batch that changed nothing still waits for a majority to answer,
+which proves that no other NameNode had taken over. Those that arrive meanwhile are the next batch.
+"""
+
+from collections import deque
+from collections.abc import Callable
+from contextlib import closing
+from functools import partial
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from dfswire.clock import AwakeTimer, Clock
+from dfswire.cluster.settings import Timers
+from dfswire.errors import BadRequest, DfsError, ReadOnly, TryAgain
+from dfswire.events import NameNodeChanged, NameNodeElected
+from dfswire.limits import MAX_EDIT_BYTES
+from dfswire.messages import Request
+from dfswire.messages.namenodes import (
+    Digest,
+    HandOver,
+    Roster,
+    SetNameNodes,
+    TakeCheckpoint,
+    namenode_names,
+)
+from dfswire.messages.nodes import Heartbeat
+from dfswire.text import MIB, format_size
+from namenode.consensus.raft import Raft
+from namenode.consensus.roster import heirs, next_change
+from namenode.core import NameNodeCore
+from namenode.metadata.database import DISK_ERRORS
+from namenode.metadata.image import Image
+
+BATCH_BYTES = MIB
+"""A batch takes no more requests once its changes are this large."""
+FIRST_CHECKPOINT_S = 30
+"""After taking office, so that a cluster which runs only for minutes has checkpoints too."""
+
+Respond = Callable[[object], None]
+"""Takes the reply, or the exception that stands for it."""
+
+
+class Call(NamedTuple):
+    """A request that waits for its reply."""
+
+    request: Request[Any]
+    request_id: str
+    respond: Respond
+
+
+class _Batch(NamedTuple):
+    """Replies that wait for a round to be confirmed, and for their edit, if any, to commit."""
+
+    replies: list[tuple[Respond, object]]
+    round: int
+    edit: int
+
+
+class Abandoned(Exception):
+    """The batch cannot become an edit, so all that it did to the core must be undone."""
+
+
+class Active:
+    """One spell in office, with a fresh core. Its member drops it when the spell ends.
+
+    If too few members have room for edits, the spell is `read_only`. It then proposes nothing, and
+    what the core notes of its nodes meanwhile is never saved.
+    """
+
+    def __init__(
+        self,
+        raft: Raft,
+        image: Image,
+        make_core: Callable[[], NameNodeCore],
+        timers: Timers,
+        clock: Clock,
+        read_only: bool,
+    ) -> None:
+        self.office = raft.office
+        self.read_only = read_only
+        self.core: NameNodeCore | None = None
+        """It is made in the first batch, since making it changes rows too."""
+        self.batch: _Batch | None = None
+        self.digest: Digest | None = None
+        self.may_checkpoint = True
+        self._raft = raft
+        self._image = image
+        self._make_core = make_core
+        self._timers = timers
+        self._timer = AwakeTimer(clock, longest_gap_s=timers.heartbeat_s)
+        self._tick_due_s = 0.0
+        self._checkpoint_due_s = min(FIRST_CHECKPOINT_S, timers.checkpoint_s)
+        self._conditions: dict[str, str] = {}
+        self._new_roster: Roster | None = None
+        self._is_checkpoint = False
+        self._handlers: dict[type, Callable[[Any], object]] = {
+            HandOver: self._hand_over,
+            SetNameNodes: self._set_count,
+            TakeCheckpoint: self._take_checkpoint,
+        }
+
+    @property
+    def is_tick_due(self) -> bool:
+        return self._timer.now_s() >= self._tick_due_s
+
+    def tick_soon(self) -> None:
+        self._tick_due_s = 0
+
+    def begin_batch(self, waiting: deque[Call], disk_fault: str) -> None:
+        replies: list[tuple[Respond, object]] = []
+        self.batch = _Batch(replies, 0, 0)
+        self._new_roster, self._is_checkpoint = None, False
+        with closing(self._image.record()) as session:
+            core = self.core = self.core or self._take_office()
+            core.refuse_changes(self._refusal(disk_fault))
+            while waiting and session.changeset_size < BATCH_BYTES:
+                self._answer(core, waiting, replies)
+            if self.is_tick_due:
+                self._tick(core)
+            if self._is_checkpoint:
+                core.spare_tails()
+            changes = b"" if self.read_only or session.is_empty else session.changeset()
+        if len(changes) > MAX_EDIT_BYTES:
+            # The batch was small until its last request.
+            limit = format_size(MAX_EDIT_BYTES)
+            replies.pop()[0](BadRequest(f"one request may change at most {limit} of metadata"))
+            raise Abandoned
+        index = 0
+        if changes or self._new_roster or self._is_checkpoint or self._must_settle_doubt():
+            index = self._raft.propose(changes, self._new_roster, self._is_checkpoint)
+        self.batch = _Batch(replies, self._raft.begin_round(), index) if replies or index else None
+
+    def end_batch(self) -> int:
+        """Let the replies out, if they may go. Returns the index of their edit, or 0."""
+        batch, raft = self.batch, self._raft
+        if batch is None or raft.committed < batch.edit or not raft.is_confirmed(batch.round):
+            return 0
+        self.batch = None
+        for respond, reply in batch.replies:
+            respond(reply)
+        return batch.edit
+
+    def end(self, error: DfsError) -> None:
+        """The batch's edit may still commit, and then a retry finds its stored reply."""
+        for respond, _ in self.batch.replies if self.batch else ():
+            respond(error)
+
+    def _take_office(self) -> NameNodeCore:
+        core, raft = self._make_core(), self._raft
+        if raft.why_elected:  # A spell may also begin within a term, as when a disk has room again.
+            core.events.emit(NameNodeElected(raft.name, raft.office.term, raft.why_elected))
+            raft.why_elected = ""
+        return core
+
+    def _answer(
+        self, core: NameNodeCore, waiting: deque[Call], replies: list[tuple[Respond, object]]
+    ) -> None:
+        request, request_id, respond = waiting[0]
+        handle = self._handlers.get(type(request)) or partial(core.handle, request_id=request_id)
+        try:
+            reply = handle(request)
+        except DISK_ERRORS:
+            raise
+        except DfsError as refusal:
+            reply = refusal.with_traceback(None)
+        except Exception as bug:
+            reply = bug
+        waiting.popleft()
+        # A reply with no order tells a node nothing, so an idle cluster needs no rounds for them.
+        is_empty = isinstance(request, Heartbeat) and reply == {}
+        if is_empty and self._raft.has_heard_from_majority(within_timeouts=1):
+            respond(reply)
+        else:
+            replies.append((respond, reply))
+
+    def _tick(self, core: NameNodeCore) -> None:
+        raft, now_s = self._raft, self._timer.now_s()
+        self._tick_due_s = 0 if core.tick() else now_s + core.tick_s
+        is_leaving = raft.name not in namenode_names(raft.log.roster.wanted)
+        can_do_better = self.read_only and len(heirs(raft)) >= raft.log.roster.majority
+        if (is_leaving or can_do_better) and (fit := heirs(raft)):
+            raft.hand_over(fit[0])
+        if self.read_only:
+            return
+        for event in self._news_of_members():
+            core.events.emit(event)
+        if not self._new_roster and (change := next_change(raft)):
+            self._new_roster = change.roster
+            core.events.emit(change.event)
+            self.tick_soon()
+        if now_s >= self._checkpoint_due_s and self.may_checkpoint:
+            self._take_checkpoint(TakeCheckpoint())
+
+    def _news_of_members(self) -> list[NameNodeChanged]:
+        news = []
+        for name in self._raft.log.roster.voters:
+            now = self._condition_of(name)
+            if now and now.state != self._conditions.get(name, "a standby"):
+                self._conditions[name] = now.state
+                news.append(now)
+        return news
+
+    def _condition_of(self, name: str) -> NameNodeChanged | None:
+        if (peer := self._raft.followers.get(name)) is None:
+            return None
+        if (reply := peer.reply) is None:
+            is_away = self._raft.silent_s(name) >= self._timers.election_s
+            return NameNodeChanged(name, "away", "it does not answer") if is_away else None
+        if reply.lacks:
+            return NameNodeChanged(name, "copying a database", reply.lacks)
+        if reply.disk_fault:
+            return NameNodeChanged(name, "out of room", reply.disk_fault)
+        mine, theirs = self.digest, reply.digest
+        if mine and theirs and mine.index == theirs.index and mine != theirs:
+            reason = f"its database is not the same as {self._raft.name}'s at edit {mine.index}"
+            return NameNodeChanged(name, "different", reason)
+        return NameNodeChanged(name, "a standby", "it has caught up") if peer.is_caught_up else None
+
+    def _must_settle_doubt(self) -> bool:
+        """A member doubts its log until that is longer than any end which it may have lost."""
+        raft = self._raft
+        return not self.read_only and any(
+            peer.reply and peer.reply.is_doubtful and peer.match_index == raft.log.last.index
+            for peer in raft.followers.values()
+        )
+
+    def _refusal(self, disk_fault: str) -> DfsError | None:
+        if not disk_fault:
+            return None
+        # A disk that a task has filled is soon free again. And while an edit is undecided, the
+        # change that is asked for again may be the one in it.
+        is_undecided = self._raft.committed < self._raft.log.last.index
+        kind = TryAgain if is_undecided or self._timer.now_s() < self._timers.stale_s else ReadOnly
+        return kind(f"no change can be stored, since {disk_fault}; free some space there")
+
+    # The operator's requests.
+
+    def _hand_over(self, request: HandOver) -> None:
+        if request.heir != self._raft.name:
+            if request.heir not in heirs(self._raft):
+                raise BadRequest(f"{request.heir} is not a standby; see `dfs cluster status`")
+            self._raft.hand_over(request.heir)
+            raise TryAgain(f"{self._raft.name} is handing over to {request.heir}")
+
+    def _set_count(self, request: SetNameNodes) -> None:
+        self._require_room()
+        self._new_roster = replace(self._new_roster or self._raft.log.roster, wanted=request.count)
+        self.tick_soon()
+
+    def _take_checkpoint(self, request: TakeCheckpoint) -> int:
+        self._require_room()
+        if not self.may_checkpoint:
+            raise TryAgain("another checkpoint is being made")
+        self._is_checkpoint = True
+        self._checkpoint_due_s = self._timer.now_s() + self._timers.checkpoint_s
+        return self._raft.log.last.index + 1
+
+    def _require_room(self) -> None:
+        if self.read_only:
+            raise ReadOnly("a NameNode's disk is full; free some space there")

@@ -1,0 +1,1 @@
+"""How the NameNodes agree on one edit log, and on who is active."""
