@@ -9,7 +9,8 @@ CREATE TABLE cluster (                  -- exactly one row
     last_job_number  INTEGER NOT NULL DEFAULT 0,
     uptime_s         REAL NOT NULL DEFAULT 0, -- how long a NameNode has been active, in all
     last_inode       INTEGER NOT NULL DEFAULT 0,
-    last_trash_entry INTEGER NOT NULL DEFAULT 0
+    last_trash_entry INTEGER NOT NULL DEFAULT 0,
+    scheduler        TEXT NOT NULL DEFAULT ''  -- which one was granted `scheduler_epoch`
 );
 
 CREATE TABLE image (                    -- one row: where the edit log stood when this was saved
