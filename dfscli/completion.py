@@ -9,7 +9,7 @@ from typing import Any
 import click
 from click.shell_completion import BashComplete, CompletionItem, split_arg_string
 
-from dfswire.cluster.home import ClusterHome
+from dfswire.cluster.home import MASTERS, ClusterHome
 from dfswire.errors import DfsError
 from dfswire.limits import PAGE_ITEMS
 from dfswire.text import printable
@@ -58,7 +58,7 @@ def daemons_and_racks(context: click.Context, param: click.Parameter, typed: str
         home = ClusterHome()
     except DfsError:
         return []
-    names = {*home.daemons(), *(node.rack for node in home.settings.nodes)}
+    names = {*home.processes(), *MASTERS, "active", *(node.rack for node in home.settings.nodes)}
     return sorted(name for name in names if name.startswith(typed))
 
 

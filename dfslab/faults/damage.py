@@ -5,7 +5,6 @@ from pathlib import Path
 
 from dfslab.faults.disk import PLATTER_FOLDER, Platter
 from dfslab.local.cluster import LocalCluster
-from dfswire.cluster.home import NAMENODE, SCHEDULER
 from dfswire.errors import BadRequest
 
 
@@ -19,16 +18,17 @@ def rot(file: Path, offset: int = 0) -> None:
 
 
 def lose_disk(cluster: LocalCluster, *targets: str) -> None:
-    """Kill these nodes or racks. They will start again empty."""
-    cluster.kill(*targets)
-    for folder in _node_folders(cluster, *targets):
-        shutil.rmtree(folder)
+    """Kill these daemons or racks. They will start again empty."""
+    daemons = cluster.select(*targets)
+    cluster.kill(*daemons)
+    for daemon in daemons:
+        shutil.rmtree(cluster.home.folder_of(daemon))
 
 
 def cut_power(cluster: LocalCluster, *targets: str) -> None:
     """Kill these daemons, and drop what the chunkservers among them had not synced.
 
-    The NameNode is only killed, since SQLite does not write through the disk seam.
+    A NameNode is only killed, since SQLite does not write through the disk seam.
     """
     folders = _node_folders(cluster, *targets)
     if not all((folder / PLATTER_FOLDER).exists() for folder in folders):
@@ -39,5 +39,5 @@ def cut_power(cluster: LocalCluster, *targets: str) -> None:
 
 
 def _node_folders(cluster: LocalCluster, *targets: str) -> list[Path]:
-    nodes = [name for name in cluster.select(*targets) if name not in (NAMENODE, SCHEDULER)]
-    return [cluster.home.folder_of(node) for node in nodes]
+    nodes = {node.name for node in cluster.home.settings.nodes}
+    return [cluster.home.folder_of(name) for name in cluster.select(*targets) if name in nodes]

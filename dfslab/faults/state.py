@@ -4,12 +4,14 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import Literal
 
 import msgspec
 from msgspec.structs import replace
 
+from dfswire.cluster.home import ClusterHome
 from dfswire.cluster.settings import NodeSettings
 from dfswire.messages import Message
 
@@ -78,13 +80,17 @@ class Switchboard:
 
     def cut(self, source: str, destination: str, *, one_way: bool = False) -> None:
         faults = self.read()
-        links = {(source, destination)} | (set() if one_way else {(destination, source)})
+        links = self._links(source, destination)
+        if not one_way:
+            links |= self._links(destination, source)
         self._write(replace(faults, cut_links=faults.cut_links | links))
 
     def flip_bits(self, source: str, destination: str) -> None:
         """Spoil one bit in each piece of bulk data that goes this way."""
         faults = self.read()
-        self._write(replace(faults, noisy_links=faults.noisy_links | {(source, destination)}))
+        self._write(
+            replace(faults, noisy_links=faults.noisy_links | self._links(source, destination))
+        )
 
     def limit_uplink(self, nodes: Iterable[NodeSettings], bytes_per_s: int) -> None:
         """All traffic between nodes of different racks shares this rate."""
@@ -113,6 +119,11 @@ class Switchboard:
                 return False
             time.sleep(POLL_S)
         return True
+
+    def _links(self, source: str, destination: str) -> set[Link]:
+        """A kind, such as `namenode`, stands for each daemon of it."""
+        home = ClusterHome(self.cluster_folder)
+        return set(product(home.names_for(source), home.names_for(destination)))
 
     def _write(self, faults: Faults) -> None:
         draft = self.cluster_folder / f"{FAULTS_FILE}.new"

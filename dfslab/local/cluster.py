@@ -22,6 +22,7 @@ from dfslab.local.folder import (
     rack_named,
     remove_cluster,
 )
+from dfslab.local.members import active_now
 from dfswire.cluster.formats import write_json
 from dfswire.cluster.home import (
     LOG_FILE,
@@ -43,6 +44,13 @@ from namenode.backup import restore_backup
 
 REAL_SEAMS = "dfslab.local.seams:real_seams"
 START_TIMEOUT_S = 300
+ACTIVE = "active"
+"""As a target, the NameNode that is active."""
+
+
+def to_revive(*targets: str) -> list[str]:
+    """One that is stopped or paused is not active for long, so here `active` is any NameNode."""
+    return [NAMENODE if target == ACTIVE else target for target in targets]
 
 
 class _LogTail:
@@ -105,21 +113,31 @@ class LocalCluster:
         self.home = ClusterHome(self.home.folder)
 
     def select(self, *targets: str) -> list[str]:
-        """The daemons that these names of daemons and racks stand for."""
+        """The daemons here that these names of daemons, kinds and racks, or `active`, stand for."""
         daemons: list[str] = []
         for target in targets:
             rack = [node.name for node in self.home.settings.nodes if node.rack == target]
-            rack = self.home.namenodes() if target == NAMENODE else rack
-            if not rack and target not in self.home.processes():
+            names = [self.active()] if target == ACTIVE else rack or self.home.names_for(target)
+            if not (names := [name for name in names if name in self.home.processes()]):
                 here = " on this machine" if self.home.machine else ""
                 raise NotFound(
                     f"there is no node or rack called {target}{here}; see `dfs cluster status`"
                 )
-            daemons += rack or [target]
+            daemons += names
         return list(dict.fromkeys(daemons))
 
+    def active(self, kind: str = NAMENODE) -> str:
+        """The name of the active NameNode, or scheduler. It waits for an election."""
+        require_running(self.home, kind)
+        with closing(Caller(self.home)) as caller:
+            return caller.locate(kind).name
+
     def process(self, daemon: str) -> psutil.Process | None:
-        presence = self.home.find(daemon)
+        """For a kind it is the active one's, or while none is active that of any which is alive."""
+        names = self.select(daemon) if daemon == ACTIVE else self.home.names_for(daemon)
+        if len(names) > 1 and (active := active_now(self.home, daemon)):
+            names = [active]
+        presence = next(filter(None, map(self.home.find, names)), None)
         return processes.process_of(presence.pid) if presence else None
 
     def require_running(self, *targets: str) -> None:
@@ -144,7 +162,7 @@ class LocalCluster:
 
     def start(self, *targets: str) -> None:
         """Returns once they all run and, unless the NameNode is down, have reported to it."""
-        daemons = self.select(*targets)
+        daemons = self.select(*to_revive(*targets))
         check_local_disk(self.home.folder)
         with _one_command_at_a_time(self.home.folder), _interrupts_deferred():
             self.resume(*daemons)
@@ -164,7 +182,7 @@ class LocalCluster:
         processes.pause(self._processes(*targets))
 
     def resume(self, *targets: str) -> None:
-        processes.resume(self._processes(*targets))
+        processes.resume(self._processes(*to_revive(*targets)))
 
     def add_node(self, rack: str) -> str:
         """Add a chunkserver to a rack, old or new, and start it. Returns its name."""
@@ -188,7 +206,7 @@ class LocalCluster:
         """Change the settings for new files. Those that exist keep their own."""
         with self._current_settings() as settings:
             if (chunk_size, replication) != (settings.chunk_size, settings.replication):
-                self._require_stopped(self.select(NAMENODE)[0], "to change its defaults")
+                self._require_stopped(NAMENODE, "to change its defaults")
                 self._save(replace(settings, chunk_size=chunk_size, replication=replication))
 
     def restore_metadata(self, backup: Path) -> Path:
@@ -216,7 +234,7 @@ class LocalCluster:
             raise NotRunning("; ".join(reasons))
 
     def _require_stopped(self, daemon: str, purpose: str) -> None:
-        if self.home.find(daemon):
+        if any(map(self.home.find, self.home.names_for(daemon))):
             raise Busy(f"the cluster is running; {purpose}, run `dfs cluster down` first")
 
     @contextmanager

@@ -3,10 +3,12 @@
 from contextlib import closing
 
 from dfslab.local import processes
+from dfslab.local.members import Role, Survey, ask_each
 from dfswire.cluster.home import NAMENODE, SCHEDULER, TOKEN_FILE, WEB, ClusterHome
 from dfswire.errors import NotRunning, TryAgain
 from dfswire.messages import Message
 from dfswire.messages.admin import ClusterReport, GetReport, NodeReport
+from dfswire.messages.namenodes import IsActive
 from dfswire.rpc.client import Caller
 
 ELSEWHERE = "elsewhere"
@@ -17,6 +19,16 @@ class DaemonStatus(Message, frozen=True):
     """running, paused or stopped; or elsewhere, for one on another machine."""
     pid: int | None
     url: str | None
+
+
+class MemberStatus(DaemonStatus, frozen=True):
+    """One NameNode, or one scheduler."""
+
+    name: str
+    role: Role
+    data_dir: str
+    problem: str
+    """What ails it, if it runs and anything does."""
 
 
 class NodeStatus(DaemonStatus, frozen=True):
@@ -35,14 +47,23 @@ class ClusterStatus(Message, frozen=True):
     token_file: str
     safe_mode: str | None
     namenode: DaemonStatus
+    """The active one."""
+    namenodes: list[MemberStatus]
     scheduler: DaemonStatus
+    schedulers: list[MemberStatus]
     web: DaemonStatus
     nodes: list[NodeStatus]
 
 
 def cluster_status(home: ClusterHome) -> ClusterStatus:
-    namenode = daemon_status(home, NAMENODE)
-    report = _report(home) if namenode.process in ("running", ELSEWHERE) else None
+    survey, claims = Survey(home), ask_each(home, SCHEDULER, IsActive())
+    namenodes = [
+        _member_status(home, name, survey.role_of(name), survey.problem_of(name))
+        for name in home.names_for(NAMENODE)
+    ]
+    roles: dict[str, Role] = {name: "active" if yes else "standby" for name, yes in claims.items()}
+    schedulers = [_member_status(home, n, roles.get(n), "") for n in home.names_for(SCHEDULER)]
+    report = _report(home, survey.leader.name) if survey.leader else None
     known = {node.name: node for node in report.nodes} if report else {}
     nodes = []
     for node in home.settings.nodes:
@@ -71,10 +92,23 @@ def cluster_status(home: ClusterHome) -> ClusterStatus:
         if far.name not in here
     ]  # fmt: skip
     safe_mode = report.safe_mode.explanation if report and report.safe_mode else None
-    token_file, scheduler = str(home.folder / TOKEN_FILE), daemon_status(home, SCHEDULER)
     web = daemon_status(home, WEB)
     return ClusterStatus(
-        str(home.folder), web.url, token_file, safe_mode, namenode, scheduler, web, nodes
+        str(home.folder), web.url, str(home.folder / TOKEN_FILE), safe_mode,
+        _active_among(namenodes) or daemon_status(home, NAMENODE), namenodes,
+        _active_among(schedulers) or daemon_status(home, SCHEDULER), schedulers, web, nodes,
+    )  # fmt: skip
+
+
+def _member_status(home: ClusterHome, name: str, role: Role, problem: str) -> MemberStatus:
+    found, folder = daemon_status(home, name), str(home.folder_of(name))
+    problem = "" if found.process in ("paused", "stopped") else problem
+    return MemberStatus(found.process, found.pid, found.url, name, role, folder, problem)
+
+
+def _active_among(members: list[MemberStatus]) -> DaemonStatus | None:
+    return next(
+        (DaemonStatus(m.process, m.pid, m.url) for m in members if m.role == "active"), None
     )
 
 
@@ -89,6 +123,14 @@ def node_state(node: NodeReport) -> str:
 
 
 def daemon_status(home: ClusterHome, daemon: str) -> DaemonStatus:
+    """It asks no one. So for a kind with several daemons, it tells only how the liveliest does."""
+    if (names := home.names_for(daemon)) != [daemon]:
+        each = [daemon_status(home, name) for name in names]
+        if len(each) == 1:
+            return each[0]
+        states = (status.process for status in each)
+        liveliest = min(states, key=("running", ELSEWHERE, "paused", "stopped").index)
+        return DaemonStatus(liveliest, None, None)
     if presence := home.find(daemon):
         state = processes.state_of(processes.process_of(presence.pid))
         return DaemonStatus(state, presence.pid, presence.url)
@@ -96,9 +138,9 @@ def daemon_status(home: ClusterHome, daemon: str) -> DaemonStatus:
     return DaemonStatus(ELSEWHERE if url else "stopped", None, url)
 
 
-def _report(home: ClusterHome) -> ClusterReport | None:
+def _report(home: ClusterHome, active: str) -> ClusterReport | None:
     with closing(Caller(home)) as caller:
         try:
-            return caller.ask(NAMENODE, GetReport(), retry_s=0, timeout_s=home.timers.stale_s)
+            return caller.ask(active, GetReport(), retry_s=0, timeout_s=home.timers.stale_s)
         except (TryAgain, NotRunning):
             return None

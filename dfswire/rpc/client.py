@@ -26,6 +26,7 @@ from dfswire.errors import (
     Unreachable,
 )
 from dfswire.messages import Refusal, Reply, Request, reply_type
+from dfswire.messages.admin import PING
 from dfswire.messages.files import MAX_BATCH_REQUESTS, Batch, Batchable
 from dfswire.messages.namenodes import IsActive
 from dfswire.rpc import DESTINATION_HEADER, PROTOCOL_HEADER, PROTOCOL_VERSION, REQUEST_ID_HEADER
@@ -265,8 +266,13 @@ class Caller:
         )
 
     def locate(self, daemon: str) -> Peer:
-        if url := self.home.url_of(daemon):
-            return Peer(daemon, url)
+        """Where a daemon listens. A kind stands for its active one, which may take an election."""
+        names = self.home.names_for(daemon)
+        if len(names) > 1:
+            self.ask(daemon, PING)
+        name = self._active[daemon] if len(names) > 1 else names[0]
+        if url := self.home.url_of(name):
+            return Peer(name, url)
         raise self.home.not_running(daemon)
 
     def close(self) -> None:

@@ -10,11 +10,11 @@ from dfscli import completion
 from dfscli.arguments import CHUNK_SIZE, REPLICATION, json_option
 from dfscli.commands.clusters import machines
 from dfscli.output import confirm, say, show, show_json, show_table
-from dfslab.local.cluster import LocalCluster
+from dfslab.local.cluster import LocalCluster, to_revive
 from dfslab.local.folder import shape_of
 from dfslab.local.status import NodeStatus, cluster_status
 from dfslab.web.auth.link import check_proxy, login_link, read_address, save_address
-from dfswire.cluster.home import NAMENODE, SCHEDULER, WEB, ClusterHome, default_folder
+from dfswire.cluster.home import WEB, ClusterHome, default_folder
 from dfswire.errors import BadRequest
 from dfswire.text import format_size
 
@@ -30,7 +30,7 @@ targets_argument = click.argument(
     "targets",
     nargs=-1,
     required=True,
-    metavar="NODE|RACK|namenode|scheduler|web...",
+    metavar="NODE|RACK|nn2|active|namenode|scheduler|web...",
     shell_complete=completion.daemons_and_racks,
 )
 
@@ -83,12 +83,16 @@ def status(as_json: bool) -> None:
         show_json(found)
         return
     show(f"Cluster in {found.home}")
-    masters = ((NAMENODE, found.namenode), (SCHEDULER, found.scheduler), (WEB, found.web))
+    masters, web = [*found.namenodes, *found.schedulers], found.web
     rows: list[list[object]] = [
-        [name, "", d.process, "", "", "", d.pid, d.url] for name, d in masters
+        [m.name, "", m.process, m.role, "", "", m.pid, m.url] for m in masters
     ]
+    rows.append([WEB, "", web.process, "", "", "", web.pid, web.url])
     rows += [[n.name, n.rack, n.process, n.state, *_holdings(n), n.pid, n.url] for n in found.nodes]
     show_table(["Daemon", "Rack", "Process", "State", ">Replicas", ">Used", ">Pid", "URL"], rows)
+    for member in masters:
+        if member.problem:
+            show(f"{member.name}: {member.problem}")
     if found.safe_mode:
         show(f"Safe mode: {found.safe_mode}")
 
@@ -111,8 +115,9 @@ def add(rack: str) -> None:
 def kill(targets: tuple[str, ...]) -> None:
     """End daemons without warning, as `kill -9` does."""
     local = LocalCluster()
-    local.kill(*targets)
-    say(f"Killed {', '.join(local.select(*targets))}.")
+    daemons = local.select(*targets)
+    local.kill(*daemons)
+    say(f"Killed {', '.join(daemons)}.")
 
 
 @cluster.command()
@@ -121,7 +126,7 @@ def start(targets: tuple[str, ...]) -> None:
     """Start daemons that are stopped."""
     local = LocalCluster()
     local.start(*targets)
-    say(f"Started {', '.join(local.select(*targets))}.")
+    say(f"Started {', '.join(local.select(*to_revive(*targets)))}.")
 
 
 @cluster.command()
@@ -129,9 +134,10 @@ def start(targets: tuple[str, ...]) -> None:
 def pause(targets: tuple[str, ...]) -> None:
     """Freeze daemons and their tasks, as a hung machine would."""
     local = LocalCluster()
-    local.require_running(*targets)
-    local.pause(*targets)
-    say(f"Paused {', '.join(local.select(*targets))}.")
+    daemons = local.select(*targets)
+    local.require_running(*daemons)
+    local.pause(*daemons)
+    say(f"Paused {', '.join(daemons)}.")
 
 
 @cluster.command()
@@ -139,9 +145,10 @@ def pause(targets: tuple[str, ...]) -> None:
 def resume(targets: tuple[str, ...]) -> None:
     """Let paused daemons run again."""
     local = LocalCluster()
-    local.require_running(*targets)
-    local.resume(*targets)
-    say(f"Resumed {', '.join(local.select(*targets))}.")
+    daemons = local.select(*to_revive(*targets))
+    local.require_running(*daemons)
+    local.resume(*daemons)
+    say(f"Resumed {', '.join(daemons)}.")
 
 
 for command in (machines.init, machines.invite, machines.join):

@@ -1,0 +1,87 @@
+"""How the NameNodes stand, as told by asking each: who is active, and what ails the others."""
+
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from typing import Literal
+
+from dfslab.local import processes
+from dfswire.cluster.home import NAMENODE, ClusterHome
+from dfswire.errors import BadRequest, NotRunning, TryAgain
+from dfswire.messages import Reply, Request
+from dfswire.messages.namenodes import GetNameNodeState, IsActive, NameNodeState
+from dfswire.rpc.client import Caller
+
+Role = Literal["active", "standby"] | None
+
+
+def is_paused(home: ClusterHome, daemon: str) -> bool:
+    presence = home.find(daemon)
+    return bool(presence and processes.state_of(processes.process_of(presence.pid)) == "paused")
+
+
+def ask_each(home: ClusterHome, kind: str, request: Request[Reply]) -> dict[str, Reply]:
+    """Ask all the daemons of a kind at once, and once. Those that do not answer are left out."""
+
+    def ask(name: str) -> Reply | None:
+        try:
+            return caller.call(caller.locate(name), request, home.timers.stale_s)
+        except (TryAgain, NotRunning, BadRequest):
+            return None
+
+    names = [name for name in home.names_for(kind) if not is_paused(home, name)]
+    with closing(Caller(home)) as caller, ThreadPoolExecutor() as threads:
+        replies = zip(names, threads.map(ask, names), strict=True)
+        return {name: reply for name, reply in replies if reply is not None}
+
+
+def active_now(home: ClusterHome, kind: str) -> str | None:
+    """The daemon of this kind that is active at this moment, if any. It waits for no election."""
+    if kind == NAMENODE:
+        leader = Survey(home).leader
+        return leader.name if leader else None
+    return next((name for name, yes in ask_each(home, kind, IsActive()).items() if yes), None)
+
+
+class Survey:
+    """What each NameNode says of itself at one moment, and what follows from that."""
+
+    def __init__(self, home: ClusterHome) -> None:
+        self.states = ask_each(home, NAMENODE, GetNameNodeState())
+        leaders = [state for state in self.states.values() if self._has_majority(state)]
+        self.leader = max(leaders, key=lambda state: state.office, default=None)
+
+    def role_of(self, name: str) -> Role:
+        if self.leader and name == self.leader.name:
+            return "active"
+        is_voter = self.leader and name in self.leader.roster.voters
+        return "standby" if is_voter and self.has_caught_up(name) else None
+
+    def has_caught_up(self, name: str) -> bool:
+        own, leader = self.states.get(name), self.leader
+        if not (own and leader) or own.lacks or own.office != leader.office:
+            return False
+        return own is leader or any(o.name == name and o.is_caught_up for o in leader.others)
+
+    def problem_of(self, name: str) -> str:
+        """What keeps a running NameNode from being a sound active one or standby, if anything."""
+        own, leader = self.states.get(name), self.leader
+        if own is None:
+            return "it does not answer"
+        if own.lacks:
+            return f"{'copying a database' if leader else 'it has no metadata'}: {own.lacks}"
+        if own.disk_fault or self.role_of(name):
+            return own.disk_fault
+        if leader is None:
+            roster = own.roster
+            return f"an election takes {roster.majority} of {', '.join(roster.voters)}"
+        if self.has_caught_up(name):
+            return "it keeps a copy, and has no vote until an odd number can vote"
+        if any(other.name == name and not other.is_answering for other in leader.others):
+            return f"{leader.name} cannot reach it"
+        return "catching up"
+
+    def _has_majority(self, state: NameNodeState) -> bool:
+        """One that has lost its majority takes itself for the leader a little longer."""
+        heard = {state.name, *(other.name for other in state.others if other.is_answering)}
+        backers = heard.intersection(state.roster.voters, self.states)
+        return state.role == "leader" and len(backers) >= state.roster.majority
