@@ -20,12 +20,14 @@ from dfswire.cluster.settings import Timers
 from dfswire.errors import Damaged, DfsError, NotRunning, Superseded, TryAgain
 from dfswire.messages import Request
 from dfswire.messages.chunks import LocatedChunk
+from dfswire.messages.namenodes import NO_ID, Office
 from dfswire.messages.nodes import (
     CopyChunk,
     DeleteReplica,
     DiskState,
     Heartbeat,
     Order,
+    Orders,
     RegisterNode,
     VerifyReplica,
 )
@@ -75,6 +77,8 @@ class ChunkserverCore:
         self._registering: Backoff | None = Backoff(clock, inf)
         """The pauses between tries to register. None during a session."""
         self._sequence = self._last_order = 0
+        self._office = Office(NO_ID, 0)
+        """Of the last NameNode that this node obeyed."""
 
     def next_request(self) -> Request[Any]:
         """The registration, until it is accepted, and from then on a heartbeat."""
@@ -99,7 +103,12 @@ class ChunkserverCore:
         It raises an error that trying again cannot mend, as when the NameNode refuses this node.
         """
         match request, reply:
-            case Heartbeat() as beat, dict(orders):
+            case Heartbeat(), Orders() if self.why_refused(reply):
+                # A majority must store a registration, so only the active NameNode can accept one.
+                self._registering = Backoff(self._clock, inf)
+                return [], Rest(self._heartbeat_s / 5)
+            case Heartbeat() as beat, Orders(orders, office):
+                self._office = office
                 self._inventory.news_was_heard(len(beat.news))
                 accepted = [self._accept(number, orders[number]) for number in sorted(orders)]
                 rest = Rest(0) if beat.is_full else Rest(self._heartbeat_s, GATHER_NEWS_S)
@@ -116,6 +125,17 @@ class ChunkserverCore:
             case RegisterNode(), TryAgain() | NotRunning() if self._registering:
                 return [], Rest(self._registering.next_pause().seconds)
         raise reply if isinstance(reply, DfsError) else TypeError(f"{reply!r} is no reply")
+
+    def why_refused(self, reply: object) -> str:
+        """Fencing: a NameNode of an earlier term has been deposed, whether it knows or not.
+
+        It could order the deletion of replicas that its successor counts on. A restore starts
+        another log, whose terms start again, so only terms of one log are compared.
+        """
+        known = self._office
+        if isinstance(reply, Orders) and reply.office.log == known.log and reply.office < known:
+            return f"they are of term {reply.office.term}, but term {known.term} has begun"
+        return ""
 
     def is_still_wanted(self, accepted: AcceptedOrder) -> bool:
         """Whether an order whose turn has come should be carried out, and not simply dropped.

@@ -101,6 +101,8 @@ class NameNodeLink:
             self._urgent_news.clear()
             request = self._core.next_request()
             reply = _ask_once(self._caller, NAMENODE, request)
+            if why := self._core.why_refused(reply):
+                log.warning("a NameNode's orders are refused: %s", why)
             orders, rest = self._core.take_reply(request, reply)
             for accepted in orders:
                 self._queues[type(accepted.order)].submit(self._carry_out, accepted)

@@ -27,7 +27,7 @@ from dfswire.messages.namenodes import (
     TakeCheckpoint,
     namenode_names,
 )
-from dfswire.messages.nodes import Heartbeat
+from dfswire.messages.nodes import Orders
 from dfswire.text import MIB, format_size
 from namenode.consensus.raft import Raft
 from namenode.consensus.roster import heirs, next_change
@@ -170,8 +170,10 @@ class Active:
         except Exception as bug:
             reply = bug
         waiting.popleft()
+        if isinstance(reply, Orders):
+            reply = replace(reply, office=self.office)
         # A reply with no order tells a node nothing, so an idle cluster needs no rounds for them.
-        is_empty = isinstance(request, Heartbeat) and reply == {}
+        is_empty = isinstance(reply, Orders) and not reply.by_number
         if is_empty and self._raft.has_heard_from_majority(within_timeouts=1):
             respond(reply)
         else:

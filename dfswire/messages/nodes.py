@@ -8,9 +8,12 @@ what it has already seen, so a lost, late or doubled message changes nothing.
 
 import math
 
+from msgspec import field
+
 from dfswire.limits import PAGE_ITEMS
 from dfswire.messages import Count, Message, Name, Request
 from dfswire.messages.chunks import LocatedChunk, ReplicaId
+from dfswire.messages.namenodes import NO_ID, Office
 from dfswire.topology import Peer
 
 BATCH_BITS = 10
@@ -107,11 +110,16 @@ class DiskState(Message, frozen=True):
     """The same for nodes that share a disk."""
 
 
-class Heartbeat(Request[dict[int, Order]], frozen=True):
-    """A chunkserver's sign of life, with its news.
+class Orders(Message, frozen=True, array_like=True):
+    """The reply to a heartbeat: new orders, and the term of the NameNode that gives them."""
 
-    The reply holds new orders by number. A node obeys only the reply to its latest heartbeat.
-    """
+    by_number: dict[int, Order] = field(default_factory=dict)
+    office: Office = Office(NO_ID, 0)
+    """The NameNode's core knows of no terms, so `namenode/active.py` fills this in."""
+
+
+class Heartbeat(Request[Orders], frozen=True):
+    """A chunkserver's sign of life, with its news. It obeys only the reply to its latest one."""
 
     node: Name
     session: Count

@@ -49,13 +49,13 @@ class Heartbeats:
         self._reports.forget_node(name)
         return session.number
 
-    def beat(self, request: nodes.Heartbeat) -> dict[int, nodes.Order]:
+    def beat(self, request: nodes.Heartbeat) -> nodes.Orders:
         node = self._members.get(request.node)
         if node is None or node.session is None or node.session.number != request.session:
             raise Superseded(f"{request.node} has no such session, and must register again")
         session = node.session
         if request.sequence <= session.last_sequence:
-            return {}  # It was delayed or doubled, and a later one has overtaken it.
+            return nodes.Orders()  # It was delayed or doubled, and a later one has overtaken it.
         overfull = sum(map(nodes.items_in, request.news[:-1])) >= PAGE_ITEMS
         if request.first_news > session.news_applied or overfull:
             raise BadRequest("news must come in order, a page at a time")
@@ -68,8 +68,9 @@ class Heartbeats:
             if not self._safe_mode.starting:
                 self._monitor.work()  # So that a node which has finished its copies gets more.
         may_delete = self._safe_mode.current() is None
-        return self._orders.deliver(
-            node.name, request.last_order, may_delete, self._monitor.still_wanted
+        still_wanted = self._monitor.still_wanted
+        return nodes.Orders(
+            self._orders.deliver(node.name, request.last_order, may_delete, still_wanted)
         )
 
     def give_up_on_silent_nodes(self) -> None:

@@ -39,8 +39,8 @@ def test_an_order_whose_reply_was_lost_comes_again(cluster):
     cluster.ask(Remove("/f", skip_trash=True))
     cluster.tick()
     lost = node.next_message()
-    assert list(node.send(lost).values()) == [DeleteReplica(replica)]
-    assert node.send(lost) == {}
+    assert list(node.send(lost).by_number.values()) == [DeleteReplica(replica)]
+    assert node.send(lost).by_number == {}
     cluster.settle()
     assert cluster.orders(DeleteReplica) == [("r1n1", replica)]
 

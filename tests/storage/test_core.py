@@ -21,10 +21,12 @@ from dfswire.messages.chunks import (
     WriteHeader,
     WriteOutcome,
 )
+from dfswire.messages.namenodes import Office
 from dfswire.messages.nodes import (
     CopyChunk,
     DeleteReplica,
     OrderDone,
+    Orders,
     RegisterNode,
     ReplicaBatch,
     ReplicaStored,
@@ -82,10 +84,10 @@ class Node:
         return self.news()
 
     def news(self):
-        return self.answer({})[0].news
+        return self.answer(Orders())[0].news
 
     def give(self, order, number=1):
-        _, [accepted], _ = self.answer({number: order})
+        _, [accepted], _ = self.answer(Orders({number: order}))
         return accepted
 
     def receive(self, data=DATA, onward=None):
@@ -130,7 +132,7 @@ def test_news_is_repeated_until_it_is_heard(node):
     node.receive()
     lost, _, rest = node.answer(Unreachable(""))
     assert lost.news == [ReplicaStored(REPLICA, SIZE)] and rest == Rest(0.2)
-    heard, _, rest = node.answer({})
+    heard, _, rest = node.answer(Orders())
     assert (heard.first_news, heard.news) == (lost.first_news, lost.news)
     assert heard.sequence == lost.sequence + 1 and rest == Rest(1, GATHER_NEWS_S)
     assert node.news() == []
@@ -139,14 +141,14 @@ def test_news_is_repeated_until_it_is_heard(node):
 def test_news_that_arises_while_a_heartbeat_is_on_its_way_is_kept(node):
     beat = node.core.next_request()
     node.receive()
-    node.core.take_reply(beat, {})
+    node.core.take_reply(beat, Orders())
     assert node.news() == [ReplicaStored(REPLICA, SIZE)]
 
 
 def test_there_is_no_rest_after_a_full_heartbeat(node):
     for chunk in range(PAGE_ITEMS + 1):
         node.store.inventory.record(ReplicaStored(ReplicaId(chunk, 1), 1))
-    assert node.answer({})[2] == Rest(0)
+    assert node.answer(Orders())[2] == Rest(0)
     assert len(node.news()) == 1
 
 
@@ -158,6 +160,26 @@ def test_a_new_session_starts_with_a_report_and_numbers_orders_afresh(node):
     node.core.carry_out(old)
     beat = node.core.next_request()
     assert (beat.session, beat.last_order, beat.news) == (2, 0, [])
+
+
+def test_orders_of_an_earlier_term_are_refused_and_the_node_registers_again(node):
+    """A NameNode that was cut off from the others may not know that it has been deposed."""
+    node.answer(Orders({}, Office(log=5, term=3)))
+    node.receive()
+    deposed = Orders({1: DeleteReplica(REPLICA)}, Office(log=5, term=2))
+    assert node.core.why_refused(deposed) == "they are of term 2, but term 3 has begun"
+    for session in (2, 3):  # A new session does not make it forget.
+        _, accepted, rest = node.answer(deposed)
+        assert accepted == [] and rest.length_s > 0 and node.store.inventory.get(REPLICA)
+        assert isinstance(node.answer(session)[0], RegisterNode)
+
+
+@pytest.mark.parametrize("office", [Office(5, 3), Office(5, 4), Office(log=6, term=1)])
+def test_orders_of_the_same_term_a_later_one_or_a_restored_log_are_obeyed(node, office):
+    node.answer(Orders({}, Office(log=5, term=3)))
+    _, [accepted], _ = node.answer(Orders({1: COPY}, office))
+    assert accepted.order == COPY
+    assert node.core.why_refused(Orders({}, Office(office.log, office.term - 1)))
 
 
 def test_a_new_session_drops_a_waiting_copy_but_not_a_deletion(node):
@@ -272,7 +294,7 @@ def test_heartbeats_tell_of_a_disk_that_broke_a_write_until_it_recovers(node, er
     node.fail_at(step, error)
     assert node.receive().suspects == ("r1n1",)
     node.store.tend()
-    disk = node.answer({})[0].disk
+    disk = node.answer(Orders())[0].disk
     assert (disk.free_bytes == 0, disk.fault == "") == (is_full, is_full)
     node.recover()
     beat = node.core.next_request()
