@@ -73,6 +73,13 @@ def time_text(seconds: float) -> str:
     return time.strftime("%Y-%m-%d %H:%M", time.localtime(seconds))
 
 
+def moment_text(seconds: float) -> str:
+    """To the second, and with the date unless that is today."""
+    moment = time.localtime(seconds)
+    day = "" if moment[:3] == time.localtime()[:3] else "%Y-%m-%d "
+    return time.strftime(day + "%H:%M:%S", moment)
+
+
 @contextmanager
 def progress_bar(label: str, total_bytes: int | None) -> Iterator[Callable[[int], None]]:
     """Gives a function that advances the bar. There is a bar only on a terminal."""

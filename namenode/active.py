@@ -22,6 +22,7 @@ from dfswire.messages import Request
 from dfswire.messages.namenodes import (
     Digest,
     HandOver,
+    ReadEdits,
     Roster,
     SetNameNodes,
     TakeCheckpoint,
@@ -32,6 +33,7 @@ from dfswire.text import MIB, format_size
 from namenode.consensus.raft import Raft
 from namenode.consensus.roster import heirs, next_change
 from namenode.core import NameNodeCore
+from namenode.edit_words import add_to_summary, page_of_edits
 from namenode.metadata.database import DISK_ERRORS
 from namenode.metadata.image import Image
 
@@ -97,8 +99,10 @@ class Active:
         self._conditions: dict[str, str] = {}
         self._new_roster: Roster | None = None
         self._is_checkpoint = False
+        self._summary: list[str] = []
         self._handlers: dict[type, Callable[[Any], object]] = {
             HandOver: self._hand_over,
+            ReadEdits: lambda request: page_of_edits(raft.log, raft.committed, request),
             SetNameNodes: self._set_count,
             TakeCheckpoint: self._take_checkpoint,
         }
@@ -113,7 +117,7 @@ class Active:
     def begin_batch(self, waiting: deque[Call], disk_fault: str) -> None:
         replies: list[tuple[Respond, object]] = []
         self.batch = _Batch(replies, 0, 0)
-        self._new_roster, self._is_checkpoint = None, False
+        self._new_roster, self._is_checkpoint, self._summary = None, False, []
         with closing(self._image.record()) as session:
             core = self.core = self.core or self._take_office()
             core.refuse_changes(self._refusal(disk_fault))
@@ -131,7 +135,8 @@ class Active:
             raise Abandoned
         index = 0
         if changes or self._new_roster or self._is_checkpoint or self._must_settle_doubt():
-            index = self._raft.propose(changes, self._new_roster, self._is_checkpoint)
+            summary = tuple(self._summary)
+            index = self._raft.propose(changes, self._new_roster, self._is_checkpoint, summary)
         self.batch = _Batch(replies, self._raft.begin_round(), index) if replies or index else None
 
     def end_batch(self) -> int:
@@ -161,8 +166,11 @@ class Active:
     ) -> None:
         request, request_id, respond = waiting[0]
         handle = self._handlers.get(type(request)) or partial(core.handle, request_id=request_id)
+        rows_before = self._image.db.total_changes()
         try:
             reply = handle(request)
+            if self._image.db.total_changes() > rows_before:  # A retry changes none.
+                add_to_summary(self._summary, request, reply)
         except DISK_ERRORS:
             raise
         except DfsError as refusal:
@@ -192,6 +200,7 @@ class Active:
             core.events.emit(event)
         if not self._new_roster and (change := next_change(raft)):
             self._new_roster = change.roster
+            self._conditions[change.event.namenode] = change.event.state
             core.events.emit(change.event)
             self.tick_soon()
         if now_s >= self._checkpoint_due_s and self.may_checkpoint:
@@ -212,6 +221,8 @@ class Active:
         if (reply := peer.reply) is None:
             is_away = self._raft.silent_s(name) >= self._timers.election_s
             return NameNodeChanged(name, "away", "it does not answer") if is_away else None
+        if (seat := self._raft.log.roster.seat(name)) and reply.id != seat.id:
+            return None  # A stranger, whose arrival `next_change` tells of.
         if reply.lacks:
             return NameNodeChanged(name, "copying a database", reply.lacks)
         if reply.disk_fault:

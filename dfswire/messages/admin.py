@@ -122,7 +122,10 @@ PING = ReadEvents(after=2**62)
 
 
 class ReadStory(Request[list[LoggedEvent]], frozen=True):
-    """One page of the events about these chunks, by id, and these nodes, by name."""
+    """One page of the events about these chunks, by id, and these nodes, by name.
+
+    The subject `namenode` stands for all elections and changes of members.
+    """
 
     subjects: list[Count | str]
     after: Count = 0

@@ -3,9 +3,11 @@
 `namenode/consensus/raft.py` has the rules. Raft's leader is what HDFS calls the active NameNode.
 """
 
-from typing import ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 
-from dfswire.limits import MAX_EDIT_BYTES, MAX_MESSAGE_BYTES
+from msgspec import Meta
+
+from dfswire.limits import MAX_EDIT_BYTES, MAX_MESSAGE_BYTES, PAGE_ITEMS
 from dfswire.messages import Count, Message, Name, Request
 
 NameNodeCount = Literal[1, 3, 5]
@@ -75,6 +77,8 @@ class Edit(Message, frozen=True, omit_defaults=True, gc=False):
     """The members from here on, if they change."""
     is_checkpoint: bool = False
     """Each member copies its database as it is after this edit, and they compare the copies."""
+    summary: tuple[str, ...] = ()
+    """The first few of the batch's requests in words, for people to read."""
 
 
 class Digest(Message, frozen=True, array_like=True):
@@ -188,3 +192,29 @@ class SetNameNodes(Request[None], frozen=True):
 
 class TakeCheckpoint(Request[int], frozen=True):
     """Have each NameNode make a checkpoint. The reply is its index in the log."""
+
+
+class EditInWords(Message, frozen=True):
+    """One committed edit, as `dfs admin edits` shows it."""
+
+    index: Count
+    term: Count
+    time: float
+    text: str
+    rows: dict[str, Count]
+    """How many it changed in each table. Only the first few thousand are counted."""
+
+
+class EditPage(Message, frozen=True):
+    """Edits that follow one another, oldest first."""
+
+    first_kept: Count
+    """Where the log begins. What earlier edits did is in the database."""
+    edits: list[EditInWords]
+
+
+class ReadEdits(Request[EditPage], frozen=True):
+    """Ask for up to `count` committed edits: the latest, or the last before an index."""
+
+    count: Annotated[int, Meta(ge=0, le=PAGE_ITEMS)]
+    before: Count | None = None

@@ -9,7 +9,9 @@ from pathlib import Path
 
 from dfswire.cluster.home import NAMENODE
 from dfswire.errors import DataUnavailable, NotFound, Unreachable
+from dfswire.limits import PAGE_ITEMS
 from dfswire.messages import admin
+from dfswire.messages.namenodes import EditPage, ReadEdits
 from dfswire.platform.fsync import sync, sync_path
 from dfswire.rpc.client import pauses
 from dfswire.text import count_of
@@ -97,6 +99,16 @@ def _has_replication(fs: FileSystem, path: str, replication: int) -> bool:
             )
         settled &= len(good) == replication
     return settled
+
+
+def latest_edits(fs: FileSystem, count: int) -> EditPage:
+    """Fewer than `count`, if the log keeps fewer."""
+    page = fs.ask(ReadEdits(min(count, PAGE_ITEMS)))
+    edits = page.edits
+    while page.edits and len(edits) < count and edits[0].index > page.first_kept:
+        page = fs.ask(ReadEdits(min(count - len(edits), PAGE_ITEMS), before=edits[0].index))
+        edits = page.edits + edits
+    return EditPage(page.first_kept, edits)
 
 
 def back_up_metadata(fs: FileSystem, file: Path, overwrite: bool = False) -> None:

@@ -125,7 +125,11 @@ class Raft:
     # What the leader is asked to do.
 
     def propose(
-        self, changes: bytes = b"", roster: Roster | None = None, is_checkpoint: bool = False
+        self,
+        changes: bytes = b"",
+        roster: Roster | None = None,
+        is_checkpoint: bool = False,
+        summary: tuple[str, ...] = (),
     ) -> int:
         """Add an edit, and return its index. Send it to the others, and `sync` while they do.
 
@@ -133,7 +137,8 @@ class Raft:
         each majority of the new one shares a member with each of the old (thesis §4.1).
         """
         position = Position(self.office.term, self.log.last.index + 1)
-        self.log.append([Edit(position, self._clock.wall_s(), changes, roster, is_checkpoint)])
+        edit = Edit(position, self._clock.wall_s(), changes, roster, is_checkpoint, summary)
+        self.log.append([edit])
         if roster:
             self._track_followers()
         return position.index

@@ -7,7 +7,8 @@ import apsw
 import msgspec
 
 from dfswire.clock import Clock
-from dfswire.events import Event, LoggedEvent, NodeChanged
+from dfswire.cluster.home import NAMENODE
+from dfswire.events import Event, LoggedEvent, NameNodeChanged, NameNodeElected, NodeChanged
 from dfswire.limits import PAGE_ITEMS
 
 CAPACITY = 200_000
@@ -46,4 +47,6 @@ class StoredEvents:
 
 
 def _subject(event: Event) -> int | str | None:
+    if isinstance(event, NameNodeElected | NameNodeChanged):
+        return NAMENODE
     return event.node if isinstance(event, NodeChanged) else getattr(event, "chunk", None)

@@ -7,7 +7,7 @@ import msgspec
 
 from dfscli import completion
 from dfscli.arguments import force_option, json_option
-from dfscli.output import say, show, show_json, show_table
+from dfscli.output import moment_text, say, show, show_json, show_table
 from dfslab.local.cluster import LocalCluster
 from dfslab.local.status import node_state
 from dfswire.messages.admin import GetReport
@@ -52,6 +52,22 @@ def report(as_json: bool) -> None:
             for node in sorted(found.nodes, key=lambda node: node.name)
         ),
     )
+
+
+@admin.command()
+@click.option("-n", "--last", type=click.IntRange(0), default=20, show_default=True, metavar="N")
+@json_option
+def edits(last: int, as_json: bool) -> None:
+    """Show the latest committed edits of the NameNodes' log, in words."""
+    page = operations.latest_edits(connect(), last)
+    if as_json:
+        show_json(page.edits)
+        return
+    show_table(
+        [">Edit", ">Term", "Time", "What it did"],
+        ([edit.index, edit.term, moment_text(edit.time), edit.text] for edit in page.edits),
+    )
+    say(f"The log is kept from edit {page.first_kept} on. The database holds all before that.")
 
 
 @admin.command()

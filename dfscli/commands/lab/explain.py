@@ -12,7 +12,7 @@ import click
 import msgspec
 
 from dfscli.arguments import DFS_PATH, json_option
-from dfscli.output import show, show_json
+from dfscli.output import moment_text, show, show_json
 from dfscli.paths import all_matches
 from dfswire.events import LoggedEvent
 from dfswire.events.narration import narrate
@@ -158,9 +158,7 @@ def events(follow: bool, last: int, as_json: bool) -> None:
 
 
 def _event_line(entry: LoggedEvent, chunk: str = "") -> str:
-    moment = time.localtime(entry.time)
-    day = "" if moment[:3] == time.localtime()[:3] else "%Y-%m-%d "
-    return f"{time.strftime(day + '%H:%M:%S', moment)}  {narrate(entry.event, chunk)}"
+    return f"{moment_text(entry.time)}  {narrate(entry.event, chunk)}"
 
 
 def _event_json(entry: LoggedEvent) -> dict[str, Any]:
