@@ -215,6 +215,8 @@ class Member:
     def _agreed_digest(self) -> Digest | None:
         """What a majority of the voters found at a checkpoint, if the leader knows of one."""
         roster, followers = self.raft.log.roster, self.raft.followers
+        if not followers:
+            return None
         replies = [followers[name].reply for name in roster.voters if name in followers]
         found = Counter([self._digest, *(reply.digest for reply in replies if reply)])
         digest, count = found.most_common(1)[0]

@@ -31,8 +31,9 @@ from dfswire.text import MIB
 from namenode.metadata.edit_log import EditLog
 
 # Times are in units of the election timeout, which is drawn from 1 to LONGEST_TIMEOUT.
-TICK = 0.125
-HEARTBEAT = 0.25
+TICK = 0.25
+HEARTBEAT = 0.3
+"""These two set what an idle cluster costs, since each wakes a process."""
 LONGEST_TIMEOUT = 1.4
 LOYALTY = 0.7
 """For so long after hearing from a leader, a member tells all who are on trial no."""
@@ -84,7 +85,7 @@ class Raft:
         self._clock = clock
         self._random = random
         # A member that was paused itself blames no one for the silence.
-        self._timer = AwakeTimer(clock, longest_gap_s=2 * TICK * election_s)
+        self._timer = AwakeTimer(clock, longest_gap_s=1.2 * TICK * election_s)
         self._votes: dict[str, Vote] = {}
         self._yet_to_ask: set[str] = set()
         self._round = 0
