@@ -1,19 +1,38 @@
-"""The folder that `DFS_HOME` names, as clients and daemons see it."""
+"""The folder that `DFS_HOME` names, as clients and daemons see it.
+
+A daemon has a kind, and a name that is its own:
+
+| Kind | Names | Folders |
+|---|---|---|
+| `namenode` | `nn1`, `nn2`, ... | `namenode/`, `nn2/`, ... |
+| `scheduler` | `sched1` beside `nn1`, ... | `scheduler/`, `sched2/`, ... |
+| `web` | `web`, on each machine that has one | `web/` |
+| `chunkserver` | `r1n1`, ... | `nodes/r1n1/`, ... |
+
+The first three kinds are the masters. On several machines, each that holds a seat among the
+NameNodes runs one master of each kind.
+"""
 
 import os
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
+from dfswire.cluster.addresses import AddressBook
 from dfswire.cluster.formats import read_json
 from dfswire.cluster.settings import FORMAT_VERSION, MACHINE_FILE, Settings, read_machine
 from dfswire.errors import BadRequest, NotRunning
-from dfswire.messages.namenodes import namenode_names
+from dfswire.messages.namenodes import FIRST_MACHINE, Seat, namenode_names
 from dfswire.platform import locks
 
 NAMENODE = "namenode"
 SCHEDULER = "scheduler"
 WEB = "web"
+CHUNKSERVER = "chunkserver"
 MASTERS = (NAMENODE, SCHEDULER, WEB)
+"""In the order of their ports."""
+LOCAL_SCHEDULERS = 2
+"""One that is active and one standby are enough, since they hold no vote."""
 SETTINGS_FILE = "cluster.json"
 TOKEN_FILE = "token"
 LOG_FILE = "log"
@@ -25,8 +44,33 @@ NETWORK_FILE_SYSTEMS = {
 }
 
 
+def beside(namenode: str, kind: str) -> str:
+    """The name of the master of this kind that runs where a NameNode does."""
+    if kind == SCHEDULER and not STANDBY_SCHEDULERS:
+        return SCHEDULER
+    return {NAMENODE: namenode, SCHEDULER: namenode.replace("nn", "sched"), WEB: WEB}[kind]
+
+
+STANDBY_SCHEDULERS = False
+"""Until a scheduler can stand by, there is only one. Delete this and its two uses then."""
+
+_KINDS = {beside(name, kind): kind for kind in MASTERS for name in namenode_names(5)}
+
+
+def kind_of(daemon: str) -> str:
+    """A kind is its own kind."""
+    return daemon if daemon in MASTERS else _KINDS.get(daemon, CHUNKSERVER)
+
+
 def is_namenode(daemon: str) -> bool:
-    return daemon in namenode_names(5)
+    return kind_of(daemon) == NAMENODE
+
+
+def folder_name(daemon: str) -> str:
+    kind = kind_of(daemon)
+    if kind == CHUNKSERVER:
+        return f"nodes/{daemon}"
+    return kind if daemon == beside("nn1", kind) else daemon
 
 
 def require_posix() -> None:
@@ -79,45 +123,92 @@ class ClusterHome:
         self.timers = self.settings.timers
         self.machine = read_machine(self.folder / MACHINE_FILE)
         """None for a cluster that is all on this machine."""
-        self.is_master = self.machine is None or self.machine.is_master
+        self.addresses = AddressBook(self.folder, self.machine) if self.machine else None
 
-    def daemons(self) -> list[str]:
-        """Those on this machine that store and compute. `web` only looks on."""
-        nodes = [node.name for node in self.settings.nodes]
-        return [*self.namenodes(), SCHEDULER, *nodes] if self.is_master else nodes
+    # The whole cluster.
 
-    def namenodes(self) -> list[str]:
-        """Those on this machine."""
-        return self.names_for(NAMENODE) if self.is_master else []
+    def seats(self) -> tuple[Seat, ...]:
+        """The NameNodes' places, as far as this machine knows."""
+        if self.addresses:
+            return self.addresses.read().seats
+        return tuple(map(Seat, namenode_names(self.settings.namenodes)))
 
     def names_for(self, daemon: str) -> list[str]:
         """All that may be the active one of a kind, on any machine. Or else just that name."""
-        return namenode_names(self.settings.namenodes) if daemon == NAMENODE else [daemon]
+        return self._masters(daemon, self.seats()) if daemon in MASTERS else [daemon]
 
-    def processes(self) -> list[str]:
-        return [*self.daemons(), WEB] if self.is_master else self.daemons()
-
-    def port_of(self, daemon: str) -> int:
-        """0 on a local cluster, for any that is free."""
-        if self.machine is None:
-            return 0
-        if daemon in MASTERS:
-            return self.machine.port + MASTERS.index(daemon)
-        first = self.machine.node_port or self.machine.port + len(MASTERS)
-        return first + [node.name for node in self.settings.nodes].index(daemon)
+    def first_to_try(self, kind: str) -> str:
+        """The master beside the NameNode that was last heard to be active: its machine was up."""
+        return beside(self.addresses.read().active if self.addresses else "nn1", kind)
 
     def url_of(self, daemon: str) -> str | None:
         """Of a master, or of a node on this machine. None if it is known to be stopped."""
-        if self.machine and not self.is_master and daemon in MASTERS:
-            return f"https://{self.machine.master}:{self.port_of(daemon)}"
-        found = self.find(daemon)
-        return found.url if found else None
+        if self.machine is None or daemon in self.processes():
+            found = self.find(daemon)
+            return found.url if found else None
+        return next(iter(self.urls_at_seats(daemon)), None)
+
+    def urls_at_seats(self, daemon: str) -> list[str]:
+        """Where the seats have a master of this name. For `web`, the likeliest comes first."""
+        kind, active = kind_of(daemon), self.first_to_try(NAMENODE)
+        return [
+            f"https://{seat.host}:{seat.port + MASTERS.index(kind)}"
+            for seat in sorted(self.seats(), key=lambda seat: seat.name != active)
+            if seat.host and kind in MASTERS and beside(seat.name, kind) == daemon
+        ]
+
+    # This machine's part.
+
+    @property
+    def machine_name(self) -> str | None:
+        """None for a mere client."""
+        if self.machine is None or self.machine.is_master:
+            return FIRST_MACHINE
+        return self.settings.nodes[0].name if self.settings.nodes else None
+
+    def own_seats(self) -> list[Seat]:
+        """All of a local cluster's. On several machines, one or none."""
+        return [seat for seat in self.seats() if seat.machine == self.machine_name]
+
+    @property
+    def is_master(self) -> bool:
+        """Whether there are no masters but those on this machine."""
+        return all(seat.machine == self.machine_name for seat in self.seats())
+
+    def names_here(self, kind: str) -> list[str]:
+        if kind == CHUNKSERVER:
+            return [node.name for node in self.settings.nodes]
+        return self._masters(kind, self.own_seats())
+
+    def namenodes(self) -> list[str]:
+        return self.names_here(NAMENODE)
+
+    def daemons(self) -> list[str]:
+        """Those that store and compute. `web` only looks on."""
+        return [*self.namenodes(), *self.names_here(SCHEDULER), *self.names_here(CHUNKSERVER)]
+
+    def processes(self) -> list[str]:
+        return [*self.daemons(), *self.names_here(WEB)]
+
+    def host(self) -> str:
+        """How others reach this machine."""
+        if self.machine is None:
+            return "127.0.0.1"
+        return self.machine.advertised_host(*(seat.host for seat in self.seats()))
+
+    def port_of(self, daemon: str) -> int:
+        """0 on a local cluster, for any that is free."""
+        machine, kind = self.machine, kind_of(daemon)
+        if machine is None:
+            return 0
+        if kind == CHUNKSERVER:
+            first = machine.node_port or machine.port + len(MASTERS)
+            return first + self.names_here(CHUNKSERVER).index(daemon)
+        given = (seat.port for seat in self.own_seats() if not machine.is_master)
+        return (machine.namenode_port or next(given, machine.port)) + MASTERS.index(kind)
 
     def folder_of(self, daemon: str) -> Path:
-        if daemon == "nn1":
-            return self.folder / NAMENODE
-        is_node = daemon not in MASTERS and not is_namenode(daemon)
-        return self.folder / (f"nodes/{daemon}" if is_node else daemon)
+        return self.folder / folder_name(daemon)
 
     def find(self, daemon: str) -> locks.Presence | None:
         return locks.find(self.folder_of(daemon))
@@ -131,3 +222,9 @@ class ClusterHome:
                 f"the cluster in {self.folder} is stopped; start it with `dfs cluster up`"
             )
         return NotRunning(f"{daemon} is not running; start it with `dfs cluster start {daemon}`")
+
+    def _masters(self, kind: str, seats: Sequence[Seat]) -> list[str]:
+        names = list(dict.fromkeys(beside(seat.name, kind) for seat in seats))
+        if kind == SCHEDULER and not STANDBY_SCHEDULERS:
+            return [SCHEDULER for seat in seats if seat.name == "nn1"]
+        return names[:LOCAL_SCHEDULERS] if kind == SCHEDULER and not self.machine else names

@@ -35,6 +35,9 @@ class Timers(Message, frozen=True, omit_defaults=True, forbid_unknown_fields=Tru
     """When the active NameNode has been silent for this long, or a little more, another stands."""
     checkpoint_s: Seconds = 600
     """How often the NameNodes make checkpoints, and compare them."""
+    vacant_s: Seconds = 600
+    """A NameNode's machine that is silent for this long is not just rebooting, and loses its seat
+    to any other that asks. One that has just joined gets the seat after `dead_s`."""
     stall_s: Seconds = 10
     """How long an open connection may carry nothing before the peer is suspected."""
     retry_s: Seconds = 60
@@ -79,29 +82,33 @@ class Machine(Message, frozen=True, forbid_unknown_fields=True):
     """
 
     master: Host
-    """How the others reach the machine that runs the NameNode, the scheduler and the web page."""
+    """How to reach the first machine, which tells of the others. See `addresses.py`."""
     port: Port = DEFAULT_PORT
-    """The NameNode's. The scheduler and the web page take the next two."""
+    """The first machine's NameNode's. The scheduler and the web page take the next two."""
     is_master: bool = False
+    """Whether this is the first machine."""
     advertise: Host | None = None
-    """How the others reach this machine. By default, its address on the way to the master."""
+    """How the others reach this machine. By default, its address on the way to them."""
     listen: Host | None = None
     """By default, the advertised address."""
+    namenode_port: Port | None = None
+    """Of a NameNode on this machine. By default `port`, or another that was free."""
     node_port: Port | None = None
-    """Of this machine's first chunkserver. By default, the one after the master's."""
+    """Of this machine's first chunkserver. By default, `port` + 3."""
     slots: Annotated[int, Meta(ge=1, le=1024)] = 1
 
-    def advertised_host(self) -> str:
+    def advertised_host(self, *others: str) -> str:
+        """`others` are hosts of the cluster, since the first machine's name may be gone with it."""
         if self.is_master or self.advertise:
             return self.advertise or self.master
-        with socket.socket(type=socket.SOCK_DGRAM) as probe:
-            try:
-                probe.connect((self.master, self.port))  # It picks a route, and sends nothing.
-            except OSError as error:
-                raise Unreachable(
-                    f"there is no route to {self.master} ({error.strerror})"
-                ) from None
-            return str(probe.getsockname()[0])
+        for host in (*others, self.master):
+            with socket.socket(type=socket.SOCK_DGRAM) as probe:
+                try:
+                    probe.connect((host, self.port))  # It picks a route, and sends nothing.
+                    return str(probe.getsockname()[0])
+                except OSError as error:
+                    reason = error.strerror
+        raise Unreachable(f"there is no route to {self.master} ({reason})")
 
 
 def read_machine(path: Path) -> Machine | None:

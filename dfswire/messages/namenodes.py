@@ -15,6 +15,8 @@ Role = Literal["follower", "trial", "candidate", "leader"]
 """A member on `trial` asks whether it would win, before it stands. Raft calls that a pre-vote."""
 
 NO_ID = 0
+FIRST_MACHINE = ""
+"""The name of the one where the cluster was made. Any other has that of its first node."""
 
 
 def namenode_names(count: int) -> list[str]:
@@ -36,7 +38,7 @@ class Position(Message, frozen=True, order=True, array_like=True):
     index: Count
 
 
-class Seat(Message, frozen=True):
+class Seat(Message, frozen=True, omit_defaults=True):
     """One NameNode's place among the members."""
 
     name: Name
@@ -44,7 +46,11 @@ class Seat(Message, frozen=True):
     """Of the folder that holds the seat. One that has lost its log has another, and no vote."""
     votes: bool = False
     host: str = ""
-    """Its machine, if the cluster spans several."""
+    """How to reach it, if the cluster spans several machines."""
+    port: Count = 0
+    """Its own. The scheduler and the `web` process beside it take the next two."""
+    machine: str = FIRST_MACHINE
+    """The name of its machine, which stays the same at a new address."""
 
 
 class Roster(Message, frozen=True):
@@ -52,6 +58,8 @@ class Roster(Message, frozen=True):
 
     seats: tuple[Seat, ...] = ()
     wanted: NameNodeCount = 1
+    moves: Count = 0
+    """How often a seat has got or lost an address, so that of two copies the newer can be told."""
 
     @property
     def voters(self) -> list[str]:
@@ -63,6 +71,21 @@ class Roster(Message, frozen=True):
 
     def seat(self, name: str) -> Seat | None:
         return next((seat for seat in self.seats if seat.name == name), None)
+
+
+class Addresses(Message, frozen=True):
+    """Where the seats are, for those who call them."""
+
+    seats: tuple[Seat, ...]
+    active: Name = "nn1"
+    """Whom to try first."""
+    version: tuple[Count, Count, Count] = (0, 0, 0)
+    """The log's identity, the roster's moves, and the term."""
+
+    @classmethod
+    def of(cls, roster: Roster, office: Office, active: str) -> "Addresses":
+        seats = (Seat(s.name, host=s.host, port=s.port, machine=s.machine) for s in roster.seats)
+        return cls(tuple(seats), active, (office.log, roster.moves, office.term))
 
 
 class Edit(Message, frozen=True, omit_defaults=True, gc=False):
@@ -188,6 +211,17 @@ class SetNameNodes(Request[None], frozen=True):
     """Choose how many NameNodes there are. Members then join or leave, one at a time."""
 
     count: NameNodeCount
+
+
+class TakeSeat(Request[Addresses], frozen=True):
+    """A machine offers to run a NameNode, or says where its own is. The reply shows if it may."""
+
+    machine: str
+    host: str
+    ports: tuple[Count, ...]
+    """Those that it could use, the best first. Several machines may share a host."""
+    is_new: bool = False
+    """It has just joined, so an operator may have brought it to replace one that is silent."""
 
 
 class TakeCheckpoint(Request[int], frozen=True):
