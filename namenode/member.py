@@ -74,6 +74,7 @@ class Member:
         random: Random,
         shell: Shell,
         core_type: Callable[..., NameNodeCore] = NameNodeCore,
+        raft_type: Callable[..., Raft] = Raft,
     ) -> None:
         self.name = name
         self.active: Active | None = None
@@ -87,6 +88,7 @@ class Member:
         self._random = random
         self._shell = shell
         self._core_type = core_type
+        self._raft_type = raft_type
         self._waiting: deque[Call] = deque()
         self._asked: set[str] = set()
         self._digest: Digest | None = None
@@ -443,7 +445,8 @@ class Member:
             return _alone(self.name) if self._settings.namenodes == 1 else None
 
     def _new_raft(self, log: EditLog) -> Raft:
-        return Raft(self.name, log, self._settings.timers.election_s, self._clock, self._random)
+        election_s = self._settings.timers.election_s
+        return self._raft_type(self.name, log, election_s, self._clock, self._random)
 
     def _after(self, seconds: float) -> float:
         return self._clock.monotonic_s() + seconds

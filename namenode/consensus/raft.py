@@ -42,8 +42,6 @@ FIRST_RETRY, LONGEST_RETRY = 0.01, 0.25
 QUORUM_PATIENCE = 5
 """For so long a leader waits for a majority, whose disks may only be slow, before it steps down."""
 
-BYTES_PER_REQUEST = MIB
-
 
 @dataclass
 class Progress:
@@ -66,7 +64,13 @@ class Raft:
     """One member's part in keeping the log."""
 
     def __init__(
-        self, name: str, log: EditLog, election_s: float, clock: Clock, random: Random
+        self,
+        name: str,
+        log: EditLog,
+        election_s: float,
+        clock: Clock,
+        random: Random,
+        request_bytes: int = MIB,
     ) -> None:
         self.name = name
         self.log = log
@@ -82,6 +86,7 @@ class Raft:
         self.unreachable: set[str] = set()
         self.why_elected = "no NameNode was active"
         self._election_s = election_s
+        self._request_bytes = request_bytes
         self._clock = clock
         self._random = random
         # A member that was paused itself blames no one for the silence.
@@ -192,7 +197,7 @@ class Raft:
             return None
         peer.sent_round, peer.heartbeat_due_s = self._round, self._after(HEARTBEAT)
         previous = self.log.position(max(peer.next_index - 1, self.log.base.index))
-        edits = () if name in self.unreachable else self.log.after(previous, BYTES_PER_REQUEST)
+        edits = () if name in self.unreachable else self.log.after(previous, self._request_bytes)
         return AppendEdits(
             self.office, self.name, seat.id, self._round, previous, self.committed, edits,
             is_oldest=previous == self.log.base,

@@ -34,6 +34,8 @@ class Network:
         self.paused: dict[str, Process] = {}
         """The last process of each name to be paused. Until it goes on, requests wait unread."""
         self.cut_off: set[str] = set()
+        self.cut_links: set[tuple[str, str]] = set()
+        """Nothing gets from the first of a pair to the second, though it may get back."""
         self.trouble = 0.0
         """The chance that anything goes wrong with a message, or with a hop of a pipeline."""
         self.mishaps: Counter[str] = Counter()
@@ -50,6 +52,15 @@ class Network:
         self, source: str, target: str, request: Request[Reply], request_id: str = ""
     ) -> Reply:
         """Ask once. `Unreachable` leaves it open whether the request took effect, or will."""
+        outcome = await self.send(source, target, request, request_id)
+        if isinstance(outcome, DfsError):
+            raise outcome
+        return cast(Reply, outcome)
+
+    def send(
+        self, source: str, target: str, request: Request[Any], request_id: str = ""
+    ) -> Promise[object]:
+        """The promise is of the reply, or of the `DfsError` that stands for it."""
         answer: Promise[object] = Promise()
         respond = partial(self._send_reply, target, source, answer)
         deliver = partial(self._deliver, target, request, request_id)
@@ -59,10 +70,7 @@ class Network:
             self._send_badly(mishap, deliver, respond, answer, target)
         else:
             self._timeline.after(self._latency_s(), partial(deliver, respond))
-        outcome = await answer
-        if isinstance(outcome, DfsError):
-            raise outcome
-        return cast(Reply, outcome)
+        return answer
 
     async def ask(self, source: str, target: str, request: Request[Reply]) -> Reply:
         """Keep asking through restarts and safe mode, under one request id."""
@@ -94,6 +102,8 @@ class Network:
         return max(self._uplink_free_s[rack] - now_s, size / NODE_BYTES_PER_S)
 
     def _is_cut(self, one: str, other: str) -> bool:
+        if (one, other) in self.cut_links:
+            return True
         return one != other and (one in self.cut_off or other in self.cut_off)
 
     def _paused(self, name: str) -> Process | None:

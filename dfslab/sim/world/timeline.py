@@ -24,21 +24,21 @@ INSTANTS_PER_S = 2**20
 class Promise(Generic[T]):
     """A value that one coroutine waits for. Only the first `settle` counts."""
 
-    __slots__ = ("_settled", "_value", "wake")
+    __slots__ = ("_value", "is_settled", "wake")
 
     def __init__(self) -> None:
-        self._settled = False
+        self.is_settled = False
         self.wake: Callable[[], None] | None = None
 
     def settle(self, value: T) -> None:
-        if not self._settled:
-            self._settled, self._value = True, value
+        if not self.is_settled:
+            self.is_settled, self._value = True, value
             if wake := self.wake:
                 self.wake = None
                 wake()
 
     def __await__(self) -> Generator["Promise[T]", None, T]:
-        if not self._settled:
+        if not self.is_settled:
             yield self
         return self._value
 

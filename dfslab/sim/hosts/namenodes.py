@@ -1,0 +1,305 @@
+"""The NameNodes in virtual time: a shell like `namenode/server.py` around each real `Member`."""
+
+from collections.abc import Callable
+from contextlib import closing
+from functools import partial
+from itertools import count
+from typing import Any, cast
+
+import apsw
+import msgspec
+
+from dfslab.sim.world.namenode_disk import MemoryFolder, PowerCut
+from dfslab.sim.world.network import RETRY_PAUSE_S, Respond
+from dfslab.sim.world.site import Site
+from dfslab.sim.world.timeline import Doorbell, MachineClock, Process
+from dfswire.errors import DfsError, Standby, TryAgain, Unreachable
+from dfswire.events import Event
+from dfswire.messages import Reply, Request
+from dfswire.messages.namenodes import (
+    Appended,
+    AppendEdits,
+    Digest,
+    RequestVote,
+    Roster,
+    Vote,
+    namenode_names,
+)
+from namenode.active import Call
+from namenode.member import Member
+from namenode.metadata.checkpoints import digest_of
+from namenode.metadata.database import ImageDamaged
+from namenode.metadata.founding import FIRST, start_log, voting_seats
+
+LOG_ID = 1
+CHORE_S = 0.02
+"""How long a checkpoint, or a copy of a database, takes."""
+
+_decode_event = msgspec.msgpack.Decoder(Event).decode
+
+
+class NameNodes:
+    """All the NameNodes of a run, which begin with `image` as their database, and their callers.
+
+    `member_type` is given `Member`'s first six arguments. The `spare` hosts have no seat yet.
+    """
+
+    def __init__(
+        self,
+        site: Site,
+        image: bytes,
+        member_type: Callable[..., Member] = Member,
+        kept_log_bytes: int = 16_384,
+        spare: int = 0,
+    ) -> None:
+        settings, random = site.settings, site.random_for("namenodes")
+        self.site = site
+        self.member_type = member_type
+        self.hosts = {
+            name: NameNodeHost(
+                self, name, MemoryFolder(name, settings.cluster_id, kept_log_bytes, random)
+            )
+            for name in namenode_names(settings.namenodes + spare)
+        }
+        self.random = random
+        self.at_worst_moment = Doorbell(site.timeline)
+        """Rings when a leader has sent out an edit that is not yet committed."""
+        self.watch: Callable[[Member], None] = lambda member: None
+        """Is shown a member after each thing that it does."""
+        self._last_active: dict[str, str] = {}
+        self._request_ids = count()
+        self._told_index = FIRST.index
+        roster = Roster(
+            voting_seats(namenode_names(settings.namenodes), random), settings.namenodes
+        )
+        for seat in roster.seats:
+            folder = self.hosts[seat.name].folder
+            folder.lay_in(image)
+            start_log(folder, settings.cluster_id, LOG_ID, roster, seat)
+
+    @property
+    def leader(self) -> "NameNodeHost | None":
+        """Of those that take themselves for the leader, the one with the latest term."""
+        leaders = [
+            (host.member.raft.office, name)
+            for name, host in self.hosts.items()
+            if host.member and host.member.raft.is_leader
+        ]
+        return self.hosts[max(leaders)[1]] if leaders else None
+
+    def start(self) -> None:
+        """Start each that is down."""
+        for host in self.hosts.values():
+            host.start()
+
+    def close(self) -> None:
+        for host in self.hosts.values():
+            host.crash()
+            host.folder.close_for_good()
+
+    async def ask(self, source: str, request: Request[Reply]) -> Reply:
+        """Like `Caller.ask`: keep asking, through elections and safe mode, under one request id."""
+        request_id = f"{source} {next(self._request_ids)}"
+        while True:
+            try:
+                return await self.call(source, request, request_id)
+            except TryAgain:
+                await self.site.timeline.sleep(RETRY_PAUSE_S * self.random.uniform(0.5, 1))
+
+    async def call(self, source: str, request: Request[Reply], request_id: str = "") -> Reply:
+        """Ask each that may be the active one, at most once, and first the one that last was."""
+        untried = list(self.hosts)
+        while untried:
+            name = last if (last := self._last_active.get(source, "")) in untried else untried[0]
+            untried.remove(name)
+            outcome = await self._reply_of(name, source, request, request_id)
+            if not isinstance(outcome, Standby | Unreachable):
+                self._last_active[source] = name
+                if isinstance(outcome, DfsError):
+                    raise outcome
+                return cast(Reply, outcome)
+        raise Unreachable("no NameNode is active")
+
+    async def _reply_of(
+        self, name: str, source: str, request: Request[Any], request_id: str
+    ) -> object:
+        """While it waits, a caller looks now and then whether another has taken over."""
+        site, pause_s = self.site, self.site.settings.timers.election_s / 4
+        answer = site.network.send(source, name, request, request_id)
+        give_up_s = site.timeline.now_s + site.settings.timers.stall_s
+
+        def look() -> None:
+            if answer.is_settled:
+                return
+            leader = self.leader
+            if leader and leader.name != name and site.network.connects(source, leader.name):
+                self._last_active[source] = leader.name
+            elif site.timeline.now_s < give_up_s:
+                site.timeline.after(pause_s, look)
+                return
+            answer.settle(Unreachable(f"{name} does not answer"))
+
+        site.timeline.after(pause_s, look)
+        return await answer
+
+    def note(self, member: Member) -> None:
+        """An event enters the trace when the edit that holds it is committed."""
+        raft = member.raft
+        while self._told_index < raft.committed:
+            self._told_index += 1
+            if self._told_index > raft.log.base.index:
+                self._tell_events(raft.log[self._told_index].changes)
+        self.watch(member)
+
+    def _tell_events(self, changes: bytes) -> None:
+        if b"events" in changes:
+            changed = apsw.Changeset.iter(changes)
+            rows: list[Any] = [row.new for row in changed if row.name == "events" and row.new]
+            for *_, event in sorted(rows):
+                self.site.trace.add(_decode_event(event))
+
+
+class NameNodeHost:
+    """One NameNode's machine, and the `Shell` of its member."""
+
+    def __init__(self, group: NameNodes, name: str, folder: MemoryFolder) -> None:
+        self.name = name
+        self.folder = folder
+        self.member: Member | None = None
+        self.clock = MachineClock(group.site.timeline)
+        self.process = Process(group.site.timeline)
+        self.on_power_cut: Callable[[], None] = lambda: None
+        """Is called once the folder's `steps_to_power_cut` have run out, and the member is dead."""
+        self._group = group
+        self._site = group.site
+        self._unanswered: dict[Respond, None] = {}
+        self._last_edit = FIRST
+
+    def start(self) -> None:
+        if self.member:
+            return
+        site, group = self._site, self._group
+        try:
+            self.member = group.member_type(
+                self.name, self.folder, site.settings, self.clock, group.random, self
+            )
+        except PowerCut:
+            self._lose_power_in_mid_call()
+            return
+        self.process = Process(site.timeline)
+        self.process.spawn(self._tick_for_ever(self.member))
+        site.network.listeners[self.name] = partial(self._answer, self.member)
+
+    def crash(self) -> None:
+        """What it wrote to its log stays in the page cache."""
+        member, self.member = self.member, None
+        self._site.network.listeners.pop(self.name, None)
+        self._site.timeline.after(0, self.process.kill)  # One of its coroutines may be running.
+        self.process.alive = False
+        if member and member.image:
+            member.image.close()
+        for respond in list(self._unanswered):
+            self._respond(respond, Unreachable(f"{self.name} broke off its reply"))
+
+    def cut_power(self) -> None:
+        self.crash()
+        self.folder.lose_power()
+
+    def pause(self) -> None:
+        """`process.go_on` ends it."""
+        self.process.is_paused = True
+        self._site.network.paused[self.name] = self.process
+
+    def wipe(self) -> None:
+        self.crash()
+        self.folder.wipe()
+
+    # What the member asks for.
+
+    def send(self, name: str, request: RequestVote | AppendEdits) -> None:
+        site = self._site
+        answer = site.network.send(self.name, name, request)
+        site.timeline.after(2 * site.settings.timers.election_s, partial(answer.settle, None))
+
+        async def take_reply(member: Member | None) -> None:
+            outcome = await answer
+            reply = outcome if isinstance(outcome, Vote | Appended) else None
+            self._turn(member, lambda member: member.take_reply(name, request, reply))
+
+        self.process.spawn(take_reply(self.member))
+
+    def copy_image(self, name: str) -> None:
+        self.process.spawn(self._copy_image(self.member, self._group.hosts[name]))
+
+    async def _copy_image(self, member: Member | None, peer: "NameNodeHost") -> None:
+        await self._site.timeline.sleep(CHORE_S * self._group.random.random())
+        self.folder.copy = b""
+        if peer.member and self._site.network.connects(self.name, peer.name):
+            try:
+                self.folder.copy = peer.folder.saved_image()
+            except ImageDamaged as damage:
+                peer._turn(peer.member, partial(Member.take_fault, error=damage))
+        await self._site.timeline.sleep(CHORE_S)
+        succeeded = bool(self.folder.copy) and not self.folder.fault
+        self._turn(member, lambda member: member.take_copy(succeeded))
+
+    def make_checkpoint(self) -> None:
+        outcome: Digest | Exception
+        try:
+            with closing(apsw.Connection(":memory:")) as db:
+                db.deserialize("main", self.folder.saved_image())
+                outcome = digest_of(db)
+        except ImageDamaged as damage:
+            outcome = damage
+        self.process.spawn(self._end_checkpoint(self.member, outcome))
+
+    async def _end_checkpoint(self, member: Member | None, outcome: Digest | Exception) -> None:
+        await self._site.timeline.sleep(CHORE_S)
+        self._turn(member, lambda member: member.take_digest(outcome))
+
+    # What comes in.
+
+    async def _tick_for_ever(self, member: Member) -> None:
+        while (pause_s := self._turn(member, Member.tick)) is not None:
+            await self._site.timeline.sleep(pause_s)
+
+    def _answer(
+        self, member: Member, request: Request[Any], request_id: str, respond: Respond
+    ) -> None:
+        self._unanswered[respond] = None
+        respond = partial(self._respond, respond)
+        if not isinstance(request, RequestVote | AppendEdits):
+            self._turn(member, lambda member: member.submit(Call(request, request_id, respond)))
+            return
+        try:
+            self._turn(member, lambda member: respond(member.receive(request)))
+        except TryAgain as refusal:
+            respond(refusal)
+
+    def _respond(self, respond: Respond, reply: object) -> None:
+        if isinstance(reply, Exception) and not isinstance(reply, DfsError):
+            raise reply
+        self._unanswered.pop(respond, None)
+        respond(reply)
+
+    def _turn(self, member: Member | None, act: Callable[[Member], Any]) -> Any:
+        """Give the member some news, and let it work. Returns None if it is dead."""
+        if member is None or member is not self.member:
+            return None
+        try:
+            result = act(member)
+            self._group.note(member)
+            while member.work():
+                self._group.note(member)
+            self._group.note(member)
+        except PowerCut:
+            self._lose_power_in_mid_call()
+            return None
+        if member.raft.is_leader and member.raft.log.last != self._last_edit:
+            self._last_edit = member.raft.log.last
+            self._group.at_worst_moment.ring()
+        return result
+
+    def _lose_power_in_mid_call(self) -> None:
+        self.cut_power()
+        self.on_power_cut()
