@@ -9,7 +9,7 @@ from typing import Any
 import click
 from click.shell_completion import BashComplete, CompletionItem, split_arg_string
 
-from dfswire.cluster.home import MASTERS, ClusterHome
+from dfswire.cluster.home import MASTERS, NAMENODE, ClusterHome
 from dfswire.errors import DfsError
 from dfswire.limits import PAGE_ITEMS
 from dfswire.text import printable
@@ -49,6 +49,13 @@ def dfs_then_either(
 def nodes(context: click.Context, param: click.Parameter, typed: str) -> list[str]:
     try:
         return [node.name for node in ClusterHome().settings.nodes if node.name.startswith(typed)]
+    except DfsError:
+        return []
+
+
+def namenodes(context: click.Context, param: click.Parameter, typed: str) -> list[str]:
+    try:
+        return [name for name in ClusterHome().names_for(NAMENODE) if name.startswith(typed)]
     except DfsError:
         return []
 

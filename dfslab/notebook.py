@@ -20,6 +20,7 @@ from dfswire.cluster.home import default_folder
 from dfswire.cluster.settings import NodeSettings
 from dfswire.messages.chunks import LocatedChunk, chunk_name
 from dfswire.messages.jobs import AttemptReport, JobReport
+from dfswire.messages.namenodes import NameNodeCount
 from dfswire.text import MIB, count_of, format_size, parse_size, printable
 from mrclient.files.filesystem import connect
 from mrclient.jobs import upward
@@ -95,6 +96,10 @@ class Lab:
     def resume(self, *targets: str) -> None:
         self._local.resume(*targets)
 
+    def active(self) -> str:
+        """The name of the active NameNode."""
+        return self._local.active()
+
     def down(self) -> None:
         self._local.down()
 
@@ -148,11 +153,12 @@ def open_lab(
     nodes_per_rack: int | None,
     chunk_size: int | str | None,
     replication: int | None,
+    namenodes: NameNodeCount | None,
 ) -> Lab:
     folder = default_folder() if home is None else Path(home).expanduser().absolute()
     size = parse_size(chunk_size) if isinstance(chunk_size, str) else chunk_size
-    local = LocalCluster.as_described(folder, racks, nodes_per_rack, size, replication)
-    local.up()
+    local = LocalCluster.as_described(folder, racks, nodes_per_rack, size, replication, namenodes)
+    local.up(namenodes)
     _set_up_environment(folder)
     return Lab(local)
 
@@ -171,11 +177,13 @@ def _set_up_environment(folder: Path) -> None:
 
 
 def _cluster_map(status: ClusterStatus) -> Picture:
-    rows = [
+    rows = [["", each.name, each.process, each.role or "", ""] for each in status.namenodes]
+    rows += [
         [node.rack, node.name, node.process, node.state, f"{node.replicas:,}"]
         for node in status.nodes
     ]
-    title = f"minidfs in {status.home}: the NameNode is {status.namenode.process}"
+    active = next((each.name for each in status.namenodes if each.role == "active"), "no NameNode")
+    title = f"minidfs in {status.home}: {active} is active"
     headings = _row("th", ["Rack", "Node", "Process", "State", "Replicas"])
     return Picture(_table(title, headings, rows), title)
 

@@ -106,7 +106,8 @@ class _Shell:
                 self._has_news.set()
                 return self.member.receive(request)
             case namenodes.IsActive():
-                return self.member.raft.is_leader
+                raft = self.member.raft
+                return raft.is_leader and raft.has_heard_from_majority(within_timeouts=1)
             case namenodes.GetNameNodeState():
                 return self.member.state()
         outcome: asyncio.Future[object] = self._loop.create_future()

@@ -30,6 +30,7 @@ INSTEAD = {
     "namenode": "dfs cluster up",
     "datanode": "dfs cluster up",
     "--daemon": "dfs cluster",
+    "haadmin": "dfs admin failover",
     "balancer": "dfs admin balance",
     "distcp": "dfs cp",
 }

@@ -15,16 +15,21 @@ from msgspec.structs import replace
 
 from dfslab.local import processes
 from dfslab.local.folder import (
+    check_folders_are_free,
     check_node_count,
     check_shape,
     create_cluster,
+    masters_beside,
     new_settings,
     rack_named,
     remove_cluster,
+    remove_path,
 )
-from dfslab.local.members import active_now
+from dfslab.local.meeting import START_TIMEOUT_S, await_meeting, await_roster
+from dfslab.local.members import Survey, active_now
 from dfswire.cluster.formats import write_json
 from dfswire.cluster.home import (
+    CHUNKSERVER,
     LOG_FILE,
     NAMENODE,
     SCHEDULER,
@@ -33,8 +38,9 @@ from dfswire.cluster.home import (
     check_local_disk,
 )
 from dfswire.cluster.settings import NodeSettings, Settings
-from dfswire.errors import BadRequest, Busy, DfsError, NotFound, NotRunning, TryAgain
-from dfswire.messages.admin import PING, GetReport, ReserveNode
+from dfswire.errors import BadRequest, Busy, DfsError, NotFound, NotRunning
+from dfswire.messages.admin import ReserveNode
+from dfswire.messages.namenodes import HandOver, NameNodeCount, SetNameNodes, namenode_names
 from dfswire.platform.locks import lock, sole_use_of
 from dfswire.rpc.client import Caller, pauses
 from dfswire.topology import next_node_name
@@ -43,7 +49,6 @@ from mrclient.terminal import STOP_SIGNALS
 from namenode.backup import restore_backup
 
 REAL_SEAMS = "dfslab.local.seams:real_seams"
-START_TIMEOUT_S = 300
 ACTIVE = "active"
 """As a target, the NameNode that is active."""
 
@@ -100,9 +105,11 @@ class LocalCluster:
         nodes_per_rack: int | None,
         chunk_size: int | None,
         replication: int | None,
+        namenodes: NameNodeCount | None = None,
     ) -> "LocalCluster":
         """The cluster in `folder`, new or old, with this shape. None stands for no preference."""
-        local = cls.create(folder, new_settings(racks, nodes_per_rack, chunk_size, replication))
+        shape = new_settings(racks, nodes_per_rack, chunk_size, replication, namenodes=namenodes)
+        local = cls.create(folder, shape)
         check_shape(local.home, racks, nodes_per_rack)
         settings = local.home.settings
         local.set_defaults(chunk_size or settings.chunk_size, replication or settings.replication)
@@ -144,36 +151,44 @@ class LocalCluster:
         if not self._processes(*targets):
             raise self.home.not_running(targets[0])
 
-    def up(self) -> None:
-        """Returns when a put would succeed, or the cluster waits for an operator in safe mode."""
-        self.start(*self.home.processes())
+    def up(self, namenodes: NameNodeCount | None = None) -> None:
+        """Returns when a put would succeed, or the cluster waits for an operator in safe mode.
+
+        The settings never name fewer NameNodes than keep the log, so they are raised first and
+        lowered last. If this is cut short, the next `up` brings the log into line with them.
+        """
+        with self._current_settings() as settings:
+            if namenodes and namenodes > settings.namenodes:
+                check_folders_are_free(self.home, masters_beside(namenode_names(namenodes)))
+                self._save(replace(settings, namenodes=namenodes))
+        leader = self._start(self.home.processes()).leader
+        with self._current_settings() as settings:
+            count = namenodes or settings.namenodes
+            if leader and not self.home.machine:
+                seats = [seat.name for seat in leader.roster.seats]
+                if not count == settings.namenodes == leader.roster.wanted == len(seats):
+                    await_roster(self.home, count)
+            elif namenodes:
+                with closing(Caller(self.home)) as caller:
+                    caller.ask(NAMENODE, SetNameNodes(namenodes))
+            if count < settings.namenodes and not self.home.machine:
+                self._dismiss_namenodes(count)
 
     def down(self) -> None:
         with _one_command_at_a_time(self.home.folder), _interrupts_deferred():
             # Another command may have added a node. An unreadable file must not keep us running.
             with suppress(DfsError):
                 self.reload()
-            processes.end(self._processes(*self.home.processes()), signal.SIGTERM)
+            self._stop_all()
 
     def destroy(self) -> None:
         with self._current_settings():  # So that no `up` slips in between.
-            processes.end(self._processes(*self.home.processes()), signal.SIGTERM)
+            self._stop_all()
             remove_cluster(self.home)
 
     def start(self, *targets: str) -> None:
-        """Returns once they all run and, unless the NameNode is down, have reported to it."""
-        daemons = self.select(*to_revive(*targets))
-        check_local_disk(self.home.folder)
-        with _one_command_at_a_time(self.home.folder), _interrupts_deferred():
-            self.resume(*daemons)
-            stopped = [daemon for daemon in daemons if not self.home.find(daemon)]
-            logs = {daemon: _LogTail(self.home, daemon) for daemon in daemons}
-            launched = _launch(self.home, self._seams, stopped)
-            for daemon, pid in launched.items():
-                _await_listening(self.home, daemon, pid)
-        self._require_alive(logs, launched)
-        await_meeting(self.home)
-        self._require_alive(logs, launched)
+        """Returns once they all run and, if a NameNode can be active, have joined it."""
+        self._start(self.select(*to_revive(*targets)))
 
     def kill(self, *targets: str) -> None:
         processes.end(self._processes(*targets), signal.SIGKILL)
@@ -183,6 +198,19 @@ class LocalCluster:
 
     def resume(self, *targets: str) -> None:
         processes.resume(self._processes(*to_revive(*targets)))
+
+    def hand_over(self, heir: str | None = None) -> tuple[str, str]:
+        """Have a standby take over, by default the first. Returns who was active, and who is."""
+        names, before = self.home.names_for(NAMENODE), self.active()
+        if heir is None:
+            survey = Survey(self.home)
+            heir = next((name for name in names if survey.is_fit_heir(name)), None)
+        if heir not in names:
+            problem = f"there is no NameNode called {heir}" if heir else "there is no standby"
+            raise NotFound(f"{problem}; see `dfs cluster status`")
+        with closing(Caller(self.home)) as caller:
+            caller.ask(NAMENODE, HandOver(heir))
+        return before, heir
 
     def add_node(self, rack: str) -> str:
         """Add a chunkserver to a rack, old or new, and start it. Returns its name."""
@@ -219,19 +247,49 @@ class LocalCluster:
             with sole_use_of(folder):
                 return restore_backup(backup, folder, self.home.settings.cluster_id)
 
-    def _require_alive(self, logs: dict[str, _LogTail], launched: dict[str, int]) -> None:
-        dead = [daemon for daemon in logs if not self.home.find(daemon)]
+    def _start(self, daemons: list[str]) -> Survey:
+        check_local_disk(self.home.folder)
+        check_folders_are_free(self.home, daemons)
+        with _one_command_at_a_time(self.home.folder), _interrupts_deferred():
+            self.resume(*daemons)
+            stopped = [daemon for daemon in daemons if not self.home.find(daemon)]
+            logs = {daemon: _LogTail(self.home, daemon) for daemon in daemons}
+            launched = _launch(self.home, self._seams, stopped)
+            for daemon, pid in launched.items():
+                _await_listening(self.home, daemon, pid)
+        survey = await_meeting(self.home, daemons)
+        dead = [daemon for daemon in daemons if not self.home.find(daemon)]
         # A daemon that fails gives up its address first, and logs the reason last.
         dying = (processes.process_of(launched[daemon]) for daemon in dead if daemon in launched)
         processes.all_leave([process for process in dying if process], "running")
-        if self.home.namenodes() and set(self.home.namenodes()) <= set(
-            dead
-        ):  # The rest would be of no use, so leave things as they were.
+        reasons = {name: f"{name} did not start: {logs[name].cause_of_death()}" for name in dead}
+        namenodes = self.home.names_for(NAMENODE)
+        if survey.leader is None and set(namenodes) <= set(daemons):
+            # The rest would be of no use, so leave things as they were.
             with _one_command_at_a_time(self.home.folder), _interrupts_deferred():
                 processes.end(self._processes(*launched), signal.SIGTERM)
-        if dead:
-            reasons = (f"{name} did not start: {logs[name].cause_of_death()}" for name in dead)
-            raise NotRunning("; ".join(reasons))
+            why = [reasons.get(name) or f"{name}: {survey.problem_of(name)}" for name in namenodes]
+            raise NotRunning("; ".join(why + [survey.advice()] * (len(namenodes) > 1)))
+        if reasons:
+            raise NotRunning("; ".join(reasons.values()))
+        return survey
+
+    def _stop_all(self) -> None:
+        """One that has just lost its folder cannot be found by it, but only by its command line."""
+        found = self._processes(*self.home.processes())
+        if len(found) < len(self.home.processes()):
+            found += processes.started_with(_launcher_words(self.home))
+        processes.end(found, signal.SIGTERM)
+
+    def _dismiss_namenodes(self, count: NameNodeCount) -> None:
+        """Safe: a roster without them is committed, so those that stay hold every edit."""
+        staying = [*masters_beside(namenode_names(count)), *self.home.names_here(CHUNKSERVER)]
+        leavers = [daemon for daemon in self.home.processes() if daemon not in staying]
+        with _interrupts_deferred():
+            processes.end(self._processes(*leavers), signal.SIGTERM)
+            for name in leavers:
+                remove_path(self.home.folder_of(name))
+            self._save(replace(self.home.settings, namenodes=count))
 
     def _require_stopped(self, daemon: str, purpose: str) -> None:
         if any(map(self.home.find, self.home.names_for(daemon))):
@@ -277,6 +335,10 @@ def _one_command_at_a_time(folder: Path) -> Iterator[None]:
         os.close(descriptor)
 
 
+def _launcher_words(home: ClusterHome) -> list[str]:
+    return ["-m", "dfslab.local.launcher", str(home.folder), home.settings.cluster_id]
+
+
 def _launch(home: ClusterHome, seams: str, daemons: list[str]) -> dict[str, int]:
     """Fork these daemons from one launcher, and return the pid of each."""
     if not daemons:
@@ -284,9 +346,8 @@ def _launch(home: ClusterHome, seams: str, daemons: list[str]) -> dict[str, int]
     for daemon in daemons:
         home.folder_of(daemon).mkdir(0o700, parents=True, exist_ok=True)
     # -P, because the user may have a scheduler.py of their own in the current folder.
-    command = [sys.executable, "-P", "-m", "dfslab.local.launcher", str(home.folder)]
     launcher = subprocess.run(
-        [*command, seams, *daemons],
+        [sys.executable, "-P", *_launcher_words(home), seams, *daemons],
         stdin=subprocess.DEVNULL,
         capture_output=True,
         text=True,
@@ -304,40 +365,6 @@ def _await_listening(home: ClusterHome, daemon: str, pid: int) -> None:
         if home.find(daemon) or processes.state_of(process) == "stopped":
             return
     raise NotRunning(f"{daemon} is still not listening; see {home.folder_of(daemon) / LOG_FILE}")
-
-
-def await_meeting(home: ClusterHome) -> None:
-    """Wait until the daemons that can talk have found one another. Any may die meanwhile."""
-    if not home.is_master:
-        require_running(home, NAMENODE)
-    with closing(Caller(home)) as caller:
-        for _ in pauses(START_TIMEOUT_S):
-            urls = {
-                daemon: presence.url
-                for daemon in home.daemons()
-                if (presence := home.find(daemon))
-                and processes.state_of(processes.process_of(presence.pid)) == "running"
-            }
-            if (
-                home.is_master and 2 * len(urls.keys() & home.namenodes()) <= len(home.namenodes())
-            ) or _have_met(caller, urls):
-                return
-    raise TryAgain("the daemons are running but have not found one another; see their logs")
-
-
-def _have_met(caller: Caller, urls: dict[str, str]) -> bool:
-    try:
-        if SCHEDULER in urls:
-            caller.ask(SCHEDULER, PING, retry_s=0)
-        nodes = caller.ask(NAMENODE, GetReport(), retry_s=0).nodes
-    except (TryAgain, NotRunning):
-        return False
-    ready = {(node.name, node.url) for node in nodes if node.reported and node.liveness == "live"}
-    return all(
-        node in ready
-        for node in urls.items()
-        if node[0] not in (*caller.home.namenodes(), SCHEDULER)
-    )
 
 
 def _last_line(text: str) -> str:

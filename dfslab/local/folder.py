@@ -7,26 +7,46 @@ import shutil
 import stat
 import time
 from collections import Counter
+from collections.abc import Iterable
 from contextlib import closing, suppress
 from pathlib import Path
 from random import Random
+from typing import get_args
 
 from dfswire.cluster.formats import write_json
-from dfswire.cluster.home import MASTERS, NAMENODE, SETTINGS_FILE, TOKEN_FILE, ClusterHome
+from dfswire.cluster.home import (
+    LOG_FILE,
+    MASTERS,
+    SETTINGS_FILE,
+    TOKEN_FILE,
+    ClusterHome,
+    beside,
+    folder_name,
+)
 from dfswire.cluster.settings import FORMAT_VERSION, MACHINE_FILE, NodeSettings, Settings, Timers
 from dfswire.errors import AlreadyExists, BadRequest
 from dfswire.limits import check_chunk_size, check_replication
 from dfswire.messages.namenodes import NameNodeCount, Roster, namenode_names
 from dfswire.platform.fsync import replace_file, sync_path
+from dfswire.platform.locks import LOCK_FILE
 from dfswire.rpc.network import CERTIFICATE_FILE, KEY_FILE
 from dfswire.text import MIB, count_of
 from dfswire.topology import RACK_PATTERN
 from mrclient.files.filesystem import current_user
 from namenode.metadata.database import create_database
+from namenode.metadata.folder import LOG_FILE as EDIT_LOG_FILE
 from namenode.metadata.folder import Folder
 from namenode.metadata.founding import start_log, voting_seats
 
-OWN_NAMES = ("nodes", *MASTERS, KEY_FILE, CERTIFICATE_FILE, MACHINE_FILE, TOKEN_FILE, SETTINGS_FILE)
+
+def masters_beside(namenodes: Iterable[str]) -> list[str]:
+    return [beside(name, kind) for name in namenodes for kind in MASTERS]
+
+
+OWN_NAMES = (
+    *("nodes", *dict.fromkeys(map(folder_name, masters_beside(namenode_names(5))))),
+    *(KEY_FILE, CERTIFICATE_FILE, MACHINE_FILE, TOKEN_FILE, SETTINGS_FILE),
+)
 """All that a cluster may make in its folder."""
 
 DEFAULT_RACKS = 3
@@ -56,7 +76,7 @@ def create_cluster(folder: Path, settings: Settings) -> None:
     roster = Roster(voting_seats(namenode_names(settings.namenodes), Random()), settings.namenodes)
     owner, now = current_user(), time.time()
     for seat in roster.seats:
-        path = folder / (NAMENODE if seat.name == "nn1" else seat.name)
+        path = folder / folder_name(seat.name)
         path.mkdir(0o700)
         with closing(Folder(path, settings.cluster_id)) as files:
             create_database(files.image_path, settings.cluster_id, owner, now)
@@ -75,15 +95,39 @@ def remove_cluster(home: ClusterHome) -> None:
     from dfslab.machines.certificate import own_tls_files  # Slow to import.
 
     files = *own_tls_files(home.folder, home.settings.cluster_id), MACHINE_FILE, TOKEN_FILE
-    folders = map(home.folder_of, home.processes())
+    folders = [home.folder_of(name) for name in home.processes() if not _is_taken(home, name)]
     for path in (*folders, *(home.folder / name for name in (*files, SETTINGS_FILE))):
-        if path.is_dir() and not path.is_symlink():
-            shutil.rmtree(path)
-        else:
-            path.unlink(missing_ok=True)
+        remove_path(path)
     for folder in (home.folder / "nodes", home.folder):
         with suppress(OSError):  # It holds something that is not ours.
             folder.rmdir()
+
+
+def remove_path(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def check_folders_are_free(home: ClusterHome, daemons: Iterable[str]) -> None:
+    for daemon in daemons:
+        if _is_taken(home, daemon):
+            raise AlreadyExists(
+                f"the cluster needs this name for {daemon}'s folder; move it away",
+                str(home.folder_of(daemon)),
+            )
+
+
+def _is_taken(home: ClusterHome, daemon: str) -> bool:
+    """A cluster may gain a standby long after it was made, when the name may be a user's."""
+    path = home.folder_of(daemon)
+    if daemon in MASTERS or path != home.folder / daemon or not path.exists():
+        return False
+    if not path.is_dir():
+        return True
+    names = set(os.listdir(path)) - {"lost+found"}
+    return bool(names) and names.isdisjoint([LOG_FILE, LOCK_FILE, EDIT_LOG_FILE])
 
 
 def node_layout(racks: int, nodes_per_rack: int) -> tuple[NodeSettings, ...]:
@@ -124,6 +168,8 @@ def new_settings(
         timers=timers or Timers(),
         namenodes=namenodes or 3,
     )
+    if namenodes not in (None, *get_args(NameNodeCount)):
+        raise BadRequest(f"a cluster has 1, 3 or 5 NameNodes, not {namenodes!r}")
     check_chunk_size(settings.chunk_size)
     check_replication(settings.replication)
     return settings

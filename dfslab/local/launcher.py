@@ -1,7 +1,8 @@
-"""Starts daemons: `python -P -m dfslab.local.launcher HOME SEAMS DAEMON...` prints their pids.
+"""Starts daemons: `python -m dfslab.local.launcher HOME ID SEAMS DAEMON...` prints their pids.
 
 It imports everything once and then forks. The daemons are separate processes, but they start
-together in the time of one, and share the memory that the imports took.
+together in the time of one, and share the memory that the imports took. The cluster's ID is there
+only to mark their command lines.
 """
 
 import gc
@@ -49,7 +50,7 @@ def detach(home: ClusterHome, daemon: str) -> None:
 
 
 def main() -> None:
-    folder, seams_name, *daemons = sys.argv[1:]
+    folder, _, seams_name, *daemons = sys.argv[1:]
     home = ClusterHome(folder)
     pkgutil.resolve_name(seams_name)  # Imported once, for all of them.
     gc.freeze()  # Or the collector would touch, and so copy, every shared page in every daemon.

@@ -1,5 +1,6 @@
 """How the NameNodes stand, as told by asking each: who is active, and what ails the others."""
 
+from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from typing import Literal
@@ -8,7 +9,7 @@ from dfslab.local import processes
 from dfswire.cluster.home import NAMENODE, ClusterHome
 from dfswire.errors import BadRequest, NotRunning, TryAgain
 from dfswire.messages import Reply, Request
-from dfswire.messages.namenodes import GetNameNodeState, IsActive, NameNodeState
+from dfswire.messages.namenodes import GetNameNodeState, IsActive, NameNodeState, namenode_names
 from dfswire.rpc.client import Caller
 
 Role = Literal["active", "standby"] | None
@@ -47,6 +48,11 @@ class Survey:
 
     def __init__(self, home: ClusterHome) -> None:
         self.states = ask_each(home, NAMENODE, GetNameNodeState())
+        self._slow = {
+            name
+            for name in home.namenodes()
+            if name not in self.states and home.find(name) and not is_paused(home, name)
+        }
         leaders = [state for state in self.states.values() if self._has_majority(state)]
         self.leader = max(leaders, key=lambda state: state.office, default=None)
 
@@ -56,11 +62,40 @@ class Survey:
         is_voter = self.leader and name in self.leader.roster.voters
         return "standby" if is_voter and self.has_caught_up(name) else None
 
+    def is_fit_heir(self, name: str) -> bool:
+        return self.role_of(name) == "standby" and not self.states[name].disk_fault
+
     def has_caught_up(self, name: str) -> bool:
         own, leader = self.states.get(name), self.leader
         if not (own and leader) or own.lacks or own.office != leader.office:
             return False
         return own is leader or any(o.name == name and o.is_caught_up for o in leader.others)
+
+    def can_elect(self) -> bool:
+        """Whether one with a database has a majority about it that keeps the same log."""
+        for own in self.states.values():
+            peers = {n for n, state in self.states.items() if state.office.log == own.office.log}
+            backers = peers.intersection(own.roster.voters)
+            if not own.lacks and own.name in backers and len(backers) >= own.roster.majority:
+                return True
+        return bool(self._slow)
+
+    def is_copying(self) -> bool:
+        """Whether a member that the active one can reach is fetching a database."""
+        others = self.leader.others if self.leader else []
+        return any(o.is_answering and (s := self.states.get(o.name)) and s.lacks for o in others)
+
+    def have_joined(self, names: Collection[str]) -> bool:
+        """Whether the running NameNodes among these have come as far as they can by themselves."""
+        if self.leader is None or self._slow.intersection(names):
+            return False
+        roster = self.leader.roster
+        sound = [name for name, state in self.states.items() if not state.disk_fault]
+        wanted = [name for name in sound if name in namenode_names(roster.wanted)]
+        # Votes are given only so that an odd number have them.
+        has_all = len(wanted) == roster.wanted
+        is_in = self.role_of if has_all else self.has_caught_up
+        return all(is_in(name) for name in wanted if name in names)
 
     def problem_of(self, name: str) -> str:
         """What keeps a running NameNode from being a sound active one or standby, if anything."""
@@ -79,6 +114,18 @@ class Survey:
         if any(other.name == name and not other.is_answering for other in leader.others):
             return f"{leader.name} cannot reach it"
         return "catching up"
+
+    def advice(self) -> str:
+        """What to do if no NameNode can become active, though all have been started."""
+        if any(not state.lacks for state in self.states.values()):
+            return (
+                "so no NameNode can become active. Bring the others' folders back, or go on "
+                "without them with `dfs admin failover --force`"
+            )
+        return (
+            "so no NameNode can become active. `dfs admin restore FILE` goes back to a backup, or "
+            "to a file in a NameNode's checkpoints/"
+        )
 
     def _has_majority(self, state: NameNodeState) -> bool:
         """One that has lost its majority takes itself for the leader a little longer."""

@@ -20,6 +20,13 @@ def process_of(pid: int) -> psutil.Process | None:
         return None
 
 
+def started_with(words: list[str]) -> list[psutil.Process]:
+    """The processes whose command lines have these words, one after another."""
+    wanted = "\0".join(["", *words, ""])
+    commands = {p: p.info["cmdline"] or () for p in psutil.process_iter(["cmdline"])}
+    return [process for process, command in commands.items() if wanted in "\0".join(command)]
+
+
 def state_of(process: psutil.Process | None) -> str:
     try:
         status = process.status() if process and process.is_running() else psutil.STATUS_DEAD

@@ -16,6 +16,7 @@ NameNodes runs one master of each kind.
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from dfswire.cluster.addresses import AddressBook
@@ -107,14 +108,19 @@ def default_folder() -> Path:
     return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share") / "minidfs"
 
 
+def _local_seats(count: int) -> tuple[Seat, ...]:
+    return tuple(map(Seat, namenode_names(count)))
+
+
 class ClusterHome:
     """A cluster's folder: its settings and token, and where each daemon lives and listens."""
 
     def __init__(self, folder: str | os.PathLike[str] | None = None) -> None:
         require_posix()
         self.folder = default_folder() if folder is None else Path(folder).absolute()
+        self._settings_file = self.folder / SETTINGS_FILE
         try:
-            self.settings = read_json(self.folder / SETTINGS_FILE, Settings, FORMAT_VERSION)
+            self.settings = read_json(self._settings_file, Settings, FORMAT_VERSION)
         except (FileNotFoundError, NotADirectoryError):
             raise NotRunning(
                 f"there is no cluster in {self.folder}; start one with `dfs cluster up`"
@@ -124,6 +130,7 @@ class ClusterHome:
         self.machine = read_machine(self.folder / MACHINE_FILE)
         """None for a cluster that is all on this machine."""
         self.addresses = AddressBook(self.folder, self.machine) if self.machine else None
+        self._local_seats, self._settings_stamp = _local_seats(self.settings.namenodes), (0, 0)
 
     # The whole cluster.
 
@@ -131,7 +138,13 @@ class ClusterHome:
         """The NameNodes' places, as far as this machine knows."""
         if self.addresses:
             return self.addresses.read().seats
-        return tuple(map(Seat, namenode_names(self.settings.namenodes)))
+        # Their number may change while a daemon, or a client, runs.
+        with suppress(OSError):
+            status = self._settings_file.stat()
+            if (stamp := (status.st_ino, status.st_mtime_ns)) != self._settings_stamp:
+                count = read_json(self._settings_file, Settings, FORMAT_VERSION).namenodes
+                self._local_seats, self._settings_stamp = _local_seats(count), stamp
+        return self._local_seats
 
     def names_for(self, daemon: str) -> list[str]:
         """All that may be the active one of a kind, on any machine. Or else just that name."""

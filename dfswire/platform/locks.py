@@ -6,8 +6,9 @@ port that of a stranger who must not be sent the token.
 """
 
 import os
+import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import msgspec
@@ -24,6 +25,8 @@ class Presence(Message, frozen=True):
 
     pid: int
     url: str
+    checksum: int | None = None
+    """Or a flipped bit could aim a signal at a stranger. A daemon of an older release has none."""
 
 
 def lock(descriptor: int, *, shared: bool = False, wait: bool = True) -> None:
@@ -47,24 +50,64 @@ def sole_use_of(folder: Path) -> Iterator[None]:
         yield
 
 
-@contextmanager
-def announce(folder: Path, url: str) -> Iterator[None]:
-    """Keep `address.json` written and locked, so that `find` finds this process."""
-    draft = folder / f"{ADDRESS_FILE}.new"
-    with open(draft, "wb", buffering=0) as file:
+class Announcement:
+    """Keeps `address.json` written and locked, so that `find` finds this process."""
+
+    def __init__(self, folder: Path, url: str) -> None:
+        self._folder = folder
+        self._presence = Presence(os.getpid(), url, _checksum(os.getpid(), url))
+        self._lock_inode = inode_at(folder / LOCK_FILE)
+        self._new_lock, self._address = ExitStack(), ExitStack()
+        self._write()
+
+    @property
+    def is_intact(self) -> bool:
+        has_lock = inode_at(self._folder / LOCK_FILE) == self._lock_inode
+        return has_lock and find(self._folder) == self._presence
+
+    def renew(self) -> None:
+        """Take the folder back, after a wipe. It is `Busy` if another process was quicker."""
+        self._folder.mkdir(0o700, parents=True, exist_ok=True)
+        if inode_at(self._folder / LOCK_FILE) != self._lock_inode:
+            self._new_lock.close()
+            self._new_lock.enter_context(sole_use_of(self._folder))
+            self._lock_inode = inode_at(self._folder / LOCK_FILE)
+        self._write()
+
+    def close(self) -> None:
+        self._address.close()
+        self._new_lock.close()
+
+    def _write(self) -> None:
+        self._address.close()
+        draft = self._folder / f"{ADDRESS_FILE}.new"
+        file = self._address.enter_context(draft.open("wb", buffering=0))
         lock(file.fileno())
-        file.write(msgspec.json.encode(Presence(os.getpid(), url)))
-        draft.replace(folder / ADDRESS_FILE)
-        yield
+        file.write(msgspec.json.encode(self._presence))
+        draft.replace(self._folder / ADDRESS_FILE)
 
 
 def find(folder: Path) -> Presence | None:
-    try:
-        with open(folder / ADDRESS_FILE, "rb") as file:
-            try:
-                lock(file.fileno(), shared=True, wait=False)
-            except BlockingIOError:
-                return msgspec.json.decode(file.read(), type=Presence)
-    except FileNotFoundError:
-        pass
+    """A damaged address counts as none. Its daemon soon writes it again."""
+    with (
+        suppress(FileNotFoundError, NotADirectoryError, msgspec.DecodeError, UnicodeDecodeError),
+        open(folder / ADDRESS_FILE, "rb") as file,
+    ):
+        try:
+            lock(file.fileno(), shared=True, wait=False)
+        except BlockingIOError:
+            found = msgspec.json.decode(file.read(), type=Presence)
+            return found if found.checksum in (None, _checksum(found.pid, found.url)) else None
     return None
+
+
+def inode_at(path: Path) -> int | None:
+    """An open file keeps its number to itself, so this tells whether it is still at its path."""
+    try:
+        return path.stat().st_ino
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
+def _checksum(pid: int, url: str) -> int:
+    return zlib.crc32(f"{pid} {url}".encode())

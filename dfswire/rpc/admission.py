@@ -12,11 +12,11 @@ from typing import Any, TypeVar
 import msgspec
 
 from dfswire.cluster.home import ClusterHome
+from dfswire.cluster.presence import staying_found
 from dfswire.cluster.settings import MACHINE_FILE
 from dfswire.errors import BadRequest, Busy, DfsError, Incompatible, Unauthorized, Unreachable
 from dfswire.limits import MAX_MESSAGE_BYTES
 from dfswire.messages import Refusal, Request
-from dfswire.platform import locks
 from dfswire.rpc import DESTINATION_HEADER, PROTOCOL_HEADER, PROTOCOL_VERSION
 from dfswire.text import format_size
 
@@ -50,7 +50,7 @@ def announcing(home: ClusterHome, daemon: str, listener: socket.socket) -> Itera
     """Let callers find the daemon, and give its URL."""
     origin = f"https://{home.machine.advertised_host()}" if home.machine else "http://127.0.0.1"
     url = f"{origin}:{listener.getsockname()[1]}"
-    with locks.announce(home.folder_of(daemon), url):
+    with staying_found(home, daemon, url):
         log.info("%s listens on %s", daemon, url)
         yield url
 

@@ -7,15 +7,15 @@ import ssl
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Callable, Container, Generator, Iterator, Sequence
+from contextlib import closing, contextmanager
 from http.client import HTTPException, HTTPResponse
 from typing import Any, TypeVar, cast
 
 import msgspec
 
 from dfswire.clock import Backoff, Clock
-from dfswire.cluster.home import NAMENODE, ClusterHome
+from dfswire.cluster.home import NAMENODE, SCHEDULER, ClusterHome
 from dfswire.errors import (
     BadRequest,
     DfsError,
@@ -142,8 +142,8 @@ class Caller:
         # Keyed by pid as well, since a forked child must not share its parent's connections.
         self._idle: dict[tuple[int, Peer], list[socket.socket]] = defaultdict(list)
         self._idle_lock = threading.Lock()
-        self._active: dict[str, str] = {}
-        """For each kind of daemon that has standbys, the one that was last found active."""
+        self._likely_active: dict[str, str] = {}
+        """For each kind of daemon that has standbys, the one to ask first."""
 
     def open(
         self,
@@ -201,52 +201,68 @@ class Caller:
         request_id = os.urandom(16).hex()
         for _ in pauses(self.home.timers.retry_s if retry_s is None else retry_s):
             try:
-                return self._ask_active(daemon, request, timeout_s, request_id)
+                if daemon in (NAMENODE, SCHEDULER):
+                    return self._ask_active(daemon, request, timeout_s, request_id)
+                return self.call(self.locate(daemon), request, timeout_s, request_id)
             except (TryAgain, NotRunning) as error:
                 last_error = error
         raise last_error
 
     def _ask_active(
-        self, daemon: str, request: Request[Reply], timeout_s: float | None, request_id: str
+        self, kind: str, request: Request[Reply], timeout_s: float | None, request_id: str
     ) -> Reply:
-        """Ask each that may be the active one, at most once, and first the one that last was."""
-        names, failures = self.home.names_for(daemon), {}
-        if len(names) == 1:
-            return self.call(self.locate(names[0]), request, timeout_s, request_id)
-        while untried := [name for name in names if name not in failures]:
-            name = last if (last := self._active.get(daemon)) in untried else untried[0]
+        """Ask each that may be the active one of a kind, at most once, until one is."""
+        failures: dict[str, DfsError] = {}
+        while name := self._next_to_try(kind, failures):
             try:
-                peer = self.locate(name)
+                peer = self._peer_named(name)
                 with closing(self._send(peer, request, None, request_id, hurry=True)) as exchange:
-                    self._await_reply(daemon, exchange, timeout_s or self.home.timers.stall_s)
+                    self._await_reply(kind, exchange, timeout_s or self.home.timers.stall_s)
                     reply = _reply_to(request, exchange)
             except (Standby, Unreachable, NotRunning) as error:
                 failures[name] = error
-                continue
             except DfsError:
-                self._active[daemon] = name
+                self._likely_active[kind] = name
                 raise
-            self._active[daemon] = name
-            return reply
-        if all(isinstance(error, NotRunning) for error in failures.values()):
-            raise self.home.not_running(daemon)
-        raise Unreachable("; ".join(dict.fromkeys(str(failures[name]) for name in names)))
+            else:
+                self._likely_active[kind] = name
+                return reply
+        raise self._none_active(kind, failures)
 
-    def _await_reply(self, daemon: str, exchange: Exchange, timeout_s: float) -> None:
+    def _next_to_try(self, kind: str, tried: Container[str]) -> str | None:
+        likely = self._likely_active.get(kind) or self.home.first_to_try(kind)
+        if likely not in tried:
+            return likely
+        return next((name for name in self.home.names_for(kind) if name not in tried), None)
+
+    def _await_reply(self, kind: str, exchange: Exchange, timeout_s: float) -> None:
         """A slow daemon and a frozen one look alike, so ask the others if one has taken over."""
-        pause_s = self.home.timers.election_s / 4
-        give_up_s = time.monotonic() + timeout_s
-        while not exchange.has_reply(within_s=pause_s):
-            for other in self.home.names_for(daemon):
-                with suppress(TryAgain, NotRunning):
-                    if other != exchange.peer.name and self.call(
-                        self.locate(other), IsActive(), pause_s
-                    ):
-                        self._active[daemon], give_up_s = other, 0
-                        break
-            if time.monotonic() >= give_up_s:
+        pause_s = min(self.home.timers.election_s / 4, timeout_s)
+        give_up_s, heir = time.monotonic() + timeout_s, None
+        while not exchange.has_reply(within_s=0 if heir else pause_s):
+            if heir:
+                self._likely_active[kind] = heir
+            if heir or time.monotonic() >= give_up_s:
                 raise Unreachable(f"{exchange.peer.name} does not answer")
+            others = (name for name in self.home.names_for(kind) if name != exchange.peer.name)
+            heir = next((name for name in others if self._is_active(name, pause_s)), None)
         exchange.be_patient(timeout_s)
+
+    def _is_active(self, name: str, timeout_s: float) -> bool:
+        try:
+            return self.call(self._peer_named(name), IsActive(), timeout_s)
+        except (TryAgain, NotRunning):
+            return False
+
+    def _none_active(self, kind: str, failures: dict[str, DfsError]) -> DfsError:
+        errors = [failures[name] for name in self.home.names_for(kind) if name in failures]
+        if all(isinstance(error, NotRunning) for error in errors):
+            return self.home.not_running(kind)
+        return (
+            errors[0]
+            if len(errors) == 1
+            else Unreachable("; ".join(dict.fromkeys(map(str, errors))))
+        )
 
     def _send(
         self,
@@ -268,12 +284,15 @@ class Caller:
     def locate(self, daemon: str) -> Peer:
         """Where a daemon listens. A kind stands for its active one, which may take an election."""
         names = self.home.names_for(daemon)
-        if len(names) > 1:
-            self.ask(daemon, PING)
-        name = self._active[daemon] if len(names) > 1 else names[0]
+        if len(names) < 2:
+            return self._peer_named(names[0] if names else daemon)
+        self.ask(daemon, PING)
+        return self._peer_named(self._likely_active[daemon])
+
+    def _peer_named(self, name: str) -> Peer:
         if url := self.home.url_of(name):
             return Peer(name, url)
-        raise self.home.not_running(daemon)
+        raise self.home.not_running(name)
 
     def close(self) -> None:
         with self._idle_lock:

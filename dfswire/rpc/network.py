@@ -48,6 +48,7 @@ def calling_context(folder: Path) -> ssl.SSLContext:
 
 def serving_context(folder: Path) -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.num_tickets = 0  # No caller uses them, and one that waits would take them for a reply.
     try:
         context.load_cert_chain(folder / CERTIFICATE_FILE, folder / KEY_FILE)
     except OSError:

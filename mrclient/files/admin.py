@@ -4,16 +4,16 @@ import math
 import os
 import shutil
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 from dfswire.cluster.home import NAMENODE
-from dfswire.errors import DataUnavailable, NotFound, Unreachable
+from dfswire.errors import DataUnavailable, NotFound, TryAgain, Unreachable
 from dfswire.limits import PAGE_ITEMS
 from dfswire.messages import admin
 from dfswire.messages.namenodes import EditPage, ReadEdits
 from dfswire.platform.fsync import sync, sync_path
-from dfswire.rpc.client import pauses
+from dfswire.rpc.client import Exchange, pauses
 from dfswire.text import count_of
 from mrclient.files.copy.download import creating_whole
 from mrclient.files.filesystem import FileSystem
@@ -111,11 +111,27 @@ def latest_edits(fs: FileSystem, count: int) -> EditPage:
     return EditPage(page.first_kept, edits)
 
 
+def _begin_backup(fs: FileSystem) -> Exchange:
+    """Through an election, or another checkpoint that is under way."""
+    patience_s = fs.caller.home.timers.retry_s
+    for _ in pauses(patience_s):
+        with ExitStack() as unless_begun:
+            try:
+                namenode = fs.caller.locate(NAMENODE)
+                exchange = fs.caller.open(namenode, "GET", "/backup", timeout_s=patience_s)
+                unless_begun.enter_context(closing(exchange)).response()
+            except TryAgain as error:
+                last_error = error
+            else:
+                unless_begun.pop_all()
+                return exchange
+    raise last_error
+
+
 def back_up_metadata(fs: FileSystem, file: Path, overwrite: bool = False) -> None:
-    namenode, patience_s = fs.caller.locate(NAMENODE), fs.caller.home.timers.retry_s
     with (
         creating_whole(file, overwrite) as backup,
-        closing(fs.caller.open(namenode, "GET", "/backup", timeout_s=patience_s)) as exchange,
+        closing(_begin_backup(fs)) as exchange,
     ):
         # It names every file, and the cluster's folder is private.
         os.fchmod(backup.fileno(), 0o600)

@@ -6,18 +6,27 @@ import io
 import os
 import posixpath
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import closing, suppress
 from typing import IO, TYPE_CHECKING, Any, Self
 
 from dfswire import paths
 from dfswire.cluster.home import NAMENODE, ClusterHome
-from dfswire.errors import BadRequest, IsAFolder, NotAFolder, NotFound, NotRunning, Unreachable
+from dfswire.errors import (
+    BadRequest,
+    IsAFolder,
+    NotAFolder,
+    NotFound,
+    NotRunning,
+    TryAgain,
+    Unreachable,
+)
 from dfswire.limits import PAGE_ITEMS, check_attributes, check_chunk_size, check_replication
 from dfswire.messages import Message, Reply, Request, files
 from dfswire.messages.admin import PING
 from dfswire.messages.chunks import LocatedChunk
 from dfswire.messages.files import FileStatus, TrashEntry, WriteMode
+from dfswire.messages.namenodes import GetNameNodeState
 from dfswire.replicas.client import ChunkClient
 from dfswire.rpc.client import Caller, pauses
 from dfswire.rpc.network import CLIENT, Network
@@ -66,12 +75,32 @@ def require_running(cluster: ClusterHome, daemon: str) -> None:
                     f"{error} at {where}; is the master up, and its port open?"
                 ) from None
         return
+    names = cluster.names_for(daemon)
+    needed = len(names) // 2 + 1 if daemon == NAMENODE else 1
     for _ in pauses(cluster.timers.stale_s):
-        if any(map(cluster.find, cluster.names_for(daemon))):
+        stopped = [name for name in names if not cluster.find(name)]
+        if len(names) - len(stopped) >= needed or _needs_no_other(cluster, set(names) - {*stopped}):
             return
         if cluster.is_down():
             break
-    raise cluster.not_running(daemon)
+    if stopped == names:
+        raise cluster.not_running(daemon)
+    raise NotRunning(
+        f"no NameNode can be active, since that takes {needed} of {len(names)} and "
+        f"{', '.join(stopped)} are not running; start them with `dfs cluster start namenode`"
+    )
+
+
+def _needs_no_other(cluster: ClusterHome, namenodes: Collection[str]) -> bool:
+    """Whether these are a majority after all, as while the others have yet to get their votes."""
+    with closing(Caller(cluster)) as caller, suppress(TryAgain, NotRunning):
+        for name in namenodes:
+            state = caller.ask(
+                name, GetNameNodeState(), retry_s=0, timeout_s=cluster.timers.stale_s
+            )
+            if len({*state.roster.voters} & {*namenodes}) >= state.roster.majority:
+                return True
+    return False
 
 
 def current_user() -> str:

@@ -18,7 +18,7 @@ from mrclient.files.filesystem import connect
 
 @click.group()
 def admin() -> None:
-    """Report, balance, decommission, safe mode, backup and restore."""
+    """Report, balance, decommission, safe mode, failover, backup and restore."""
 
 
 @admin.command()
@@ -112,6 +112,14 @@ def balance(threshold: float) -> None:
         say(f"moving {count_of(len(sizes), 'replica')}, {format_size(sum(sizes))}")
     total = f"{count_of(len(moved), 'replica')} ({format_size(sum(moved))})"
     say(f"Balanced, after moving {total}." if moved else "Balanced: no move would help.")
+
+
+@admin.command()
+@click.argument("name", required=False, shell_complete=completion.namenodes)
+def failover(name: str | None) -> None:
+    """Have a standby NameNode take over from the active one."""
+    before, after = LocalCluster().hand_over(name)
+    say(f"{after} is active" + (" already." if before == after else f", in place of {before}."))
 
 
 @admin.command()

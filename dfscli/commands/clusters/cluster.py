@@ -2,6 +2,7 @@
 
 import os
 import sys
+from typing import get_args
 
 import click
 from msgspec.structs import replace
@@ -12,10 +13,12 @@ from dfscli.commands.clusters import machines
 from dfscli.output import confirm, say, show, show_json, show_table
 from dfslab.local.cluster import LocalCluster, to_revive
 from dfslab.local.folder import shape_of
+from dfslab.local.members import active_now
 from dfslab.local.status import NodeStatus, cluster_status
 from dfslab.web.auth.link import check_proxy, login_link, read_address, save_address
-from dfswire.cluster.home import WEB, ClusterHome, default_folder
+from dfswire.cluster.home import NAMENODE, WEB, ClusterHome, default_folder
 from dfswire.errors import BadRequest
+from dfswire.messages.namenodes import NameNodeCount
 from dfswire.text import format_size
 
 SIGNS_OF_A_BROWSER = ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")
@@ -40,14 +43,23 @@ targets_argument = click.argument(
 @click.option("--nodes-per-rack", type=click.IntRange(1), help="[default: 2]")
 @click.option("--chunk-size", type=CHUNK_SIZE, help="For new files.  [default: 64M]")
 @click.option("--replication", type=REPLICATION, help="For new files.  [default: 3]")
+@click.option(
+    "--namenodes",
+    type=click.Choice(get_args(NameNodeCount)),
+    help="Remembered, and can be changed later.  [default: 3]",
+)
 def up(
-    racks: int | None, nodes_per_rack: int | None, chunk_size: int | None, replication: int | None
+    racks: int | None,
+    nodes_per_rack: int | None,
+    chunk_size: int | None,
+    replication: int | None,
+    namenodes: NameNodeCount | None,
 ) -> None:
     """Start the cluster, making it first if there is none."""
     local = LocalCluster.as_described(
-        default_folder(), racks, nodes_per_rack, chunk_size, replication
+        default_folder(), racks, nodes_per_rack, chunk_size, replication, namenodes
     )
-    local.up()
+    local.up(namenodes)
     what = "This machine's part of the cluster" if local.home.machine else "The cluster"
     say(f"{what} is up: {shape_of(local.home.settings)}, in {local.home.folder}")
     found = cluster_status(local.home)
@@ -127,6 +139,8 @@ def start(targets: tuple[str, ...]) -> None:
     local = LocalCluster()
     local.start(*targets)
     say(f"Started {', '.join(local.select(*to_revive(*targets)))}.")
+    if active_now(local.home, NAMENODE) is None:
+        say("No NameNode is active, since too few are sound and running; see `dfs cluster status`.")
 
 
 @cluster.command()
