@@ -156,6 +156,7 @@ class Active:
 
     def _take_office(self) -> NameNodeCore:
         core, raft = self._make_core(), self._raft
+        core.spare_tails()  # A lone NameNode makes a checkpoint as it stops.
         if raft.why_elected:  # A spell may also begin within a term, as when a disk has room again.
             core.events.emit(NameNodeElected(raft.name, raft.office.term, raft.why_elected))
             raft.why_elected = ""

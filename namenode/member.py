@@ -254,8 +254,8 @@ class Member:
         edit = self.raft.log[index]
         is_saved = (edit.roster or edit.is_checkpoint) and self._save()
         if is_saved and edit.is_checkpoint and not self._is_checkpointing:
+            self._shell.make_checkpoint()  # It opens the database, and so may find it damaged.
             self._is_checkpointing = True
-            self._shell.make_checkpoint()
 
     def _serve(self) -> None:
         raft, image, fault = self.raft, self.image, self._why_read_only()
@@ -432,7 +432,7 @@ class Member:
         if roster and roster.voters == [self.name]:
             raise Damaged(
                 f"{damage}, and there is no other NameNode to copy. Nothing was changed; "
-                "`dfs admin restore FILE` goes back to a backup, or to a file in checkpoints/",
+                + self._folder.way_back(),
                 str(self._folder.path),
             )
 

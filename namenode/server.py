@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import shutil
-import tempfile
 import threading
 import time
 from collections.abc import Callable
@@ -34,9 +33,10 @@ from namenode.active import Call
 from namenode.backup import make_backup
 from namenode.consensus.raft import HEARTBEAT
 from namenode.member import Member
-from namenode.metadata.checkpoints import make_checkpoint
-from namenode.metadata.database import check_database, copy_database, pin_database
-from namenode.metadata.folder import Folder
+from namenode.metadata.checkpoints import keep_checkpoint, make_checkpoint
+from namenode.metadata.database import check_database, copy_database, damage_in, pin_database
+from namenode.metadata.folder import Folder, draft_folder
+from namenode.metadata.upgrade import upgrade_cluster
 
 log = logging.getLogger(__name__)
 
@@ -50,13 +50,14 @@ REQUESTS = [
 
 async def serve(home: ClusterHome, name: str, clock: Clock, network: Network) -> None:
     with sole_use_of(home.folder_of(name)):
+        upgrade_cluster(home, name)
         shell = _Shell(Caller(home, name, network), clock)
         app = make_app(home, name, REQUESTS, shell.answer)
         app.router.add_get("/image", shell.send_image)
         app.router.add_get("/backup", shell.send_backup)
         async with listening(app, home, name):
             await run_until_stopped(shell.run())
-        shell.member.close()
+        shell.close()
 
 
 class _Shell:
@@ -70,9 +71,10 @@ class _Shell:
         self._links: dict[str, _Link] = {}
         self._has_news = asyncio.Event()
         self._chores = asyncio.TaskGroup()
-        self._checkpoint: asyncio.Task[tuple[Path, int] | None] | None = None
+        self._checkpoint: asyncio.Task[tuple[Path, int] | Exception] | None = None
         self._last_turn_s = time.monotonic()
         self._condition = ""
+        self._folder.clear_drafts()
         self.member = Member(caller.name, self._folder, home.settings, clock, Random(), self)
 
     async def run(self) -> None:
@@ -83,6 +85,11 @@ class _Shell:
                 self._has_news.clear()
                 while self.member.work():
                     await asyncio.sleep(0)
+
+    def close(self) -> None:
+        self.member.close()
+        if self.member.raft.log.roster.voters == [self.member.name]:
+            keep_checkpoint(self._folder.path)
 
     async def _tick_for_ever(self) -> None:
         while True:
@@ -144,6 +151,8 @@ class _Shell:
             self.member.take_copy(succeeded=False)
         else:
             self.member.take_copy(succeeded=True)
+        with suppress(OSError):
+            self._folder.copy_path.unlink()  # One that was not taken must not keep its room.
         self._has_news.set()
 
     def _download_image(self, name: str) -> None:
@@ -162,13 +171,13 @@ class _Shell:
             self._make_checkpoint(pin_database(self._folder.image_path))
         )
 
-    async def _make_checkpoint(self, pinned: apsw.Connection) -> tuple[Path, int] | None:
+    async def _make_checkpoint(self, pinned: apsw.Connection) -> tuple[Path, int] | Exception:
         try:
             path, digest = await asyncio.to_thread(make_checkpoint, pinned, self._folder.path)
         except (OSError, apsw.Error) as error:
             log.warning("cannot make a checkpoint: %s", error)
             self.member.take_digest(error)
-            return None
+            return error
         self.member.take_digest(digest)
         return path, digest.index
 
@@ -191,13 +200,15 @@ class _Shell:
     async def send_backup(self, http: web.Request) -> web.StreamResponse:
         index = await self.answer(namenodes.TakeCheckpoint(), "")
         made = await asyncio.shield(self._checkpoint) if self._checkpoint else None
-        if made is None or made[1] != index:
+        if isinstance(made, Exception) and not damage_in(made):
+            raise DfsError(f"{self.member.name} cannot make a checkpoint: {made}")
+        if not isinstance(made, tuple) or made[1] != index:
             raise TryAgain(f"{self.member.name} could not make a checkpoint; see its log")
         return await self._send_copy(partial(make_backup, made[0]))
 
     async def _send_copy(self, make: Callable[[Path], None]) -> web.StreamResponse:
-        with tempfile.TemporaryDirectory(prefix="outgoing-", dir=self._folder.path) as scratch:
-            await asyncio.to_thread(make, copy := Path(scratch, "copy"))
+        with draft_folder(self._folder.path) as draft:
+            await asyncio.to_thread(make, copy := draft / "copy")
             # The open file outlives its name, and aiohttp closes it once it is sent.
             return web.Response(body=open(copy, "rb"))
 

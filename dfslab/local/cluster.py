@@ -41,7 +41,7 @@ from dfswire.cluster.settings import NodeSettings, Settings
 from dfswire.errors import BadRequest, Busy, DfsError, NotFound, NotRunning
 from dfswire.messages.admin import ReserveNode
 from dfswire.messages.namenodes import HandOver, NameNodeCount, SetNameNodes, namenode_names
-from dfswire.platform.locks import lock, sole_use_of
+from dfswire.platform.locks import lock
 from dfswire.rpc.client import Caller, pauses
 from dfswire.topology import next_node_name
 from mrclient.files.filesystem import connect, require_running
@@ -237,15 +237,12 @@ class LocalCluster:
                 self._require_stopped(NAMENODE, "to change its defaults")
                 self._save(replace(settings, chunk_size=chunk_size, replication=replication))
 
-    def restore_metadata(self, backup: Path) -> Path:
-        """Returns the folder in which the replaced metadata is kept."""
-        folder = self.home.folder_of(self.select(NAMENODE)[0])
+    def restore_metadata(self, backup: Path) -> Path | None:
+        """Returns the folder in which the replaced metadata is kept, if there was any."""
         with _one_command_at_a_time(self.home.folder):
             for daemon in (NAMENODE, SCHEDULER):
                 self._require_stopped(daemon, "to restore its metadata")
-            folder.mkdir(0o700, exist_ok=True)
-            with sole_use_of(folder):
-                return restore_backup(backup, folder, self.home.settings.cluster_id)
+            return restore_backup(self.home, backup)
 
     def _start(self, daemons: list[str]) -> Survey:
         check_local_disk(self.home.folder)

@@ -33,6 +33,7 @@ from dfswire.rpc.network import CERTIFICATE_FILE, KEY_FILE
 from dfswire.text import MIB, count_of
 from dfswire.topology import RACK_PATTERN
 from mrclient.files.filesystem import current_user
+from namenode.metadata.checkpoints import keep_checkpoint
 from namenode.metadata.database import create_database
 from namenode.metadata.folder import LOG_FILE as EDIT_LOG_FILE
 from namenode.metadata.folder import Folder
@@ -81,6 +82,8 @@ def create_cluster(folder: Path, settings: Settings) -> None:
         with closing(Folder(path, settings.cluster_id)) as files:
             create_database(files.image_path, settings.cluster_id, owner, now)
             start_log(files, settings.cluster_id, int(now * 1000), roster, seat)
+        if len(roster.seats) == 1:
+            keep_checkpoint(path)
     write_json(folder / SETTINGS_FILE, settings)  # Last: with this, the cluster exists.
     sync_path(folder.parent)
 

@@ -12,7 +12,8 @@ from dfswire.messages import Count, Message, Name
 from dfswire.messages.namenodes import NameNodeCount
 from dfswire.text import MIB
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""In format 1, the metadata has yet to be upgraded for several NameNodes."""
 MACHINE_FILE = "machine.toml"
 DEFAULT_PORT = 9820
 

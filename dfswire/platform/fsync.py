@@ -39,8 +39,12 @@ def sync_path(path: Path) -> None:
 def replace_file(path: Path, content: bytes) -> None:
     """After a crash at any moment, `path` holds either its old content or all of the new."""
     draft = path.with_name(path.name + ".new")
-    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
-        file.write(content)
-    sync_path(draft)
-    draft.replace(path)
+    try:
+        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+            file.write(content)
+        sync_path(draft)
+        draft.replace(path)
+    except OSError:
+        draft.unlink(missing_ok=True)  # Or it would keep the last room on a full disk.
+        raise
     sync_path(path.parent)

@@ -2,19 +2,18 @@
 
 import math
 import os
-import shutil
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing
+from contextlib import closing
 from pathlib import Path
 
 from dfswire.cluster.home import NAMENODE
-from dfswire.errors import DataUnavailable, NotFound, TryAgain, Unreachable
+from dfswire.errors import DataUnavailable, NotFound, TryAgain
 from dfswire.limits import PAGE_ITEMS
 from dfswire.messages import admin
 from dfswire.messages.namenodes import EditPage, ReadEdits
 from dfswire.platform.fsync import sync, sync_path
-from dfswire.rpc.client import Exchange, pauses
-from dfswire.text import count_of
+from dfswire.rpc.client import pauses
+from dfswire.text import MIB, count_of
 from mrclient.files.copy.download import creating_whole
 from mrclient.files.filesystem import FileSystem
 
@@ -111,33 +110,27 @@ def latest_edits(fs: FileSystem, count: int) -> EditPage:
     return EditPage(page.first_kept, edits)
 
 
-def _begin_backup(fs: FileSystem) -> Exchange:
-    """Through an election, or another checkpoint that is under way."""
-    patience_s = fs.caller.home.timers.retry_s
-    for _ in pauses(patience_s):
-        with ExitStack() as unless_begun:
-            try:
-                namenode = fs.caller.locate(NAMENODE)
-                exchange = fs.caller.open(namenode, "GET", "/backup", timeout_s=patience_s)
-                unless_begun.enter_context(closing(exchange)).response()
-            except TryAgain as error:
-                last_error = error
-            else:
-                unless_begun.pop_all()
-                return exchange
+def back_up_metadata(fs: FileSystem, file: Path, overwrite: bool = False) -> None:
+    """If the active NameNode changes meanwhile, it starts again with the new one."""
+    for _ in pauses(fs.caller.home.timers.retry_s):
+        try:
+            return _download_backup(fs, file, overwrite)
+        except TryAgain as error:
+            last_error = error
     raise last_error
 
 
-def back_up_metadata(fs: FileSystem, file: Path, overwrite: bool = False) -> None:
+def _download_backup(fs: FileSystem, file: Path, overwrite: bool) -> None:
+    namenode, patience_s = fs.caller.locate(NAMENODE), fs.caller.home.timers.retry_s / 2
     with (
         creating_whole(file, overwrite) as backup,
-        closing(_begin_backup(fs)) as exchange,
+        closing(fs.caller.open(namenode, "GET", "/backup", timeout_s=patience_s)) as exchange,
     ):
         # It names every file, and the cluster's folder is private.
         os.fchmod(backup.fileno(), 0o600)
-        shutil.copyfileobj(exchange.response(), backup)
-        if exchange.response().length:
-            raise Unreachable("the NameNode broke off the backup")
+        while left_bytes := exchange.response().length:
+            exchange.read_into(piece := memoryview(bytearray(min(left_bytes, MIB))))
+            backup.write(piece)
         backup.flush()
         sync(backup.fileno())
     sync_path(file.absolute().parent)

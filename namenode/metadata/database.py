@@ -4,6 +4,7 @@ Every page ends in a checksum, which SQLite's `cksumvfs` verifies at each read. 
 SQLite's write-ahead log: a bit that flips there is given a good checksum. So none is used.
 """
 
+import shutil
 from contextlib import closing
 from functools import cache
 from pathlib import Path
@@ -13,8 +14,10 @@ import apsw.sqlite_extra
 
 from dfswire.clock import AwakeTimer
 from dfswire.cluster.formats import check_cluster, check_version
-from dfswire.errors import Damaged
+from dfswire.errors import Damaged, DfsError
 from dfswire.platform.fsync import sync_path
+from dfswire.text import MIB, format_size
+from namenode.metadata.journal import undo_unfinished_save
 
 FORMAT_VERSION = 3
 DATABASE_FILE = "metadata.sqlite"
@@ -29,20 +32,10 @@ DISK_ERRORS = (
 )  # fmt: skip
 """SQLite's errors that come from the file. After one, the open transaction may be gone."""
 _READ_FAULTS = apsw.SQLITE_IOERR_DATA, apsw.SQLITE_IOERR_READ, apsw.SQLITE_IOERR_SHORT_READ
+_BAD_PAGE = "a page of the database fails its checksum, or cannot be read"
 
-UPGRADE_FROM_FORMAT = {
-    # Uptime starts at 0, so all that is in the trash gets a whole term again.
-    1: """
-        ALTER TABLE cluster ADD COLUMN uptime_s REAL NOT NULL DEFAULT 0;
-        ALTER TABLE writes ADD COLUMN saw_backup INTEGER NOT NULL DEFAULT 0;
-        UPDATE writes SET saw_backup = 1;
-        ALTER TABLE trash ADD COLUMN uptime_s REAL NOT NULL DEFAULT 0;
-        ALTER TABLE trash ADD COLUMN replaced INTEGER NOT NULL DEFAULT 0;
-        CREATE INDEX replaced_files ON trash (number) WHERE replaced;
-        ALTER TABLE replies RENAME COLUMN time TO uptime_s;
-        UPDATE replies SET uptime_s = 0;
-    """,
-}
+SPARE_BYTES = 2 * MIB
+"""A copy leaves this much of the disk free, and its own size again, for the log and for saves."""
 
 
 class ImageDamaged(Damaged):
@@ -54,7 +47,7 @@ def damage_in(error: Exception) -> str:
     if isinstance(error, ImageDamaged):
         return str(error.strerror)
     if getattr(error, "extendedresult", None) in _READ_FAULTS:
-        return "a page of the database fails its checksum, or cannot be read"
+        return _BAD_PAGE
     is_corrupt = isinstance(error, apsw.CorruptError | apsw.NotADBError)
     return f"the database is damaged ({error})" if is_corrupt else ""
 
@@ -80,6 +73,7 @@ def copy_database(db: apsw.Connection, path: Path) -> None:
     """Write a synced copy with checksums, whether or not `db` has any. It replaces any draft."""
     _load_checksums()
     path.unlink(missing_ok=True)
+    require_room(path.parent, db.pragma("page_count") * db.pragma("page_size"))
     with closing(apsw.Connection(str(path), vfs="cksmvfs")) as copy:
         copy.execute("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF").fetchall()
         with copy.backup("main", db, "main") as backup:
@@ -91,50 +85,65 @@ def copy_database(db: apsw.Connection, path: Path) -> None:
     sync_path(path.parent)
 
 
+def require_room(folder: Path, copy_bytes: int) -> None:
+    if shutil.disk_usage(folder).free < (needed_bytes := 2 * copy_bytes + SPARE_BYTES):
+        cause = f"a copy of the metadata needs {format_size(needed_bytes)} free on this disk"
+        raise DfsError(cause, str(folder))
+
+
 def open_database(path: Path, may_write: bool) -> apsw.Connection:
     """Changes stay in memory until a commit, which returns only when they are on the disk.
 
     Without `may_write` they need no room there, and must never be committed.
     """
-    _load_checksums()
-    if not path.exists():
-        raise ImageDamaged("the database is missing")
-    db = apsw.Connection(str(path), apsw.SQLITE_OPEN_READWRITE, vfs="cksmvfs")
-    try:
-        db.pragma("schema_version")  # It reads the first page, which says if there are checksums.
-        if str(db.pragma("checksum_verification")) != "1":
-            raise ImageDamaged("the database has no checksums")
-        db.pragma("journal_mode", "persist" if may_write else "memory")
-        db.execute("""PRAGMA cache_spill = OFF; PRAGMA temp_store = MEMORY;
-                      PRAGMA synchronous = FULL; PRAGMA fullfsync = ON""")
-    except BaseException:
-        db.close()
-        raise
-    return db
+    if path.exists() and not undo_unfinished_save(path):
+        raise ImageDamaged("a save was cut short, and the journal that would undo it is damaged")
+    return _connect(
+        path,
+        f"""PRAGMA journal_mode = {"PERSIST" if may_write else "MEMORY"};
+            PRAGMA cache_spill = OFF; PRAGMA temp_store = MEMORY;
+            PRAGMA synchronous = FULL; PRAGMA fullfsync = ON""",
+    )
 
 
 def pin_database(path: Path) -> apsw.Connection:
     """A reader that holds the file as it is: nothing is saved there until it closes."""
-    db = apsw.Connection(str(path), apsw.SQLITE_OPEN_READONLY, vfs="cksmvfs")
-    db.set_busy_timeout(1000)
-    db.execute("BEGIN; SELECT count(*) FROM cluster").fetchall()
-    return db
+    return _connect(path, "PRAGMA query_only = ON; BEGIN; SELECT count(*) FROM cluster", 1000)
 
 
 def check_database(path: Path, cluster_id: str) -> None:
     """Read every page, and refuse a database that the NameNode must not act on."""
     with closing(open_database(path, may_write=False)) as db:
         check_version(path, db.pragma("user_version"), FORMAT_VERSION)
-        if (verdict := db.execute("PRAGMA quick_check(1)").get) != "ok":
-            raise ImageDamaged(f"the database is damaged ({verdict.splitlines()[-1]})")
+        check_structure(db, "quick_check")
         check_cluster(path, db.execute("SELECT id FROM cluster").get, cluster_id)
 
 
-def upgrade_database(db: apsw.Connection) -> None:
-    """Bring it to today's format. Each step is one transaction, so a crash leaves a whole one."""
-    for version in range(db.pragma("user_version"), FORMAT_VERSION):
-        with db:
-            db.execute(f"{UPGRADE_FROM_FORMAT[version]} PRAGMA user_version = {version + 1}")
+def check_structure(db: apsw.Connection, pragma: str) -> None:
+    if (verdict := db.execute(f"PRAGMA {pragma}(1)").get) != "ok":
+        is_unreadable = "error code=" in verdict or "Failed to read" in verdict
+        found = f"the database is damaged ({verdict.splitlines()[-1]})"
+        raise ImageDamaged(_BAD_PAGE if is_unreadable else found)
+
+
+def _connect(path: Path, statements: str, patience_ms: int = 0) -> apsw.Connection:
+    """A connection that verifies each page that it reads, with these statements run."""
+    _load_checksums()
+    if not path.exists():
+        raise ImageDamaged("the database is missing")
+    db = apsw.Connection(str(path), apsw.SQLITE_OPEN_READWRITE, vfs="cksmvfs")
+    try:
+        db.set_busy_timeout(patience_ms)
+        page_bytes = db.execute("SELECT * FROM pragma_page_size").get  # It reads the first page.
+        if str(db.pragma("checksum_verification")) != "1":
+            raise ImageDamaged("the database has no checksums")
+        if path.stat().st_size % page_bytes:  # SQLite would fill it up with zeros, unverified.
+            raise ImageDamaged("the database ends in the middle of a page")
+        db.execute(statements).fetchall()
+    except BaseException:
+        db.close()
+        raise
+    return db
 
 
 @cache

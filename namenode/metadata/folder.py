@@ -1,19 +1,27 @@
 """A NameNode's disk: the seam through which it reaches its edit log and its database."""
 
 import os
+import shlex
+import shutil
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import apsw
 
 from dfswire.errors import Damaged
 from dfswire.platform.fsync import replace_file, sync, sync_path
 from dfswire.text import MIB
+from namenode.metadata.checkpoints import CHECKPOINT_DRAFT, newest_sound_checkpoint
 from namenode.metadata.database import DATABASE_FILE, ImageDamaged, check_database, open_database
+from namenode.metadata.journal import journal_of
 
 LOG_FILE = "edits.log"
 COPY_FILE = "incoming.sqlite"
 """A peer's database, on its way here."""
+SET_ASIDE_KEPT = 3
 
 
 class LogDamaged(Damaged):
@@ -70,6 +78,8 @@ class Folder:
 
     def adopt_copy(self) -> None:
         """Safe: the copy is verified, synced, and a later state of the same log."""
+        # Safe: a journal must never meet another database, and its own is gone or was closed.
+        journal_of(self.image_path).unlink(missing_ok=True)
         self.copy_path.replace(self.image_path)
         self._image_inode = 0
         sync_path(self.path)
@@ -82,20 +92,29 @@ class Folder:
 
     def set_aside(self, with_log: bool) -> str:
         """Move the database, and perhaps the log, into a new folder. Returns its name, if any."""
-        self.path.mkdir(0o700, exist_ok=True)
         self._image_inode = 0
-        files = [self.log_path] if with_log and self.log_path.exists() else []
-        # The database's journal must never meet another database, so it does not go last.
-        files += sorted(self.path.glob(f"{DATABASE_FILE}*"), reverse=True)
-        if not files:
-            return ""
-        aside = self.path / f"set-aside-{time.time_ns()}"
-        aside.mkdir(0o700)
-        for file in files:
-            file.rename(aside / file.name)
-        sync_path(aside)
-        sync_path(self.path)
-        return aside.name
+        aside = move_aside(self.path, "set-aside", with_log)
+        databases = sorted(self.path.glob(f"set-aside-*/{DATABASE_FILE}"))
+        # Safe: since each of these, the member has twice had a whole database from its peers. The
+        # very first stays, to show how the trouble began.
+        for database in databases[1 : 1 - SET_ASIDE_KEPT]:
+            shutil.rmtree(database.parent)
+        return aside.name if aside else ""
+
+    def way_back(self) -> str:
+        """What an operator can do when this is damaged, and no peer has a copy."""
+        if checkpoint := newest_sound_checkpoint(self.path, self._cluster_id):
+            made = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(checkpoint.stat().st_mtime))
+            command = f"dfs admin restore {shlex.quote(str(checkpoint))}"
+            return f"`{command}` goes back to its checkpoint of {made}"
+        return "it has no sound checkpoint, so put a backup in place with `dfs admin restore FILE`"
+
+    def clear_drafts(self) -> None:
+        """Safe: they are copies that a crash left unfinished. Call it before any new one begins."""
+        for folder in self.path.glob("draft-*"):
+            shutil.rmtree(folder)
+        for name in (COPY_FILE, CHECKPOINT_DRAFT, f"{LOG_FILE}.new"):
+            (self.path / name).unlink(missing_ok=True)
 
     def close(self) -> None:
         if self._log >= 0:
@@ -109,6 +128,29 @@ class Folder:
     def _check_log_is_there(self) -> None:
         if not _is_at(self.log_path, os.fstat(self._log).st_ino):
             raise LogDamaged("the edit log was removed while in use")
+
+
+@contextmanager
+def draft_folder(folder: Path) -> Iterator[Path]:
+    """For files on their way into a NameNode's folder, or out. It is gone when the block ends."""
+    with TemporaryDirectory(prefix="draft-", dir=folder) as draft:
+        yield Path(draft)
+
+
+def move_aside(folder: Path, label: str, with_log: bool) -> Path | None:
+    """Returns the new folder in which a NameNode's files are kept, if it had any."""
+    folder.mkdir(0o700, exist_ok=True)
+    # A database that is parted from its journal may hold half a save, so it goes first.
+    files = [*([folder / LOG_FILE] if with_log else []), *sorted(folder.glob(f"{DATABASE_FILE}*"))]
+    if not (files := [file for file in files if file.exists()]):
+        return None
+    aside = folder / f"{label}-{time.time_ns()}"
+    aside.mkdir(0o700)
+    for file in files:
+        file.rename(aside / file.name)
+    sync_path(aside)
+    sync_path(folder)
+    return aside
 
 
 def _is_at(path: Path, inode: int) -> bool:

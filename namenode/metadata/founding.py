@@ -1,9 +1,14 @@
 """Starting a new edit log, as making, upgrading or restoring a cluster does, and nothing else."""
 
+import time
 from collections.abc import Sequence
 from contextlib import closing
+from pathlib import Path
 from random import Random
 
+from msgspec.structs import replace
+
+from dfswire.cluster.home import ClusterHome
 from dfswire.messages.namenodes import Office, Position, Roster, Seat
 from namenode.metadata.edit_log import EditLog, Promises
 from namenode.metadata.folder import Folder
@@ -26,3 +31,18 @@ def start_log(folder: Folder, cluster_id: str, log_id: int, roster: Roster, seat
     with closing(folder.open_image(may_write=True)) as db:
         write_label(db, Label(log_id, FIRST, roster))
     EditLog(folder, cluster_id, Promises(seat.id, Office(log_id, 0))).restart_at(FIRST, roster)
+
+
+def start_log_alone(path: Path, home: ClusterHome, name: str, after_log_id: int = 0) -> None:
+    """Start a log that is newer than any known, with this member as its only voter.
+
+    Those on other machines keep their seats, but as strangers, and on one machine the leader seats
+    the rest itself. Each copies this member, and then gets a vote.
+    """
+    seats = {seat.name: seat for seat in home.seats() if seat.host or seat.name == name}
+    own = seats[name] = replace(seats[name], id=new_member_id(Random()), votes=True)
+    heard_log_id = home.addresses.read().version[0] if home.addresses else 0
+    log_id = max(time.time_ns() // 10**6, after_log_id + 1, heard_log_id + 1)
+    roster = Roster(tuple(seats.values()), home.settings.namenodes)
+    with closing(Folder(path, home.settings.cluster_id)) as folder:
+        start_log(folder, home.settings.cluster_id, log_id, roster, own)

@@ -2,6 +2,8 @@
 -- Every table has a primary key, since SQLite leaves one without it out of an edit, silently.
 -- None uses AUTOINCREMENT, whose counters are left out too.
 
+PRAGMA auto_vacuum = FULL;              -- no free pages, so a check of the tables reads every page
+
 CREATE TABLE cluster (                  -- exactly one row
     id               TEXT PRIMARY KEY,
     manual_safe_mode INTEGER NOT NULL DEFAULT 0,

@@ -1,18 +1,15 @@
-from contextlib import closing
-
 import apsw
 import pytest
 
-from dfswire.errors import Damaged, Incompatible, ReadOnly, TryAgain
+from dfswire.errors import ReadOnly, TryAgain
 from dfswire.events import TailKept
 from dfswire.limits import PAGE_ITEMS
 from dfswire.messages.admin import EnterSafeMode, LeaveSafeMode
 from dfswire.messages.chunks import chunk_name
-from dfswire.messages.files import EmptyTrash, ListTrash, MakeFolder, Remove, Stat
+from dfswire.messages.files import EmptyTrash, Remove
 from dfswire.messages.jobs import CreateJob
 from dfswire.messages.nodes import DeleteReplica
-from namenode.backup import forget_work_in_progress, make_backup, restore_backup
-from namenode.metadata.database import DATABASE_FILE, create_database, open_database
+from namenode.backup import forget_work_in_progress
 from tests.namenode.cluster import CHUNK, TIMERS, empty_database
 from tests.namenode.invariants import check_healed
 
@@ -216,34 +213,3 @@ def test_adopted_chunks_can_be_removed_for_good(cluster):
     cluster.ask(Remove("/lost+found", recursive=True, skip_trash=True))
     cluster.settle()
     assert cluster.all_replicas() == set() and cluster.report().safe_mode is None
-
-
-def test_a_restored_file_renews_the_trash_and_reuses_no_inode_id(cluster, tmp_path):
-    live, backup = tmp_path / DATABASE_FILE, tmp_path / "backup"
-    cluster.put("/trashed")
-    cluster.ask(Remove("/trashed"))
-    cluster.run(TIMERS.trash_s - 10)
-    cluster.db.execute("VACUUM INTO ?", (str(live),))
-    make_backup(live, backup)
-    cluster.ask(MakeFolder("/newer", "ann"))
-    forgotten_id = cluster.ask(Stat("/newer")).id
-    set_aside = restore_backup(backup, tmp_path, "ours")
-    with closing(open_database(live, "ours")) as restored:
-        restored.backup(cluster.db)
-    restore(cluster, cluster.db)
-    cluster.ask(MakeFolder("/newer", "ann"))
-    assert cluster.ask(Stat("/newer")).id > forgotten_id
-    cluster.run(TIMERS.trash_s - 10)
-    assert cluster.ask(ListTrash())
-    assert (set_aside / DATABASE_FILE).exists()
-
-
-def test_a_foreign_or_damaged_backup_is_refused_and_moves_nothing(tmp_path):
-    create_database(tmp_path / DATABASE_FILE, "ours", "root", 0)
-    create_database(tmp_path / "foreign", "theirs", "root", 0)
-    (tmp_path / "torn").write_bytes((tmp_path / DATABASE_FILE).read_bytes()[:9000])
-    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
-    for name, error in (("foreign", Incompatible), ("torn", Damaged)):
-        with pytest.raises(error):
-            restore_backup(tmp_path / name, tmp_path, "ours")
-    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before

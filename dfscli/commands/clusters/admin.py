@@ -134,10 +134,11 @@ def backup(file: Path, force: bool) -> None:
 @admin.command()
 @click.argument("file", type=click.Path(path_type=Path, readable=False))
 def restore(file: Path) -> None:
-    """Replace a stopped cluster's metadata by a backup.
+    """Replace a stopped cluster's metadata by a backup, or by a NameNode's checkpoint.
 
     No chunk that is newer than the backup is deleted. If there are any, the cluster starts in safe
     mode.
     """
     set_aside = LocalCluster().restore_metadata(file)
-    say(f"Restored. The metadata that was there is in {set_aside}. Now run `dfs cluster up`.")
+    kept = f" The metadata that was there is in {set_aside}." if set_aside else ""
+    say(f"Restored.{kept} Now run `dfs cluster up`.")
