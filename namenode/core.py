@@ -118,7 +118,9 @@ class NameNodeCore:
             replicas, allocator, monitor, self._write_leases, events,
         )  # fmt: skip
         self._collector = GarbageCollector(tree, catalog, replicas, orders, monitor)
-        self._jobs = ledger_type(db, settings, tree, catalog, self._job_leases, clock)
+        self._jobs = ledger_type(
+            db, settings, tree, catalog, self._job_leases, clock, timer, events
+        )
         self._decommissioner = Decommissioner(catalog, locations, members, monitor)
         self._balancer = Balancer(
             catalog, locations, replicas, members, orders, replicator, trimmer
@@ -234,7 +236,7 @@ class NameNodeCore:
             jobs.EndJob: self._jobs.end,
             jobs.GetJobRecord: self._jobs.get_record,
             jobs.ListJobs: self._jobs.list_jobs,
-            jobs.ListUnwantedJobs: self._jobs.list_unwanted,
+            jobs.SchedulerBeat: self._jobs.hear_scheduler,
             admin.GetReport: self._admin.report,
             admin.ReserveNode: self._admin.reserve_node,
             admin.EnterSafeMode: self._admin.enter_safe_mode,

@@ -72,8 +72,8 @@ def _phrase_for(request: Request[Any], reply: object) -> str:
             return f"recorded the end of {report.job}"
         case jobs.ReleaseJob(job):
             return f"released the staging folder of {job}"
-        case jobs.ClaimScheduler():
-            return "gave a scheduler the next epoch"
+        case jobs.ClaimScheduler(scheduler):
+            return f"made {scheduler} the active scheduler"
         case admin.ReserveNode():
             return f"reserved the name {reply}"
     return ""

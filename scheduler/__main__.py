@@ -1,4 +1,4 @@
-"""`python -m scheduler HOME` runs a cluster's scheduler in the foreground."""
+"""`python -m scheduler HOME [NAME]` runs one of a cluster's schedulers in the foreground."""
 
 from typing import NoReturn
 
@@ -9,9 +9,10 @@ from dfswire.rpc.network import Network
 from scheduler.server import serve
 
 
-def main(home: ClusterHome) -> NoReturn:
-    run_in_foreground(home, SCHEDULER, lambda: serve(home, Clock(), Network()))
+def main(home: ClusterHome, name: str | None = None) -> NoReturn:
+    chosen = name or next(iter(home.names_here(SCHEDULER)), "sched1")
+    run_in_foreground(home, chosen, lambda: serve(home, chosen, Clock(), Network()))
 
 
 if __name__ == "__main__":
-    run_from_command_line(main, "scheduler")
+    run_from_command_line(main, "scheduler", "NAME")

@@ -11,20 +11,14 @@ from dfswire.clock import AwakeTimer, Clock
 from dfswire.cluster.settings import Settings
 from dfswire.events import Event, JobChanged, LoggedEvent, NodeChanged, StepCommitted
 from dfswire.limits import PAGE_ITEMS
-from dfswire.messages.jobs import (
-    UNWANTED,
-    EndJob,
-    JobProgress,
-    JobState,
-    ListUnwantedJobs,
-    PublishStep,
-)
+from dfswire.messages.jobs import UNWANTED, EndJob, JobProgress, JobState, PublishStep
 from dfswire.messages.tasks import TaskFailure, TaskResult
 from dfswire.messages.workers import AttemptStatus, SlotReport, StepId, WorkerBeat, WorkerOrders
 from dfswire.topology import Peer
 from scheduler.attempts import Attempts, WorkerState
 from scheduler.instructions import (
     EndRecorded,
+    EndRefused,
     Happening,
     Instruction,
     JobCannotGoOn,
@@ -62,7 +56,7 @@ class SchedulerCore:
         self._workers = {n.name: WorkerState(Peer(n.name, "", n.rack)) for n in settings.nodes}
         self._attempts = Attempts(epoch, self._workers, clock, self._timer, self.events)
         self._instructions: list[Instruction] = []
-        self._asked_for_unwanted_s = 0.0
+        self._ends_to_repeat: list[EndJob] = []
 
     def handle(self, happening: Happening) -> list[Instruction]:
         """Take in how an errand went, or what a user asks for."""
@@ -72,6 +66,9 @@ class SchedulerCore:
                 self._begin_next_step(self.jobs[name])
         elif isinstance(happening, EndRecorded):
             self.jobs.pop(happening.job, None)
+        elif isinstance(happening, EndRefused):
+            self.jobs[happening.request.report.job].end_refusal = happening.error
+            self._ends_to_repeat.append(happening.request)
         elif (job := self.jobs.get(happening.job)) and not job.final_report:
             self._advance(job, happening)
         return self._dispatch()
@@ -113,15 +110,15 @@ class SchedulerCore:
                 worker.liveness, reason = "dead", f"no heartbeat for {self._timers.dead_s:g} s"
                 self.events.emit(NodeChanged(worker.name, "dead", reason))
                 self._lose(worker, f"{worker.name} died")
-        # Submitters' leases are with the NameNode, so only it can tell that one has gone.
-        if self.jobs and now_s - self._asked_for_unwanted_s >= self._timers.heartbeat_s:
-            self._asked_for_unwanted_s = now_s
-            self._instructions.append(ListUnwantedJobs())
+        self._instructions += self._ends_to_repeat
+        self._ends_to_repeat = []
         self._assign()
         self._back_up_stragglers()
         return self._dispatch()
 
     def progress(self, job: Job) -> JobProgress:
+        if job.end_refusal:
+            return job.progress(waiting_for=f"the NameNode to record its end: {job.end_refusal}")
         anyone = any(worker.liveness == "live" for worker in self._workers.values())
         return job.progress(waiting_for="" if anyone else "a chunkserver to come alive")
 
@@ -270,7 +267,7 @@ class RecentEvents:
     def __init__(self, clock: Clock, epoch: int) -> None:
         self._clock = clock
         self._entries: deque[LoggedEvent] = deque(maxlen=EVENTS_KEPT)
-        self._last_number = epoch << 32  # So that a follower carries on through a restart.
+        self._last_number = epoch << 32  # So that a follower carries on through a failover.
 
     def emit(self, event: Event) -> None:
         self._last_number += 1

@@ -36,7 +36,7 @@ class NudgeNode(Message, frozen=True):
     node: Peer
 
 
-ForNameNode = PlanStep | jobs.PublishStep | jobs.EndJob | jobs.ListUnwantedJobs
+ForNameNode = PlanStep | jobs.PublishStep | jobs.EndJob
 Instruction = ForNameNode | NudgeNode
 
 
@@ -72,6 +72,13 @@ class EndRecorded(Message, frozen=True):
     job: str
 
 
+class EndRefused(Message, frozen=True):
+    """The NameNode cannot store a job's final report just now, as when its disk is full."""
+
+    request: jobs.EndJob
+    error: str
+
+
 class KillRequested(Message, frozen=True):
     """A user has asked the scheduler to kill a job."""
 
@@ -90,19 +97,23 @@ Happening = (
     | StepPublished
     | JobCannotGoOn
     | EndRecorded
+    | EndRefused
     | KillRequested
     | JobUnwanted
 )
 
 
 def is_asked_until_answered(request: Request[Any]) -> bool:
-    """Jobs outlast any absence of the NameNode. But a poll is asked once: the next comes soon."""
-    return not isinstance(request, jobs.ListUnwantedJobs)
+    """Jobs outlast any absence of the NameNode. But a beat is sent once: the next comes soon."""
+    return not isinstance(request, jobs.SchedulerBeat)
 
 
-def take_over() -> Errand[tuple[int, list[Happening]]]:
-    """Claim the next epoch, which bars any earlier scheduler, and fetch the unfinished jobs."""
-    grant = yield from _ask(jobs.ClaimScheduler())
+def take_over(scheduler: str) -> Errand[tuple[int, list[Happening]]]:
+    """Claim the next epoch, which bars any earlier scheduler, and fetch the unfinished jobs.
+
+    A standby runs this once a heartbeat, for as long as it raises the NameNode's refusal.
+    """
+    grant = yield from _ask(jobs.ClaimScheduler(scheduler))
     resumed: list[Happening] = []
     for job in grant.unfinished_jobs:
         resumed.append(JobRecorded((yield from _ask(jobs.GetJobRecord(job)))))
@@ -122,7 +133,7 @@ def submit(spec: jobs.JobSpec, epoch: int, now: float) -> Errand[list[Happening]
 
 
 def carry_out(instruction: ForNameNode) -> Errand[list[Happening]]:
-    """If this raises, the scheduler must stop: another has taken over, or there is a bug."""
+    """It raises `Superseded` if another scheduler has taken over."""
     match instruction:
         case PlanStep(spec, step):
             try:
@@ -138,13 +149,13 @@ def carry_out(instruction: ForNameNode) -> Errand[list[Happening]]:
                 return [JobCannotGoOn(report.job, f"its output cannot be published: {error}")]
             return [StepPublished(report.job)]
         case jobs.EndJob(report=report):
-            yield instruction
-            return [EndRecorded(report.job)]
-        case jobs.ListUnwantedJobs():
             try:
-                return [JobUnwanted(job) for job in (yield from _ask(instruction))]
-            except DfsError:
-                return []
+                yield instruction
+            except Superseded:
+                raise
+            except DfsError as error:
+                return [EndRefused(instruction, str(error))]
+            return [EndRecorded(report.job)]
 
 
 def _plan(spec: jobs.JobSpec, number: int) -> Errand[list[LocatedSplit]]:

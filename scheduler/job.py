@@ -32,6 +32,8 @@ class Job:
         self.kill_reason = UNWANTED if record.kill_requested else ""
         """Set once the job is to end, as soon as no commit is under way."""
         self.final_report: JobReport | None = None
+        self.end_refusal = ""
+        """Why the NameNode has not recorded the final report, if it has refused to."""
 
     @property
     def steps_done(self) -> int:
@@ -73,7 +75,8 @@ class Job:
     def progress(self, waiting_for: str) -> JobProgress:
         steps, step = len(self.spec.steps), self.step
         if step is None:
-            return JobProgress(step=min(self.steps_done, steps - 1), steps=steps)
+            number = min(self.steps_done, steps - 1)
+            return JobProgress(step=number, steps=steps, waiting_for=waiting_for)
         return JobProgress(
             step=step.number,
             steps=steps,

@@ -8,12 +8,12 @@ from dfslab.faults.network import FaultyNetwork
 from dfslab.faults.state import Switchboard
 from dfslab.local.seams import Seams
 from dfswire.clock import Clock
-from dfswire.cluster.home import SCHEDULER, ClusterHome, is_namenode
+from dfswire.cluster.home import CHUNKSERVER, ClusterHome, kind_of
 
 
 def faulty_seams(home: ClusterHome, daemon: str) -> Seams:
     switchboard, disk = Switchboard(home.folder), Disk()
-    if daemon != SCHEDULER and not is_namenode(daemon):
+    if kind_of(daemon) == CHUNKSERVER:
         disk = FaultyDisk(switchboard, daemon, Platter(home.folder_of(daemon)))
     return Seams(StoppableClock(switchboard), FaultyNetwork(switchboard), disk)
 

@@ -17,7 +17,7 @@ import chunkserver.server
 import namenode.server
 import scheduler.server
 from dfslab.local.seams import Seams
-from dfswire.cluster.home import LOG_FILE, SCHEDULER, WEB, ClusterHome, is_namenode
+from dfswire.cluster.home import LOG_FILE, SCHEDULER, WEB, ClusterHome, is_namenode, kind_of
 from dfswire.daemon import run
 
 
@@ -31,8 +31,8 @@ def serving(home: ClusterHome, daemon: str, seams_name: str) -> Coroutine[None, 
     seams: Seams = pkgutil.resolve_name(seams_name)(home, daemon)
     if is_namenode(daemon):
         return namenode.server.serve(home, daemon, seams.clock, seams.network)
-    if daemon == SCHEDULER:
-        return scheduler.server.serve(home, seams.clock, seams.network, seams.task_policy)
+    if kind_of(daemon) == SCHEDULER:
+        return scheduler.server.serve(home, daemon, seams.clock, seams.network, seams.task_policy)
     [node] = [node for node in home.settings.nodes if node.name == daemon]
     return chunkserver.server.serve(home, node, seams.network, seams.disk)
 

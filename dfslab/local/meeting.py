@@ -29,7 +29,9 @@ def await_meeting(home: ClusterHome, started: Collection[str]) -> Survey:
             if survey.leader is None:
                 if is_stuck or not survey.can_elect():
                     return survey
-            elif (is_stuck or survey.have_joined(started)) and _have_met(caller):
+            elif _have_met(caller) and (
+                is_stuck or (survey.have_joined(started) and not _awaits_scheduler(caller, started))
+            ):
                 return survey
     raise TryAgain("the daemons are running but have not found one another; see their logs")
 
@@ -74,10 +76,18 @@ def _have_met(caller: Caller) -> bool:
     }
     try:
         nodes = caller.ask(NAMENODE, GetReport(), retry_s=0).nodes
-        if urls.keys() & home.names_for(SCHEDULER):
-            caller.ask(SCHEDULER, PING, retry_s=0)
     except (TryAgain, NotRunning):
         return False
     ready = {(node.name, node.url) for node in nodes if node.reported and node.liveness == "live"}
     here = [node.name for node in home.settings.nodes if node.name in urls]
     return all((name, urls[name]) in ready for name in here)
+
+
+def _awaits_scheduler(caller: Caller, started: Collection[str]) -> bool:
+    """Whether one was started, and none is active yet. On a full disk, none can be chosen."""
+    try:
+        if any(name in started for name in caller.home.names_for(SCHEDULER)):
+            caller.ask(SCHEDULER, PING, retry_s=0)
+    except (TryAgain, NotRunning) as error:
+        return isinstance(error, TryAgain)
+    return False

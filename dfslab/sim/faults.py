@@ -1,6 +1,6 @@
 """The faults, kept within what the design promises to survive. Any harm is then the system's.
 
-1. A run has at most one loss for good: one disk, or one whole rack.
+1. A run has at most one loss for good: one disk, or one whole rack. It may lose one scheduler too.
 2. Outages leave nodes running on two racks, so that writes can reach two. The exception is a
    power cut of everything, from which all return before any can be taken for dead. A disk that
    is full or failing counts as an outage of its node.
@@ -16,7 +16,8 @@ from math import inf
 from typing import get_args
 
 from dfslab.sim.hosts.cluster import Cluster
-from dfslab.sim.hosts.masters import NameNodeHost, SchedulerHost
+from dfslab.sim.hosts.masters import NameNodeHost
+from dfslab.sim.hosts.schedulers import SchedulerHost
 from dfslab.sim.scenario import BUSY_S, REPLICATION, FaultPlan
 from dfslab.sim.workload.jobs import Submitter
 from dfslab.sim.workload.users import User
@@ -24,20 +25,19 @@ from dfslab.sim.world.disk import STEPS_THAT_NEED_SPACE, DiskStep
 from dfslab.sim.world.site import Machine
 from dfslab.sim.world.timeline import Activity, Doorbell, Process
 from dfslab.sim.world.trace import Fault, FaultKind, Remark
-from dfswire.cluster.home import NAMENODE, SCHEDULER
+from dfswire.cluster.home import NAMENODE
 from dfswire.messages.chunks import chunk_name
 
 Master = NameNodeHost | SchedulerHost
 
 SHORT_OUTAGE_S = 7
 LONG_OUTAGE_S = 16
-REPLACE_AFTER_S = 5
 NEWS_OF_RECOVERY_S = 5
 """How long the NameNode may take to learn that a disk works again."""
 LOOK_EVERY_S = 0.1
 """How often a fault that waits for its moment looks whether that has come."""
 YEAR_S = 365 * 24 * 3600
-TITLES = {NAMENODE: "the NameNode", SCHEDULER: "the scheduler"}
+TITLES = {NAMENODE: "the NameNode"}
 
 
 class Faults:
@@ -55,7 +55,7 @@ class Faults:
         self._racks = len({machine.rack for machine in self._machines})
         self._masters: dict[str, Master] = {
             NAMENODE: cluster.namenode,
-            SCHEDULER: cluster.scheduler,
+            **{host.name: host for host in cluster.scheduler.hosts},
         }
         self._away: set[str] = set()
         self._doomed: list[Machine] = []
@@ -76,11 +76,13 @@ class Faults:
             kinds = (
                 *(self._stop_nodes, self._stop_nodes, self._partition, self._rot, self._rot),
                 *(self._crash_a_master, self._crash_a_master, self._cut_all_power),
-                *(self._pause_nodes, self._pause_a_master, self._replace_the_scheduler),
+                *(self._pause_nodes, self._pause_a_master, self._pause_the_scheduler),
             )
             for fault in random.choices(kinds, k=random.randint(5, 14)):
                 self._later(fault)
             self._later(self._set_clock_wrong)
+            if random.random() < 0.3:
+                self._later(self._lose_the_scheduler)
             if random.random() < 0.7:
                 self._later(self._stop_reducers, at_most_s=0)
             if random.random() < 0.3:
@@ -197,9 +199,11 @@ class Faults:
             self._away.difference_update(processes)
 
     async def _pause_a_master(self) -> None:
-        name, host = self._random.choice(list(self._masters.items()))
+        name, host = self._any_master()
         if host.process.alive and not host.process.is_paused:
-            await self._pause({name: host.process}, TITLES[name], self._pause_s(LONG_OUTAGE_S))
+            await self._pause(
+                {name: host.process}, TITLES.get(name, name), self._pause_s(LONG_OUTAGE_S)
+            )
 
     async def _pause_a_client(self) -> None:
         client = self._random.choice(self._clients)
@@ -209,31 +213,34 @@ class Faults:
             pause_s = self._pause_s(1.3 * self._site.settings.timers.lease_s)
             await self._pause({client.name: client.process}, client.name, pause_s)
 
-    async def _replace_the_scheduler(self) -> None:
-        """The old one was only paused. It wakes up believing that it is still in charge."""
-        host = self._cluster.scheduler
-        await host.at_worst_moment.wait(at_most_s=5)
-        if host.core is None or (old := host.process).is_paused:
-            return
-        pause_s = REPLACE_AFTER_S + self._random.uniform(0.1, SHORT_OUTAGE_S)
-        self._process.spawn(self._pause({SCHEDULER: old}, TITLES[SCHEDULER], pause_s))
-        old.is_paused = True  # At once, before it sends what it was about to.
-        await self._sleep(REPLACE_AFTER_S)
-        if old.alive:
-            self._note("return", [SCHEDULER], "another scheduler is started in its place")
-            host.start()
-            try:
-                await self._sleep(pause_s)
-            finally:
-                old.kill()
+    async def _pause_the_scheduler(self) -> None:
+        """For long enough to be replaced. It wakes up about to send what it had decided."""
+        await self._cluster.scheduler.at_worst_moment.wait(at_most_s=5)
+        host = self._cluster.scheduler.active
+        if host.process.alive and not host.process.is_paused:
+            pause_s = self._site.settings.timers.dead_s + self._random.uniform(1, SHORT_OUTAGE_S)
+            await self._pause({host.name: host.process}, host.name, pause_s)
+
+    async def _lose_the_scheduler(self) -> None:
+        """If it is cut off, it runs on, and the nodes and the clients can still reach it."""
+        await self._cluster.scheduler.at_worst_moment.wait(at_most_s=5)
+        host, network = self._cluster.scheduler.active, self._site.network
+        if self._random.random() < 0.5:
+            self._note("partition", [host.name], f"{host.name} loses the NameNode for good")
+            network.cut_links.update(
+                (host.name, n) for n in network.kinds.get(NAMENODE, [NAMENODE])
+            )
+        elif host.process.alive:
+            self._note("crash", [host.name], f"{host.name} crashes for good")
+            host.crash()
 
     async def _crash_a_master(self) -> None:
-        name, host = self._random.choice(list(self._masters.items()))
+        name, host = self._any_master()
         if self._random.random() < 0.6:
             await host.at_worst_moment.wait(at_most_s=5)
             await self._sleep(self._random.uniform(0, 0.003 if name == NAMENODE else 0.01))
         if host.process.alive:
-            self._note("crash", [name], f"{TITLES[name]} crashes")
+            self._note("crash", [name], f"{TITLES.get(name, name)} crashes")
             host.crash()
             await self._restart_daemon(name, host)
 
@@ -280,6 +287,11 @@ class Faults:
                 machine.disk.rot(replica)
 
     # Their parts
+
+    def _any_master(self) -> tuple[str, Master]:
+        """A standby scheduler is spared, since nothing would come of it."""
+        name = self._random.choice([NAMENODE, self._cluster.scheduler.active.name])
+        return name, self._masters[name]
 
     def _any_rack(self) -> list[Machine]:
         rack = self._random.choice(self._machines).rack
@@ -354,7 +366,7 @@ class Faults:
 
     async def _restart_daemon(self, name: str, host: Master) -> None:
         await self._sleep(self._random.uniform(0.1, 3))
-        self._note("return", [name], f"{TITLES[name]} starts")
+        self._note("return", [name], f"{TITLES.get(name, name)} starts")
         host.start()
 
     def _excuse(self, machines: list[Machine], outage_s: float) -> None:

@@ -16,6 +16,7 @@ from typing import NamedTuple
 from dfslab.sim.checks.ledger import Ledger, Violation
 from dfslab.sim.checks.recovery import Audit, check_deaths, unrest
 from dfslab.sim.faults import Faults
+from dfslab.sim.hosts import schedulers
 from dfslab.sim.hosts.cluster import Cluster
 from dfslab.sim.scenario import PolicyFault, Scenario
 from dfslab.sim.workload.jobs import Submitter, submitters_of
@@ -23,7 +24,7 @@ from dfslab.sim.workload.users import User, users_of
 from dfslab.sim.world.timeline import Process
 from dfslab.sim.world.trace import Entry, Fault, Remark
 from dfswire import events
-from dfswire.cluster.home import NAMENODE, SCHEDULER
+from dfswire.cluster.home import NAMENODE
 from dfswire.events import CopyEnded
 from dfswire.messages import Message
 from dfswire.messages.chunks import ReplicaId, chunk_name
@@ -258,7 +259,7 @@ def _story_of(violation: Violation, entries: list[Entry], ledger: Ledger) -> lis
     if chunk is None and job is None:
         return _lines([entry for entry in entries if isinstance(entry.what, Fault)])
     own = [entry for entry in entries if _is_about(entry, chunk, job)]
-    cast = {NAMENODE if job is None else SCHEDULER}
+    cast = {NAMENODE} if job is None else set(schedulers.NAMES)
     cast.update(getattr(entry.what, "node", "") for entry in own)
     opening, since_s = [], own[0].time_s if own else 0.0
     if chunk is not None and not any(isinstance(e.what, events.ReplicaPlaced) for e in own):

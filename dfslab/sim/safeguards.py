@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from chunkserver.storage.inventory import Inventory
-from dfslab.sim.hosts.masters import SchedulerHost
+from dfslab.sim.hosts.schedulers import SchedulerHost
 from dfslab.sim.scenario import Safeguard
 from dfslab.sim.world.disk import MemoryDisk
 from dfslab.sim.world.trace import Remark

@@ -47,13 +47,8 @@ NETWORK_FILE_SYSTEMS = {
 
 def beside(namenode: str, kind: str) -> str:
     """The name of the master of this kind that runs where a NameNode does."""
-    if kind == SCHEDULER and not STANDBY_SCHEDULERS:
-        return SCHEDULER
     return {NAMENODE: namenode, SCHEDULER: namenode.replace("nn", "sched"), WEB: WEB}[kind]
 
-
-STANDBY_SCHEDULERS = False
-"""Until a scheduler can stand by, there is only one. Delete this and its two uses then."""
 
 _KINDS = {beside(name, kind): kind for kind in MASTERS for name in namenode_names(5)}
 
@@ -238,6 +233,4 @@ class ClusterHome:
 
     def _masters(self, kind: str, seats: Sequence[Seat]) -> list[str]:
         names = list(dict.fromkeys(beside(seat.name, kind) for seat in seats))
-        if kind == SCHEDULER and not STANDBY_SCHEDULERS:
-            return [SCHEDULER for seat in seats if seat.name == "nn1"]
         return names[:LOCAL_SCHEDULERS] if kind == SCHEDULER and not self.machine else names

@@ -38,6 +38,14 @@ class NameNodeChanged(_Event, frozen=True):
     reason: str
 
 
+class SchedulerChosen(_Event, frozen=True):
+    """The NameNode has made a scheduler the active one."""
+
+    scheduler: str
+    epoch: Count
+    reason: str
+
+
 class SafeModeChanged(_Event, frozen=True):
     """The NameNode has entered or left safe mode."""
 
@@ -171,6 +179,7 @@ Event = (
     NodeChanged
     | NameNodeElected
     | NameNodeChanged
+    | SchedulerChosen
     | SafeModeChanged
     | ReplicaPlaced
     | ChunkSealed

@@ -20,6 +20,8 @@ def narrate(event: events.Event, chunk: str = "") -> str:
             return f"{namenode} is elected for term {term}: {reason}"
         case events.NameNodeChanged(namenode, state, reason):
             return f"{namenode} is {state}: {reason}"
+        case events.SchedulerChosen(scheduler, epoch, reason):
+            return f"{scheduler} is the active scheduler, in epoch {epoch}: {reason}"
         case events.SafeModeChanged(on, reason):
             return f"safe mode is {'on' if on else 'off'}: {reason}"
         case events.ReplicaPlaced(_, stamp, _, node, reason):

@@ -30,6 +30,11 @@ class Request(Message, Generic[Reply], frozen=True):
 
     max_bytes: ClassVar[int] = MAX_MESSAGE_BYTES
 
+    @property
+    def held_s(self) -> float:
+        """How long a sound daemon may hold the reply back on purpose."""
+        return 0
+
 
 class Mutation(Request[Reply], frozen=True):
     """A request that changes the NameNode's metadata.

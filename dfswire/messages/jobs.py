@@ -130,6 +130,10 @@ class WatchJob(Request[JobProgress], frozen=True):
     job: Name
     wait_s: float = 0
 
+    @property
+    def held_s(self) -> float:
+        return min(self.wait_s, 1) if self.wait_s > 0 else 0
+
 
 class GetJobReport(Request[JobReport], frozen=True):
     """Ask for the history of a job, running or ended."""
@@ -170,10 +174,6 @@ class ReleaseJob(Mutation[None], frozen=True):
     """The job is to publish nothing more, even if no scheduler could be told so."""
 
 
-class ListUnwantedJobs(Request[list[Name]], frozen=True):
-    """Ask for the jobs that have been called off, and have not ended yet."""
-
-
 class JobRecord(Message, frozen=True):
     """What the NameNode stores of a job, which is enough for a new scheduler to resume it."""
 
@@ -191,7 +191,18 @@ class SchedulerGrant(Message, frozen=True):
 
 
 class ClaimScheduler(Mutation[SchedulerGrant], frozen=True):
-    """Take over as the scheduler. No earlier one can then record or publish anything."""
+    """Ask to be the active scheduler. No earlier one can then record or publish anything.
+
+    It is refused with `Busy` while another is active.
+    """
+
+    scheduler: Name
+
+
+class SchedulerBeat(Request[list[Name]], frozen=True):
+    """The active scheduler's sign of life. The reply is the running jobs that were called off."""
+
+    epoch: Count
 
 
 class StartJob(Mutation[bool], frozen=True):

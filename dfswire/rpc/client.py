@@ -217,6 +217,8 @@ class Caller:
             try:
                 peer = self._peer_named(name)
                 with closing(self._send(peer, request, None, request_id, hurry=True)) as exchange:
+                    if request.held_s:
+                        exchange.has_reply(within_s=request.held_s)
                     self._await_reply(kind, exchange, timeout_s or self.home.timers.stall_s)
                     reply = _reply_to(request, exchange)
             except (Standby, Unreachable, NotRunning) as error:

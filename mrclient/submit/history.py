@@ -24,7 +24,8 @@ def find_job(fs: FileSystem, name: str) -> JobSummary:
 def report_of(fs: FileSystem, name: str) -> JobReport:
     job = find_job(fs, name)
     record = fs.ask(jobs.GetJobRecord(job.job))
-    if job.state == "running" and fs.caller.home.url_of(SCHEDULER):
+    home = fs.caller.home
+    if job.state == "running" and any(map(home.url_of, home.names_for(SCHEDULER))):
         record = JobRecord(record.spec, fs.caller.ask(SCHEDULER, jobs.GetJobReport(job.job)))
     return own_report(record)
 
@@ -35,7 +36,7 @@ def kill(fs: FileSystem, name: str) -> JobReport:
     require_running(fs.caller.home, SCHEDULER)
     fs.caller.ask(SCHEDULER, jobs.KillJob(job))
     while fs.caller.ask(SCHEDULER, jobs.WatchJob(job, wait_s=1)).state == "running":
-        fs.caller.ask(SCHEDULER, jobs.KillJob(job))  # A scheduler that restarted has forgotten.
+        fs.caller.ask(SCHEDULER, jobs.KillJob(job))  # A new scheduler has not heard of it.
     return own_report(fs.ask(jobs.GetJobRecord(job)))
 
 

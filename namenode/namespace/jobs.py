@@ -1,7 +1,7 @@
 """The NameNode's part in jobs: staging folders, pinned input, the commit, and the job history.
 
 The scheduler stores nothing itself. What must outlive it is recorded here, in the same
-transaction as the output that it describes.
+transaction as the output that it describes. Which scheduler is active is decided here too.
 """
 
 import time
@@ -10,9 +10,10 @@ from dataclasses import dataclass
 import apsw
 import msgspec
 
-from dfswire.clock import Clock
+from dfswire.clock import AwakeTimer, Clock
 from dfswire.cluster.settings import Settings
-from dfswire.errors import BadRequest, NotFound, Superseded, output_exists
+from dfswire.errors import BadRequest, Busy, NotFound, Superseded, output_exists
+from dfswire.events import EventLog, SchedulerChosen
 from dfswire.limits import PAGE_ITEMS
 from dfswire.messages import jobs
 from dfswire.messages.tasks import InputFile
@@ -35,6 +36,12 @@ class JobLedger:
     _catalog: Catalog
     _leases: Leases
     _clock: Clock
+    _timer: AwakeTimer
+    _events: EventLog
+
+    def __post_init__(self) -> None:
+        # The active scheduler has a whole term in which to find a new active NameNode.
+        self._scheduler_heard_s = self._timer.now_s()
 
     def create(self, request: jobs.CreateJob) -> str:
         query = "UPDATE cluster SET last_job_number = last_job_number + 1 RETURNING last_job_number"
@@ -72,8 +79,14 @@ class JobLedger:
             self.release(jobs.ReleaseJob(job))
 
     def claim_scheduler(self, request: jobs.ClaimScheduler) -> jobs.SchedulerGrant:
-        query = "UPDATE cluster SET scheduler_epoch = scheduler_epoch + 1 RETURNING scheduler_epoch"
-        [(epoch,)] = self._db.execute(query)
+        reason = self._why_chosen(request.scheduler)
+        [(epoch,)] = self._db.execute(
+            """UPDATE cluster SET scheduler = ?, scheduler_epoch = scheduler_epoch + 1
+               RETURNING scheduler_epoch""",
+            (request.scheduler,),
+        )
+        self._scheduler_heard_s = self._timer.now_s()
+        self._events.emit(SchedulerChosen(request.scheduler, epoch, reason))
         running = self._db.execute("SELECT id FROM jobs WHERE state = 'running' ORDER BY number")
         return jobs.SchedulerGrant(epoch, [job for (job,) in running])
 
@@ -131,9 +144,23 @@ class JobLedger:
         query = "SELECT id, name, state, started, ended FROM jobs ORDER BY number"
         return [jobs.JobSummary(*row) for row in self._db.execute(query)]
 
-    def list_unwanted(self, request: jobs.ListUnwantedJobs) -> list[str]:
+    def hear_scheduler(self, request: jobs.SchedulerBeat) -> list[str]:
+        self._check_epoch(request.epoch)
+        self._scheduler_heard_s = self._timer.now_s()
         query = "SELECT id FROM jobs WHERE state = 'running' AND unwanted ORDER BY number"
         return [job for (job,) in self._db.execute(query)]
+
+    def _why_chosen(self, claimant: str) -> str:
+        """Refuses a standby for as long as the active scheduler is heard from."""
+        active = self._db.execute("SELECT scheduler FROM cluster").get
+        dead_s = self._settings.timers.dead_s
+        if not active:
+            return "it is the first to ask"
+        if claimant == active:
+            return "it was the active one, and has started again"
+        if self._timer.now_s() - self._scheduler_heard_s < dead_s:
+            raise Busy(f"{active} is the active scheduler, until it is silent for {dead_s:g} s")
+        return f"{active} has been silent for {dead_s:g} s"
 
     def _commit_output(self, request: jobs.PublishStep, spec: jobs.JobSpec) -> None:
         """All of this is one request, and so one transaction: the output is whole or absent."""

@@ -1,7 +1,7 @@
 import msgspec
 import pytest
 
-from dfswire.errors import AlreadyExists, BadRequest, NotFound, Superseded
+from dfswire.errors import AlreadyExists, BadRequest, Busy, NotFound, Superseded
 from dfswire.messages.files import Remove, RenewLeases
 from dfswire.messages.jobs import (
     ClaimScheduler,
@@ -12,10 +12,10 @@ from dfswire.messages.jobs import (
     JobReport,
     JobSpec,
     ListJobs,
-    ListUnwantedJobs,
     PinFiles,
     PublishStep,
     ReleaseJob,
+    SchedulerBeat,
     StartJob,
     attempt_output_path,
 )
@@ -28,7 +28,7 @@ class Job:
 
     def __init__(self, cluster):
         self.id = cluster.ask(CreateJob("ann"))
-        self.epoch = cluster.ask(ClaimScheduler()).epoch
+        self.epoch = cluster.ask(ClaimScheduler("sched1")).epoch
         spec = JobSpec(self.id, "count", (), (Step(reducers=2),), "/out/result", "ann", "python")
         self.record = JobRecord(spec, self.report("running"))
         assert cluster.ask(StartJob(self.epoch, self.record))
@@ -111,13 +111,13 @@ def test_a_job_that_needs_its_submitter_ends_with_the_lease(cluster, job, output
     for _ in range(2):
         cluster.run(TIMERS.lease_s - 1)
         cluster.ask(RenewLeases((name,)))
-    assert cluster.ask(ListUnwantedJobs()) == []
+    assert cluster.ask(SchedulerBeat(job.epoch)) == []
     cluster.run(TIMERS.lease_s + 1)
-    assert cluster.ask(ListUnwantedJobs()) == [name]
-    with pytest.raises(BadRequest, match="submitter fell silent"):
+    assert cluster.ask(SchedulerBeat(job.epoch)) == [name]
+    with pytest.raises(BadRequest, Busy, match="submitter fell silent"):
         cluster.ask(PublishStep(job.epoch, 0, [], report))
     cluster.ask(EndJob(job.epoch, msgspec.structs.replace(report, state="killed")))
-    assert cluster.ask(ListUnwantedJobs()) == [] and cluster.names("/.jobs") == [job.id]
+    assert cluster.ask(SchedulerBeat(job.epoch)) == [] and cluster.names("/.jobs") == [job.id]
 
 
 def test_a_stored_spec_that_says_nothing_of_drafts_has_none(job):
@@ -167,7 +167,7 @@ def test_classic_22_a_commit_that_stops_midway_shows_nothing(cluster, job):
 
 def test_classic_24_a_replaced_scheduler_can_record_nothing(cluster, job):
     """A scheduler is paused, another is started, and the first wakes in mid-commit."""
-    grant = cluster.ask(ClaimScheduler())
+    grant = cluster.ask(ClaimScheduler("sched1"))
     assert grant.unfinished_jobs == [job.id]
     cluster.restart()
     cluster.run(1)
@@ -177,3 +177,23 @@ def test_classic_24_a_replaced_scheduler_can_record_nothing(cluster, job):
     job.epoch = grant.epoch
     cluster.ask(job.publish(["b0"]))
     assert cluster.replicas("/out/result/part-00000") == [job.outputs[2]]
+
+
+def test_a_standby_is_chosen_only_once_the_active_scheduler_has_been_silent(cluster, job):
+    def is_refused():
+        with pytest.raises(Busy, match="sched1 is the active scheduler"):
+            cluster.ask(ClaimScheduler("sched2"))
+
+    for _ in range(2):
+        cluster.ask(SchedulerBeat(job.epoch))
+        cluster.run(TIMERS.dead_s - 1)
+        is_refused()
+    cluster.restart()  # A new NameNode allows a whole term.
+    cluster.run(TIMERS.dead_s - 1)
+    is_refused()
+    cluster.run(1.5)
+    assert cluster.ask(ClaimScheduler("sched2")).unfinished_jobs == [job.id]
+    with pytest.raises(Superseded):
+        cluster.ask(SchedulerBeat(job.epoch))
+    with pytest.raises(Busy, match="sched2 is the active scheduler"):
+        cluster.ask(ClaimScheduler("sched1"))

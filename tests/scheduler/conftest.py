@@ -10,7 +10,6 @@ from dfswire.messages.jobs import (
     JobRecord,
     JobReport,
     JobSpec,
-    ListUnwantedJobs,
     PublishStep,
 )
 from dfswire.messages.tasks import InputFile, Partition, Piece, Step, TaskFailure, TaskResult
@@ -19,8 +18,8 @@ from dfswire.topology import Peer
 from scheduler.core import SchedulerCore
 from scheduler.instructions import (
     EndRecorded,
+    EndRefused,
     JobRecorded,
-    JobUnwanted,
     NudgeNode,
     PlanStep,
     StepPlanned,
@@ -50,8 +49,7 @@ class World:
         self.settings, self.clock = new_settings(), FakeClock()
         self.workers = {node.name: Worker(node.name) for node in self.settings.nodes}
         self.splits, self.published, self.ended = {}, [], {}
-        self.unwanted = []
-        self.hold_commits = False
+        self.hold_commits, self.end_refusal = False, ""
         self.start_scheduler(epoch=1)
 
     def start_scheduler(self, epoch):
@@ -82,9 +80,8 @@ class World:
             match instruction:
                 case PlanStep(spec):
                     self.tell(StepPlanned(spec.job, self.splits[spec.job]))
-                case ListUnwantedJobs():
-                    for job in self.unwanted:
-                        self.tell(JobUnwanted(job))
+                case EndJob() if self.end_refusal:
+                    self.tell(EndRefused(instruction, self.end_refusal))
                 case NudgeNode(node):
                     self.beat(node.name)
                 case PublishStep(report=report):

@@ -3,7 +3,7 @@
 from dfswire.events import AttemptAssigned, NodeChanged
 from dfswire.messages.jobs import JobReport
 from dfswire.messages.tasks import TaskLimits
-from scheduler.instructions import JobCannotGoOn, KillRequested, StepPublished
+from scheduler.instructions import JobCannotGoOn, JobUnwanted, KillRequested, StepPublished
 
 
 def states(report: JobReport, kind):
@@ -193,10 +193,21 @@ def test_a_killed_job_stops_its_attempts_and_publishes_nothing(world):
 def test_a_job_that_the_namenode_calls_unwanted_is_killed_and_no_other(world):
     world.submit(["r1n1"], job="left")
     world.submit(["r2n1"], job="watched")
-    world.unwanted.append("left")
-    world.wait(1)
+    world.tell(JobUnwanted("left"))
     assert [task.job for task in world.running().values()] == ["watched"]
     assert world.ended["left"].state == "killed" and "submitter" in world.ended["left"].error
+
+
+def test_an_end_that_a_full_disk_refuses_is_recorded_once_there_is_room(world):
+    world.end_refusal = "its disk is full"
+    world.submit(["r1n1"])
+    world.finish_all()
+    world.wait(5)
+    assert not world.ended
+    assert "its disk is full" in world.core.progress(world.core.jobs["job"]).waiting_for
+    world.end_refusal = ""
+    world.wait(1)
+    assert world.ended["job"].state == "succeeded" and not world.core.jobs
 
 
 def test_a_kill_during_the_last_commit_comes_too_late(world):

@@ -8,6 +8,7 @@ from dfslab.sim.checks.ledger import Ledger
 from dfslab.sim.hosts.chunkserver import Chunkserver
 from dfslab.sim.hosts.client import Written
 from dfslab.sim.hosts.masters import NameNodeHost
+from dfslab.sim.hosts.schedulers import Schedulers
 from dfslab.sim.safeguards import PARTS_WITHOUT
 from dfslab.sim.scenario import CHUNK_BYTES, REPLICATION, Scenario
 from dfslab.sim.world.disk import CAPACITY_BYTES, CONTENTS, MemoryDisk, bytes_of
@@ -57,7 +58,7 @@ class Cluster:
         """The files that are there from the start. They never change."""
         self.namenode = NameNodeHost(self.site, db, placement, parts.namenode)
         scheduling = scenario.scheduling or partial(DelayScheduling, timers.locality_wait_s)
-        self.scheduler = parts.scheduler(self.site, scheduling())
+        self.scheduler = Schedulers(self.site, scheduling(), parts.scheduler)
 
     def start(self) -> None:
         self.namenode.start()

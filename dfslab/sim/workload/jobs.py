@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from random import Random
 
@@ -14,7 +13,7 @@ from dfslab.sim.scenario import BUSY_S, CHUNK_BYTES, Scenario
 from dfslab.sim.world.disk import CONTENTS
 from dfslab.sim.world.timeline import Process
 from dfswire.cluster.home import SCHEDULER
-from dfswire.errors import DataUnavailable, NotFound, Superseded
+from dfswire.errors import DataUnavailable, NotFound
 from dfswire.messages import jobs
 from dfswire.messages.files import RenewLeases
 from dfswire.messages.tasks import Step, TaskFailure, TaskLimits
@@ -140,10 +139,8 @@ class Submitter:
         try:
             inputs = tuple(await client.ask(jobs.PinFiles(self.job, [plan.input])))
             spec = jobs.JobSpec(self.job, plan.name, inputs, steps, output, "student", plan.quirk)
-            while True:
-                with suppress(Superseded):  # The next scheduler will take it.
-                    await self._site.network.ask(client.name, SCHEDULER, jobs.SubmitJob(spec))
-                    return True
+            await self._site.network.ask(client.name, SCHEDULER, jobs.SubmitJob(spec))
+            return True
         except NotFound as error:
             if self._site.timeline.now_s < lease_may_end_s:
                 raise self._wrong(f"{self.job} was refused within its lease: {error}") from None

@@ -1,14 +1,15 @@
 """Messages that may be late, lost or doubled, and links that take time to carry a chunk."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import count
 from random import Random
 from typing import Any, cast
 
 from dfslab.sim.world.timeline import Process, Promise, Timeline
-from dfswire.errors import DfsError, TryAgain, Unreachable
+from dfswire.errors import DfsError, Standby, TryAgain, Unreachable
 from dfswire.messages import Reply, Request
 from dfswire.text import MIB
 
@@ -31,6 +32,8 @@ class Network:
         self, timeline: Timeline, random: Random, racks: dict[str, str], stall_s: float
     ) -> None:
         self.listeners: dict[str, Listener] = {}
+        self.kinds: dict[str, Sequence[str]] = {}
+        """The names of each kind of daemon that has standbys."""
         self.paused: dict[str, Process] = {}
         """The last process of each name to be paused. Until it goes on, requests wait unread."""
         self.cut_off: set[str] = set()
@@ -47,11 +50,14 @@ class Network:
         self._rack_sizes = Counter(racks.values())
         self._uplink_free_s = dict.fromkeys(self._rack_sizes, 0.0)
         self._request_ids = count()
+        self._last_active: dict[tuple[str, str], str] = {}
 
     async def call(
         self, source: str, target: str, request: Request[Reply], request_id: str = ""
     ) -> Reply:
         """Ask once. `Unreachable` leaves it open whether the request took effect, or will."""
+        if target in self.kinds:
+            return await self._call_active(source, target, request, request_id)
         outcome = await self.send(source, target, request, request_id)
         if isinstance(outcome, DfsError):
             raise outcome
@@ -100,6 +106,18 @@ class Network:
         self._uplink_free_s[rack] = start_s + size / (bytes_per_s * self._rack_sizes[rack])
         self.cross_rack_bytes += size
         return max(self._uplink_free_s[rack] - now_s, size / NODE_BYTES_PER_S)
+
+    async def _call_active(
+        self, source: str, kind: str, request: Request[Reply], request_id: str
+    ) -> Reply:
+        """As `Caller` does: ask each at most once, and first the one that last answered."""
+        last = self._last_active.get((source, kind))
+        for name in sorted(self.kinds[kind], key=lambda name: name != last):
+            with suppress(Standby, Unreachable):
+                reply = await self.call(source, name, request, request_id)
+                self._last_active[source, kind] = name
+                return reply
+        raise Unreachable(f"no {kind} is active")
 
     def _is_cut(self, one: str, other: str) -> bool:
         if (one, other) in self.cut_links:

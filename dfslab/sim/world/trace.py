@@ -29,7 +29,7 @@ class Fault(Message, frozen=True, tag=True):
 
     kind: FaultKind
     targets: tuple[str, ...]
-    """Nodes, `namenode` or `scheduler`. None are named if it is the whole network."""
+    """Nodes, `namenode` or schedulers. None are named if it is the whole network."""
     text: str
     chunk: int | None = None
 
