@@ -1,4 +1,4 @@
-"""The daemons' events, read back: a file's story, and new events as they happen.
+"""The daemons' events, read back: the story of a file or a NameNode, and events as they happen.
 
 A story says why each chunk was put where it was, and all that has happened to it since.
 """
@@ -6,6 +6,7 @@ A story says why each chunk was put where it was, and all that has happened to i
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import pairwise
 from typing import NamedTuple
 
 from dfswire import events
@@ -76,6 +77,30 @@ def weave(of_chunk: list[LoggedEvent], of_nodes: list[LoggedEvent]) -> list[Logg
             case events.DeletionOrdered(node=node) | events.ReplicaLost(node=node):
                 holders.discard(node)
         story.append(entry)
+    return story
+
+
+def failovers(fs: FileSystem) -> list[LoggedEvent]:
+    """The elections in which one NameNode took over from another."""
+    elections = [
+        (entry, entry.event.namenode)
+        for entry in events_about(fs, [NAMENODE])
+        if isinstance(entry.event, events.NameNodeElected)
+    ]
+    return [entry for (_, before), (entry, winner) in pairwise(elections) if winner != before]
+
+
+def story_of_namenodes(fs: FileSystem, names: Sequence[str]) -> list[LoggedEvent]:
+    """All that is told of these NameNodes, and each election that put one of them out of office."""
+    story, active = [], ""
+    for entry in events_about(fs, [NAMENODE]):
+        match entry.event:
+            case events.NameNodeElected(winner):
+                if winner in names or active in names:
+                    story.append(entry)
+                active = winner
+            case events.NameNodeChanged(name) if name in names:
+                story.append(entry)
     return story
 
 

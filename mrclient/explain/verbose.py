@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any, cast
 from urllib.parse import parse_qs, urlsplit
 
-from dfswire.cluster.home import ClusterHome
+from dfswire.cluster.home import NAMENODE, ClusterHome
 from dfswire.errors import DfsError
 from dfswire.events import ReplicaPlaced
 from dfswire.messages import Reply, Request, files
@@ -36,11 +36,18 @@ class NarratingCaller(Caller):
         request_id: str = "",
     ) -> Reply:
         reply = super().call(peer, request, timeout_s, request_id)
+        if isinstance(request, CheckReplica):
+            finding = f"{request.replica} looked wrong, so check it; {reply or 'it finds it sound'}"
+            self._say([f"client -> {peer.name}: {finding}"])
+        return reply
+
+    def ask(self, daemon: str, request: Request[Reply], **options: Any) -> Reply:
+        reply = super().ask(daemon, request, **options)
         steps = [(request, reply)]
         if isinstance(request, Batch):
             outcomes = zip(request.requests, decode_answers(request, cast(Any, reply)), strict=True)
             steps = [cast(Any, step) for step in outcomes if not isinstance(step[1], DfsError)]
-        if lines := [line for step in steps for line in self._describe(peer, *step)]:
+        if lines := [line for step in steps for line in self._describe(*step)]:
             self._say(lines)
         return reply
 
@@ -58,14 +65,14 @@ class NarratingCaller(Caller):
             self._say([f"client: {error}"])
             raise
 
-    def _describe(self, peer: Peer, request: Request[Any], reply: Any) -> list[str]:
+    def _describe(self, request: Request[Any], reply: Any) -> list[str]:
         match request:
             case files.BeginWrite(lease=lease, path=path):
                 self._paths_by_lease[lease] = path
                 size = format_size(reply.chunk_size)
                 return [f"client -> namenode: begin {path}; granted a lease, and chunks of {size}"]
             case files.PlaceChunk():
-                return self._placement(peer, request, reply)
+                return self._placement(request, reply)
             case files.SealChunk(replica=replica, receipts=receipts):
                 nodes = ", ".join(receipt.node for receipt in receipts)
                 return [f"client -> namenode: seal {replica}, verified and synced on {nodes}"]
@@ -77,19 +84,14 @@ class NarratingCaller(Caller):
                 return [f"client -> namenode: open {path} ({size})", *map(_holders, reply.chunks)]
             case files.LocateChunks(offset=offset):
                 return [f"client -> namenode: locate from byte {offset:,}", *map(_holders, reply)]
-            case CheckReplica(replica=replica):
-                verdict = reply or "it finds it sound"
-                return [f"client -> {peer.name}: {replica} looked wrong, so check it; {verdict}"]
         return []
 
-    def _placement(
-        self, namenode: Peer, request: files.PlaceChunk, pipeline: files.Pipeline
-    ) -> list[str]:
+    def _placement(self, request: files.PlaceChunk, pipeline: files.Pipeline) -> list[str]:
         replica, size = pipeline.replica, format_size(request.size)
         what = f"place {size} at byte {request.offset:,} of {self._paths_by_lease[request.lease]}"
         if replica.stamp > 1:
             what = f"the pipeline broke at {', '.join(request.suspects)}; {what} again"
-        story = (entry.event for entry in super().call(namenode, ReadStory([replica.chunk])))
+        story = (entry.event for entry in super().ask(NAMENODE, ReadStory([replica.chunk])))
         route = " -> ".join(node.name for node in pipeline.nodes)
         return [
             f"client -> namenode: {what}; it is {replica}",

@@ -1,4 +1,4 @@
-"""What would be unreadable, or left with no margin, if some nodes were lost at this moment."""
+"""What would be unreadable, or left with no margin, if some daemons were lost at this moment."""
 
 from collections.abc import Collection, Iterable
 from typing import Literal
@@ -6,6 +6,7 @@ from typing import Literal
 from dfswire.errors import NotFound
 from dfswire.messages import Message
 from dfswire.messages.admin import ClusterReport
+from dfswire.messages.namenodes import NameNodeState
 from mrclient.files.fsck import ChunkHealth, FileHealth
 
 Fate = Literal["unreadable", "exposed", "reduced", "untouched"]
@@ -27,6 +28,30 @@ class FileForecast(Message, frozen=True):
     path: str
     fate: Fate
     chunks: list[ChunkForecast]
+
+
+class QuorumForecast(Message, frozen=True):
+    """What the loss would do to the NameNodes."""
+
+    is_kept: bool
+    """Whether a majority would be left. Without one, no file can be opened."""
+    survivors: list[str]
+    explanation: str
+
+
+def forecast_quorum(
+    active: NameNodeState, fit: Iterable[str], lost: Collection[str]
+) -> QuorumForecast:
+    """`fit` are the active NameNode and its standbys."""
+    roster, left = active.roster, sorted(set(fit).difference(lost))
+    if not (is_kept := len(left) >= roster.majority):
+        outcome = "no file could be opened or changed until enough were back"
+    elif active.name in lost:
+        outcome = "they would elect another, and requests would wait for that"
+    else:
+        outcome = f"{active.name} would stay active"
+    count = f"{len(left)} of {len(roster.voters)} NameNodes would be left"
+    return QuorumForecast(is_kept, left, f"{count}, and it takes {roster.majority}: {outcome}.")
 
 
 def nodes_named(report: ClusterReport, targets: Iterable[str]) -> list[str]:

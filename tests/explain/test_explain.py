@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from dfslab.faults.damage import lose_disk, rot
+from dfswire.messages.files import MakeFolder
 from tests.support.clusters import wait_until
 from tests.support.jobs import WORD_COUNT, write_job
 
@@ -116,6 +117,48 @@ def test_events_are_followed_through_restarts(new_cluster, tmp_path):
         following.kill()
     assert len(cluster.dfs("events", "-n", 5).out.splitlines()) == 5
     assert "has published /out\\x1b" in cluster.dfs("events").out
+
+
+def test_a_failover_is_in_the_log_and_in_each_story_that_it_touched(new_cluster, tmp_path):
+    cluster = new_cluster(racks=1, nodes_per_rack=1, replication=1)
+    dfs, caller = cluster.dfs, cluster.fs.caller
+    dfs("put", "-", "/before", stdin=b"data")
+    for _ in range(2):
+        caller.call(caller.locate("namenode"), MakeFolder("/\x1b[2J", "me"), request_id="retried")
+    log = dfs("admin", "edits", "-n", 1000).out
+    assert in_order(log, "began term", "write /before", "placed", "sealed", "published /before")
+    assert log.count("made folder /\\x1b[2J") == 1
+
+    waits = f"""
+        def mapper(self, _, line):
+            Path("{tmp_path}/running").touch()
+            while not Path("{tmp_path}/go").exists():
+                time.sleep(0.02)
+    """
+    (tmp_path / "input").write_text("x\n")
+    with dfs.start("run", write_job(tmp_path, waits), "input") as job:
+        wait_until((tmp_path / "running").exists)
+        lose_disk(cluster, old := cluster.active())
+        elected = f"{cluster.active()} is elected"
+        (tmp_path / "go").touch()
+        assert job.wait() == 0
+    dfs("put", "-", "/after", stdin=b"data")
+    assert elected in dfs("explain", "/before").out and elected in dfs("explain", "last").out
+    assert dfs.json("explain", "/after")[0]["failovers"] == []
+    [told] = dfs.json("explain", "--if-lost", cluster.active(), "/after")["files"]
+    assert told["fate"] == "untouched"
+    assert "no file could be opened" in dfs("explain", "--if-lost", cluster.active()).out
+
+    cluster.start(old)
+    wait_until(lambda: dfs.json("explain", old)[0]["namenodes"][0]["role"] == "standby")
+    assert f"{old} became a voter" in dfs("admin", "edits").out
+    assert "would elect another" in dfs("explain", "--if-lost", cluster.active()).out
+    story = dfs("explain", old).out
+    assert in_order(story, f"{old} is elected", f"{old} fell silent", f"{old} is joining")
+    assert story.count(f"{old} is a standby: it has caught up") == 1
+
+    cluster.kill("nn1", "nn2")
+    assert in_order(dfs("explain", "namenode").out, "nn1 is stopped", "an election takes 2")
 
 
 def test_put_and_get_narrate_the_protocol(new_cluster):

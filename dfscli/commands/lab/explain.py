@@ -1,10 +1,12 @@
 """`dfs explain` and `dfs events`: asking the cluster what it decided, and why."""
 
 import json
+import math
 import sys
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import groupby
 from typing import Any
 
@@ -14,32 +16,39 @@ import msgspec
 from dfscli.arguments import DFS_PATH, json_option
 from dfscli.output import moment_text, show, show_json
 from dfscli.paths import all_matches
+from dfslab.local.members import Survey
+from dfslab.local.status import daemon_status
+from dfswire.cluster.home import NAMENODE
+from dfswire.errors import NotRunning, TryAgain
 from dfswire.events import LoggedEvent
 from dfswire.events.narration import narrate
+from dfswire.messages.admin import PING
 from dfswire.messages.chunks import chunk_name
 from dfswire.messages.jobs import AttemptReport, JobReport
 from dfswire.text import count_of, format_size
 from mrclient.explain import what_if
-from mrclient.explain.stories import EventFollower, stories_of
+from mrclient.explain.stories import EventFollower, failovers, stories_of, story_of_namenodes
 from mrclient.files.filesystem import FileSystem, connect
 from mrclient.files.fsck import check_files, settled_report
 from mrclient.submit import history
 from mrclient.submit.progress import headline
 
 FOLLOW_EVERY_S = 0.2
+MOST_FAILOVERS_SHOWN = 5
 
 
 @click.command()
-@click.option("--if-lost", is_flag=True, help="Predict the loss of the nodes and racks named.")
+@click.option("--if-lost", is_flag=True, help="Predict the loss of those named.")
 @json_option
-@click.argument("names", nargs=-1, required=True, type=DFS_PATH, metavar="PATH | JOB...")
+@click.argument("names", nargs=-1, required=True, type=DFS_PATH, metavar="PATH|JOB|NAMENODE...")
 def explain(names: tuple[str, ...], if_lost: bool, as_json: bool) -> None:
-    """Tell the story of a file's chunks, or of a job's tasks.
+    """Tell the story of a file's chunks, a job's tasks, or a NameNode.
 
     \b
       dfs explain /data/file       why these nodes, and each loss, copy and deletion since
       dfs explain last             why each task ran where it did, and why any ran twice
-      dfs explain --if-lost r2 r1n1 [/PATH]      what would be unreadable or exposed
+      dfs explain nn2              how it stands, and its elections; `namenode` is all of them
+      dfs explain --if-lost r2 r1n1 nn1 [/PATH]      what would be unreadable or exposed
     """
     fs = connect()
     if if_lost:
@@ -48,17 +57,26 @@ def explain(names: tuple[str, ...], if_lost: bool, as_json: bool) -> None:
     told = []
     for name in names:
         is_job = name == "last" or name.isdecimal() or name.startswith("job_")
-        if is_job and not fs.exists(name):
-            told.append(_tell_of_job(history.report_of(fs, name), as_json))
+        is_member = name in (NAMENODE, *fs.caller.home.names_for(NAMENODE))
+        if is_member and not ((is_served := _has_active(fs)) and fs.exists(name)):
+            told.append(_tell_of_namenodes(fs, name, is_served, as_json))
+        elif is_job and not fs.exists(name):
+            told.append(_tell_of_job(history.report_of(fs, name), failovers(fs), as_json))
         else:
             files = (file for top in all_matches(fs, [name]) for file in fs.files_at(top))
-            told += [_tell_of_file(fs, file.path, as_json) for file in files]
+            takeovers = failovers(fs)
+            told += [_tell_of_file(fs, file.path, takeovers, as_json) for file in files]
     if as_json:
         show_json(told)
 
 
-def _tell_of_file(fs: FileSystem, path: str, as_json: bool) -> dict[str, Any]:
+def _tell_of_file(
+    fs: FileSystem, path: str, takeovers: list[LoggedEvent], as_json: bool
+) -> dict[str, Any]:
     stories = list(stories_of(fs, path))
+    beginnings = (story.events[0].number if story.is_complete else 0 for story in stories)
+    first = min(beginnings, default=math.inf)
+    takeovers = [entry for entry in takeovers if entry.number > first]
     if as_json:
         return {
             "path": path,
@@ -66,6 +84,7 @@ def _tell_of_file(fs: FileSystem, path: str, as_json: bool) -> dict[str, Any]:
                 {"id": chunk_name(chunk.replica.chunk), "events": list(map(_event_json, entries))}
                 for chunk, entries in stories
             ],
+            "failovers": list(map(_event_json, takeovers)),
         }
     size = sum(story.chunk.size for story in stories)
     show(f"{path}: {format_size(size)} in {count_of(len(stories), 'chunk')}")
@@ -83,12 +102,19 @@ def _tell_of_file(fs: FileSystem, path: str, as_json: bool) -> dict[str, Any]:
             for holder in chunk.holders
         )
         show(f"  Now on {', '.join(holders) or 'no node'}.")
+    _show_failovers(takeovers, "since its first chunk was placed")
     return {}
 
 
-def _tell_of_job(report: JobReport, as_json: bool) -> dict[str, Any]:
+def _tell_of_job(report: JobReport, takeovers: list[LoggedEvent], as_json: bool) -> dict[str, Any]:
+    takeovers = [e for e in takeovers if report.started <= e.time <= (report.ended or math.inf)]
     if as_json:
-        return {"job": report.job, "state": report.state, "attempts": report.attempts}
+        return {
+            "job": report.job,
+            "state": report.state,
+            "attempts": report.attempts,
+            "failovers": list(map(_event_json, takeovers)),
+        }
     show(headline(report))
     for (step, kind, task), group in groupby(report.attempts, lambda a: (a.step, a.kind, a.task)):
         attempts = list(group)
@@ -98,7 +124,17 @@ def _tell_of_job(report: JobReport, as_json: bool) -> dict[str, Any]:
         for attempt in attempts:
             for line in _attempt_lines(attempt):
                 show(f"  {line}")
+    _show_failovers(takeovers, "while it ran")
     return {}
+
+
+def _show_failovers(takeovers: list[LoggedEvent], when: str) -> None:
+    if takeovers:
+        latest = ", most recently" * (len(takeovers) > MOST_FAILOVERS_SHOWN)
+        show("")
+        show(f"The active NameNode changed {count_of(len(takeovers), 'time')} {when}{latest}:")
+        for entry in takeovers[-MOST_FAILOVERS_SHOWN:]:
+            show(f"  {_event_line(entry)}")
 
 
 def _attempt_lines(attempt: AttemptReport) -> Iterator[str]:
@@ -110,11 +146,64 @@ def _attempt_lines(attempt: AttemptReport) -> Iterator[str]:
     yield f"  {attempt.state}{took}" + f": {attempt.reason}" * bool(attempt.reason)
 
 
+def _has_active(fs: FileSystem) -> bool:
+    """It waits for an election, but not for a majority to come back."""
+    patience_s = fs.caller.home.timers.stale_s
+    with suppress(TryAgain, NotRunning):
+        fs.caller.ask(NAMENODE, PING, retry_s=patience_s, timeout_s=patience_s)
+        return True
+    return False
+
+
+def _tell_of_namenodes(fs: FileSystem, name: str, is_served: bool, as_json: bool) -> dict[str, Any]:
+    home = fs.caller.home
+    names, survey = home.names_for(name), Survey(home)
+    story = story_of_namenodes(fs, names) if is_served else []
+    members = [
+        {
+            "name": member,
+            "role": survey.role_of(member),
+            "state": survey.states.get(member),
+            "text": _standing(survey, member, daemon_status(home, member).process),
+        }
+        for member in names
+    ]
+    if as_json:
+        return {"namenodes": members, "events": list(map(_event_json, story))}
+    for member in members:
+        show(str(member["text"]))
+    show("")
+    for entry in story:
+        show(_event_line(entry))
+    if not is_served:
+        show("No NameNode is active, and only an active one can tell what has happened.")
+    elif not story:
+        show("As far back as the events go, it has not been elected, and nothing has befallen it.")
+    return {}
+
+
+def _standing(survey: Survey, name: str, process: str) -> str:
+    if (state := survey.states.get(name)) is None:
+        return (
+            f"{name} {f'is {process}' if process in ('stopped', 'paused') else 'does not answer'}."
+        )
+    role = {"active": "active", "standby": "a standby", None: "neither active nor a standby"}
+    problem = f": {problem}" if (problem := survey.problem_of(name)) else ""
+    return (
+        f"{name} is {role[survey.role_of(name)]} in term {state.office.term}{problem}. "
+        f"Its log ends at edit {state.last.index}, and it knows {state.committed} to be committed."
+    )
+
+
 def _predict(fs: FileSystem, names: tuple[str, ...], as_json: bool) -> None:
     paths, report = [name for name in names if "/" in name], settled_report(fs)
-    lost = what_if.nodes_named(report, (name for name in names if name not in paths))
-    if not lost:
-        raise click.UsageError("--if-lost needs nodes or racks, such as r2 r1n1")
+    home = fs.caller.home
+    named = [each for name in names if name not in paths for each in home.names_for(name)]
+    namenodes = sorted(set(named).intersection(home.names_for(NAMENODE)))
+    lost = what_if.nodes_named(report, (name for name in named if name not in namenodes))
+    if not (lost or namenodes):
+        raise click.UsageError("--if-lost needs nodes, racks or NameNodes, such as r2 r1n1 nn1")
+    quorum = _quorum_without(Survey(home), namenodes) if namenodes else None
     files = [
         what_if.forecast(file, lost)
         for top in all_matches(fs, paths or ["/"])
@@ -122,9 +211,13 @@ def _predict(fs: FileSystem, names: tuple[str, ...], as_json: bool) -> None:
     ]
     files.sort(key=lambda file: what_if.WORST_FIRST.index(file.fate))
     if as_json:
-        show_json({"lost": lost, "files": files})
+        show_json({"lost": [*lost, *namenodes], "files": files, "namenodes": quorum})
         return
-    show(f"If {', '.join(lost)} were lost now:")
+    show(f"If {', '.join([*lost, *namenodes])} were lost now:")
+    if quorum:
+        show(f"  {quorum.explanation}")
+        if not (lost and quorum.is_kept):
+            return
     for file in files:
         if file.fate in ("unreadable", "exposed"):
             hit = sum(chunk.fate == file.fate for chunk in file.chunks)
@@ -136,6 +229,13 @@ def _predict(fs: FileSystem, names: tuple[str, ...], as_json: bool) -> None:
         f"{tally['exposed']:,} exposed until repaired, {tally['reduced']:,} short of a copy, "
         f"and {tally['untouched']:,} untouched."
     )
+
+
+def _quorum_without(survey: Survey, lost: Sequence[str]) -> what_if.QuorumForecast:
+    if survey.leader is None:
+        raise TryAgain("no NameNode is active just now; see `dfs explain namenode`")
+    fit = [name for name in survey.states if survey.role_of(name)]
+    return what_if.forecast_quorum(survey.leader, fit, lost)
 
 
 @click.command()
