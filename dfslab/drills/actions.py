@@ -12,12 +12,17 @@ from dfslab.faults import damage
 from dfslab.faults.slowness import slowed
 from dfslab.samples import text_for
 from dfswire.messages.chunks import chunk_name
+from dfswire.messages.namenodes import HandOver
 from dfswire.replicas.checksums import SEGMENT_BYTES
 from dfswire.replicas.layout import data_file
 from dfswire.rpc.network import CLIENT
 from dfswire.text import count_of, format_size, parse_size
+from namenode.metadata.database import DATABASE_FILE
+from namenode.metadata.folder import LOG_FILE
 
 MOST_CHUNKS_SHOWN = 24
+IN_FIRST_RECORD = 40
+"""An offset in the edit log. Its middle would not do, since that is mostly room for more edits."""
 MARKS = {"good": "#", "stale": "?", "damaged": "!", "dead": "x"}
 MEANINGS = {"#": "a replica", "?": "on a silent node", "!": "damaged", "x": "on a dead node"}
 
@@ -94,6 +99,12 @@ def start(stage: Stage, step: DrillStep) -> None:
     stage.cluster.start(*daemons)
 
 
+def hand_over(stage: Stage, step: DrillStep) -> None:
+    heir = cast(stage, step.subject)[0]
+    stage.narrator.tell("action", f"hand over to {heir}")
+    stage.wait_for(lambda: stage.inspector.ask(HandOver(heir)))
+
+
 def mend(stage: Stage, step: DrillStep) -> None:
     stage.narrator.tell("action", "mend every link, make room on every disk, restore every speed")
     stage.slowdowns.close()
@@ -102,7 +113,7 @@ def mend(stage: Stage, step: DrillStep) -> None:
 
 ACTIONS: dict[str, Callable[[Stage, DrillStep], None]] = {
     "say": lambda stage, step: None,
-    **{action.__name__: action for action in (put, begin_put, run, show, start, mend)},
+    **{action.__name__: action for action in (put, begin_put, run, show, start, hand_over, mend)},
 }
 
 
@@ -191,6 +202,18 @@ def rot(stage: Stage, step: DrillStep, victims: list[str]) -> str:
     return f"flip a bit in chunk {step.chunk} of {step.subject} on {', '.join(victims)}"
 
 
+def rot_metadata(stage: Stage, step: DrillStep, victims: list[str]) -> str:
+    """They are killed first. One that runs may write over the bit before anything has read it."""
+    name = LOG_FILE if step.file == "log" else DATABASE_FILE
+    files = [stage.home.folder_of(victim) / name for victim in victims]
+    stage.cluster.kill(*victims)
+    for victim, file in zip(victims, files, strict=True):
+        if not file.exists():
+            raise Failed(f"the fault would miss: {victim} has no {name}")
+        damage.rot(file, IN_FIRST_RECORD if step.file == "log" else file.stat().st_size // 2)
+    return f"kill {', '.join(victims)} and flip a bit in {name}"
+
+
 def fill_disk(stage: Stage, step: DrillStep, victims: list[str]) -> str:
     _require_any(stage, victims, "running")
     for node in victims:
@@ -212,5 +235,5 @@ def _require_any(stage: Stage, victims: list[str], *states: str) -> None:
 
 FAULTS: dict[str, Callable[[Stage, DrillStep, list[str]], str]] = {
     fault.__name__: fault
-    for fault in (kill, pause, cut, slow, limit_uplink, rot, fill_disk, lose_disk)
+    for fault in (kill, pause, cut, slow, limit_uplink, rot, rot_metadata, fill_disk, lose_disk)
 }

@@ -5,21 +5,27 @@ Each looks once, and returns a `Finding`, or raises `NotYet` or `Failed`.
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from chunkserver.storage.disk import INCOMING_FOLDER
 from dfslab.drills.model import DrillStep
 from dfslab.drills.stage import Failed, Finding, ImpatientCaller, NotYet, Stage, cast, required
 from dfslab.drills.workload.job import answer_in, right_answer
 from dfslab.faults.network import Uplink
+from dfslab.local.members import Survey
 from dfslab.local.status import node_state
 from dfslab.samples import text_for
 from dfswire import events
 from dfswire.cluster.home import NAMENODE
-from dfswire.errors import DataUnavailable, NotRunning, ReadOnly, TryAgain
+from dfswire.errors import DataUnavailable, DfsError, NotRunning, ReadOnly, TryAgain
+from dfswire.messages import Request
 from dfswire.messages.admin import GetReport
 from dfswire.messages.chunks import chunk_name
+from dfswire.messages.files import MakeFolder, Stat
 from dfswire.messages.jobs import AttemptReport, JobReport
+from dfswire.messages.namenodes import GetNameNodeState
 from dfswire.replicas.layout import REPLICAS_FOLDER
 from dfswire.text import count_of, format_size, parse_size
 from mrclient.files.fsck import LOST, FileHealth, check_files
@@ -71,6 +77,64 @@ def crossed(stage: Stage, step: DrillStep) -> Finding:
     return Finding(text)
 
 
+# The NameNodes
+
+
+def replaced(stage: Stage, step: DrillStep) -> Finding:
+    names = cast(stage, step.subject)
+    elections = stage.narrator.seen(events.NameNodeElected, stage.struck_at)
+    if not elections or elections[-1][1].namenode in names:
+        raise NotYet(f"no other NameNode than {', '.join(names)} has been elected")
+    at, elected = elections[-1]
+    return Finding(f"{elected.namenode} is active in place of {', '.join(names)}", detected=at)
+
+
+def standby(stage: Stage, step: DrillStep) -> Finding:
+    names, survey = cast(stage, step.subject), Survey(stage.home)
+    for name in names:
+        if (role := survey.role_of(name)) != "standby":
+            raise NotYet(f"{name} is no standby: {role or survey.problem_of(name)}")
+    return Finding(f"{', '.join(names)} votes, and has caught up", healed=time.time())
+
+
+def rebuilt(stage: Stage, step: DrillStep) -> Finding:
+    names, kept = cast(stage, step.subject), set()
+    for name in names:
+        folders = stage.home.folder_of(name).glob("set-aside-*")
+        if not (fresh := [each for each in folders if each.stat().st_mtime >= stage.struck_at]):
+            raise NotYet(f"{name} has set nothing aside")
+        kept |= {file.name for folder in fresh for file in folder.iterdir()}
+    healed = standby(stage, step).healed
+    stage.narrator.catch_up()
+    changes = stage.narrator.seen(events.NameNodeChanged, stage.struck_at)
+    reports = (at for at, change in changes if change.namenode in names and change.state != "away")
+    return Finding(
+        f"{', '.join(names)} has set aside {', '.join(sorted(kept))}, and is a standby again",
+        detected=min(reports, default=None),
+        healed=healed,
+    )
+
+
+def unacknowledged(stage: Stage, step: DrillStep) -> Finding:
+    """A client that cannot reach the NameNode would prove nothing, so that is tried first."""
+    caller, timers = stage.new_client().caller, stage.home.timers
+    requests: dict[str, Request[Any]] = {
+        f"a request to make {step.subject}": MakeFolder(step.subject, "drill", parents=True),
+        "a read": Stat("/"),
+    }
+    beliefs = []
+    for name in cast(stage, step.by):
+        peer = caller.locate(name)
+        state = caller.call(peer, GetNameNodeState(), timers.stale_s)
+        for what, request in requests.items():
+            with suppress(TryAgain):
+                caller.call(peer, request, 2 * timers.election_s)
+                raise Failed(f"{name} has answered {what}")
+        belief = "still took itself for" if state.role == "leader" else "knew that it was not"
+        beliefs.append(f"{name}, which {belief} the active one,")
+    return Finding(f"a client reaches {' and '.join(beliefs)} but gets no change and no read done")
+
+
 # Stored files
 
 
@@ -89,10 +153,15 @@ def unreadable(stage: Stage, step: DrillStep) -> Finding:
         with stage.new_client(ImpatientCaller).open_unbuffered(step.subject) as file:
             file.readall()
     except NotRunning:  # Its message would have the reader start the cluster in DFS_HOME.
-        return Finding(f"reading {step.subject} fails: the NameNode is not running")
+        return Finding(f"reading {step.subject} fails: no NameNode is running")
     except (DataUnavailable, TryAgain) as error:
-        return Finding(f"reading {step.subject} fails: {error.strerror}")
+        return Finding(f"reading {step.subject} fails: {_without_advice(error)}")
     raise Failed(f"{step.subject} can be read")
+
+
+def _without_advice(error: DfsError) -> str:
+    """A command that it names would not reach the drill's cluster."""
+    return "; ".join(part for part in str(error.strerror).split("; ") if "`" not in part)
 
 
 def absent(stage: Stage, step: DrillStep) -> Finding:
@@ -127,13 +196,13 @@ def damaged(stage: Stage, step: DrillStep) -> Finding:
 def healthy(stage: Stage, step: DrillStep) -> Finding:
     """The NameNode's word is not enough: it may not have noticed the fault yet."""
     path, offset, cut_links = step.subject, 0, stage.switchboard.read().cut_links
-    file = _health(stage, path)
+    file, active = _health(stage, path), stage.inspector.caller.locate(NAMENODE).name
     for number, chunk in enumerate(file.chunks, 1):
         if chunk.condition != "healthy" or chunk.damaged or len(chunk.replicas) > file.replication:
             copies = count_of(len(chunk.replicas), "good replica")
             raise NotYet(f"chunk {number} of {path} has {copies} ({chunk.condition})")
         for replica in chunk.replicas:
-            if stage.state_of(replica.node) != "running" or (replica.node, NAMENODE) in cut_links:
+            if stage.state_of(replica.node) != "running" or (replica.node, active) in cut_links:
                 raise NotYet(f"the NameNode still counts on {replica.node}")
     for number, chunk in enumerate(file.chunks, 1):
         for replica in chunk.replicas:
@@ -195,8 +264,7 @@ def refused(stage: Stage, step: DrillStep) -> Finding:
         with stage.new_client(ImpatientCaller).create(path) as file:
             file.write(text_for(path, stage.home.settings.chunk_size))
     except (DataUnavailable, ReadOnly, TryAgain, NotRunning) as error:
-        # Advice to run a command is left out: it would not reach the drill's cluster.
-        return Finding(f"a put of {path} is refused: {str(error.strerror).partition(';')[0]}")
+        return Finding(f"a put of {path} is refused: {_without_advice(error)}")
     raise Failed(f"{path} was written")
 
 
@@ -332,6 +400,7 @@ EXPECTATIONS: dict[str, Callable[[Stage, DrillStep], Finding]] = {
     f"expect.{look.__name__}": look
     for look in (
         *(dead, alive, full, recovered, crossed),
+        *(replaced, standby, rebuilt, unacknowledged),
         *(intact, unreadable, absent, missing, damaged),
         *(healthy, trimmed, avoids),
         *(refused, written, resent, abandoned),

@@ -7,6 +7,7 @@ from msgspec import Meta, field
 
 from dfswire.cluster.settings import Seconds, Timers
 from dfswire.messages import Message
+from dfswire.messages.namenodes import NameNodeCount
 from dfswire.text import MIB
 
 MAX_FILE_BYTES = 256 * MIB
@@ -16,10 +17,10 @@ Positive = Annotated[int, Meta(ge=1)]
 
 Subject = Literal[
     "nothing", "new file", "file", "write", "output", "size", "tasks", "everything", "namenode",
-    "nodes", "daemons", "processes", "parties",
+    "nodes", "namenodes", "disks", "daemons", "processes", "parties",
 ]  # fmt: skip
-"""The last four are targets. Daemons are nodes, the NameNode and the scheduler. Processes add the
-writer to those, and parties add the client."""
+"""The last six are targets. Disks are those of nodes and NameNodes. Daemons add the schedulers to
+those. Processes add the writer to the daemons, and parties add the client."""
 
 OPTIONS_OF_KIND = {"action": ("say",), "fault": ("say", "ask"), "expectation": ("say", "within_s")}
 
@@ -30,6 +31,7 @@ TASK_GROUPS = (
 
 WRITER = "writer"
 EVERY_NODE = "every node"
+STANDBY = "standby"
 PIPELINE_PLACES = ("start", "middle", "end")
 
 
@@ -38,6 +40,7 @@ class Topology(Message, frozen=True, forbid_unknown_fields=True):
     nodes_per_rack: Positive = 2
     chunk_size: Positive = MIB
     replication: Positive = 3
+    namenodes: NameNodeCount = 3
     timers: Timers = Timers()
 
 
@@ -63,6 +66,8 @@ class DrillStep(Message, frozen=True):
     """Counted from 1, as on the dashboard, which shows a drill's words beside its own numbers."""
     copies: Positive = 1
     node: str = ""
+    file: Literal["database", "log"] = "database"
+    by: str = ""
 
     def __str__(self) -> str:
         return f"{self.verb} {self.subject}".strip()
@@ -89,6 +94,7 @@ VERBS = {
     "run": Verb("action", "file", ("reducers", "steps", "hold"), required=("output",)),
     "show": Verb("action", "file"),
     "start": Verb("action", "daemons"),
+    "hand_over": Verb("action", "namenodes"),
     "mend": Verb("action", "everything"),
     "kill": Verb("fault", "processes", ("as",)),
     "pause": Verb("fault", "daemons", ("as",)),
@@ -96,12 +102,17 @@ VERBS = {
     "slow": Verb("fault", "nodes", ("as", "factor")),
     "limit_uplink": Verb("fault", "size"),
     "rot": Verb("fault", "file", ("chunk", "copies")),
+    "rot_metadata": Verb("fault", "namenodes", ("as", "file")),
     "fill_disk": Verb("fault", "nodes", ("as",)),
-    "lose_disk": Verb("fault", "nodes", ("as",)),
+    "lose_disk": Verb("fault", "disks", ("as",)),
     "expect.dead": Verb("expectation", "nodes"),
     "expect.alive": Verb("expectation", "nodes"),
     "expect.full": Verb("expectation", "nodes"),
     "expect.recovered": Verb("expectation", "namenode"),
+    "expect.replaced": Verb("expectation", "namenodes"),
+    "expect.standby": Verb("expectation", "namenodes"),
+    "expect.rebuilt": Verb("expectation", "namenodes"),
+    "expect.unacknowledged": Verb("expectation", "new file", required=("by",)),
     "expect.crossed": Verb("expectation", "size"),
     "expect.intact": Verb("expectation", "file"),
     "expect.unreadable": Verb("expectation", "file"),
@@ -123,7 +134,7 @@ VERBS = {
 
 
 class Named(NamedTuple):
-    """A daemon, a rack, the writer, the client, every node, or what an `as` has named."""
+    """A daemon or its kind, a rack, a word such as `active`, or what an `as` has named."""
 
     name: str
 

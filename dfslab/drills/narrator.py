@@ -106,6 +106,8 @@ class Narrator:
         match event:
             case events.NodeChanged(state=state):
                 return f"nodes {state}"
+            case events.NameNodeChanged(state=state):
+                return f"NameNodes {state}"
             case events.CopyOrdered() | events.CopyEnded() if self._has_job:
                 return ""  # Repair goes on beside the job, but is another drill's lesson.
             case events.ReplicaPlaced(stamp=stamp, node=node):
@@ -123,6 +125,7 @@ class Narrator:
 
 
 _KINDS: dict[type, str] = {
+    events.NameNodeElected: "elections",
     events.SafeModeChanged: "changes of safe mode",
     events.ReplicaDamaged: "replicas damaged",
     events.ReplicaLost: "replicas lost",

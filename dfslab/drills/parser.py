@@ -13,23 +13,29 @@ from msgspec.structs import replace
 
 from dfslab.drills import model
 from dfslab.drills.model import VERBS, WRITER, Drill, DrillStep, Subject, parse_role
+from dfslab.local.cluster import ACTIVE
 from dfslab.local.folder import new_settings
-from dfswire.cluster.home import NAMENODE, SCHEDULER
+from dfswire.cluster.home import LOCAL_SCHEDULERS, NAMENODE, SCHEDULER, beside
 from dfswire.cluster.settings import Settings, Timers
 from dfswire.errors import BadRequest
 from dfswire.limits import check_replication
+from dfswire.messages.namenodes import namenode_names
 from dfswire.rpc.network import CLIENT
 from dfswire.text import count_of, parse_size
 
 PLACEHOLDER = re.compile(r"\{(\w+)\}")
 """In what a drill says, a timer's name or a name given with `as`."""
 
-_BESIDES_NODES: dict[Subject, tuple[str, ...]] = {
-    "nodes": (),
-    "daemons": (NAMENODE, SCHEDULER),
-    "processes": (NAMENODE, SCHEDULER, WRITER),
-    "parties": (NAMENODE, SCHEDULER, CLIENT),
+_NODES = "nodes"
+_BEARERS: dict[Subject, tuple[str, ...]] = {
+    "nodes": (_NODES,),
+    "namenodes": (NAMENODE,),
+    "disks": (_NODES, NAMENODE),
+    "daemons": (_NODES, NAMENODE, SCHEDULER),
+    "processes": (_NODES, NAMENODE, SCHEDULER, WRITER),
+    "parties": (_NODES, NAMENODE, SCHEDULER, CLIENT),
 }
+"""Whom each kind of target may stand for."""
 
 
 def load_drill(file: Path) -> Drill:
@@ -103,9 +109,8 @@ def settings_of(cluster: model.Topology) -> Settings:
     timers = cluster.timers
     if not timers.heartbeat_s < timers.stale_s <= timers.dead_s:
         raise ValueError("the timers must have heartbeat_s < stale_s <= dead_s")
-    return new_settings(
-        cluster.racks, cluster.nodes_per_rack, cluster.chunk_size, cluster.replication, timers
-    )
+    shape = cluster.racks, cluster.nodes_per_rack, cluster.chunk_size, cluster.replication
+    return new_settings(*shape, timers, cluster.namenodes)
 
 
 def _suggestion(word: str, known: Iterable[str]) -> str:
@@ -118,12 +123,16 @@ class _Checker:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        # What each name stands for: "" for nodes, and otherwise the one who bears it.
-        self._names = dict.fromkeys(
-            (n for node in settings.nodes for n in (node.name, node.rack)), ""
-        )
+        # What each name stands for: one of `_BEARERS`.
+        self._names = {name: _NODES for node in settings.nodes for name in (node.name, node.rack)}
         self._names |= {name: name for name in (NAMENODE, SCHEDULER, WRITER, CLIENT)}
-        self._names[model.EVERY_NODE] = ""
+        self._names[model.EVERY_NODE] = _NODES
+        namenodes = namenode_names(settings.namenodes)
+        self._names |= dict.fromkeys((ACTIVE, *namenodes), NAMENODE)
+        self._names |= {beside(name, SCHEDULER): SCHEDULER for name in namenodes[:LOCAL_SCHEDULERS]}
+        if settings.namenodes > 1:
+            self._names[model.STANDBY] = NAMENODE
+        self._never_made: list[str] = []
         self._aliases: list[str] = []
         self._chunk_counts: dict[str, int] = {}
         self._outputs: list[str] = []
@@ -136,6 +145,8 @@ class _Checker:
             self._check_target(step.other_side, "parties")
         if step.node:
             self._check_target(step.node, "nodes")
+        if step.by:
+            self._check_target(step.by, "namenodes")
         if step.replication:
             check_replication(step.replication)
         if step.alias:
@@ -150,6 +161,8 @@ class _Checker:
                 self._job = step
             case "rot":
                 self._check_chunk(step.subject, step.chunk)
+            case "expect.refused" | "expect.unacknowledged":
+                self._never_made.append(step.subject)
             case "expect.overtaken":
                 self._require_job()
         self.check_text(f"{step.say} {step.ask}")
@@ -169,7 +182,8 @@ class _Checker:
             case "new file":
                 self._check_new_path(subject)
             case "file":
-                self._check_chunk(subject, 1)
+                if not (step.verb == "expect.absent" and subject in self._never_made):
+                    self._check_chunk(subject, 1)
             case "write":
                 if not self._write or subject != self._write.subject:
                     raise ValueError(f"{subject} is not the file of the latest begin_put")
@@ -188,11 +202,11 @@ class _Checker:
                 self._check_target(subject, kind)
 
     def _check_target(self, text: str, kind: Subject) -> None:
-        if (bearer := self._check_role(parse_role(text))) not in ("", *_BESIDES_NODES[kind]):
+        if (bearer := self._check_role(parse_role(text))) not in _BEARERS[kind]:
             raise ValueError(f"this cannot be said of the {bearer}")
 
     def _check_role(self, role: model.Role) -> str:
-        """Returns whom it stands for, or "" for nodes."""
+        """Returns whom it stands for."""
         match role:
             case model.Named(name) if name not in self._names:
                 hint = _suggestion(name, self._names)
@@ -205,9 +219,9 @@ class _Checker:
                 self._check_chunk(path, chunk)
             case model.Running(kind) if self._require_job().hold != kind:
                 raise ValueError(f'to catch a running {kind}, give the run hold = "{kind}"')
-            case model.RackOf(member) if bearer := self._check_role(member):
+            case model.RackOf(member) if (bearer := self._check_role(member)) != _NODES:
                 raise ValueError(f"the {bearer} is on no rack")
-        return ""
+        return _NODES
 
     def _name(self, step: DrillStep) -> None:
         if step.alias in (*self._names, *Timers.__struct_fields__):

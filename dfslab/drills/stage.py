@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
 from dfslab.drills import model
-from dfslab.drills.model import EVERY_NODE, WRITER, Role, parse_role
+from dfslab.drills.model import EVERY_NODE, STANDBY, WRITER, Role, parse_role
 from dfslab.drills.narrator import Line, Narrator
 from dfslab.drills.workload.job import DrillJob, running_attempts
 from dfslab.drills.workload.writer import HaltedWrite
 from dfslab.faults.network import FaultyNetwork
 from dfslab.faults.state import Switchboard
 from dfslab.local.cluster import LocalCluster
+from dfslab.local.members import Survey
 from dfslab.local.processes import state_of
 from dfswire.errors import DfsError, NotRunning, TryAgain
 from dfswire.messages import Reply, Request
@@ -139,6 +140,8 @@ def _cast(stage: Stage, role: Role) -> list[str]:
     match role:
         case model.Named(name) if name in (WRITER, CLIENT):
             return [name]
+        case model.Named(name) if name == STANDBY:
+            return [stage.wait_for(lambda: _a_standby(stage), stage.home.timers.dead_s)]
         case model.Named(name):
             if name == EVERY_NODE:
                 return stage.nodes
@@ -160,6 +163,14 @@ def _cast(stage: Stage, role: Role) -> list[str]:
             if not (nodes := [attempt.node for attempt in attempts if attempt.kind == kind]):
                 raise Failed(f"no {kind} is running")
             return nodes[:1]
+
+
+def _a_standby(stage: Stage) -> str:
+    survey = Survey(stage.home)
+    for name in survey.states:
+        if survey.role_of(name) == STANDBY:
+            return name
+    raise NotYet("no NameNode is a standby")
 
 
 def _in_pipeline(stage: Stage, place: str) -> str:

@@ -2,15 +2,20 @@
 
 import signal
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import psutil
 import pytest
 from msgspec.structs import replace
 
-from dfslab.drills.parser import load_drill, parse_drill
+from dfslab.drills.expectations import EXPECTATIONS
+from dfslab.drills.model import DrillStep
+from dfslab.drills.parser import load_drill, parse_drill, settings_of
 from dfslab.drills.runner import DrillObserver, run_drill
 from dfslab.drills.shipped import find_drill, shipped_names
+from dfslab.drills.stage import Failed, NotYet, Stage
+from dfslab.faults import FAULTY_SEAMS
+from dfslab.local.cluster import temporary_cluster
 from dfswire.messages.admin import GetReport
 from mrclient import connect
 from tests.support.clusters import Command, wait_until
@@ -159,6 +164,21 @@ def test_no_timer_runs_out_while_the_class_thinks():
 )
 def test_a_drill_cannot_pass_by_default(steps, message):
     assert message in play(*steps).failure
+
+
+@pytest.mark.full
+def test_expectations_about_namenodes_do_not_hold_of_an_undisturbed_cluster():
+    settings = settings_of(parse_drill(drill_of('expect.intact = "/data"'), "test").cluster)
+    with temporary_cluster(settings, FAULTY_SEAMS) as cluster, ExitStack() as cleanup:
+        stage = Stage(cluster, print, cleanup)
+        for step, message in (
+            (DrillStep("expect.replaced", "active"), "no other NameNode"),
+            (DrillStep("expect.standby", "active"), "is no standby"),
+            (DrillStep("expect.rebuilt", "standby"), "has set nothing aside"),
+            (DrillStep("expect.unacknowledged", "/x", by="active"), "has answered a request"),
+        ):
+            with pytest.raises((NotYet, Failed), match=message):
+                EXPECTATIONS[step.verb](stage, step)
 
 
 @pytest.mark.full
