@@ -8,9 +8,10 @@ from collections.abc import Callable, Iterator
 from dfslab.demo.mean_delay import MeanDelay
 from dfslab.local.cluster import temporary_cluster
 from dfslab.samples import open_airlines, open_flights
+from dfswire.cluster.home import NAMENODE, SCHEDULER
 from dfswire.cluster.settings import NodeSettings
 from dfswire.messages.chunks import LocatedChunk, chunk_name
-from dfswire.text import KIB, format_size
+from dfswire.text import KIB, count_of, format_size
 from mrclient.files.filesystem import FileSystem, connect
 from mrclient.jobs.program import program_of
 from mrclient.submit.cluster import run_on_cluster
@@ -27,9 +28,11 @@ def tour(show: Callable[[str], None]) -> None:
     with temporary_cluster() as cluster, connect(cluster.home.folder) as fs:
         nodes = cluster.home.settings.nodes
         racks = len({node.rack for node in nodes})
+        namenodes = count_of(len(cluster.select(NAMENODE)), "NameNode")
+        schedulers = count_of(len(cluster.select(SCHEDULER)), "scheduler")
         show(
-            f"   A NameNode, a scheduler and {len(nodes)} chunkservers on {racks} racks, "
-            f"each a process, up in {time.monotonic() - started:.1f} s."
+            f"   {namenodes}, {schedulers} and {len(nodes)} chunkservers on {racks} racks,\n"
+            f"   each a process, up in {time.monotonic() - started:.1f} s."
         )
         show(f"\n2. Put all flights from New York in 2013, in chunks of {format_size(CHUNK_BYTES)}")
         with open_flights() as flights, fs.create(PATH, chunk_size=CHUNK_BYTES) as file:

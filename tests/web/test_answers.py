@@ -141,6 +141,21 @@ def test_breaking_a_temporary_cluster(new_cluster, visit):
     assert "r1n1" in visitor.await_headline("The data is at risk")["verdict"]["detail"]
     assert metrics_of(visitor)["minidfs_exposed_chunks",] == 1
 
+    def roles():
+        return {each["role"]: each["name"] for each in visitor.json("frame")["frame"]["namenodes"]}
+
+    old = wait_until(lambda: roles().get("active"))
+    visitor.act("kill", old)
+    found = wait_until(lambda: len(found := roles()) == 3 and found)
+    metrics = metrics_of(visitor)
+    assert found[None] == old and metrics["minidfs_namenode_active", found["active"]] == 1
+    assert metrics["minidfs_namenode_standby", found["standby"]] == 1
+    assert metrics["minidfs_namenode_standby", old] == 0
+    visitor.act("kill", found["active"])
+    lacking = visitor.await_headline("The NameNodes have no majority")["verdict"]["detail"]
+    assert f"{old} is stopped" in lacking and found["standby"] not in lacking
+    visitor.act("start", "namenode")
+
     visitor.act("pause", "namenode")
     assert visitor.await_headline("The NameNode is lost")["chunks"] is None
     metrics = metrics_of(visitor)

@@ -11,7 +11,7 @@ from dfslab.sim.run import simulate
 from dfslab.sim.scenario import Scenario
 from dfslab.web.replay import recorder
 from dfslab.web.replay.simulation import simulate_onto
-from dfslab.web.views.frames import verdict_on
+from dfslab.web.views.frames import NameNodeFrame, verdict_on, without_active
 from dfslab.web.views.narration import Narrator
 from dfswire.clock import Clock
 from dfswire.errors import NotRunning
@@ -50,6 +50,20 @@ def report(liveness="live", safe_mode=None, missing=0, exposed=0, unjudged=0, or
 def test_the_banner(found, halted, tone, headline):
     verdict = verdict_on(found, halted)
     assert (verdict.tone, verdict.headline) == (tone, headline)
+
+
+@pytest.mark.parametrize(
+    ("processes", "headline"),
+    [
+        (["running"], "The NameNode is lost"),
+        (["stopped", "paused", "stopped"], "The NameNode is lost"),
+        (["stopped", "paused", "running"], "The NameNodes have no majority"),
+        (["stopped", "elsewhere", "running"], "No NameNode is active"),
+    ],
+)
+def test_the_banner_when_no_namenode_answers(processes, headline):
+    namenodes = [NameNodeFrame(f"nn{n}", process, None) for n, process in enumerate(processes, 1)]
+    assert without_active(processes[-1], namenodes).headline == headline
 
 
 class OnlyALog(RecentEvents):

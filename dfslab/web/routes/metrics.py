@@ -12,6 +12,7 @@ from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from dfslab.web.views.frames import namenodes_of
 from dfslab.web.views.source import ClusterSource
 from dfswire.cluster.home import NAMENODE, SCHEDULER
 from dfswire.errors import NotRunning, TryAgain
@@ -57,6 +58,10 @@ class _ClusterCollector(Collector):
         with suppress(TryAgain, NotRunning):
             yield from _of_report(self._source.ask(NAMENODE, GetReport()))
             up[NAMENODE] = 1
+            namenodes = namenodes_of(self._source, has_active=True)
+            for role, what in (("active", "the active one"), ("standby", "ready to take over")):
+                flags = {each.name: int(each.role == role) for each in namenodes}
+                yield _gauges(f"namenode_{role}", f"Whether it is {what}", "namenode", flags)
             states = Counter(job.state for job in self._source.ask(NAMENODE, ListJobs()))
             jobs = {state: states[state] for state in get_args(JobState)}
             yield _gauges("jobs", "Jobs that are remembered", "state", jobs)
@@ -66,7 +71,7 @@ class _ClusterCollector(Collector):
             yield _gauges("node_slots", "Task slots", "node", {n: r.slots for n, r in nodes})
             running = {name: len(report.running) for name, report in nodes}
             yield _gauges("node_running_tasks", "Attempts in the slots", "node", running)
-        yield _gauges("up", "Whether the daemon answers", "daemon", up)
+        yield _gauges("up", "Whether an active one of the kind answers", "daemon", up)
 
 
 def _of_report(report: ClusterReport) -> Iterator[Metric]:

@@ -2,22 +2,25 @@
 
 from collections import defaultdict
 from contextlib import suppress
-from typing import Literal
+from typing import Literal, get_args
 
 from msgspec.structs import replace
 
+from dfslab.local.members import Role
 from dfslab.local.status import node_state
 from dfslab.web.views.source import ClusterSource
 from dfswire.cluster.home import NAMENODE, SCHEDULER
 from dfswire.errors import NotRunning, TryAgain
 from dfswire.messages import Message
 from dfswire.messages.admin import ClusterReport, GetReport
+from dfswire.messages.namenodes import GetNameNodeState, NameNodeCount, namenode_names
 from dfswire.messages.nodes import DiskState
 from dfswire.messages.workers import GetSlots, SlotReport
 from dfswire.text import count_of
 
 Tone = Literal["good", "plain", "warn", "bad"]
 MAX_NAMES = 4
+HALTED = ("stopped", "paused")
 
 
 class Verdict(Message, frozen=True):
@@ -28,9 +31,42 @@ class Verdict(Message, frozen=True):
     detail: str
 
 
-def lost_namenode(process: str) -> Verdict:
-    why = "It does not answer" if process == "running" else f"It is {process}"
-    return Verdict("bad", "The NameNode is lost", f"{why}. No file can be opened until it is back.")
+class NameNodeFrame(Message, frozen=True):
+    """One NameNode: the state of its process, and its role as the active one sees it."""
+
+    name: str
+    process: str
+    role: Role
+
+
+def namenodes_of(source: ClusterSource, has_active: bool) -> list[NameNodeFrame]:
+    """`has_active` is whether one has just answered, which is then the one that is asked here."""
+    names = namenode_names(max(get_args(NameNodeCount)))
+    processes = {name: process for name in names if (process := source.process(name))}
+    roles: dict[str, Role] = {}
+    with suppress(TryAgain, NotRunning):
+        state = source.ask(NAMENODE, GetNameNodeState()) if has_active and processes else None
+        if state and state.role == "leader":
+            fit = (o.name for o in state.others if o.is_caught_up and o.name in state.roster.voters)
+            roles = {name: "standby" for name in fit if processes.get(name) not in HALTED}
+            roles[state.name] = "active"
+    return [NameNodeFrame(name, process, roles.get(name)) for name, process in processes.items()]
+
+
+def without_active(process: str, namenodes: list[NameNodeFrame]) -> Verdict:
+    """The banner when no NameNode answers. `process` is the state of the liveliest."""
+    halted = [f"{each.name} is {each.process}" for each in namenodes if each.process in HALTED]
+    if len(namenodes) <= 1 or len(halted) == len(namenodes):
+        why = (
+            ", ".join(halted) or f"It {f'is {process}' if process in HALTED else 'does not answer'}"
+        )
+        return Verdict("bad", "The NameNode is lost", f"{why}. No file can be opened meanwhile.")
+    majority = len(namenodes) // 2 + 1
+    needed = f"It takes {majority} of {len(namenodes)} to open or change any file."
+    if len(namenodes) - len(halted) < majority:
+        return Verdict("bad", "The NameNodes have no majority", f"{', '.join(halted)}. {needed}")
+    detail = f"They are electing one, or too few can reach each other. {needed}"
+    return Verdict("bad", "No NameNode is active", detail)
 
 
 def verdict_on(report: ClusterReport, halted: list[str]) -> Verdict:
@@ -102,10 +138,11 @@ class Frame(Message, frozen=True):
     time: float
     verdict: Verdict
     namenode: str
-    """The state of its process."""
+    """The state of its process. Where there are several, of the liveliest."""
     scheduler: str
     chunks: int | None
     nodes: list[NodeFrame]
+    namenodes: list[NameNodeFrame]
 
 
 def take_frame(source: ClusterSource) -> Frame:
@@ -113,14 +150,17 @@ def take_frame(source: ClusterSource) -> Frame:
     slots: dict[str, SlotReport] = {}
     with suppress(TryAgain, NotRunning):
         report = source.ask(NAMENODE, GetReport())
+    namenodes = namenodes_of(source, has_active=report is not None)
     with suppress(TryAgain, NotRunning):
         slots = source.ask(SCHEDULER, GetSlots())
     nodes = _nodes(source, report, slots)
     namenode, scheduler = source.process(NAMENODE), source.process(SCHEDULER)
-    halted = [node.name for node in nodes if node.process in ("stopped", "paused")]
-    verdict = verdict_on(report, halted) if report else lost_namenode(namenode)
+    halted = [node.name for node in nodes if node.process in HALTED]
+    verdict = verdict_on(report, halted) if report else without_active(namenode, namenodes)
+    if report and (unfit := [each.name for each in namenodes if not each.role]):
+        verdict = replace(verdict, detail=f"{verdict.detail} Not standing by: {', '.join(unfit)}.")
     chunks = report.chunks if report else None
-    return Frame(source.now(), verdict, namenode, scheduler, chunks, nodes)
+    return Frame(source.now(), verdict, namenode, scheduler, chunks, nodes, namenodes)
 
 
 def _nodes(

@@ -21,6 +21,8 @@ _TONE_OF_STATE: dict[str, Tone] = {
     "live": "good", "succeeded": "good",
     "stale": "warn", "killed": "warn", "lost": "warn",
     "dead": "bad", "failed": "bad",
+    "a standby": "good", "joining": "warn", "copying a database": "warn", "out of room": "warn",
+    "away": "bad", "different": "bad",
 }  # fmt: skip
 
 
@@ -58,6 +60,8 @@ def _tone_of(event: events.Event) -> Tone:
     match event:
         case events.ReplicaDamaged() | events.ReplicaLost():
             return "bad"
+        case events.NameNodeElected():
+            return "good"
         case events.FileEvicted():
             return "warn"
         case events.CopyEnded(error=error):

@@ -4,7 +4,7 @@ import time
 from typing import Protocol
 
 from dfslab.local.status import daemon_status
-from dfswire.cluster.home import ClusterHome
+from dfswire.cluster.home import NAMENODE, ClusterHome, is_namenode
 from dfswire.cluster.settings import Settings
 from dfswire.errors import NotRunning
 from dfswire.messages import Reply, Request
@@ -20,7 +20,7 @@ class ClusterSource(Protocol):
         """Asks once. Raises `NotRunning` or `TryAgain` if the daemon is away."""
 
     def process(self, daemon: str) -> str:
-        """running, paused or stopped, or empty if it cannot be known."""
+        """running, paused, stopped or elsewhere; empty if it is unknown. Of a kind, the best."""
 
     def settings(self) -> Settings: ...
 
@@ -36,12 +36,15 @@ class LiveSource:
 
     def ask(self, daemon: str, request: Request[Reply]) -> Reply:
         # A paused daemon would keep every frame waiting.
-        if (state := self.process(daemon)) != "running":
+        if (state := self.process(daemon)) in ("paused", "stopped"):
             raise NotRunning(f"{daemon} is {state}")
         return self._caller.ask(daemon, request, retry_s=0, timeout_s=PATIENCE_S)
 
     def process(self, daemon: str) -> str:
-        return daemon_status(self._caller.home, daemon).process
+        home = self._caller.home
+        if is_namenode(daemon) and daemon not in home.names_for(NAMENODE):
+            return ""
+        return daemon_status(home, daemon).process
 
     def settings(self) -> Settings:
         return ClusterHome(self._caller.home.folder).settings  # Afresh, since nodes can be added.

@@ -7,8 +7,8 @@ import { byName } from "./text.js";
 export const SIGNS = { good: "✓", plain: "·", warn: "!", bad: "✕" };
 
 const TONES = {
-  good: ["live", "running", "succeeded"],
-  warn: ["stale", "paused", "retiring", "full", "killed", "lost"],
+  good: ["live", "running", "succeeded", "active"],
+  warn: ["stale", "paused", "retiring", "full", "killed", "lost", "no role"],
   bad: ["dead", "stopped", "failing", "failed"],
 };
 

@@ -40,7 +40,7 @@ export function draw(page) {
         ".masters",
         null,
         h(".master.client", { "data-node": "client" }, h("strong", null, "Clients")),
-        master(page, "namenode", "NameNode"),
+        page.frame.namenodes.length > 1 ? namenodes(page) : master(page, "namenode", "NameNode"),
         master(page, "scheduler", "Scheduler"),
       ),
       h(".spine", null, h("span", null, "between racks")),
@@ -64,6 +64,26 @@ function master(page, daemon, label) {
     h("strong", null, label),
     badge(state),
     switches(page, daemon, [state]),
+  );
+}
+
+/** The first buttons act on all of them. */
+function namenodes(page) {
+  const members = page.frame.namenodes;
+  const processes = members.map(({ process }) => process);
+  const member = ({ name, process, role }) =>
+    h(
+      ".member",
+      { key: name, "data-namenode": name },
+      h("b", null, name),
+      badge(role ?? (process === "running" ? "no role" : process)),
+      switches(page, name, [process]),
+    );
+  return h(
+    ".master.several",
+    { class: !members.some(({ role }) => role === "active") && "bad", "data-node": "namenode" },
+    h(".member", null, h("strong", null, "NameNodes"), switches(page, "namenode", processes)),
+    members.map(member),
   );
 }
 
