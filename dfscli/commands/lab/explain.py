@@ -18,13 +18,14 @@ from dfscli.output import moment_text, show, show_json
 from dfscli.paths import all_matches
 from dfslab.local.members import Survey
 from dfslab.local.status import daemon_status
-from dfswire.cluster.home import NAMENODE
+from dfswire.cluster.home import NAMENODE, ClusterHome
 from dfswire.errors import NotRunning, TryAgain
 from dfswire.events import LoggedEvent
 from dfswire.events.narration import narrate
 from dfswire.messages.admin import PING
 from dfswire.messages.chunks import chunk_name
 from dfswire.messages.jobs import AttemptReport, JobReport
+from dfswire.rpc.client import Caller
 from dfswire.text import count_of, format_size
 from mrclient.explain import what_if
 from mrclient.explain.stories import EventFollower, failovers, stories_of, story_of_namenodes
@@ -50,15 +51,17 @@ def explain(names: tuple[str, ...], if_lost: bool, as_json: bool) -> None:
       dfs explain nn2              how it stands, and its elections; `namenode` is all of them
       dfs explain --if-lost r2 r1n1 nn1 [/PATH]      what would be unreadable or exposed
     """
-    fs = connect()
     if if_lost:
-        _predict(fs, names, as_json)
+        _predict(connect(), names, as_json)
         return
+    home = ClusterHome()
+    members = {NAMENODE, *home.names_for(NAMENODE)}
+    # `connect` insists on a majority, and the NameNodes need explaining most when they lack one.
+    fs = FileSystem(Caller(home)) if members.issuperset(names) else connect()
     told = []
     for name in names:
         is_job = name == "last" or name.isdecimal() or name.startswith("job_")
-        is_member = name in (NAMENODE, *fs.caller.home.names_for(NAMENODE))
-        if is_member and not ((is_served := _has_active(fs)) and fs.exists(name)):
+        if name in members and not ((is_served := _has_active(fs)) and fs.exists(name)):
             told.append(_tell_of_namenodes(fs, name, is_served, as_json))
         elif is_job and not fs.exists(name):
             told.append(_tell_of_job(history.report_of(fs, name), failovers(fs), as_json))
