@@ -33,7 +33,7 @@ def run_from_command_line(main: Callable[..., NoReturn], package: str, *optional
 def run_in_foreground(home: ClusterHome, daemon: str, serve: Serve) -> NoReturn:
     """Check that the daemon can run here, make its folder, and `run` it."""
     if daemon not in home.processes():
-        raise NotFound(f"{daemon} belongs on the master, not on this machine")
+        raise NotFound(f"{daemon} has no place on this machine; see `dfs cluster status`")
     check_local_disk(home.folder)
     os.umask(0o077)
     home.folder_of(daemon).mkdir(parents=True, exist_ok=True)

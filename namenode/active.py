@@ -20,18 +20,20 @@ from dfswire.events import NameNodeChanged, NameNodeElected
 from dfswire.limits import MAX_EDIT_BYTES
 from dfswire.messages import Request
 from dfswire.messages.namenodes import (
+    Addresses,
     Digest,
     HandOver,
     ReadEdits,
     Roster,
     SetNameNodes,
     TakeCheckpoint,
+    TakeSeat,
     namenode_names,
 )
 from dfswire.messages.nodes import Orders
 from dfswire.text import MIB, format_size
 from namenode.consensus.raft import Raft
-from namenode.consensus.roster import heirs, next_change
+from namenode.consensus.roster import heirs, next_change, seat_for
 from namenode.core import NameNodeCore
 from namenode.edit_words import add_to_summary, page_of_edits
 from namenode.metadata.database import DISK_ERRORS
@@ -105,6 +107,7 @@ class Active:
             ReadEdits: lambda request: page_of_edits(raft.log, raft.committed, request),
             SetNameNodes: self._set_count,
             TakeCheckpoint: self._take_checkpoint,
+            TakeSeat: self._give_seat,
         }
 
     @property
@@ -264,6 +267,16 @@ class Active:
         self._require_room()
         self._new_roster = replace(self._new_roster or self._raft.log.roster, wanted=request.count)
         self.tick_soon()
+
+    def _give_seat(self, request: TakeSeat) -> Addresses:
+        raft = self._raft
+        if self._new_roster:
+            raise TryAgain("the members are changing, and only one may change at a time")
+        if self.core and (change := seat_for(raft, request, self._timers)):
+            self._require_room()
+            self._new_roster = change.roster
+            self.core.events.emit(change.event)
+        return Addresses.of(self._new_roster or raft.log.roster, self.office, raft.name)
 
     def _take_checkpoint(self, request: TakeCheckpoint) -> int:
         self._require_room()

@@ -21,7 +21,7 @@ from dfswire.clock import Clock
 from dfswire.cluster.home import ClusterHome
 from dfswire.errors import DfsError, TryAgain
 from dfswire.messages import Request, admin, files, jobs, namenodes, nodes
-from dfswire.messages.namenodes import Appended, AppendEdits, RequestVote, Vote
+from dfswire.messages.namenodes import Addresses, Appended, AppendEdits, RequestVote, Vote
 from dfswire.platform.fsync import sync_path
 from dfswire.platform.locks import sole_use_of
 from dfswire.rpc.admission import run_until_stopped
@@ -97,6 +97,7 @@ class _Shell:
             pause_s = self.member.tick()
             self._has_news.set()
             self._log_condition()
+            self._publish_addresses()
             await asyncio.sleep(pause_s)
 
     def _log_condition(self) -> None:
@@ -106,6 +107,14 @@ class _Shell:
         if condition != self._condition:
             log.info("%s", condition)
             self._condition = condition
+
+    def _publish_addresses(self) -> None:
+        """Only what is committed, since no one ever goes back to an older version."""
+        book, raft = self._caller.home.addresses, self.member.raft
+        if book and raft.leader:
+            roster = raft.log.roster_at(raft.committed)
+            if any(seat.port for seat in roster.seats):
+                book.learn(Addresses.of(roster, raft.office, raft.leader))
 
     async def answer(self, request: Request[Any], request_id: str) -> object:
         match request:

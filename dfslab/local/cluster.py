@@ -27,6 +27,7 @@ from dfslab.local.folder import (
 )
 from dfslab.local.meeting import START_TIMEOUT_S, await_meeting, await_roster
 from dfslab.local.members import Survey, active_now
+from dfslab.machines.seat import seek_seat
 from dfswire.cluster.formats import write_json
 from dfswire.cluster.home import (
     CHUNKSERVER,
@@ -161,6 +162,7 @@ class LocalCluster:
             if namenodes and namenodes > settings.namenodes:
                 check_folders_are_free(self.home, masters_beside(namenode_names(namenodes)))
                 self._save(replace(settings, namenodes=namenodes))
+        seek_seat(self.home)
         leader = self._start(self.home.processes()).leader
         with self._current_settings() as settings:
             count = namenodes or settings.namenodes

@@ -13,6 +13,7 @@ from pathlib import Path
 from random import Random
 from typing import get_args
 
+from dfswire.cluster.addresses import ADDRESSES_FILE
 from dfswire.cluster.formats import write_json
 from dfswire.cluster.home import (
     LOG_FILE,
@@ -22,13 +23,14 @@ from dfswire.cluster.home import (
     ClusterHome,
     beside,
     folder_name,
+    kind_of,
 )
 from dfswire.cluster.settings import FORMAT_VERSION, MACHINE_FILE, NodeSettings, Settings, Timers
 from dfswire.errors import AlreadyExists, BadRequest
 from dfswire.limits import check_chunk_size, check_replication
-from dfswire.messages.namenodes import NameNodeCount, Roster, namenode_names
+from dfswire.messages.namenodes import FIRST_MACHINE, NameNodeCount, Roster, namenode_names
 from dfswire.platform.fsync import replace_file, sync_path
-from dfswire.platform.locks import LOCK_FILE
+from dfswire.platform.locks import ADDRESS_FILE, LOCK_FILE
 from dfswire.rpc.network import CERTIFICATE_FILE, KEY_FILE
 from dfswire.text import MIB, count_of
 from dfswire.topology import RACK_PATTERN
@@ -46,7 +48,7 @@ def masters_beside(namenodes: Iterable[str]) -> list[str]:
 
 OWN_NAMES = (
     *("nodes", *dict.fromkeys(map(folder_name, masters_beside(namenode_names(5))))),
-    *(KEY_FILE, CERTIFICATE_FILE, MACHINE_FILE, TOKEN_FILE, SETTINGS_FILE),
+    *(KEY_FILE, CERTIFICATE_FILE, ADDRESSES_FILE, MACHINE_FILE, TOKEN_FILE, SETTINGS_FILE),
 )
 """All that a cluster may make in its folder."""
 
@@ -98,12 +100,21 @@ def remove_cluster(home: ClusterHome) -> None:
     from dfslab.machines.certificate import own_tls_files  # Slow to import.
 
     files = *own_tls_files(home.folder, home.settings.cluster_id), MACHINE_FILE, TOKEN_FILE
-    folders = [home.folder_of(name) for name in home.processes() if not _is_taken(home, name)]
+    files += (ADDRESSES_FILE,) if home.machine else ()
+    daemons = *home.processes(), *former_masters(home)
+    folders = [home.folder_of(name) for name in daemons if not _is_taken(home, name)]
     for path in (*folders, *(home.folder / name for name in (*files, SETTINGS_FILE))):
         remove_path(path)
     for folder in (home.folder / "nodes", home.folder):
         with suppress(OSError):  # It holds something that is not ours.
             folder.rmdir()
+
+
+def former_masters(home: ClusterHome) -> list[str]:
+    """Those that have run on this machine, before it lost its seat."""
+    names = set(masters_beside(namenode_names(5))).difference(home.processes())
+    marks = ADDRESS_FILE, LOCK_FILE
+    return sorted(n for n in names if all((home.folder_of(n) / mark).exists() for mark in marks))
 
 
 def remove_path(path: Path) -> None:
@@ -123,9 +134,10 @@ def check_folders_are_free(home: ClusterHome, daemons: Iterable[str]) -> None:
 
 
 def _is_taken(home: ClusterHome, daemon: str) -> bool:
-    """A cluster may gain a standby long after it was made, when the name may be a user's."""
+    """A machine may gain a master long after it was set up, when the name may be a user's."""
     path = home.folder_of(daemon)
-    if daemon in MASTERS or path != home.folder / daemon or not path.exists():
+    is_original = path.name in MASTERS and home.machine_name == FIRST_MACHINE
+    if is_original or kind_of(daemon) not in MASTERS or not path.exists():
         return False
     if not path.is_dir():
         return True

@@ -29,10 +29,13 @@ def ask_each(home: ClusterHome, kind: str, request: Request[Reply]) -> dict[str,
         except (TryAgain, NotRunning, BadRequest):
             return None
 
-    names = [name for name in home.names_for(kind) if not is_paused(home, name)]
     with closing(Caller(home)) as caller, ThreadPoolExecutor() as threads:
-        replies = zip(names, threads.map(ask, names), strict=True)
-        return {name: reply for name, reply in replies if reply is not None}
+        while True:
+            seats = home.seats()
+            names = [name for name in home.names_for(kind) if not is_paused(home, name)]
+            replies = list(zip(names, threads.map(ask, names), strict=True))
+            if home.seats() == seats:  # Or else a reply has told of another machine.
+                return {name: reply for name, reply in replies if reply is not None}
 
 
 def active_now(home: ClusterHome, kind: str) -> str | None:

@@ -4,6 +4,7 @@ from contextlib import closing
 
 from dfslab.local import processes
 from dfslab.local.members import Role, Survey, ask_each
+from dfslab.machines.advice import advice_on_machines
 from dfswire.cluster.home import NAMENODE, SCHEDULER, TOKEN_FILE, WEB, ClusterHome
 from dfswire.errors import NotRunning, TryAgain
 from dfswire.messages import Message
@@ -53,6 +54,8 @@ class ClusterStatus(Message, frozen=True):
     schedulers: list[MemberStatus]
     web: DaemonStatus
     nodes: list[NodeStatus]
+    advice: list[str]
+    """On several machines: which loss would stop the cluster, and what to do about it."""
 
 
 def cluster_status(home: ClusterHome) -> ClusterStatus:
@@ -97,11 +100,13 @@ def cluster_status(home: ClusterHome) -> ClusterStatus:
         str(home.folder), web.url, str(home.folder / TOKEN_FILE), safe_mode,
         _active_among(namenodes) or daemon_status(home, NAMENODE), namenodes,
         _active_among(schedulers) or daemon_status(home, SCHEDULER), schedulers, web, nodes,
+        advice_on_machines(home, survey),
     )  # fmt: skip
 
 
 def _member_status(home: ClusterHome, name: str, role: Role, problem: str) -> MemberStatus:
-    found, folder = daemon_status(home, name), str(home.folder_of(name))
+    found = daemon_status(home, name)
+    folder = "" if found.process == ELSEWHERE else str(home.folder_of(name))
     problem = "" if found.process in ("paused", "stopped") else problem
     return MemberStatus(found.process, found.pid, found.url, name, role, folder, problem)
 
@@ -134,7 +139,7 @@ def daemon_status(home: ClusterHome, daemon: str) -> DaemonStatus:
     if presence := home.find(daemon):
         state = processes.state_of(processes.process_of(presence.pid))
         return DaemonStatus(state, presence.pid, presence.url)
-    url = None if home.is_master else home.url_of(daemon)
+    url = home.url_of(daemon)
     return DaemonStatus(ELSEWHERE if url else "stopped", None, url)
 
 

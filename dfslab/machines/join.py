@@ -12,11 +12,13 @@ from msgspec.structs import replace
 from dfslab.local.cluster import LocalCluster
 from dfslab.local.folder import claim_folder, new_settings, rack_named
 from dfslab.machines.certificate import make_certificate, own_tls_files
+from dfswire.cluster.addresses import AddressBook
 from dfswire.cluster.formats import check_cluster, read_json, write_json
 from dfswire.cluster.home import SETTINGS_FILE, TOKEN_FILE, ClusterHome, check_local_disk
 from dfswire.cluster.settings import MACHINE_FILE, Machine, Settings
 from dfswire.errors import AlreadyExists, BadRequest, Busy
 from dfswire.messages import Message
+from dfswire.messages.namenodes import Addresses
 from dfswire.platform.fsync import replace_file
 from dfswire.rpc.network import CERTIFICATE_FILE, KEY_FILE
 from mrclient.files.copy.download import creating_whole
@@ -35,6 +37,8 @@ class Invitation(Message, frozen=True):
     token: str
     certificate: str
     key: str
+    addresses: Addresses | None = None
+    """Where the NameNodes were when it was written. An old file knows only `master`."""
 
 
 def describe_machine(**fields: object) -> Machine:
@@ -49,14 +53,26 @@ def describe_machine(**fields: object) -> Machine:
 
 
 def open_to_network(folder: Path, machine: Machine) -> None:
-    """Make this machine the master of a new cluster with no nodes, or of its stopped local one."""
+    """Make this the first machine of a new cluster with no nodes, or of its stopped local one.
+
+    It keeps one NameNode. The seats of the others wait for other machines.
+    """
     _check_can_listen(machine)
-    home = LocalCluster.create(folder, replace(new_settings(), nodes=())).home
+    usual, is_new = replace(new_settings(), nodes=()), not (folder / SETTINGS_FILE).exists()
+    local = LocalCluster.create(folder, replace(usual, namenodes=1))
+    home = local.home
     if home.machine:
         raise AlreadyExists("this cluster is on a network already; edit this file", _file(home))
     if not home.is_down():
         raise Busy("the cluster is running; run `dfs cluster down` first")
     _check_tls_files_are_ours(home)
+    wanted = usual.namenodes if is_new else home.settings.namenodes
+    if home.settings.namenodes > 1:  # Any of them may be behind, so they must meet to part.
+        try:
+            local.up(namenodes=1)
+        finally:
+            local.down()
+    write_json(folder / SETTINGS_FILE, replace(local.home.settings, namenodes=wanted))
     certificate, key = make_certificate(home.settings.cluster_id, machine.master)
     # A key is known for ours by its certificate, so none may lie beside another's at any moment.
     # Safe: it is the cluster's own, from an `init` that was cut short, and a new one follows.
@@ -67,17 +83,18 @@ def open_to_network(folder: Path, machine: Machine) -> None:
 
 
 def write_invitation(home: ClusterHome, file: Path, overwrite: bool) -> None:
-    if home.machine is None:
+    if home.machine is None or home.addresses is None:
         raise BadRequest(
             "this cluster listens on loopback only; stop it, and open it to the network with "
             "`dfs cluster init --advertise ADDRESS`"
         )
-    if not home.machine.is_master:
-        raise BadRequest(f"invitations are made on the master, {home.machine.master}")
+    if home.machine_name is None:
+        hosts = ", ".join(seat.host for seat in home.seats())
+        raise BadRequest(f"a client lacks the cluster's key; make the invitation on {hosts}")
     certificate, key = ((home.folder / name).read_text() for name in (CERTIFICATE_FILE, KEY_FILE))
     invitation = Invitation(
         FORMAT_VERSION, home.machine.master, home.machine.port,
-        replace(home.settings, nodes=()), home.token, certificate, key,
+        replace(home.settings, nodes=()), home.token, certificate, key, home.addresses.read(),
     )  # fmt: skip
     with creating_whole(file, overwrite) as draft:
         os.fchmod(draft.fileno(), 0o600)
@@ -87,22 +104,28 @@ def write_invitation(home: ClusterHome, file: Path, overwrite: bool) -> None:
 def join(folder: Path, file: Path, rack: str | None, **options: object) -> str | None:
     """Set this machine up as a client and, given a rack, as a node. Returns the node's name.
 
-    Joining again changes nothing and gives the same node, so a container can do it at each start.
+    Joining again gives the same node, so a container can do it at each start. It changes nothing,
+    but that a newer invitation tells of the NameNodes' newer addresses.
     """
     invitation = read_json(file, Invitation, FORMAT_VERSION)
     machine = describe_machine(master=invitation.master, port=invitation.port, **options)
     if rack is not None:
         rack = rack_named(rack)
-        _check_can_listen(machine)
+        seats = invitation.addresses.seats if invitation.addresses else ()
+        _check_can_listen(machine, *(seat.host for seat in seats))
         check_local_disk(folder)
     if not (folder / SETTINGS_FILE).exists():
         with TemporaryDirectory(prefix="minidfs-") as trial:
             _lay_out(Path(trial), invitation, machine)
-            connect(trial).close()  # A join that cannot work must leave nothing behind.
+            with connect(trial) as fs:  # A join that cannot work must leave nothing behind.
+                assert fs.caller.home.addresses
+                invitation = replace(invitation, addresses=fs.caller.home.addresses.read())
         claim_folder(folder)
         _lay_out(folder, invitation, machine)
     local = LocalCluster(folder)
     check_cluster(folder, local.home.settings.cluster_id, invitation.settings.cluster_id)
+    if local.home.addresses and invitation.addresses:
+        local.home.addresses.learn(invitation.addresses)
     if rack is None:
         return None
     if nodes := local.home.settings.nodes:
@@ -111,7 +134,7 @@ def join(folder: Path, file: Path, rack: str | None, **options: object) -> str |
         return nodes[0].name
     _check_tls_files_are_ours(local.home)
     replace_file(folder / KEY_FILE, invitation.key.encode())  # A mere client never stores it.
-    if not local.home.is_master:
+    if local.home.machine_name is None:
         _write_machine(folder, machine)
     return LocalCluster(folder).enrol_node(rack)
 
@@ -120,7 +143,10 @@ def _lay_out(folder: Path, invitation: Invitation, machine: Machine) -> None:
     replace_file(folder / TOKEN_FILE, invitation.token.encode() + b"\n")
     replace_file(folder / CERTIFICATE_FILE, invitation.certificate.encode())
     _write_machine(folder, machine)
-    write_json(folder / SETTINGS_FILE, invitation.settings)
+    if invitation.addresses:
+        AddressBook(folder, machine).learn(invitation.addresses)
+    # With `namenodes` at 1, a NameNode here would take itself for the only one, and copy no other.
+    write_json(folder / SETTINGS_FILE, replace(invitation.settings, namenodes=3))
 
 
 def _write_machine(folder: Path, machine: Machine) -> None:
@@ -137,8 +163,8 @@ def _check_tls_files_are_ours(home: ClusterHome) -> None:
             raise AlreadyExists("the cluster needs this name for its own; move it away", str(file))
 
 
-def _check_can_listen(machine: Machine) -> None:
-    host = machine.listen or machine.advertised_host()
+def _check_can_listen(machine: Machine, *others: str) -> None:
+    host = machine.listen or machine.advertised_host(*others)
     with socket.socket() as probe:
         try:
             probe.bind((host, 0))

@@ -41,13 +41,19 @@ async def serve(cluster: LocalCluster) -> None:
         address = replace(before, port=listener.getsockname()[1])
         if address != before:
             save_address(home, address)
-        async with listening(make_app(cluster, address), home, WEB, listener):
+        context = None
+        if home.machine:
+            from dfslab.machines.certificate import web_context  # Slow to import.
+
+            context = web_context(home)
+        async with listening(make_app(cluster, address), home, WEB, listener, context):
             await run_until_stopped()
 
 
 def make_app(cluster: LocalCluster, address: WebAddress) -> web.Application:
     """`Admission` guards every route here. An application from `add_subapp` guards itself."""
-    admission = Admission(Logins(cluster.home, Clock()), address, cluster.home.machine)
+    own_name = cluster.home.host().lower() if cluster.home.machine else None
+    admission = Admission(Logins(cluster.home, Clock()), address, own_name)
     fs = FileSystem(Caller(cluster.home))
     source = LiveSource(fs.caller)
     routes = [

@@ -178,11 +178,6 @@ class ClusterHome:
         """All of a local cluster's. On several machines, one or none."""
         return [seat for seat in self.seats() if seat.machine == self.machine_name]
 
-    @property
-    def is_master(self) -> bool:
-        """Whether there are no masters but those on this machine."""
-        return all(seat.machine == self.machine_name for seat in self.seats())
-
     def names_here(self, kind: str) -> list[str]:
         if kind == CHUNKSERVER:
             return [node.name for node in self.settings.nodes]

@@ -6,6 +6,7 @@
 from typing import Annotated, ClassVar, Literal
 
 from msgspec import Meta
+from msgspec.structs import replace
 
 from dfswire.limits import MAX_EDIT_BYTES, MAX_MESSAGE_BYTES, PAGE_ITEMS
 from dfswire.messages import Count, Message, Name, Request
@@ -52,6 +53,11 @@ class Seat(Message, frozen=True, omit_defaults=True):
     machine: str = FIRST_MACHINE
     """The name of its machine, which stays the same at a new address."""
 
+    @property
+    def place(self) -> "Seat":
+        """The same, with no one in it."""
+        return replace(self, id=NO_ID, votes=False)
+
 
 class Roster(Message, frozen=True):
     """The members that keep the log. Raft calls it the configuration."""
@@ -84,8 +90,8 @@ class Addresses(Message, frozen=True):
 
     @classmethod
     def of(cls, roster: Roster, office: Office, active: str) -> "Addresses":
-        seats = (Seat(s.name, host=s.host, port=s.port, machine=s.machine) for s in roster.seats)
-        return cls(tuple(seats), active, (office.log, roster.moves, office.term))
+        seats = tuple(seat.place for seat in roster.seats if seat.port)
+        return cls(seats, active, (office.log, roster.moves, office.term))
 
 
 class Edit(Message, frozen=True, omit_defaults=True, gc=False):
@@ -222,6 +228,8 @@ class TakeSeat(Request[Addresses], frozen=True):
     """Those that it could use, the best first. Several machines may share a host."""
     is_new: bool = False
     """It has just joined, so an operator may have brought it to replace one that is silent."""
+    count: NameNodeCount = 3
+    """How many seats there should be, if this is the first machine that the cluster hears of."""
 
 
 class TakeCheckpoint(Request[int], frozen=True):

@@ -8,5 +8,7 @@ PROTOCOL_VERSION = "5"
 
 PROTOCOL_HEADER = "Dfs-Protocol"
 REQUEST_ID_HEADER = "Dfs-Request-Id"
+ADDRESSES_HEADER = "Dfs-Addresses"
+"""In a master's reply, on several machines: where all the masters are."""
 DESTINATION_HEADER = "Dfs-Destination"
 """Whom the caller means to reach. After restarts, a port may belong to a different daemon."""

@@ -30,13 +30,13 @@ Decoded = TypeVar("Decoded")
 def bind(home: ClusterHome, daemon: str, preferred_port: int = 0) -> socket.socket:
     """Where `machine.toml` says. With none, on that loopback port, or on any if it is taken."""
     if home.machine:
-        address = home.machine.listen or home.machine.advertised_host(), home.port_of(daemon)
+        address = home.machine.listen or home.host(), home.port_of(daemon)
         try:
             return socket.create_server(address, backlog=BACKLOG)
         except OSError as error:
             raise Busy(
                 "cannot listen on {}:{} ({}); ".format(*address, str(error.strerror).split(" (")[0])
-                + "change `listen`, `port` or `node_port`",
+                + "change `listen`, `namenode_port` or `node_port`",
                 str(home.folder / MACHINE_FILE),
             ) from None
     try:
@@ -48,8 +48,7 @@ def bind(home: ClusterHome, daemon: str, preferred_port: int = 0) -> socket.sock
 @contextmanager
 def announcing(home: ClusterHome, daemon: str, listener: socket.socket) -> Iterator[str]:
     """Let callers find the daemon, and give its URL."""
-    origin = f"https://{home.machine.advertised_host()}" if home.machine else "http://127.0.0.1"
-    url = f"{origin}:{listener.getsockname()[1]}"
+    url = f"{'https' if home.machine else 'http'}://{home.host()}:{listener.getsockname()[1]}"
     with staying_found(home, daemon, url):
         log.info("%s listens on %s", daemon, url)
         yield url

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import re
 import socket
+import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection
 from contextlib import asynccontextmanager, closing
 from typing import Any
@@ -16,7 +17,8 @@ from aiohttp.typedefs import Handler
 from dfswire.cluster.home import ClusterHome
 from dfswire.errors import BadRequest, Unreachable
 from dfswire.messages import Request
-from dfswire.rpc import REQUEST_ID_HEADER, admission, network
+from dfswire.rpc import ADDRESSES_HEADER, REQUEST_ID_HEADER, admission, network
+from dfswire.rpc.seats import keep_seat
 from dfswire.text import MIB
 
 TLS_LINGER_S = 3600
@@ -34,14 +36,19 @@ def make_app(
 
     @web.middleware
     async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
+        is_admitted = False
         try:
             admission.admit(request.headers.get, home.token, daemon)
+            is_admitted = True
             if request.match_info.http_exception:
                 raise BadRequest(f"{daemon} has no such endpoint")
-            return await handler(request)
+            response = await handler(request)
         except Exception as error:
             status, body = admission.refusal_for(error, daemon)
-            return web.Response(status=status, body=body, content_type="application/json")
+            response = web.Response(status=status, body=body, content_type="application/json")
+        if is_admitted and home.addresses:
+            response.headers[ADDRESSES_HEADER] = home.addresses.as_header()
+        return response
 
     async def rpc(http: web.Request) -> web.Response:
         kind = admission.kind_named(http.match_info["name"], request_types)
@@ -58,7 +65,11 @@ def make_app(
 
 @asynccontextmanager
 async def listening(
-    app: web.Application, home: ClusterHome, daemon: str, listener: socket.socket | None = None
+    app: web.Application,
+    home: ClusterHome,
+    daemon: str,
+    listener: socket.socket | None = None,
+    context: ssl.SSLContext | None = None,
 ) -> AsyncIterator[str]:
     """Serve `app`, by default where `bind` says, and give its URL."""
     logging.getLogger("aiohttp.server").addFilter(_quote_no_request)
@@ -67,7 +78,8 @@ async def listening(
     )
     await runner.setup()
     listener = listener or admission.bind(home, daemon)
-    context = network.serving_context(home.folder) if home.machine else None
+    context = (context or network.serving_context(home.folder)) if home.machine else None
+    keeper = asyncio.create_task(keep_seat(home, daemon)) if home.machine else None
     try:
         assert runner.server
         server = await asyncio.get_running_loop().create_server(
@@ -80,6 +92,8 @@ async def listening(
         with closing(server), admission.announcing(home, daemon, listener) as url:
             yield url
     finally:
+        if keeper:
+            keeper.cancel()
         await runner.cleanup()
 
 

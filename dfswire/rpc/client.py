@@ -15,6 +15,7 @@ from typing import Any, TypeVar, cast
 import msgspec
 
 from dfswire.clock import Backoff, Clock
+from dfswire.cluster.addresses import AddressBook
 from dfswire.cluster.home import NAMENODE, SCHEDULER, ClusterHome
 from dfswire.errors import (
     BadRequest,
@@ -29,7 +30,13 @@ from dfswire.messages import Refusal, Reply, Request, reply_type
 from dfswire.messages.admin import PING
 from dfswire.messages.files import MAX_BATCH_REQUESTS, Batch, Batchable
 from dfswire.messages.namenodes import IsActive
-from dfswire.rpc import DESTINATION_HEADER, PROTOCOL_HEADER, PROTOCOL_VERSION, REQUEST_ID_HEADER
+from dfswire.rpc import (
+    ADDRESSES_HEADER,
+    DESTINATION_HEADER,
+    PROTOCOL_HEADER,
+    PROTOCOL_VERSION,
+    REQUEST_ID_HEADER,
+)
 from dfswire.rpc.network import CLIENT, SERVER_NAME, Network, calling_context
 from dfswire.text import MIB, format_size
 from dfswire.topology import Peer
@@ -85,8 +92,15 @@ def run_steps(steps: Generator[Any, Any, T], carry_out: Callable[[Any], object])
 class Exchange:
     """One HTTP request and its response. Whoever opens one closes it."""
 
-    def __init__(self, peer: Peer, connection: socket.socket, idle: list[socket.socket]) -> None:
+    def __init__(
+        self,
+        peer: Peer,
+        connection: socket.socket,
+        idle: list[socket.socket],
+        addresses: AddressBook | None,
+    ) -> None:
         self.peer = peer
+        self._addresses = addresses
         self._connection = connection
         self._idle = idle
         self._response: HTTPResponse | None = None
@@ -107,6 +121,10 @@ class Exchange:
             with blaming(self.peer):
                 self._response = HTTPResponse(self._connection)
                 self._response.begin()
+                if self._addresses:
+                    self._addresses.learn_from_header(
+                        self._response.getheader(ADDRESSES_HEADER, "")
+                    )
                 if self._response.status != 200:
                     raise _refusal(self.peer, self._response.status, self._response.read())
         return self._response
@@ -173,7 +191,7 @@ class Caller:
             except BaseException:
                 connection.close()
                 raise
-        return Exchange(peer, connection, self._idle[os.getpid(), peer])
+        return Exchange(peer, connection, self._idle[os.getpid(), peer], self.home.addresses)
 
     def call(
         self,

@@ -59,6 +59,6 @@ def serving_context(folder: Path) -> ssl.SSLContext:
 def _unusable(path: Path) -> Damaged:
     return Damaged(
         "this is missing, damaged or not the cluster's, and nothing is sent without TLS; "
-        "copy it from the master",
+        "copy it from a machine that runs a node",
         str(path),
     )

@@ -19,14 +19,13 @@ from dfswire.errors import (
     NotFound,
     NotRunning,
     TryAgain,
-    Unreachable,
 )
 from dfswire.limits import PAGE_ITEMS, check_attributes, check_chunk_size, check_replication
 from dfswire.messages import Message, Reply, Request, files
 from dfswire.messages.admin import PING
 from dfswire.messages.chunks import LocatedChunk
 from dfswire.messages.files import FileStatus, TrashEntry, WriteMode
-from dfswire.messages.namenodes import GetNameNodeState
+from dfswire.messages.namenodes import GetNameNodeState, IsActive
 from dfswire.replicas.client import ChunkClient
 from dfswire.rpc.client import Caller, pauses
 from dfswire.rpc.network import CLIENT, Network
@@ -64,19 +63,11 @@ def connect(home: PathLike | None = None, *, network: Network | None = None) -> 
 
 def require_running(cluster: ClusterHome, daemon: str) -> None:
     """Fail now, not after retries. While other daemons run, this one may just be restarting."""
-    if not cluster.is_master:
-        patience_s = cluster.timers.stale_s
-        with closing(Caller(cluster)) as caller:
-            try:
-                caller.ask(daemon, PING, retry_s=patience_s, timeout_s=patience_s)
-            except Unreachable as error:
-                where = cluster.url_of(daemon)
-                raise NotRunning(
-                    f"{error} at {where}; is the master up, and its port open?"
-                ) from None
-        return
     names = cluster.names_for(daemon)
     needed = len(names) // 2 + 1 if daemon == NAMENODE else 1
+    if len(cluster.own_seats()) < len(cluster.seats()):
+        _require_reachable(cluster, daemon, needed)
+        return
     for _ in pauses(cluster.timers.stale_s):
         stopped = [name for name in names if not cluster.find(name)]
         if len(names) - len(stopped) >= needed or _needs_no_other(cluster, set(names) - {*stopped}):
@@ -89,6 +80,25 @@ def require_running(cluster: ClusterHome, daemon: str) -> None:
         f"no NameNode can be active, since that takes {needed} of {len(names)} and "
         f"{', '.join(stopped)} are not running; start them with `dfs cluster start namenode`"
     )
+
+
+def _require_reachable(cluster: ClusterHome, kind: str, needed: int) -> None:
+    """If enough of them answer, one will soon be active, and the command can wait for that."""
+    patience_s = cluster.timers.stale_s
+    with closing(Caller(cluster)) as caller:
+        try:
+            caller.ask(kind, PING, retry_s=patience_s, timeout_s=patience_s)
+        except (TryAgain, NotRunning) as error:
+            for name in cluster.names_for(kind):
+                with suppress(TryAgain, NotRunning):
+                    caller.ask(name, IsActive(), retry_s=0, timeout_s=cluster.timers.election_s)
+                    needed -= 1
+            if needed > 0:
+                places = ", ".join(f"{seat.host}:{seat.port}" for seat in cluster.seats())
+                raise NotRunning(
+                    f"{error}; are the NameNodes' machines up, and their ports open ({places})? "
+                    "If they have moved, join again with a new invitation"
+                ) from None
 
 
 def _needs_no_other(cluster: ClusterHome, namenodes: Collection[str]) -> bool:

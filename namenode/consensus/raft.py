@@ -144,8 +144,12 @@ class Raft:
         """
         position = Position(self.office.term, self.log.last.index + 1)
         edit = Edit(position, self._clock.wall_s(), changes, roster, is_checkpoint, summary)
+        machines = {seat.name: seat.machine for seat in self.log.roster.seats}
         self.log.append([edit])
         if roster:
+            for seat in roster.seats:
+                if seat.machine != machines.get(seat.name):  # Nothing is known of the newcomer.
+                    self.followers.pop(seat.name, None)
             self._track_followers()
         return position.index
 

@@ -7,8 +7,10 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from dfswire.cluster.settings import Timers
+from dfswire.errors import TryAgain
 from dfswire.events import NameNodeChanged
-from dfswire.messages.namenodes import Roster, Seat, namenode_names
+from dfswire.messages.namenodes import FIRST_MACHINE, NO_ID, Roster, Seat, TakeSeat, namenode_names
 from namenode.consensus.raft import Raft
 
 
@@ -28,7 +30,7 @@ def next_change(raft: Raft) -> RosterChange | None:
         if peer and seat.name not in names:
             seats = tuple(other for other in roster.seats if other != seat)
             event = NameNodeChanged(seat.name, "removed", f"only {', '.join(names)} should stay")
-            return RosterChange(replace(roster, seats=seats), event)
+            return RosterChange(replace(roster, seats=seats, moves=roster.moves + 1), event)
         if peer and peer.reply and peer.reply.id != seat.id:
             newcomer = replace(seat, id=peer.reply.id, votes=False)
             return seating(roster, newcomer, "joining", peer.reply.lacks or "it has come back")
@@ -45,11 +47,62 @@ def next_change(raft: Raft) -> RosterChange | None:
     return None
 
 
+def seat_for(raft: Raft, offer: TakeSeat, timers: Timers) -> RosterChange | None:
+    """The leader's answer to a machine's offer. None if it has its seat already, or gets none."""
+    roster = raft.log.roster
+    if not any(seat.port for seat in roster.seats):  # It has just been opened to a network.
+        if offer.machine != FIRST_MACHINE:
+            raise TryAgain("the first machine has yet to say where it is")
+        roster = replace(roster, wanted=offer.count)
+    if own := next((seat for seat in roster.seats if seat.machine == offer.machine), None):
+        moved = replace(own, host=offer.host, port=offer.ports[0]) if offer.ports else own
+        reason = f"its machine is at {moved.host}:{moved.port}"
+        return seating(roster, moved, "at a new address", reason) if moved != own else None
+    if (name := _seat_to_give(raft, offer, timers)) is None:
+        return None
+    taken = {seat.port for seat in roster.seats if seat.host == offer.host and seat.name != name}
+    if not (ports := [port for port in offer.ports if port not in taken]):
+        return None
+    old, reason = roster.seat(name), f"the machine at {offer.host} has taken its seat"
+    if old and old.host:
+        reason += f", since {old.host} has been silent for {raft.silent_s(name):.0f} s"
+    # If the seat had a vote, this takes one voter away, and the newcomer is promoted later.
+    seat = Seat(name, host=offer.host, port=ports[0], machine=offer.machine)
+    return seating(roster, seat, "awaited", reason)
+
+
+def _seat_to_give(raft: Raft, offer: TakeSeat, timers: Timers) -> str | None:
+    """One that no machine has, or else one whose machine is taken to be lost for good.
+
+    That cannot be known, but a wrong guess costs only a copy of the database: the leader and its
+    majority hold all that is committed.
+    """
+    roster = raft.log.roster
+    seats = {name: roster.seat(name) for name in namenode_names(roster.wanted)}
+    is_any_in_doubt = False
+    for name, seat in seats.items():
+        if seat is None or not (seat.host or seat.votes):
+            return name
+    for name, seat in seats.items():
+        if seat and (peer := raft.followers.get(name)):
+            # One that has never answered may still be starting.
+            patience_s = timers.dead_s * (3 if seat.id == NO_ID else 1)
+            if raft.silent_s(name) >= (patience_s if offer.is_new else timers.vacant_s):
+                return name
+            is_any_in_doubt |= peer.reply is None or raft.silent_s(name) >= timers.election_s
+    if is_any_in_doubt and offer.is_new:
+        raise TryAgain("a NameNode is silent, and this machine may soon get its seat")
+    return None
+
+
 def seating(roster: Roster, seat: Seat, state: str, reason: str) -> RosterChange:
     """Add a seat, or replace the one of its name."""
     seats = {each.name: each for each in (*roster.seats, seat)}
     in_order = tuple(seats[name] for name in sorted(seats))
-    return RosterChange(replace(roster, seats=in_order), NameNodeChanged(seat.name, state, reason))
+    old = roster.seat(seat.name)
+    moves = roster.moves + (old is None or old.place != seat.place)
+    changed = replace(roster, seats=in_order, moves=moves)
+    return RosterChange(changed, NameNodeChanged(seat.name, state, reason))
 
 
 def heirs(raft: Raft) -> list[str]:

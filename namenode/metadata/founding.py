@@ -43,6 +43,6 @@ def start_log_alone(path: Path, home: ClusterHome, name: str, after_log_id: int 
     own = seats[name] = replace(seats[name], id=new_member_id(Random()), votes=True)
     heard_log_id = home.addresses.read().version[0] if home.addresses else 0
     log_id = max(time.time_ns() // 10**6, after_log_id + 1, heard_log_id + 1)
-    roster = Roster(tuple(seats.values()), home.settings.namenodes)
+    roster = Roster(tuple(seats.values()), 5 if len(seats) > 3 else home.settings.namenodes)
     with closing(Folder(path, home.settings.cluster_id)) as folder:
         start_log(folder, home.settings.cluster_id, log_id, roster, own)

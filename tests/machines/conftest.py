@@ -6,10 +6,12 @@ import shutil
 import socket
 import subprocess
 from contextlib import ExitStack
+from urllib.parse import urlsplit
 
 import msgspec
 import pytest
 
+from dfslab.local.cluster import LocalCluster
 from tests.support.clusters import QUICK, Command
 
 
@@ -21,13 +23,27 @@ class Host(Command):
         super().__init__(folder / "home", folder)
         self.home, self.address, self.prefix = folder / "home", address, prefix
 
-    def become_master(self, *options):
+    def become_master(self, *options, timers=QUICK):
         self("cluster", "init", "--advertise", self.address, *options)
         settings = json.loads((self.home / "cluster.json").read_text())
-        settings["timers"] = msgspec.to_builtins(QUICK)
+        settings["timers"] = msgspec.to_builtins(timers)
         (self.home / "cluster.json").write_text(json.dumps(settings))
         self("cluster", "invite")
         return self.cwd / "minidfs.join"
+
+    def join(self, invitation, rack, *options):
+        return self(
+            "cluster", "join", invitation, "--rack", rack, "--advertise", self.address, *options
+        )
+
+    def roles(self):
+        """Of the NameNodes, by their machines' addresses."""
+        namenodes = self.json("cluster", "status")["namenodes"]
+        return {urlsplit(each["url"]).hostname: each["role"] for each in namenodes if each["url"]}
+
+    def crash(self):
+        local = LocalCluster(self.home)
+        local.kill(*local.home.processes())
 
     def states(self):
         return {node["name"]: node["state"] for node in self.json("cluster", "status")["nodes"]}

@@ -28,7 +28,7 @@ pytestmark = pytest.mark.full
 
 @pytest.fixture
 def cluster(new_host):
-    """A master, one node and a client."""
+    """The first machine, one with a node, and a client."""
     master, node, client = new_host(), new_host(), new_host()
     invitation = master.become_master()
     master("cluster", "up")
@@ -92,7 +92,7 @@ def test_strangers_and_other_versions_get_nothing(cluster, new_host, monkeypatch
     ):
         pass
     monkeypatch.setattr("dfswire.rpc.client.PROTOCOL_VERSION", "0")
-    with pytest.raises(Incompatible, match=r"namenode speaks protocol \d+, not '0'"):
+    with pytest.raises(Incompatible, match=r"nn\d speaks protocol \d+, not '0'"):
         connect(client.home)
 
     (client.home / "certificate.pem").unlink()
@@ -140,7 +140,7 @@ def test_daemons_serve_in_the_foreground_and_a_node_may_move(new_host):
         for daemon in daemons:
             daemon.send_signal(signal.SIGTERM)
         assert [daemon.wait() for daemon in daemons] == [0] * 4
-    assert "is the master up" in moved.refuses("ls", "/")
+    assert "are the NameNodes' machines up" in moved.refuses("ls", "/")
 
 
 def test_ctrl_c_stops_a_foreground_node_quietly_after_it_has_run_a_task(cluster):

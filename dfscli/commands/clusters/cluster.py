@@ -66,6 +66,8 @@ def up(
     say(f"Its dashboard is at {found.web_url}; `dfs web` logs you in.")
     if found.safe_mode:
         say(f"It is in safe mode, and read-only: {found.safe_mode}")
+    for line in found.advice:
+        say(line)
 
 
 @cluster.command()
@@ -107,6 +109,8 @@ def status(as_json: bool) -> None:
             show(f"{member.name}: {member.problem}")
     if found.safe_mode:
         show(f"Safe mode: {found.safe_mode}")
+    for line in found.advice:
+        show(line)
 
 
 def _holdings(node: NodeStatus) -> tuple[int | None, str | None]:
@@ -181,7 +185,7 @@ for command in (machines.init, machines.invite, machines.join):
 def web(no_browser: bool, proxy: str | None) -> None:
     """Print a login link for the dashboard, and open it."""
     local = LocalCluster()
-    if local.home.is_master and local.home.is_down() and not local.process(WEB):
+    if local.home.machine is None and local.home.is_down() and not local.process(WEB):
         raise local.home.not_running(WEB)
     if proxy is not None:
         check_proxy(proxy)

@@ -1,6 +1,8 @@
 """One cluster on several machines. `dfs cluster` takes in `init`, `invite` and `join` from here."""
 
 import os
+import signal
+import sys
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -9,7 +11,7 @@ import click
 
 from dfscli.arguments import force_option
 from dfscli.output import say, show
-from dfswire.cluster.home import MASTERS, WEB, ClusterHome, default_folder
+from dfswire.cluster.home import MASTERS, NAMENODE, WEB, ClusterHome, default_folder
 from dfswire.cluster.settings import DEFAULT_PORT, MACHINE_FILE
 from dfswire.errors import BadRequest
 
@@ -23,7 +25,7 @@ listen_option = click.option("--listen", metavar="HOST", help="[default: the adv
 @listen_option
 @click.option("--port", type=PORT, default=DEFAULT_PORT, show_default=True, help="The first one.")
 def init(advertise: str, listen: str | None, port: int) -> None:
-    """Make this machine the master of a cluster that others can join.
+    """Make this the first machine of a cluster that others can join.
 
     If DFS_HOME holds a stopped local cluster, it keeps its nodes and its data.
     """
@@ -50,12 +52,15 @@ def invite(file: Path, force: bool) -> None:
 @click.option("--rack", metavar="RACK", help="Add a chunkserver to this rack, such as r2.")
 @click.option("--advertise", metavar="HOST", help="How others reach this machine.")
 @listen_option
-@click.option("--port", "node_port", type=PORT, help="[default: 3 above the master's]")
+@click.option("--port", "node_port", type=PORT, help="The node's.  [default: 3 above init's]")
 @click.option("--slots", type=click.IntRange(1, 1024), help="Tasks at once.  [default: the cores]")
-@click.option("--no-start", is_flag=True, help="Leave starting it to `dfs serve chunkserver`.")
+@click.option("--no-start", is_flag=True, help="Leave starting it to `dfs serve`.")
 @click.argument("file", type=LOCAL_FILE)
 def join(file: Path, rack: str | None, slots: int | None, no_start: bool, **where: Any) -> None:
-    """Join a cluster as a client, or with --rack as a node too."""
+    """Join a cluster as a client, or with --rack as a node too.
+
+    If the cluster lacks a NameNode, a node's machine runs one, with a scheduler and the dashboard.
+    """
     from dfslab.local.cluster import LocalCluster
     from dfslab.machines import join as joining
 
@@ -64,7 +69,9 @@ def join(file: Path, rack: str | None, slots: int | None, no_start: bool, **wher
         say("This machine is a client now. Try `dfs ls /`.")
         return
     if not no_start:
-        LocalCluster().start(node)
+        (local := LocalCluster()).up()
+        for name in local.home.namenodes():
+            say(f"This machine runs the NameNode {name}, a scheduler and the dashboard too.")
     show(node)
 
 
@@ -76,7 +83,8 @@ def serve(daemon: str, node: str | None, config: Path | None) -> None:
     """Run one daemon in the foreground, for systemd or a container.
 
     It logs to stderr, and stops on SIGTERM. Its data lies beside the config file. NODE is needed
-    only on a machine that has several.
+    only on a machine that has several. Where other machines hold all the NameNodes' seats,
+    namenode, scheduler and web wait until this one gets a seat.
     """
     if config and not (config.name == MACHINE_FILE and config.is_file()):
         raise BadRequest(
@@ -84,9 +92,27 @@ def serve(daemon: str, node: str | None, config: Path | None) -> None:
             str(config),
         )
     home = ClusterHome(config.parent if config else None)
+    if daemon in MASTERS and home.machine:
+        _await_seat(home, daemon)
     # Imported last, since Windows has no uvloop. `python -m DAEMON` calls the same function.
     main = import_module("dfslab.web.server" if daemon == WEB else f"{daemon}.__main__").main
     if daemon == "chunkserver":
         main(home, node)
     else:
         main(home)
+
+
+def _await_seat(home: ClusterHome, kind: str) -> None:
+    from dfslab.local.folder import check_folders_are_free
+    from dfslab.machines.seat import await_seat, seek_seat
+
+    if home.machine_name is None:
+        raise BadRequest("this machine is only a client; join with --rack first")
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: sys.exit(0))
+    if kind == NAMENODE:
+        seek_seat(home)
+    if not home.own_seats():
+        say("This machine has no seat among the NameNodes, and waits for one.")
+        await_seat(home, kind)
+    check_folders_are_free(home, home.names_here(kind))

@@ -9,9 +9,10 @@ from urllib.parse import urlsplit
 
 from dfswire.cluster.formats import read_json, write_json
 from dfswire.cluster.home import WEB, ClusterHome
-from dfswire.errors import BadRequest
+from dfswire.errors import BadRequest, DfsError, Unreachable
 from dfswire.messages import Count, Message
 from dfswire.rpc.client import Caller
+from dfswire.topology import Peer
 
 FORMAT_VERSION = 1
 SETTINGS_FILE = "web.json"
@@ -55,9 +56,17 @@ def save_address(home: ClusterHome, address: WebAddress) -> None:
 
 
 def login_link(home: ClusterHome) -> str:
-    """It works once, within ten minutes."""
+    """It works once, within ten minutes. It leads to this machine's `web`, or to any that is up."""
+    own = home.find(WEB)
+    failure: DfsError = home.not_running(WEB)
     with closing(Caller(home)) as caller:
-        peer = caller.locate(WEB)
-        with closing(caller.open(peer, "POST", "/codes")) as exchange:
-            code = exchange.read().decode()
-    return f"{read_address(home).proxy_url or peer.url}/login?code={code}"
+        for url in [own.url] if own else home.urls_at_seats(WEB):
+            timeout_s = None if own else home.timers.stale_s
+            try:
+                peer = Peer(WEB, url)
+                with closing(caller.open(peer, "POST", "/codes", timeout_s=timeout_s)) as exchange:
+                    code = exchange.read().decode()
+                return f"{read_address(home).proxy_url or url}/login?code={code}"
+            except Unreachable as error:
+                failure = error
+    raise failure

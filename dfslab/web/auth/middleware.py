@@ -17,7 +17,6 @@ from dfslab.web.auth.link import WebAddress
 from dfslab.web.routes.content import page_routes
 from dfswire.clock import Clock
 from dfswire.cluster.home import ClusterHome
-from dfswire.cluster.settings import Machine
 from dfswire.errors import DfsError
 from dfswire.text import printable
 
@@ -100,9 +99,9 @@ def _same(offered: str, expected: str) -> bool:
 class Admission:
     """The middleware that admits or refuses each request, and the routes for logging in."""
 
-    def __init__(self, logins: Logins, address: WebAddress, machine: Machine | None) -> None:
+    def __init__(self, logins: Logins, address: WebAddress, own_name: str | None) -> None:
         self._logins = logins
-        self._own_name = machine.advertised_host().lower() if machine else None
+        self._own_name = own_name
         self._proxy_origin = address.proxy_origin
         self._proxy_host = urlsplit(address.proxy_origin).netloc
 
