@@ -5,6 +5,7 @@
    power cut of everything, from which all return before any can be taken for dead. A disk that
    is full or failing counts as an outage of its node.
 3. No chunk is harmed twice: rot spares the chunks that have had rot, or that the loss hits.
+4. The NameNodes' faults have their own rule, in `namenode_faults.py`.
 
 The rules look at the faults so far, never at whether a chunk was placed well enough to survive.
 """
@@ -16,8 +17,8 @@ from math import inf
 from typing import get_args
 
 from dfslab.sim.hosts.cluster import Cluster
-from dfslab.sim.hosts.masters import NameNodeHost
 from dfslab.sim.hosts.schedulers import SchedulerHost
+from dfslab.sim.namenode_faults import NameNodeFaults
 from dfslab.sim.scenario import BUSY_S, REPLICATION, FaultPlan
 from dfslab.sim.workload.jobs import Submitter
 from dfslab.sim.workload.users import User
@@ -25,10 +26,7 @@ from dfslab.sim.world.disk import STEPS_THAT_NEED_SPACE, DiskStep
 from dfslab.sim.world.site import Machine
 from dfslab.sim.world.timeline import Activity, Doorbell, Process
 from dfslab.sim.world.trace import Fault, FaultKind, Remark
-from dfswire.cluster.home import NAMENODE
 from dfswire.messages.chunks import chunk_name
-
-Master = NameNodeHost | SchedulerHost
 
 SHORT_OUTAGE_S = 7
 LONG_OUTAGE_S = 16
@@ -36,8 +34,6 @@ NEWS_OF_RECOVERY_S = 5
 """How long the NameNode may take to learn that a disk works again."""
 LOOK_EVERY_S = 0.1
 """How often a fault that waits for its moment looks whether that has come."""
-YEAR_S = 365 * 24 * 3600
-TITLES = {NAMENODE: "the NameNode"}
 
 
 class Faults:
@@ -53,10 +49,8 @@ class Faults:
         self._sleep = cluster.site.timeline.sleep
         self._machines = list(cluster.machines.values())
         self._racks = len({machine.rack for machine in self._machines})
-        self._masters: dict[str, Master] = {
-            NAMENODE: cluster.namenode,
-            **{host.name: host for host in cluster.scheduler.hosts},
-        }
+        self._namenode_luck = cluster.site.random_for("faults of the NameNodes")
+        self._namenodes = NameNodeFaults(cluster.namenodes, self._namenode_luck)
         self._away: set[str] = set()
         self._doomed: list[Machine] = []
         self._harmed_chunks: set[int] = set()
@@ -80,7 +74,7 @@ class Faults:
             )
             for fault in random.choices(kinds, k=random.randint(5, 14)):
                 self._later(fault)
-            self._later(self._set_clock_wrong)
+            self._later(self._namenodes.set_clock_wrong)
             if random.random() < 0.3:
                 self._later(self._lose_the_scheduler)
             if random.random() < 0.7:
@@ -88,6 +82,10 @@ class Faults:
             if random.random() < 0.3:
                 self._later(self._pause_a_client)
             self._later(random.choice([self._stop_in_mid_write, self._trouble_a_disk]))
+            if self._namenode_luck.random() < 0.6:
+                self._later(self._namenodes.cut_off, at_most_s=BUSY_S * 0.75)
+            if self._namenode_luck.random() < 0.4:
+                self._later(self._namenodes.harm_a_folder)
 
     def fill_a_disk(self) -> None:
         """Call when all is at rest. The disk stays full, so writes and repairs could fail."""
@@ -113,15 +111,6 @@ class Faults:
         await self._sleep(BUSY_S)
         network.trouble = 0
         self._note("return", [], "the network is sound again")
-
-    async def _set_clock_wrong(self) -> None:
-        clock = self._cluster.namenode.clock
-        clock.error_s = self._random.choice([YEAR_S, YEAR_S, -YEAR_S])
-        how = "ahead" if clock.error_s > 0 else "behind"
-        self._note("wrong-clock", [NAMENODE], f"the NameNode's clock is a year {how}")
-        await self._sleep(1)
-        clock.error_s = 0
-        self._note("return", [NAMENODE], "the NameNode's clock is right again")
 
     async def _stop_reducers(self) -> None:
         """One in each job, whose node takes map output with it that other reducers have used."""
@@ -199,11 +188,11 @@ class Faults:
             self._away.difference_update(processes)
 
     async def _pause_a_master(self) -> None:
-        name, host = self._any_master()
-        if host.process.alive and not host.process.is_paused:
-            await self._pause(
-                {name: host.process}, TITLES.get(name, name), self._pause_s(LONG_OUTAGE_S)
-            )
+        host = self._cluster.scheduler.active
+        if self._random.random() < 0.5:
+            await self._namenodes.pause()
+        elif host.process.alive and not host.process.is_paused:
+            await self._pause({host.name: host.process}, host.name, self._pause_s(LONG_OUTAGE_S))
 
     async def _pause_a_client(self) -> None:
         client = self._random.choice(self._clients)
@@ -226,34 +215,42 @@ class Faults:
         await self._cluster.scheduler.at_worst_moment.wait(at_most_s=5)
         host, network = self._cluster.scheduler.active, self._site.network
         if self._random.random() < 0.5:
-            self._note("partition", [host.name], f"{host.name} loses the NameNode for good")
-            network.cut_links.update(
-                (host.name, n) for n in network.kinds.get(NAMENODE, [NAMENODE])
-            )
+            self._note("partition", [host.name], f"{host.name} loses the NameNodes for good")
+            network.cut_links.update((host.name, name) for name in self._cluster.namenodes.hosts)
         elif host.process.alive:
             self._note("crash", [host.name], f"{host.name} crashes for good")
             host.crash()
 
     async def _crash_a_master(self) -> None:
-        name, host = self._any_master()
+        """A standby scheduler is spared, since nothing would come of it."""
+        if self._random.random() < 0.5:
+            await self._namenodes.crash()
+            return
+        host = self._cluster.scheduler.active
         if self._random.random() < 0.6:
             await host.at_worst_moment.wait(at_most_s=5)
-            await self._sleep(self._random.uniform(0, 0.003 if name == NAMENODE else 0.01))
+            await self._sleep(self._random.uniform(0, 0.01))
         if host.process.alive:
-            self._note("crash", [name], f"{TITLES.get(name, name)} crashes")
+            self._note("crash", [host.name], f"{host.name} crashes")
             host.crash()
-            await self._restart_daemon(name, host)
+            await self._restart_scheduler(host)
 
     async def _cut_all_power(self) -> None:
         machines = [machine for machine in self._machines if machine.name not in self._away]
         names = [machine.name for machine in machines]
-        self._note("power-cut", [*self._masters, *names], "the power fails everywhere")
+        namenodes, schedulers = self._cluster.namenodes.hosts, self._cluster.scheduler.hosts
+        masters = [*namenodes, *(host.name for host in schedulers)]
+        self._note("power-cut", [*masters, *names], "the power fails everywhere")
         self._away.update(names)
         self._stop(machines, loses_power=True)
-        for name, host in self._masters.items():
+        running = [namenode for namenode in namenodes.values() if namenode.member]
+        for namenode in running:
+            namenode.cut_power()
+        self._process.spawn(self._namenodes.restart(running))
+        for host in schedulers:
             if host.process.alive:
                 host.crash()
-                self._process.spawn(self._restart_daemon(name, host))
+                self._process.spawn(self._restart_scheduler(host))
         for machine in machines:
             outage_s = self._random.uniform(SHORT_OUTAGE_S / 2, SHORT_OUTAGE_S)
             self._process.spawn(self._restart([machine], outage_s))
@@ -287,11 +284,6 @@ class Faults:
                 machine.disk.rot(replica)
 
     # Their parts
-
-    def _any_master(self) -> tuple[str, Master]:
-        """A standby scheduler is spared, since nothing would come of it."""
-        name = self._random.choice([NAMENODE, self._cluster.scheduler.active.name])
-        return name, self._masters[name]
 
     def _any_rack(self) -> list[Machine]:
         rack = self._random.choice(self._machines).rack
@@ -364,9 +356,9 @@ class Faults:
             self._away.remove(machine.name)
             self._cluster.start_node(machine)
 
-    async def _restart_daemon(self, name: str, host: Master) -> None:
+    async def _restart_scheduler(self, host: SchedulerHost) -> None:
         await self._sleep(self._random.uniform(0.1, 3))
-        self._note("return", [name], f"{TITLES.get(name, name)} starts")
+        self._note("return", [host.name], f"{host.name} starts")
         host.start()
 
     def _excuse(self, machines: list[Machine], outage_s: float) -> None:

@@ -13,8 +13,8 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import NamedTuple
 
-from dfslab.sim.checks.ledger import Ledger, Violation
-from dfslab.sim.checks.recovery import Audit, check_deaths, unrest
+from dfslab.sim.checks.ledger import Violation
+from dfslab.sim.checks.recovery import Audit, check_alarms, unrest
 from dfslab.sim.faults import Faults
 from dfslab.sim.hosts import schedulers
 from dfslab.sim.hosts.cluster import Cluster
@@ -24,7 +24,6 @@ from dfslab.sim.workload.users import User, users_of
 from dfslab.sim.world.timeline import Process
 from dfslab.sim.world.trace import Entry, Fault, Remark
 from dfswire import events
-from dfswire.cluster.home import NAMENODE
 from dfswire.events import CopyEnded
 from dfswire.messages import Message
 from dfswire.messages.chunks import ReplicaId, chunk_name
@@ -86,7 +85,7 @@ class Glimpse(NamedTuple):
 
     time_s: float
     namenode: NameNodeCore | None
-    """None while it is down, like the scheduler. Ask both only what changes nothing."""
+    """The active one's, or None if none could answer. Ask both only what changes nothing."""
     scheduler: SchedulerCore | None
     entries: list[Entry]
     """All that has happened since the last glimpse."""
@@ -149,7 +148,7 @@ class _Run:
                 if self._observer and self._timeline.now_s >= self._next_glimpse_s:
                     self._show(self._observer)
         except Violation as violation:
-            story = _story_of(violation, self._entries, cluster.ledger)
+            story = _story_of(violation, self._entries, cluster)
             breach = Breach(violation.kind, violation.text, self._timeline.now_s, story)
         if self._observer:
             self._show(self._observer, is_last=True)
@@ -174,12 +173,13 @@ class _Run:
             self._cluster.ledger.check_what_was_touched()
 
     def _show(self, observer: Observer, is_last: bool = False) -> None:
-        namenode, now_s = self._cluster.namenode, self._timeline.now_s
-        if namenode.has_uncommitted_changes and not is_last:
-            return  # In a moment they are either on disk or undone.
+        cluster, now_s = self._cluster, self._timeline.now_s
+        may_wait = now_s < self._next_glimpse_s + observer.every_s / 2 and not is_last
+        if may_wait and not cluster.settled_core:
+            return  # Most batches are on a majority of disks in a moment.
         news, self._entries_shown = self._entries[self._entries_shown :], len(self._entries)
-        scheduler = self._cluster.scheduler.core
-        namenode.show(lambda core: observer.see(Glimpse(now_s, core, scheduler, news)))
+        scheduler = cluster.scheduler.core
+        cluster.show(lambda core: observer.see(Glimpse(now_s, core, scheduler, news)))
         self._next_glimpse_s = (now_s // observer.every_s + 1) * observer.every_s
 
     async def _direct(self) -> None:
@@ -199,7 +199,7 @@ class _Run:
         if scenario.faults == "all" and cluster.ledger.trash:
             faults.fill_a_disk()
             await self._healing()
-        check_deaths(cluster)
+        check_alarms(cluster)
         if cluster.ledger.unsafe_deletion:
             raise cluster.ledger.unsafe_deletion
 
@@ -212,9 +212,8 @@ class _Run:
             await timeline.sleep(AUDIT_EVERY_S)
 
     def _complaint(self) -> Violation | None:
-        core = self._cluster.namenode.core
-        if core is None:
-            raise RuntimeError("a fault has ended without starting the NameNode again")
+        if (core := self._cluster.settled_core) is None:
+            return Violation("stuck", "the cluster does not come to rest: no NameNode answers")
         if why := unrest(self._cluster, core):
             return Violation("stuck", f"the cluster does not come to rest: {why}")
         return next(Audit(self._cluster, core).findings(), None)
@@ -253,32 +252,30 @@ def _rack_safe_share(cluster: Cluster) -> float:
     )
 
 
-def _story_of(violation: Violation, entries: list[Entry], ledger: Ledger) -> list[str]:
-    """All that befell its chunk or job, and the faults of the machines that had a hand in it."""
-    chunk, job = violation.chunk, violation.job
-    if chunk is None and job is None:
-        return _lines([entry for entry in entries if isinstance(entry.what, Fault)])
-    own = [entry for entry in entries if _is_about(entry, chunk, job)]
-    cast = {NAMENODE} if job is None else set(schedulers.NAMES)
+def _story_of(violation: Violation, entries: list[Entry], cluster: Cluster) -> list[str]:
+    """All that befell its chunk, job or file, and the faults of those that had a hand in it."""
+    chunk, ledger = violation.chunk, cluster.ledger
+    if chunk is None and violation.job is None and violation.path is None:
+        return _lines([e for e in entries if isinstance(e.what, Fault | events.NameNodeElected)])
+    own = [entry for entry in entries if _is_about(entry, violation)]
+    cast: set[str] = set(schedulers.NAMES if violation.job else cluster.namenodes.hosts)
     cast.update(getattr(entry.what, "node", "") for entry in own)
-    opening, since_s = [], own[0].time_s if own else 0.0
+    opening, since_s = [], own[0].time_s if own and not violation.path else 0.0
     if chunk is not None and not any(isinstance(e.what, events.ReplicaPlaced) for e in own):
         first = ledger.first_on(ReplicaId(chunk, 1))
         opening = [Entry(0, Remark(f"chunk {chunk_name(chunk)} lies on {', '.join(first)}"))]
         cast.update(first)
         since_s = 0
-    told = [
-        entry
-        for entry in entries
-        if _is_about(entry, chunk, job) or _bears_on(entry, cast, since_s)
-    ]
+    told = [e for e in entries if _is_about(e, violation) or _bears_on(e, cast, since_s)]
     return _lines(opening + told)
 
 
-def _is_about(entry: Entry, chunk: int | None, job: str | None) -> bool:
-    if chunk is not None:
-        return getattr(entry.what, "chunk", None) == chunk
-    return getattr(entry.what, "job", None) == job
+def _is_about(entry: Entry, violation: Violation) -> bool:
+    if violation.chunk is not None:
+        return getattr(entry.what, "chunk", None) == violation.chunk
+    if violation.job:
+        return getattr(entry.what, "job", None) == violation.job
+    return isinstance(entry.what, Remark) and entry.what.path == violation.path
 
 
 def _bears_on(entry: Entry, cast: Collection[str], since_s: float) -> bool:
@@ -291,6 +288,8 @@ def _bears_on(entry: Entry, cast: Collection[str], since_s: float) -> bool:
             return any(target in cast for target in targets)
         case events.NodeChanged(node, "dead"):
             return node in cast
+        case events.NameNodeElected(namenode):
+            return namenode in cast
     return False
 
 

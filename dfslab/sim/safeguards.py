@@ -10,14 +10,23 @@ from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
+from chunkserver.core import ChunkserverCore
 from chunkserver.storage.inventory import Inventory
 from dfslab.sim.hosts.schedulers import SchedulerHost
 from dfslab.sim.scenario import Safeguard
 from dfslab.sim.world.disk import MemoryDisk
 from dfslab.sim.world.trace import Remark
+from dfswire.errors import DfsError
 from dfswire.messages.chunks import ReplicaId
+from dfswire.messages.files import ListFolder, LocateChunks, OpenFile
 from dfswire.messages.jobs import JobSpec, PublishStep, attempt_output_path
+from dfswire.messages.namenodes import Appended, AppendEdits
+from dfswire.messages.nodes import Heartbeat
+from namenode.active import Call
+from namenode.consensus.raft import QUORUM_PATIENCE, Raft
 from namenode.core import NameNodeCore
+from namenode.member import Member
+from namenode.metadata.folder import LogDamaged
 from namenode.namespace.jobs import JobLedger
 from namenode.reports.safemode import SafeModeSwitch
 
@@ -88,6 +97,60 @@ class PublishesPartsSingly(SchedulerHost):
         await super().publish(request)
 
 
+class NeverResigns(Raft):
+    """A leader stays in office until it is told of a later term, however silent the others are."""
+
+    def has_heard_from_majority(self, within_timeouts: float) -> bool:
+        is_about_resigning = within_timeouts == QUORUM_PATIENCE
+        return is_about_resigning or super().has_heard_from_majority(within_timeouts)
+
+
+class NeedsNoProof(Member):
+    """When no majority answers, it goes on serving reads and heartbeats from its own memory."""
+
+    _has_served_alone = False
+
+    def submit(self, call: Call) -> None:
+        core = self.active.core if self.active else None
+        is_read = isinstance(call.request, OpenFile | LocateChunks | ListFolder | Heartbeat)
+        if core and is_read and not self.raft.has_heard_from_majority(within_timeouts=1):
+            self._has_served_alone = True
+            try:
+                call.respond(core.handle(call.request))
+            except DfsError as refusal:
+                call.respond(refusal)
+        else:
+            super().submit(call)
+
+    def work(self) -> bool:
+        if self._has_served_alone and self.raft.is_leader and self.raft.has_heard_from_majority(1):
+            self._has_served_alone = False
+            self._end_spell()  # What the core has noted of its nodes meanwhile is in no edit.
+        return super().work()
+
+
+class ObeysAnyTerm(ChunkserverCore):
+    """The node does as it is told by whichever NameNode answers."""
+
+    def why_refused(self, reply: object) -> str:
+        return ""
+
+
+class CountsOnlyItself(Raft):
+    """A leader commits what its own disk has, and the others copy it when they can."""
+
+    def _reached_by_majority(self, values: dict[str, float] | dict[str, int]) -> float:
+        return values[self.name]
+
+    def append(self, request: AppendEdits) -> Appended:
+        """One that finds a committed edit replaced cannot undo it, and so starts afresh."""
+        log, theirs = self.log, (request.previous, *(edit.position for edit in request.edits))
+        is_replaced = any(each.index <= self.committed and not log.holds(each) for each in theirs)
+        if request.office >= self.office and is_replaced:
+            raise LogDamaged(f"it had committed edits that {request.leader} lacks")
+        return super().append(request)
+
+
 @dataclass(frozen=True)
 class Parts:
     """What a cluster is built from, and the lesson to tell if it then comes to harm."""
@@ -96,6 +159,8 @@ class Parts:
     """The rack that a node names when it registers, which is all that the NameNode has to go on."""
     disk: type[MemoryDisk] = MemoryDisk
     inventory: type[Inventory] = Inventory
+    node: type[ChunkserverCore] = ChunkserverCore
+    member: Callable[..., Member] = Member
     namenode: Callable[..., NameNodeCore] = NameNodeCore
     scheduler: type[SchedulerHost] = SchedulerHost
     lesson: str = ""
@@ -129,5 +194,16 @@ PARTS_WITHOUT: dict[Safeguard | None, Parts] = {
         scheduler=PublishesPartsSingly,
         lesson="A reader cannot tell half of an output from all of it. So one transaction "
         "publishes every part.",
+    ),
+    "fencing": Parts(
+        member=partial(NeedsNoProof, raft_type=NeverResigns),
+        node=ObeysAnyTerm,
+        lesson="A NameNode that is cut off cannot know whether another has been elected. So it "
+        "asks a majority before each answer and each order, and nodes refuse an earlier term.",
+    ),
+    "quorum": Parts(
+        member=partial(Member, raft_type=CountsOnlyItself),
+        lesson="The next NameNode is elected by a majority, which may have heard nothing of the "
+        "last one's latest changes. So no change is acknowledged until a majority has synced it.",
     ),
 }

@@ -7,11 +7,20 @@ from typing import Literal
 
 from dfswire.cluster.settings import FORMAT_VERSION, NodeSettings, Settings
 from dfswire.errors import BadRequest
+from dfswire.messages.namenodes import NameNodeCount
 from dfswire.text import MIB
 from namenode.chunks.placement import PlacementPolicy
 from scheduler.policy import TaskPolicy
 
-Safeguard = Literal["rack-awareness", "fsync", "generation-stamps", "safe-mode", "atomic-commit"]
+Safeguard = Literal[
+    "rack-awareness",
+    "fsync",
+    "generation-stamps",
+    "safe-mode",
+    "atomic-commit",
+    "fencing",
+    "quorum",
+]
 FaultPlan = Literal["all", "rack-loss", "none"]
 
 CHUNK_BYTES = 64 * MIB
@@ -34,6 +43,7 @@ class Scenario:
     racks: int | None = None
     chunks: int | None = None
     """How many the cluster holds at the start. By default, three for each node."""
+    namenodes: NameNodeCount = 3
     faults: FaultPlan = "all"
     workload: Literal["mixed", "small-jobs"] = "mixed"
     without: Safeguard | None = None
@@ -64,12 +74,16 @@ class Scenario:
             raise BadRequest(f"{nodes} nodes hold at most {MAX_CHUNKS_PER_NODE * nodes:,} chunks")
         if self.faults == "rack-loss" and racks < 2:
             raise BadRequest("no cluster survives the loss of its only rack")
+        if self.without in ("fencing", "quorum") and self.namenodes == 1:
+            raise BadRequest(f"a lone NameNode has no {self.without} to take away")
         layout = tuple(
             NodeSettings(f"r{rack + 1}n{number}", f"r{rack + 1}")
             for rack in range(racks)
             for number, _ in enumerate(range(rack, nodes, racks), start=1)
         )
-        return Settings(FORMAT_VERSION, "simulated", CHUNK_BYTES, REPLICATION, layout)
+        return Settings(
+            FORMAT_VERSION, "simulated", CHUNK_BYTES, REPLICATION, layout, namenodes=self.namenodes
+        )
 
 
 class PolicyFault(Exception):

@@ -18,7 +18,15 @@ if TYPE_CHECKING:
     from dfslab.sim.run import Breach
     from dfslab.sim.scenario import Scenario
 
-SAFEGUARDS = ("rack-awareness", "fsync", "generation-stamps", "safe-mode", "atomic-commit")
+SAFEGUARDS = (
+    "rack-awareness",
+    "fsync",
+    "generation-stamps",
+    "safe-mode",
+    "atomic-commit",
+    "fencing",
+    "quorum",
+)
 SEEDS_FOR_SCORING = range(1, 6)
 _POSITIVE = click.IntRange(min=1)
 _POLICY_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -41,6 +49,7 @@ def _parse_seeds(context: click.Context, option: click.Parameter, text: str | No
 @click.option("--nodes", type=_POSITIVE, metavar="N", help="By default the seed picks 3 to 9.")
 @click.option("--racks", type=_POSITIVE, metavar="N", help="How many racks the nodes stand on.")
 @click.option("--chunks", type=_POSITIVE, metavar="N", help="How many there are at the start.")
+@click.option("--namenodes", type=click.Choice([1, 3, 5]), default=3, help="How many there are.")
 @click.option(
     "--faults",
     type=click.Choice(["all", "rack-loss", "none"]),

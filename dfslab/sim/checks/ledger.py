@@ -14,12 +14,13 @@ from dfswire.text import count_of
 
 @dataclass
 class Violation(Exception):
-    """The system broke a promise. The story is told of the chunk or job that is named."""
+    """The system broke a promise. The story is told of the chunk, job or file that is named."""
 
     kind: str
     text: str
     chunk: int | None = None
     job: str | None = None
+    path: str | None = None
 
 
 @dataclass
@@ -69,6 +70,12 @@ class Ledger:
         self._once_full: set[MemoryDisk] = set()
         self._evictable: set[ReplicaId] = set()
         """The replicas that have been on such a disk since it filled up."""
+
+    def back_up(self, before: dict[str, PromisedFile]) -> None:
+        """A backup names at least the files that stayed as they were while it was taken."""
+        for path, file in before.items():
+            if self.files.get(path) is file:
+                self.backed_up.update(file.replicas)
 
     def promise(self, path: str, chunks: Sequence[Written]) -> None:
         """Call when a user is told that a new file is written."""

@@ -6,23 +6,30 @@ from math import inf
 from dfslab.sim.checks.ledger import PromisedFile, TrashedFile, Violation
 from dfslab.sim.hosts.cluster import Cluster
 from dfslab.sim.world.trace import Fault
-from dfswire.events import NodeChanged
+from dfswire.events import NameNodeChanged, NodeChanged
 from dfswire.limits import PAGE_ITEMS
 from dfswire.messages.admin import GetReport
 from dfswire.messages.chunks import LocatedChunk, chunk_name
 from dfswire.messages.files import FileStatus, ListFolder, ListTrash, LocateChunks, OpenFile
 from dfswire.paths import JOBS_FOLDER
 from dfswire.text import count_of
+from namenode.consensus.roster import heirs
 from namenode.core import NameNodeCore
 from namenode.namespace.trash import USED_PER_FREE_BYTE
 
 
-def check_deaths(cluster: Cluster) -> None:
-    """No node is given up for dead unless it was away. A daemon's own pause is no reason."""
+def check_alarms(cluster: Cluster) -> None:
+    """No node is given up for dead unless it was away: a pause or a failover is no reason.
+
+    Nor does a NameNode give up its metadata unless that was destroyed. The members compare theirs
+    at each checkpoint, so this shows that every edit does the same to each of them.
+    """
+    destroyed = set[str]()
     timers, back_s = cluster.site.settings.timers, dict.fromkeys(cluster.machines, -inf)
     for entry in cluster.site.trace.entries:
         match entry.what:
-            case Fault("crash" | "power-cut" | "pause" | "partition" | "loss", targets):
+            case Fault("crash" | "power-cut" | "pause" | "partition" | "loss" as kind, targets):
+                destroyed.update(targets if kind == "loss" else ())
                 back_s.update(dict.fromkeys(targets, inf))
             case Fault("return", targets):
                 back_s.update(dict.fromkeys(targets, entry.time_s))
@@ -30,10 +37,18 @@ def check_deaths(cluster: Cluster) -> None:
                 if entry.time_s > back_s[node] + timers.stall_s + timers.dead_s:
                     text = f"{node} was given up for dead at {entry.time_s:.3f} s, but was not away"
                     raise Violation("false alarm", text)
+            case NameNodeChanged(name, "different" | "copying a database" | "joining", reason):
+                if name not in destroyed:
+                    raise Violation("false alarm", f"{name} was not harmed, but {reason}")
 
 
 def unrest(cluster: Cluster, core: NameNodeCore) -> str:
     """Why it is too soon to judge, by the daemons' own word."""
+    if (active := cluster.namenodes.leader) and active.member:
+        standbys = heirs(active.member.raft)
+        for name in cluster.namenodes.hosts:
+            if name != active.name and name not in standbys:
+                return f"{name} is not a standby"
     report = core.handle(GetReport())
     for node in report.nodes:
         server = cluster.machines[node.name].server
@@ -74,7 +89,7 @@ class Audit:
         listed = {status.path for status in self._files_under("/")}
         for path in sorted(listed ^ self._ledger.files.keys()):
             fault = "exists, but should not" if path in listed else "is missing"
-            yield Violation("wrong namespace", f"{path} {fault}")
+            yield Violation("wrong namespace", f"{path} {fault}", path=path)
         for staging in self._core.handle(ListFolder(JOBS_FOLDER)):
             yield Violation("leak", f"{staging.path} outlives its job", job=staging.name)
 

@@ -25,21 +25,31 @@ from dfswire.topology import Peer
 
 
 def boot_core(
-    peer: Peer, boot: int, settings: Settings, clock: Clock, disk: MemoryDisk, inventory: Inventory
+    peer: Peer,
+    boot: int,
+    settings: Settings,
+    clock: Clock,
+    disk: MemoryDisk,
+    inventory: Inventory,
+    core_type: type[ChunkserverCore] = ChunkserverCore,
 ) -> ChunkserverCore:
     """Start a chunkserver's core on what the disk holds."""
     health = DiskHealth(disk, NODE_FOLDER, clock, settings.timers.stall_s)
     store = ReplicaStore(NODE_FOLDER, settings.cluster_id, disk, health, inventory)
     store.load()
     registration = RegisterNode(peer, settings.cluster_id, boot, "")
-    return ChunkserverCore(registration, settings.timers, clock, store)
+    return core_type(registration, settings.timers, clock, store)
 
 
 class Chunkserver:
     """One run of a chunkserver, from its start to its crash. It decides how long things take."""
 
     def __init__(
-        self, site: Site, machine: Machine, inventory_type: Callable[..., Inventory]
+        self,
+        site: Site,
+        machine: Machine,
+        inventory_type: Callable[..., Inventory],
+        core_type: type[ChunkserverCore],
     ) -> None:
         machine.boots += 1
         self._site, self._name, self._disk = site, machine.name, machine.disk
@@ -51,7 +61,13 @@ class Chunkserver:
         self._throttled_until_s = 0.0
         inventory = inventory_type(self._urgent_news.set)
         self.core = boot_core(
-            machine.peer, machine.boots, site.settings, site.timeline, machine.disk, inventory
+            machine.peer,
+            machine.boots,
+            site.settings,
+            site.timeline,
+            machine.disk,
+            inventory,
+            core_type,
         )
         self._store = self.core.store
         self.process = Process(site.timeline)

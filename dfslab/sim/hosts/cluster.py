@@ -1,5 +1,7 @@
 """A whole simulated cluster, which has been running for some time and already holds data."""
 
+from collections.abc import Callable
+from contextlib import closing
 from functools import partial
 
 import apsw
@@ -7,7 +9,7 @@ import apsw
 from dfslab.sim.checks.ledger import Ledger
 from dfslab.sim.hosts.chunkserver import Chunkserver
 from dfslab.sim.hosts.client import Written
-from dfslab.sim.hosts.masters import NameNodeHost
+from dfslab.sim.hosts.namenodes import NameNodes
 from dfslab.sim.hosts.schedulers import Schedulers
 from dfslab.sim.safeguards import PARTS_WITHOUT
 from dfslab.sim.scenario import CHUNK_BYTES, REPLICATION, Scenario
@@ -22,6 +24,7 @@ from dfswire.replicas.checksums import chunk_digest, segment_checksums
 from dfswire.topology import Peer
 from namenode.chunks.catalog import Catalog, Chunk, ChunkIds
 from namenode.chunks.placement import PlacementPolicy, RackAwarePlacement
+from namenode.core import NameNodeCore
 from namenode.metadata.database import create_tables
 from namenode.namespace.allocation import choose_pipeline
 from namenode.namespace.tree import Tree
@@ -50,24 +53,42 @@ class Cluster:
             settings, timeline, network, Trace(timeline), self.machines, scenario.random_for
         )
         placement = scenario.placement() if scenario.placement else RackAwarePlacement()
-        db = apsw.Connection(":memory:")
-        create_tables(db, settings.cluster_id, "root", START_WALL_S)
-        self.inputs = _Stock(self.site, db, placement, self.ledger).lay_in(
-            scenario.chunks_at_start()
-        )
-        """The files that are there from the start. They never change."""
-        self.namenode = NameNodeHost(self.site, db, placement, parts.namenode)
+        with closing(apsw.Connection(":memory:")) as db:
+            create_tables(db, settings.cluster_id, "root", START_WALL_S)
+            stock = _Stock(self.site, db, placement, self.ledger)
+            self.inputs = stock.lay_in(scenario.chunks_at_start())
+            """The files that are there from the start. They never change."""
+            image = db.serialize("main")
+        core_type = partial(parts.namenode, placement=placement)
+        self.namenodes = NameNodes(self.site, image, partial(parts.member, core_type=core_type))
         scheduling = scenario.scheduling or partial(DelayScheduling, timers.locality_wait_s)
         self.scheduler = Schedulers(self.site, scheduling(), parts.scheduler)
 
+    @property
+    def settled_core(self) -> NameNodeCore | None:
+        """The active NameNode's, if it runs, and holds nothing that may yet be undone."""
+        host = self.namenodes.leader
+        active = host.member.active if host and host.member and not host.process.is_paused else None
+        return active.core if active and not active.batch else None
+
+    def show(self, look: Callable[[NameNodeCore | None], None]) -> None:
+        """Let an outsider read that core, and leave no mark: locating a chunk uses up chance."""
+        members = [host.member for host in self.namenodes.hosts.values() if host.member]
+        databases = [member.image.db for member in members if member.image]
+        luck, changes = self.namenodes.random.getstate(), [db.total_changes() for db in databases]
+        look(self.settled_core)
+        self.namenodes.random.setstate(luck)
+        if [db.total_changes() for db in databases] != changes:
+            raise RuntimeError("an observer may only read, but this one changed the metadata")
+
     def start(self) -> None:
-        self.namenode.start()
+        self.namenodes.start()
         self.scheduler.start()
         for machine in self.machines.values():
             self.start_node(machine)
 
     def start_node(self, machine: Machine) -> None:
-        machine.server = Chunkserver(self.site, machine, self._parts.inventory)
+        machine.server = Chunkserver(self.site, machine, self._parts.inventory, self._parts.node)
 
     def stop_node(self, machine: Machine) -> None:
         if machine.server:
@@ -79,8 +100,7 @@ class Cluster:
         for machine in self.machines.values():
             self.stop_node(machine)
         self.scheduler.crash()
-        self.namenode.crash()
-        self.namenode.db.close()
+        self.namenodes.close()
 
 
 class _Stock:

@@ -3,23 +3,24 @@
 from collections.abc import Callable
 from contextlib import closing
 from functools import partial
-from itertools import count
-from typing import Any, cast
+from typing import Any
 
 import apsw
 import msgspec
 
 from dfslab.sim.world.namenode_disk import MemoryFolder, PowerCut
-from dfslab.sim.world.network import RETRY_PAUSE_S, Respond
+from dfslab.sim.world.network import Kind, Respond
 from dfslab.sim.world.site import Site
 from dfslab.sim.world.timeline import Doorbell, MachineClock, Process
-from dfswire.errors import DfsError, Standby, TryAgain, Unreachable
+from dfswire.cluster.home import NAMENODE
+from dfswire.errors import DfsError, TryAgain, Unreachable
 from dfswire.events import Event
 from dfswire.messages import Reply, Request
 from dfswire.messages.namenodes import (
     Appended,
     AppendEdits,
     Digest,
+    Position,
     RequestVote,
     Roster,
     Vote,
@@ -66,9 +67,11 @@ class NameNodes:
         """Rings when a leader has sent out an edit that is not yet committed."""
         self.watch: Callable[[Member], None] = lambda member: None
         """Is shown a member after each thing that it does."""
-        self._last_active: dict[str, str] = {}
-        self._request_ids = count()
-        self._told_index = FIRST.index
+        self._told: set[Position] = set()
+        self._last_seen_commit: dict[str, int] = {}
+        site.network.kinds[NAMENODE] = Kind(
+            list(self.hosts), lambda: host.name if (host := self.leader) else None
+        )
         roster = Roster(
             voting_seats(namenode_names(settings.namenodes), random), settings.namenodes
         )
@@ -98,57 +101,17 @@ class NameNodes:
             host.folder.close_for_good()
 
     async def ask(self, source: str, request: Request[Reply]) -> Reply:
-        """Like `Caller.ask`: keep asking, through elections and safe mode, under one request id."""
-        request_id = f"{source} {next(self._request_ids)}"
-        while True:
-            try:
-                return await self.call(source, request, request_id)
-            except TryAgain:
-                await self.site.timeline.sleep(RETRY_PAUSE_S * self.random.uniform(0.5, 1))
-
-    async def call(self, source: str, request: Request[Reply], request_id: str = "") -> Reply:
-        """Ask each that may be the active one, at most once, and first the one that last was."""
-        untried = list(self.hosts)
-        while untried:
-            name = last if (last := self._last_active.get(source, "")) in untried else untried[0]
-            untried.remove(name)
-            outcome = await self._reply_of(name, source, request, request_id)
-            if not isinstance(outcome, Standby | Unreachable):
-                self._last_active[source] = name
-                if isinstance(outcome, DfsError):
-                    raise outcome
-                return cast(Reply, outcome)
-        raise Unreachable("no NameNode is active")
-
-    async def _reply_of(
-        self, name: str, source: str, request: Request[Any], request_id: str
-    ) -> object:
-        """While it waits, a caller looks now and then whether another has taken over."""
-        site, pause_s = self.site, self.site.settings.timers.election_s / 4
-        answer = site.network.send(source, name, request, request_id)
-        give_up_s = site.timeline.now_s + site.settings.timers.stall_s
-
-        def look() -> None:
-            if answer.is_settled:
-                return
-            leader = self.leader
-            if leader and leader.name != name and site.network.connects(source, leader.name):
-                self._last_active[source] = leader.name
-            elif site.timeline.now_s < give_up_s:
-                site.timeline.after(pause_s, look)
-                return
-            answer.settle(Unreachable(f"{name} does not answer"))
-
-        site.timeline.after(pause_s, look)
-        return await answer
+        return await self.site.network.ask(source, NAMENODE, request)
 
     def note(self, member: Member) -> None:
         """An event enters the trace when the edit that holds it is committed."""
         raft = member.raft
-        while self._told_index < raft.committed:
-            self._told_index += 1
-            if self._told_index > raft.log.base.index:
-                self._tell_events(raft.log[self._told_index].changes)
+        if (seen := self._last_seen_commit.get(member.name, 0)) != raft.committed:
+            self._last_seen_commit[member.name] = raft.committed
+            for index in range(max(seen, raft.log.base.index) + 1, raft.committed + 1):
+                if (edit := raft.log[index]).position not in self._told:
+                    self._told.add(edit.position)
+                    self._tell_events(edit.changes)
         self.watch(member)
 
     def _tell_events(self, changes: bytes) -> None:

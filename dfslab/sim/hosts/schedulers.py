@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from dfslab.sim.world.network import Respond
+from dfslab.sim.world.network import Kind, Respond
 from dfslab.sim.world.site import Site
 from dfslab.sim.world.timeline import Doorbell, Process, run_steps
 from dfslab.sim.world.trace import Remark
@@ -31,7 +31,7 @@ class Schedulers:
 
     def __init__(self, site: Site, policy: TaskPolicy, host_type: type["SchedulerHost"]) -> None:
         self.hosts = [host_type(site, name, policy, self) for name in NAMES]
-        site.network.kinds[SCHEDULER] = NAMES
+        site.network.kinds[SCHEDULER] = Kind(NAMES, lambda: self.active.name if self.core else None)
         self.at_worst_moment = Doorbell(site.timeline)
         """Rings when one is about to record a new job, or to publish a step."""
         self.commit_begins: dict[str, Doorbell] = defaultdict(partial(Doorbell, site.timeline))

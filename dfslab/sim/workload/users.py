@@ -7,9 +7,11 @@ from dfslab.sim.scenario import BUSY_S, CHUNK_BYTES, Scenario
 from dfslab.sim.world.disk import CONTENTS
 from dfslab.sim.world.timeline import Process
 from dfslab.sim.world.trace import Remark
-from dfswire.errors import Busy, DataUnavailable, DfsError, Superseded
+from dfswire.cluster.home import NAMENODE
+from dfswire.errors import Busy, DataUnavailable, DfsError, NotFound, Superseded
 from dfswire.messages import files
-from dfswire.messages.chunks import chunk_name
+from dfswire.messages.chunks import ReplicaId, chunk_name
+from dfswire.messages.namenodes import TakeCheckpoint
 from dfswire.text import KIB
 
 ACTIONS = ("overwrite", "overwrite", "append", "append", "read", "rename", "remove", "setrep")
@@ -28,8 +30,9 @@ def users_of(scenario: Scenario, cluster: Cluster) -> list["User"]:
     ann.process.spawn(ann.change_files())
     bob.process.spawn(bob.change_files())
     cy.process.spawn(cy.read_inputs())
-    root.process.spawn(root.take_backups())
+    cy.process.spawn(cy.follow([*ann.paths, *bob.paths]))
     if scenario.faults == "all":
+        root.process.spawn(root.take_backups())
         root.process.spawn(root.save_space())
     return users
 
@@ -41,19 +44,22 @@ class User:
         self.name, self.process = name, Process(cluster.site.timeline)
         self.holds_lease = False
         self._left_a_write_open = False
+        self._last_traced: dict[str, str] = {}
         self._cluster, self._site, self._ledger = cluster, cluster.site, cluster.ledger
         self._client = Client(cluster.site, name)
         self._random = cluster.site.random_for(name)
-        self._paths = [f"/{name}-{letter}" for letter in "abc"]
+        self.paths = [f"/{name}-{letter}" for letter in "abc"]
 
     async def change_files(self) -> None:
         while self._site.timeline.now_s < BUSY_S:
-            path, other = self._random.sample(self._paths, 2)
+            path, other = self._random.sample(self.paths, 2)
             action = self._random.choice(ACTIONS) if path in self._ledger.files else "overwrite"
             try:
                 await self._do(action, path, other)
             except DfsError as error:
-                raise Violation("wrong answer", f"{action} was refused: {error}") from None
+                text = f"{action} was refused: {error}"
+                raise Violation("wrong answer", text, path=path) from None
+            self._trace_changes(path, other)
             await self._site.timeline.sleep(self._random.uniform(0, 3))
 
     async def read_inputs(self) -> None:
@@ -61,10 +67,18 @@ class User:
             await self._read(self._random.choice(self._cluster.inputs))
             await self._site.timeline.sleep(self._random.uniform(0, 3))
 
+    async def follow(self, paths: list[str]) -> None:
+        """Look at what others write. What they were told before the look must be there to see."""
+        random = self._site.random_for(f"{self.name} follows")
+        while self._site.timeline.now_s < BUSY_S:
+            await self._site.timeline.sleep(random.uniform(0, 2))
+            if known := [path for path in paths if path in self._ledger.files]:
+                await self._look_up(random.choice(known))
+
     async def take_backups(self) -> None:
         """What a backup names must outlast any append."""
         while self._site.timeline.now_s < BUSY_S:
-            self._take_a_backup()
+            await self._take_a_backup()
             await self._site.timeline.sleep(self._random.uniform(0, 2 * BACKUP_EVERY_S))
 
     async def save_space(self) -> None:
@@ -74,10 +88,11 @@ class User:
             for path in self._cluster.inputs[:SAVE_SPACE_FILES]:
                 await self._set_replication(path, 2)
 
-    def _take_a_backup(self) -> None:
-        if named := self._cluster.namenode.take_backup():
-            self._ledger.backed_up |= named
-            self._site.trace.add(Remark("an operator takes a backup"))
+    async def _take_a_backup(self) -> None:
+        before = self._ledger.files.copy()
+        await self._client.ask(TakeCheckpoint())
+        self._ledger.back_up(before)
+        self._site.trace.add(Remark("an operator takes a backup"))
 
     async def _do(self, action: str, path: str, other: str) -> None:
         ledger, ask = self._ledger, self._client.ask
@@ -87,12 +102,12 @@ class User:
             case "read":
                 await self._read(path)
             case "rename":
-                replaced = ledger.release(other)
+                # Both names are in doubt until the reply, but the moved file's chunks must stay.
+                replaced, moved = ledger.release(other), ledger.files.pop(path)
                 await ask(files.Rename(path, other, overwrite=True))
                 if replaced:
                     ledger.promise_in_trash(other, replaced, replaced=True)
-                if moved := ledger.release(path):
-                    ledger.promise_file(other, moved)
+                ledger.promise_file(other, moved)
             case "remove":
                 removed, skip_trash = ledger.release(path), self._random.random() < 0.5
                 await ask(files.Remove(path, skip_trash=skip_trash))
@@ -125,7 +140,7 @@ class User:
         lease, grant = await self._client.begin(path, mode)
         self.holds_lease = True
         if grant.tail and self._random.random() < 0.5:
-            self._take_a_backup()  # At the worst moment: the tail is about to be replaced.
+            await self._take_a_backup()  # At the worst moment: the tail is about to be replaced.
         parts = []
         carried = self._ledger.files[path].chunks[-1].size if grant.tail else 0
         for _ in range(self._random.randint(1, 2)):
@@ -162,11 +177,40 @@ class User:
             former_tails.append(tail)
         return PromisedFile([*kept, *new], old.replication, former_tails)
 
+    @property
+    def _namenode(self) -> str:
+        """The one that answered last."""
+        return self._site.network.last_active[self.name, NAMENODE]
+
+    def _trace_changes(self, *paths: str) -> None:
+        """For the story of any wrong answer about these files."""
+        for path in paths:
+            file = self._ledger.files.get(path)
+            state = _state_of([written.replica for written in file.chunks] if file else None)
+            if state != self._last_traced.get(path, _state_of(None)):
+                self._last_traced[path] = state
+                text = f"{self._namenode} acknowledges to {self.name} that {path} {state}"
+                self._site.trace.add(Remark(text, path=path))
+
+    async def _look_up(self, path: str) -> files.OpenedFile | None:
+        """None if its writer was changing it meanwhile, so that either answer is right."""
+        promised = self._ledger.files[path]
+        try:
+            opened = await self._client.open(path)
+        except NotFound:
+            opened = None
+        if self._ledger.files.get(path) is not promised:
+            return None
+        replicas = [chunk.replica for chunk in opened.chunks] if opened else None
+        if replicas != [written.replica for written in promised.chunks]:
+            text = f"{self._namenode} tells {self.name} that {path} {_state_of(replicas)}"
+            raise Violation("wrong answer", f"{text}, which is not what was written", path=path)
+        return opened
+
     async def _read(self, path: str) -> None:
-        since_s = self._site.timeline.now_s
-        opened, promised = await self._client.open(path), self._ledger.files[path].chunks
-        if [chunk.replica for chunk in opened.chunks] != [w.replica for w in promised]:
-            raise Violation("wrong answer", f"{path} does not have the chunks that were written")
+        since_s, promised = self._site.timeline.now_s, self._ledger.files[path].chunks
+        if (opened := await self._look_up(path)) is None:
+            return
         index, seen = self._random.randrange(len(promised)), Transcript()
         try:
             content = await self._client.read(opened.status, opened.chunks[index], seen)
@@ -194,3 +238,9 @@ class User:
         if steady and len(sound) > 1 and not any(chunk.holders for chunk in seen.located):
             return f"it is sound on {', '.join(sound)}, none of which was away for long"
         return ""
+
+
+def _state_of(replicas: list[ReplicaId] | None) -> str:
+    if replicas is None:
+        return "does not exist"
+    return f"is made of {', '.join(chunk_name(replica.chunk) for replica in replicas)}"

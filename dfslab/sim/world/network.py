@@ -2,11 +2,10 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import partial
 from itertools import count
 from random import Random
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 from dfslab.sim.world.timeline import Process, Promise, Timeline
 from dfswire.errors import DfsError, Standby, TryAgain, Unreachable
@@ -25,6 +24,13 @@ Respond = Callable[[object], None]
 Listener = Callable[[Request[Any], str, Respond], None]
 
 
+class Kind(NamedTuple):
+    """Daemons of which one is active, and the others stand by."""
+
+    names: Sequence[str]
+    active: Callable[[], str | None]
+
+
 class Network:
     """The links between all the processes of a run, each of which has a name."""
 
@@ -32,8 +38,9 @@ class Network:
         self, timeline: Timeline, random: Random, racks: dict[str, str], stall_s: float
     ) -> None:
         self.listeners: dict[str, Listener] = {}
-        self.kinds: dict[str, Sequence[str]] = {}
-        """The names of each kind of daemon that has standbys."""
+        self.kinds: dict[str, Kind] = {}
+        self.last_active: dict[tuple[str, str], str] = {}
+        """For a caller and a kind, the daemon that the caller takes for the active one."""
         self.paused: dict[str, Process] = {}
         """The last process of each name to be paused. Until it goes on, requests wait unread."""
         self.cut_off: set[str] = set()
@@ -50,15 +57,15 @@ class Network:
         self._rack_sizes = Counter(racks.values())
         self._uplink_free_s = dict.fromkeys(self._rack_sizes, 0.0)
         self._request_ids = count()
-        self._last_active: dict[tuple[str, str], str] = {}
 
     async def call(
         self, source: str, target: str, request: Request[Reply], request_id: str = ""
     ) -> Reply:
         """Ask once. `Unreachable` leaves it open whether the request took effect, or will."""
         if target in self.kinds:
-            return await self._call_active(source, target, request, request_id)
-        outcome = await self.send(source, target, request, request_id)
+            outcome = await self._call_active(source, target, request, request_id)
+        else:
+            outcome = await self.send(source, target, request, request_id)
         if isinstance(outcome, DfsError):
             raise outcome
         return cast(Reply, outcome)
@@ -108,16 +115,45 @@ class Network:
         return max(self._uplink_free_s[rack] - now_s, size / NODE_BYTES_PER_S)
 
     async def _call_active(
-        self, source: str, kind: str, request: Request[Reply], request_id: str
-    ) -> Reply:
-        """As `Caller` does: ask each at most once, and first the one that last answered."""
-        last = self._last_active.get((source, kind))
-        for name in sorted(self.kinds[kind], key=lambda name: name != last):
-            with suppress(Standby, Unreachable):
-                reply = await self.call(source, name, request, request_id)
-                self._last_active[source, kind] = name
-                return reply
-        raise Unreachable(f"no {kind} is active")
+        self, source: str, kind: str, request: Request[Any], request_id: str
+    ) -> object:
+        """As `Caller` does: ask each at most once, and first the one that was last found active."""
+        untried = list(self.kinds[kind].names)
+        while untried:
+            last = self.last_active.get((source, kind), "")
+            untried.remove(name := last if last in untried else untried[0])
+            answer = self.send(source, name, request, request_id)
+            self._look_for_heir(source, kind, name, answer, self._stall_s)
+            if not isinstance(outcome := await answer, Standby | Unreachable):
+                self.last_active[source, kind] = name
+                return outcome
+        return Unreachable(f"no {kind} is active")
+
+    def _look_for_heir(
+        self, source: str, kind: str, name: str, answer: Promise[object], patience_s: float
+    ) -> None:
+        """While it waits for `name`, a caller looks now and then whether another has taken over."""
+        was_cut = self._is_cut_either_way(source, name)
+
+        def look() -> None:
+            if answer.is_settled:
+                return
+            heir = self.kinds[kind].active()
+            # When a cut heals, TCP sends again what was lost. Here the caller does.
+            has_healed = was_cut and not self._is_cut_either_way(source, name)
+            if heir and heir != name and self.connects(source, heir):
+                self.last_active[source, kind] = heir
+            elif patience_s > RETRY_PAUSE_S and not has_healed:
+                self._look_for_heir(source, kind, name, answer, patience_s - RETRY_PAUSE_S)
+                return
+            answer.settle(Unreachable(f"{name} does not answer"))
+
+        self._timeline.after(RETRY_PAUSE_S, look)
+
+    def _is_cut_either_way(self, one: str, other: str) -> bool:
+        return bool(self.cut_links or self.cut_off) and (
+            self._is_cut(one, other) or self._is_cut(other, one)
+        )
 
     def _is_cut(self, one: str, other: str) -> bool:
         if (one, other) in self.cut_links:

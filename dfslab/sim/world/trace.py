@@ -29,7 +29,7 @@ class Fault(Message, frozen=True, tag=True):
 
     kind: FaultKind
     targets: tuple[str, ...]
-    """Nodes, `namenode` or schedulers. None are named if it is the whole network."""
+    """Daemons or clients, by name. None are named if it is the whole network."""
     text: str
     chunk: int | None = None
 
@@ -40,6 +40,7 @@ class Remark(Message, frozen=True, tag=True):
     text: str
     chunk: int | None = None
     job: str | None = None
+    path: str | None = None
 
 
 class Entry(Message, frozen=True):
