@@ -55,7 +55,7 @@ def test_each_daemon_starts_from_its_own_package(dfs, home):
     usage, status = refusal("chunkserver")
     assert usage.startswith("usage: python -m chunkserver HOME [NODE]\n") and status == 2
     assert refusal("namenode", home)[0].startswith("namenode: there is no cluster in")
-    LocalCluster.create(home, new_settings(1, 1, replication=1))
+    LocalCluster.create(home, new_settings(1, 1, replication=1, namenodes=1))
     wrong_node = refusal("chunkserver", home, "r9n9")
     assert wrong_node == ("chunkserver: name one of this machine's nodes: r1n1\n", 1)
 
@@ -129,19 +129,20 @@ def test_destroy_asks_first_and_removes_only_what_the_cluster_made(dfs, home):
     assert set(home.rglob("*")) == {home / "thesis", home / "nodes", *mine}
 
 
-@pytest.mark.parametrize("daemon", ["namenode", "scheduler", "r1n1", "web"])
-def test_up_fails_if_a_daemon_dies_after_it_has_begun_to_listen(home, monkeypatch, daemon):
-    def die_then_meet(home, await_meeting=local_cluster.await_meeting):
+@pytest.mark.parametrize("kind", ["namenode", "scheduler", "r1n1", "web"])
+def test_up_fails_if_a_daemon_dies_after_it_has_begun_to_listen(home, monkeypatch, kind):
+    def die_then_meet(home, started, await_meeting=local_cluster.await_meeting):
         cluster.kill(daemon)
-        await_meeting(home)
+        return await_meeting(home, started)
 
-    cluster = LocalCluster.create(home, new_settings(racks=1, nodes_per_rack=1))
+    cluster = LocalCluster.create(home, new_settings(racks=1, nodes_per_rack=1, namenodes=1))
+    [daemon] = cluster.select(kind)
     cluster.home.folder_of(daemon).mkdir(exist_ok=True)
     (cluster.home.folder_of(daemon) / "log").write_text("CRITICAL: an earlier death\n")
     monkeypatch.setattr(local_cluster, "await_meeting", die_then_meet)
     with pytest.raises(NotRunning, match=f"^{daemon} did not start: it was killed"):
         cluster.up()
-    assert cluster.home.is_down() == (daemon == "namenode")
+    assert cluster.home.is_down() == (kind == "namenode")
 
 
 def test_start_says_why_the_namenode_turned_a_node_away(new_cluster):
@@ -189,7 +190,8 @@ def test_kill_start_pause_and_resume_act_on_real_processes(new_cluster):
     assert "no node or rack called r9" in dfs.refuses("cluster", "kill", "r1", "r9")
     dfs("cluster", "pause", "scheduler")
     dfs("cluster", "kill", "r2")
-    assert not_running() == {"scheduler": "paused", "r2n1": "stopped", "r2n2": "stopped"}
+    paused = dict.fromkeys(cluster.select("scheduler"), "paused")
+    assert not_running() == paused | {"r2n1": "stopped", "r2n2": "stopped"}
     wait_until(lambda: daemons(dfs)["r2n1"]["state"] == "dead")
     assert "dfs cluster start r2n1" in dfs.refuses("cluster", "resume", "r2n1")
     dfs("cluster", "resume", "scheduler")

@@ -82,7 +82,7 @@ def test_a_quick_command_imports_nothing_slow(dfs, fs, folder, command):
     imported = {line.rpartition("|")[2].strip() for line in dfs(command, path).err.splitlines()}
     assert "mrclient.files.filesystem" in imported
     assert "concurrent.futures" not in imported
-    slow = {"aiohttp", "rich", "psutil", "asyncio", "sqlite3", "msgpack", "mrclient.engine"}
+    slow = {"aiohttp", "rich", "psutil", "asyncio", "apsw", "msgpack", "mrclient.engine"}
     assert not imported & slow
 
 

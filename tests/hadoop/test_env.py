@@ -73,4 +73,4 @@ def test_quick_commands_import_nothing_slow(sh, make, line):
     profile = sh(f"PYTHONPROFILEIMPORTTIME=1 {line}").stderr
     imported = {line.rpartition("|")[2].strip() for line in profile.splitlines()}
     assert "mrclient.files.filesystem" in imported
-    assert not imported & {"aiohttp", "rich", "psutil", "asyncio", "sqlite3", "mrclient.engine"}
+    assert not imported & {"aiohttp", "rich", "psutil", "asyncio", "apsw", "mrclient.engine"}

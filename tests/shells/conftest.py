@@ -16,6 +16,7 @@ from dfslab.local.folder import new_settings
 from dfswire.clock import Clock
 from dfswire.cluster.settings import Timers
 from dfswire.rpc.client import Caller
+from dfswire.rpc.network import Network
 
 
 class Wire:
@@ -56,7 +57,7 @@ class Site:
         self.cluster, self.home, self._stack = cluster, cluster.home, stack
         self._caller = stack.enter_context(closing(Caller(self.home)))
 
-    def wire(self, daemon="namenode"):
+    def wire(self, daemon="nn1"):
         wire = Wire(self.home, daemon)
         self._stack.enter_context(wire.socket)
         return wire
@@ -76,7 +77,7 @@ class Site:
                     await task
 
     def running_namenode(self):
-        return self.running("namenode", namenode.server.serve(self.home, Clock()))
+        return self.running("nn1", namenode.server.serve(self.home, "nn1", Clock(), Network()))
 
     async def until(self, condition):
         async with asyncio.timeout(60):
@@ -86,7 +87,7 @@ class Site:
 
 @pytest_asyncio.fixture
 async def site(tmp_path):
-    settings = new_settings(1, 1, timers=Timers(heartbeat_s=0.2))
+    settings = new_settings(1, 1, timers=Timers(heartbeat_s=0.2), namenodes=1)
     with ExitStack() as stack:
         site = Site(LocalCluster.create(tmp_path / "home", settings), stack)
         yield site

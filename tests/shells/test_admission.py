@@ -34,9 +34,9 @@ async def heard(site, home):
         heard.append("extra")
         return web.Response()
 
-    app = make_app(home, "namenode", [Touch], answer)
+    app = make_app(home, "nn1", [Touch], answer)
     app.router.add_get("/extra", extra)
-    async with listening(app, home, "namenode"):
+    async with listening(app, home, "nn1"):
         yield heard
 
 

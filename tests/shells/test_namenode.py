@@ -1,57 +1,34 @@
-"""The NameNode's shell: commit first, reply second, and stop if the disk fails."""
+"""A lone NameNode's shell: sync the log first, and reply second."""
 
-import os
-import sqlite3
+import errno
 from contextlib import closing
 
+import apsw
 import pytest
 import pytest_asyncio
 
 from dfswire.messages.admin import PING
 from dfswire.messages.files import BeginWrite, MakeFolder, Stat
-from namenode.metadata.database import DATABASE_FILE, open_database
+from namenode.metadata.folder import Folder
 
 pytestmark = pytest.mark.asyncio
 
 
-class WatchedDatabase:
-    """The real connection, with a call before each commit that has something to write."""
-
-    def __init__(self, db):
-        self._db, self._committed_changes = db, db.total_changes
-        self.before_commit = lambda: None
-
-    def __getattr__(self, name):
-        return getattr(self._db, name)
-
-    def commit(self):
-        if self._db.total_changes != self._committed_changes:
-            self.before_commit()
-        self._db.commit()
-        self._committed_changes = self._db.total_changes
-
-
-@pytest_asyncio.fixture
-async def db(site, home, monkeypatch):
-    """Of a running NameNode."""
-    path = home.folder_of("namenode") / DATABASE_FILE
-    with closing(WatchedDatabase(open_database(path, home.settings.cluster_id))) as db:
-        monkeypatch.setattr("namenode.server.open_database", lambda *_: db)
-        async with site.running_namenode():
-            yield db
+@pytest_asyncio.fixture(autouse=True)
+async def namenode(site):
+    async with site.running_namenode():
+        await site.ask("namenode", PING)
+        yield
 
 
 @pytest.fixture
-def exits(monkeypatch):
-    """The statuses with which the NameNode has tried to end the test's process."""
-    statuses = []
+def before_each_sync(monkeypatch):
+    """Takes a function to call before the log is synced."""
 
-    def end(status):
-        statuses.append(status)
-        raise RuntimeError("the process would have ended here")
+    def install(hook, sync_log=Folder.sync_log):
+        monkeypatch.setattr(Folder, "sync_log", lambda folder: (hook(), sync_log(folder)))
 
-    monkeypatch.setattr(os, "_exit", end)
-    return statuses
+    return install
 
 
 async def accepted_wires(site, count):
@@ -61,57 +38,46 @@ async def accepted_wires(site, count):
     return wires
 
 
-def names_in(database):
-    with closing(sqlite3.connect(database)) as other:
-        return [name for (name,) in other.execute("SELECT name FROM inodes WHERE parent")]
-
-
-async def test_no_reply_leaves_before_its_commit(site, home, db):
+async def test_no_reply_leaves_before_its_sync(site, before_each_sync):
     """Nor does a read or a refusal, either of which would reveal the change."""
     wires, replied_early = await accepted_wires(site, 3), []
-    db.before_commit = lambda: replied_early.append([wire.has_reply() for wire in wires])
+    before_each_sync(lambda: replied_early.append([wire.has_reply() for wire in wires]))
     for wire, request in zip(wires, [MakeFolder("/a", "ann")] * 2 + [Stat("/a")], strict=True):
         wire.send(request)
     assert sorted([(await wire.reply())[0] for wire in wires[:2]]) == [200, 409]
-    assert names_in(home.folder_of("namenode") / DATABASE_FILE) == ["a"]
-    assert replied_early == [[False, False, False]]
+    assert replied_early[:2] == [[False] * 3] * 2  # The edit, and the proof that it is whole.
 
 
-async def test_requests_that_arrive_together_share_a_commit(site, db):
-    wires, commits = await accepted_wires(site, 12), []
-    db.before_commit = lambda: commits.append("commit")
+async def test_requests_that_arrive_together_share_a_sync(site, before_each_sync):
+    wires, syncs = await accepted_wires(site, 12), []
+    before_each_sync(lambda: syncs.append("sync"))
     for number, wire in enumerate(wires):
         wire.send(MakeFolder(f"/{number}", "ann"))
     assert {(await wire.reply())[0] for wire in wires} == {200}
-    assert 1 <= len(commits) <= 3  # One, unless the kernel hands some over late.
+    assert 2 <= len(syncs) <= 6  # Two, unless the kernel hands some over late.
 
 
-async def test_a_failed_commit_stops_the_server_before_it_replies(site, exits, db):
+async def test_a_change_whose_sync_fails_is_not_acknowledged(site, before_each_sync):
     def fail():
-        raise sqlite3.OperationalError("disk I/O error")
+        raise OSError(errno.EIO, "Input/output error")
 
     [wire] = await accepted_wires(site, 1)
-    db.before_commit = fail
-    wire.send(MakeFolder("/a", "ann"))
-    await site.until(lambda: exits or wire.has_reply())
-    assert exits[:1] == [1] and not wire.has_reply()
+    before_each_sync(fail)
+    status, _ = await wire.send(MakeFolder("/a", "ann")).reply()
+    assert status == 503
 
 
-async def test_a_failed_write_stops_the_server(site, exits, db):
-    db.execute("PRAGMA query_only = ON")
-    await site.wire().send(MakeFolder("/a", "ann")).reply()
-    assert exits == [1]
-
-
-async def test_a_retry_with_the_same_id_is_applied_once(site, db):
+async def test_a_retry_with_the_same_id_is_applied_once(site):
     wire, request = site.wire(), MakeFolder("/a", "ann")
     replies = [await wire.send(request, Dfs_Request_Id=id).reply() for id in ("x", "x", "y")]
     assert [status for status, _ in replies] == [200, 200, 409]
 
 
-async def test_a_backup_has_the_files_and_not_the_writes_under_way(site, db, tmp_path):
+async def test_a_backup_has_the_files_and_not_the_writes_under_way(site, tmp_path):
     await site.ask("namenode", MakeFolder("/a", "ann"))
     await site.ask("namenode", BeginWrite("lease", "/draft", "create", "ann"))
     status, backup = await site.wire().send("GET /backup").reply()
     (tmp_path / "backup").write_bytes(backup)
-    assert status == 200 and names_in(tmp_path / "backup") == ["a"]
+    with closing(apsw.Connection(str(tmp_path / "backup"))) as db:
+        names = db.execute("SELECT name FROM inodes WHERE parent").fetchall()
+    assert status == 200 and names == [("a",)]
