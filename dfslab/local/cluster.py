@@ -2,8 +2,6 @@
 
 import os
 import signal
-import subprocess
-import sys
 import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
@@ -25,13 +23,13 @@ from dfslab.local.folder import (
     remove_cluster,
     remove_path,
 )
-from dfslab.local.meeting import START_TIMEOUT_S, await_meeting, await_roster
+from dfslab.local.launch import Launch, launcher_words
+from dfslab.local.meeting import await_meeting, await_roster
 from dfslab.local.members import Survey, active_now
 from dfslab.machines.seat import seek_seat
 from dfswire.cluster.formats import write_json
 from dfswire.cluster.home import (
     CHUNKSERVER,
-    LOG_FILE,
     NAMENODE,
     SCHEDULER,
     SETTINGS_FILE,
@@ -41,13 +39,19 @@ from dfswire.cluster.home import (
 from dfswire.cluster.settings import NodeSettings, Settings
 from dfswire.errors import BadRequest, Busy, DfsError, NotFound, NotRunning
 from dfswire.messages.admin import ReserveNode
-from dfswire.messages.namenodes import HandOver, NameNodeCount, SetNameNodes, namenode_names
+from dfswire.messages.namenodes import (
+    HandOver,
+    NameNodeCount,
+    NameNodeState,
+    SetNameNodes,
+    namenode_names,
+)
 from dfswire.platform.locks import lock
-from dfswire.rpc.client import Caller, pauses
+from dfswire.rpc.client import Caller
 from dfswire.topology import next_node_name
 from mrclient.files.filesystem import connect, require_running
 from mrclient.terminal import STOP_SIGNALS
-from namenode.backup import restore_backup
+from namenode.backup import force_new_log, restore_backup
 
 REAL_SEAMS = "dfslab.local.seams:real_seams"
 ACTIVE = "active"
@@ -57,23 +61,6 @@ ACTIVE = "active"
 def to_revive(*targets: str) -> list[str]:
     """One that is stopped or paused is not active for long, so here `active` is any NameNode."""
     return [NAMENODE if target == ACTIVE else target for target in targets]
-
-
-class _LogTail:
-    """What a daemon logs from now on. What is there already may tell of some earlier death."""
-
-    def __init__(self, home: ClusterHome, daemon: str) -> None:
-        self._file = home.folder_of(daemon) / LOG_FILE
-        self._start = self._file.stat().st_size if self._file.exists() else 0
-
-    def cause_of_death(self) -> str:
-        text = ""
-        with suppress(OSError), open(self._file, "rb") as log:
-            log.seek(self._start)
-            text = log.read().decode(errors="replace")
-        if "CRITICAL: " not in text:
-            return f"it was killed, or cannot write {self._file}"
-        return _last_line(text).rpartition("CRITICAL: ")[2]
 
 
 class LocalCluster:
@@ -214,6 +201,24 @@ class LocalCluster:
             caller.ask(NAMENODE, HandOver(heir))
         return before, heir
 
+    def force_active(self, name: str | None = None) -> NameNodeState:
+        """Give up a lost majority: stop the daemons here, and start a new log from one member.
+
+        Returns how that member stood. The NameNodes here are started first, since a majority that
+        is only stopped is not lost.
+        """
+        launch = self._launch(self.select(NAMENODE))
+        try:
+            survivor = await_meeting(self.home, ()).survivor(name)
+            if survivor.name not in self.home.namenodes():
+                raise BadRequest(f"{survivor.name} is on another machine; run this command there")
+        finally:
+            self._take_back(launch)
+        with self._current_settings():
+            self._stop_all()
+            force_new_log(self.home, survivor.name)
+        return survivor
+
     def add_node(self, rack: str) -> str:
         """Add a chunkserver to a rack, old or new, and start it. Returns its name."""
         name = self.enrol_node(rack)
@@ -247,37 +252,36 @@ class LocalCluster:
             return restore_backup(self.home, backup)
 
     def _start(self, daemons: list[str]) -> Survey:
+        launch = self._launch(daemons)
+        survey = await_meeting(self.home, daemons)
+        deaths, namenodes = launch.deaths(), self.home.names_for(NAMENODE)
+        if survey.leader is None and set(namenodes) <= set(daemons):
+            self._take_back(launch)  # The rest would be of no use.
+            why = [deaths.get(name) or f"{name}: {survey.problem_of(name)}" for name in namenodes]
+            if len(namenodes) > 1 and survey.states:
+                why.append(survey.advice())
+            raise NotRunning("; ".join(why))
+        if deaths:
+            raise NotRunning("; ".join(deaths.values()))
+        return survey
+
+    def _launch(self, daemons: list[str]) -> Launch:
         check_local_disk(self.home.folder)
         check_folders_are_free(self.home, daemons)
         with _one_command_at_a_time(self.home.folder), _interrupts_deferred():
             self.resume(*daemons)
-            stopped = [daemon for daemon in daemons if not self.home.find(daemon)]
-            logs = {daemon: _LogTail(self.home, daemon) for daemon in daemons}
-            launched = _launch(self.home, self._seams, stopped)
-            for daemon, pid in launched.items():
-                _await_listening(self.home, daemon, pid)
-        survey = await_meeting(self.home, daemons)
-        dead = [daemon for daemon in daemons if not self.home.find(daemon)]
-        # A daemon that fails gives up its address first, and logs the reason last.
-        dying = (processes.process_of(launched[daemon]) for daemon in dead if daemon in launched)
-        processes.all_leave([process for process in dying if process], "running")
-        reasons = {name: f"{name} did not start: {logs[name].cause_of_death()}" for name in dead}
-        namenodes = self.home.names_for(NAMENODE)
-        if survey.leader is None and set(namenodes) <= set(daemons):
-            # The rest would be of no use, so leave things as they were.
-            with _one_command_at_a_time(self.home.folder), _interrupts_deferred():
-                processes.end(self._processes(*launched), signal.SIGTERM)
-            why = [reasons.get(name) or f"{name}: {survey.problem_of(name)}" for name in namenodes]
-            raise NotRunning("; ".join(why + [survey.advice()] * (len(namenodes) > 1)))
-        if reasons:
-            raise NotRunning("; ".join(reasons.values()))
-        return survey
+            return Launch(self.home, self._seams, daemons)
+
+    def _take_back(self, launch: Launch) -> None:
+        """Leave things as they were."""
+        with _one_command_at_a_time(self.home.folder), _interrupts_deferred():
+            processes.end(self._processes(*launch.pids), signal.SIGTERM)
 
     def _stop_all(self) -> None:
         """One that has just lost its folder cannot be found by it, but only by its command line."""
         found = self._processes(*self.home.processes())
         if len(found) < len(self.home.processes()):
-            found += processes.started_with(_launcher_words(self.home))
+            found += processes.started_with(launcher_words(self.home))
         processes.end(found, signal.SIGTERM)
 
     def _dismiss_namenodes(self, count: NameNodeCount) -> None:
@@ -332,42 +336,6 @@ def _one_command_at_a_time(folder: Path) -> Iterator[None]:
         yield
     finally:
         os.close(descriptor)
-
-
-def _launcher_words(home: ClusterHome) -> list[str]:
-    return ["-m", "dfslab.local.launcher", str(home.folder), home.settings.cluster_id]
-
-
-def _launch(home: ClusterHome, seams: str, daemons: list[str]) -> dict[str, int]:
-    """Fork these daemons from one launcher, and return the pid of each."""
-    if not daemons:
-        return {}
-    for daemon in daemons:
-        home.folder_of(daemon).mkdir(0o700, parents=True, exist_ok=True)
-    # -P, because the user may have a scheduler.py of their own in the current folder.
-    launcher = subprocess.run(
-        [sys.executable, "-P", *_launcher_words(home), seams, *daemons],
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        text=True,
-        start_new_session=True,
-    )
-    if launcher.returncode:
-        raise DfsError(f"the daemons cannot be started: {_last_line(launcher.stderr)}")
-    return dict(zip(daemons, map(int, launcher.stdout.split()), strict=True))
-
-
-def _await_listening(home: ClusterHome, daemon: str, pid: int) -> None:
-    """Wait until it listens, or has died."""
-    process = processes.process_of(pid)
-    for _ in pauses(START_TIMEOUT_S):
-        if home.find(daemon) or processes.state_of(process) == "stopped":
-            return
-    raise NotRunning(f"{daemon} is still not listening; see {home.folder_of(daemon) / LOG_FILE}")
-
-
-def _last_line(text: str) -> str:
-    return text.strip().rpartition("\n")[2]
 
 
 @contextmanager

@@ -4,6 +4,7 @@ import time
 from collections.abc import Collection, Iterator
 from contextlib import closing
 
+from dfslab.local.launch import START_TIMEOUT_S
 from dfslab.local.members import Survey, is_paused
 from dfswire.cluster.home import NAMENODE, SCHEDULER, ClusterHome
 from dfswire.errors import NotRunning, TryAgain
@@ -12,7 +13,6 @@ from dfswire.messages.namenodes import NameNodeCount, SetNameNodes, namenode_nam
 from dfswire.rpc.client import Caller, pauses
 from mrclient.files.filesystem import require_running
 
-START_TIMEOUT_S = 300
 ELECTIONS_WAITED_FOR = 15
 """Sound NameNodes need one or two. The rest is for a busy machine."""
 

@@ -7,7 +7,7 @@ from typing import Literal
 
 from dfslab.local import processes
 from dfswire.cluster.home import NAMENODE, ClusterHome
-from dfswire.errors import BadRequest, NotRunning, TryAgain
+from dfswire.errors import BadRequest, NotFound, NotRunning, TryAgain
 from dfswire.messages import Reply, Request
 from dfswire.messages.namenodes import GetNameNodeState, IsActive, NameNodeState, namenode_names
 from dfswire.rpc.client import Caller
@@ -26,7 +26,7 @@ def ask_each(home: ClusterHome, kind: str, request: Request[Reply]) -> dict[str,
     def ask(name: str) -> Reply | None:
         try:
             return caller.call(caller.locate(name), request, home.timers.stale_s)
-        except (TryAgain, NotRunning, BadRequest):
+        except (TryAgain, NotRunning):
             return None
 
     with closing(Caller(home)) as caller, ThreadPoolExecutor() as threads:
@@ -117,6 +117,20 @@ class Survey:
         if any(other.name == name and not other.is_answering for other in leader.others):
             return f"{leader.name} cannot reach it"
         return "catching up"
+
+    def survivor(self, name: str | None) -> NameNodeState:
+        """The member to go on from without a majority: by default, that with the latest edits."""
+        if self.leader:
+            raise BadRequest(
+                f"nothing needs forcing: a majority can be reached, and chose {self.leader.name}"
+            )
+        whole = [own for own in self.states.values() if not own.lacks and name in (None, own.name)]
+        if not whole:
+            raise NotFound(
+                f"no NameNode{f' called {name}' if name else ''} is running with its metadata; "
+                "`dfs admin restore FILE` goes back to a backup, or to a file in checkpoints/"
+            )
+        return max(whole, key=lambda own: (own.office.log, own.last))
 
     def advice(self) -> str:
         """What to do if no NameNode can become active, though all have been started."""

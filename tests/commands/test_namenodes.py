@@ -117,7 +117,7 @@ def test_up_says_why_no_namenode_can_be_active_and_force_goes_on_with_one(new_cl
     cluster = new_cluster(**SMALL)
     dfs = cluster.dfs
     put(cluster.fs, "/file", b"text")
-    assert "is active" in dfs.refuses("admin", "failover", "--force")
+    assert "nothing needs forcing" in dfs.refuses("admin", "failover", "--force")
     survivor = cluster.hand_over("nn2")[1]
     cluster.down()
     for name in ("nn1", "nn3"):

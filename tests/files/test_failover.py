@@ -10,6 +10,7 @@ from dfslab.faults import FAULTY_SEAMS
 from dfslab.faults.network import FaultyNetwork
 from dfslab.faults.state import Switchboard
 from dfswire.errors import NotRunning, Standby, TryAgain
+from dfswire.events import WriteEnded
 from dfswire.messages.admin import ReadEvents
 from dfswire.messages.files import BeginWrite, MakeFolder, Stat
 from mrclient import connect
@@ -19,6 +20,11 @@ from tests.support.jobs import pairs, write_job
 from tests.support.webhdfs import Gateway
 
 SMALL = {"racks": 1, "nodes_per_rack": 1, "replication": 1}
+
+
+def ended_writes(fs):
+    events = (logged.event for logged in fs.ask(ReadEvents(None)))
+    return [event.path for event in events if isinstance(event, WriteEnded)]
 
 
 def test_a_write_goes_on_and_the_deposed_namenode_answers_no_read(new_cluster):
@@ -54,7 +60,7 @@ def test_a_change_whose_reply_died_with_its_namenode_is_applied_once(new_cluster
         wait_until(lambda: cluster.fs.exists("/b"))
         cluster.kill(active)
         renaming.result()  # A second rename would find no /a.
-        assert [status.name for status in fs.list("/")] == ["b"]
+        assert fs.listdir("/") == ["b"]
 
 
 @pytest.mark.full
@@ -75,7 +81,6 @@ def test_a_job_a_lease_and_webhdfs_outlive_a_kill_and_a_pause(new_cluster, tmp_p
     with cluster.dfs.start("run", script, "/in") as job, fs.open("/slow", "wb") as file:
         try:
             file.write(b"kept")
-            file.flush()
             wait_until((tmp_path / "begun").exists)
             for number, strike in enumerate([cluster.kill, cluster.pause]):
                 cluster.start("namenode")
@@ -83,7 +88,7 @@ def test_a_job_a_lease_and_webhdfs_outlive_a_kill_and_a_pause(new_cluster, tmp_p
                 assert gateway("PUT", f"/web{number}", "CREATE", b"text").status_code == 201
             # A lease that no one renews runs out, so ours would have by then.
             fs.ask(BeginWrite("unrenewed", "/abandoned", "create", "ann"))
-            wait_until(lambda: "/abandoned" in str(fs.ask(ReadEvents(0))).partition("LeaseExpired")[2])
+            wait_until(lambda: "/abandoned" in ended_writes(fs))
         finally:
             (tmp_path / "go").touch()
         assert pairs(job.communicate()[0].decode()) == [("word", 1)]

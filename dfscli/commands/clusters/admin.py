@@ -9,7 +9,7 @@ from dfscli import completion
 from dfscli.arguments import force_option, json_option
 from dfscli.output import moment_text, say, show, show_json, show_table
 from dfslab.local.cluster import LocalCluster
-from dfslab.local.status import node_state
+from dfslab.local.status import cluster_status, node_state
 from dfswire.messages.admin import GetReport
 from dfswire.text import count_of, format_size
 from mrclient.files import admin as operations
@@ -115,11 +115,33 @@ def balance(threshold: float) -> None:
 
 
 @admin.command()
+@click.option(
+    "--force",
+    is_flag=True,
+    help="Most NameNodes are lost for good: go on from one that is left. "
+    "Changes that only the lost ones had are given up.",
+)
 @click.argument("name", required=False, shell_complete=completion.namenodes)
-def failover(name: str | None) -> None:
+def failover(name: str | None, force: bool) -> None:
     """Have a standby NameNode take over from the active one."""
+    if force:
+        _force_failover(name)
+        return
     before, after = LocalCluster().hand_over(name)
     say(f"{after} is active" + (" already." if before == after else f", in place of {before}."))
+
+
+def _force_failover(name: str | None) -> None:
+    local = LocalCluster()
+    survivor = local.force_active(name)
+    say(
+        f"The cluster goes on from {survivor.name}'s metadata, as of edit {survivor.last.index}. "
+        "Any later change that only the lost NameNodes had is lost, though it was acknowledged. "
+        "Open writes and running jobs have failed. No chunk is deleted for this."
+    )
+    local.up()
+    if safe_mode := cluster_status(local.home).safe_mode:
+        say(f"It is in safe mode, and read-only: {safe_mode}")
 
 
 @admin.command()
