@@ -13,12 +13,14 @@ import threading
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import NoReturn
 
 from chunkserver.core import ORDERS_AT_ONCE, AcceptedOrder, ChunkserverCore, SlotsCore
 from chunkserver.endpoints import Endpoints
 from chunkserver.http_server import IDLE_S, Server
-from chunkserver.storage.disk import Disk, claim_folder
+from chunkserver.storage.disk import Disk
+from chunkserver.storage.folder import claim_folder, is_whole
 from chunkserver.storage.health import DiskHealth
 from chunkserver.storage.inventory import Inventory
 from chunkserver.storage.store import ReplicaStore
@@ -75,7 +77,7 @@ async def serve(home: ClusterHome, node: NodeSettings, network: Network, disk: D
                 asyncio.to_thread(server.serve_forever, poll_interval=IDLE_S),
                 asyncio.to_thread(NameNodeLink(core, caller, urgent_news).beat_for_ever),
                 asyncio.to_thread(_beat_to_scheduler, slots_core, slots, caller, slots_changed),
-                asyncio.to_thread(_tend_disk, store, timers.heartbeat_s),
+                asyncio.to_thread(_tend_disk, store, node.name, timers.heartbeat_s),
                 asyncio.to_thread(_scrub, store, timers.scrub_pause_s),
             )
 
@@ -154,9 +156,13 @@ def _ask_once(caller: Caller, daemon: str, request: Request[Reply]) -> Reply | D
         return error.with_traceback(None)
 
 
-def _tend_disk(store: ReplicaStore, pause_s: float) -> NoReturn:
+def _tend_disk(store: ReplicaStore, node: str, pause_s: float) -> NoReturn:
     while True:
         time.sleep(pause_s)
+        # If this fails, so does the store's check of the disk, and the NameNode hears of that.
+        with suppress(OSError):
+            if not is_whole(store.folder):
+                claim_folder(store.folder, store.cluster_id, node)
         store.tend()
 
 

@@ -1,4 +1,4 @@
-"""A chunkserver's disk: the seam through which it reaches its replicas, and its folder there."""
+"""A chunkserver's disk: the seam through which it reaches its replicas."""
 
 import ctypes
 import os
@@ -8,13 +8,8 @@ import sys
 from pathlib import Path
 from typing import BinaryIO
 
-from dfswire.cluster.formats import check_cluster, read_json, write_json
-from dfswire.errors import Incompatible
-from dfswire.messages import Message
 from dfswire.platform import fsync
-from dfswire.replicas.layout import FORMAT_VERSION, REPLICAS_FOLDER
 
-LABEL_FILE = "node.json"
 INCOMING_FOLDER = "incoming"
 """Replicas that are still arriving. Nothing in it was ever acknowledged."""
 JOBS_FOLDER = "jobs"
@@ -74,33 +69,3 @@ class Disk:
     def device_of(self, folder: Path) -> str:
         """A name that is the same for all nodes that share this disk."""
         return f"{socket.gethostname()}:{folder.stat().st_dev}"
-
-
-class _Label(Message, frozen=True):
-    """What `node.json` holds: whose folder this is."""
-
-    format: int
-    cluster_id: str
-    node: str
-
-
-def claim_folder(folder: Path, cluster_id: str, node: str) -> None:
-    """Label a new folder as this node's, or check that an old one is."""
-    label_file = folder / LABEL_FILE
-    if label_file.exists():
-        label = read_json(label_file, _Label, FORMAT_VERSION)
-        check_cluster(label_file, label.cluster_id, cluster_id)
-        if label.node != node:
-            raise Incompatible(f"this folder belongs to {label.node}, not {node}", str(folder))
-    elif any(folder.glob(f"{REPLICAS_FOLDER}/*")):
-        raise Incompatible(
-            f"this folder holds replicas but no {LABEL_FILE}, so they may be another cluster's; "
-            "move them away, and the node will start empty",
-            str(folder),
-        )
-    else:
-        write_json(label_file, _Label(FORMAT_VERSION, cluster_id, node))
-    for name in (REPLICAS_FOLDER, INCOMING_FOLDER, JOBS_FOLDER):
-        (folder / name).mkdir(exist_ok=True)
-    fsync.sync_path(folder)
-    fsync.sync_path(folder.parent)

@@ -48,6 +48,13 @@ class Inventory:
             damaged = list(self._damaged)
         return damaged + [ReplicaId(chunk, stamp) for stamp, chunks in sound for chunk in chunks]
 
+    def oldest_sound(self) -> ReplicaId | None:
+        """The first of the batch that has been here longest."""
+        with self._lock:
+            for (stamp, _), sizes in self._sound.items():
+                return ReplicaId(next(iter(sizes)), stamp)
+        return None
+
     def record(self, stored: ReplicaStored) -> None:
         with self._lock:
             self._enter(stored)

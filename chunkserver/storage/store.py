@@ -63,8 +63,10 @@ class ReplicaStore:
             self._remove_leftovers(orphans)
 
     def tend(self) -> None:
-        """Call once a heartbeat, to check the disk and to try the removals that are waiting."""
+        """Call once a heartbeat, to check the disk and its files, and to try waiting removals."""
         self.health.check()
+        with suppress(OSError):  # A disk that fails says nothing of what is on it.
+            self._look_for_a_wipe()
         for _ in range(len(self._removals)):
             with self.health.watching():  # If one hangs, no later `check` can notice.
                 if self.remove_now_or_later(self._removals.popleft()):
@@ -141,6 +143,24 @@ class ReplicaStore:
             for number in sorted({replica.chunk % len(self._locks) for replica in replicas}):
                 held.enter_context(self._locks[number])
             yield
+
+    def _look_for_a_wipe(self) -> None:
+        """If one replica's file is gone, look for all: the scrubber could take weeks to get there.
+
+        Each that is gone counts as damaged, so the NameNode has it copied again.
+        """
+        if (oldest := self.inventory.oldest_sound()) and self._is_gone(oldest):
+            for replica in self.inventory.snapshot():
+                with self.locking(replica):
+                    if self._is_gone(replica):
+                        self.inventory.set_damage(replica, "its file is gone")
+
+    def _is_gone(self, replica: ReplicaId) -> bool:
+        try:
+            self.disk.size_of(self._replicas_folder, str(replica))
+        except (FileNotFoundError, NotADirectoryError):
+            return True
+        return False
 
     def _remove_leftovers(self, orphans: list[ReplicaId]) -> None:
         # Safe: a replica is acknowledged only after it has left `incoming/`.

@@ -260,17 +260,25 @@ class Faults:
         names = [machine.name for machine in machines]
         while self._away.intersection(names):
             await self._sleep(0.5)
-        self._note("loss", names, f"a fire destroys {_title(machines)}, disks and all")
+        runs_on = may_be_replaced and len(machines) == 1 and self._random.random() < 0.5
+        if runs_on:
+            self._note("loss", names, f"someone wipes the folder of {names[0]}, which runs on")
+        else:
+            self._note("loss", names, f"a fire destroys {_title(machines)}, disks and all")
         self._doomed = []
         self._away.update(names)
-        self._excuse(machines, inf)
         for machine in machines:
-            self._cluster.stop_node(machine)
+            if not runs_on:
+                self._excuse([machine], inf)
+                self._cluster.stop_node(machine)
             self._harmed_chunks.update(replica.chunk for replica in machine.disk.files)
             with self._cluster.ledger.fault():
                 machine.disk.wipe()
         too_few_are_left = len(self._machines) - len(machines) < REPLICATION
-        if too_few_are_left or (may_be_replaced and self._random.random() < 0.5):
+        if runs_on:
+            await self._sleep(NEWS_OF_RECOVERY_S)
+            self._away.difference_update(names)
+        elif too_few_are_left or (may_be_replaced and self._random.random() < 0.5):
             await self._restart(machines, self._random.uniform(1, LONG_OUTAGE_S), "is replaced")
 
     async def _rot(self) -> None:

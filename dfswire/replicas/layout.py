@@ -32,6 +32,11 @@ def checksums_header(cluster_id: str, replica: ReplicaId) -> bytes:
     return f"minidfs-checksums {FORMAT_VERSION} {cluster_id} {replica}\n".encode()
 
 
+def cluster_named_in(checksums_file_start: bytes) -> str | None:
+    match = re.match(rb"minidfs-checksums \d+ ([!-~]+) ", checksums_file_start)
+    return match[1].decode() if match else None
+
+
 def parse_checksums_file(content: bytes, cluster_id: str, replica: ReplicaId) -> bytes:
     header = checksums_header(cluster_id, replica)
     if not content.startswith(header):

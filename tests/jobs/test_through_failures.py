@@ -7,9 +7,12 @@ from collections import Counter
 
 import psutil
 import pytest
+from msgspec.structs import replace
 
+from dfslab.faults import FAULTY_SEAMS
+from dfslab.faults.state import Switchboard
 from dfslab.local.processes import process_of, state_of
-from tests.support.clusters import wait_until
+from tests.support.clusters import QUICK, wait_until
 from tests.support.jobs import pairs, write_job
 
 pytestmark = pytest.mark.full
@@ -51,7 +54,10 @@ def gates(tmp_path):
 
 @pytest.fixture
 def cluster(new_cluster):
-    cluster = new_cluster(chunk_size=1024)
+    return with_input(new_cluster(chunk_size=1024))
+
+
+def with_input(cluster):
     with cluster.fs.open("/in", "wb") as file:
         file.write(INPUT)
     return cluster
@@ -170,6 +176,46 @@ def test_a_restarted_scheduler_resumes_and_the_client_keeps_waiting(cluster, gat
     cluster.down()
     cluster.up()
     assert [job["state"] for job in cluster.dfs.json("job", "list")] == ["succeeded"]
+
+
+@pytest.mark.parametrize("fault", ["kill", "pause", "cut off"])
+def test_a_standby_scheduler_finishes_the_job(new_cluster, gates, fault):
+    cluster = with_input(new_cluster(chunk_size=1024, seams=FAULTY_SEAMS))
+    gates.open("first")
+    with cluster.dfs.start("run", gates.job(TWO_STEPS), "/in") as run:
+        _, orphan = gates.reached("second")
+        first_steps, lost = set(gates.folder.glob("first.*")), cluster.active("scheduler")
+        if fault == "cut off":  # The nodes and the client can still reach it.
+            Switchboard(cluster.home.folder).cut(lost, "namenode")
+        else:
+            getattr(cluster, fault)(lost)
+        wait_until(lambda: is_gone(orphan))
+        gates.open("second")
+        assert finish(run) == [("lines", LINES)]
+    assert set(gates.folder.glob("first.*")) == first_steps
+    assert f"{lost} has been silent" in cluster.dfs("events").out
+    Switchboard(cluster.home.folder).heal()
+    cluster.start(lost)
+    status = cluster.dfs.json("cluster", "status")
+    roles = {each["role"]: each for each in status["schedulers"]}
+    assert roles["standby"]["name"] == lost and roles["active"]["pid"] == status["scheduler"]["pid"]
+
+
+def test_a_job_carries_on_through_namenode_failovers_and_a_wiped_node(new_cluster, gates):
+    timers = replace(QUICK, dead_s=10, lease_s=10)  # An election must not outlast them.
+    cluster = with_input(new_cluster(timers, chunk_size=1024))
+    with cluster.dfs.start("run", gates.job(TWO_STEPS), "/in") as run:
+        gates.reached("first")
+        cluster.kill(killed := cluster.active())
+        gates.open("first")
+        node, _ = gates.reached("second")
+        cluster.start(killed)
+        cluster.pause(cluster.active())
+        cluster.home.folder_of(node).rename(gates.folder.parent / "wiped")
+        gates.open("second")
+        assert finish(run) == [("lines", LINES)]
+    every = attempts(cluster, "map") + attempts(cluster, "reduce")
+    assert all("-e1-" in attempt["attempt"] for attempt in every)
 
 
 def test_classic_22_output_is_all_or_nothing_even_if_its_folder_appears_meanwhile(cluster, gates):

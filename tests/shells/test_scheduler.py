@@ -6,9 +6,9 @@ import pytest
 import pytest_asyncio
 
 from dfswire.clock import Clock
-from dfswire.errors import BadRequest, NotFound, Superseded, TryAgain
+from dfswire.errors import BadRequest, NotFound, TryAgain
 from dfswire.limits import MAX_MAPS, MAX_REDUCERS
-from dfswire.messages.admin import PING
+from dfswire.messages.admin import PING, ReadEvents
 from dfswire.messages.jobs import (
     ClaimScheduler,
     CreateJob,
@@ -27,7 +27,7 @@ pytestmark = pytest.mark.asyncio
 
 
 def running_scheduler(site):
-    return site.running("scheduler", serve(site.home, Clock(), Network()))
+    return site.running("sched1", serve(site.home, "sched1", Clock(), Network()))
 
 
 @pytest_asyncio.fixture
@@ -85,13 +85,15 @@ async def test_a_new_scheduler_resumes_the_jobs_of_the_last(site):
             assert await ending_of(site, job) == "killed"
 
 
-async def test_it_stops_once_another_has_taken_over(site, scheduler):
+async def test_one_that_is_superseded_stands_by_and_can_be_chosen_again(site, scheduler):
+    """A claim from its own last start has come late, so no other is there to take over."""
     job = await submit(site)
-    await site.ask("namenode", ClaimScheduler())
-    site.wire("scheduler").send(KillJob(job))
-    await site.until(scheduler.done)
-    assert scheduler.exception().subgroup(Superseded)
-    assert (await site.ask("namenode", GetJobRecord(job))).report.state == "running"
+    late = await site.ask("namenode", ClaimScheduler("sched1"))
+    async with asyncio.timeout(60):
+        while (await site.ask("scheduler", ReadEvents(0)))[0].number >> 32 <= late.epoch:
+            await asyncio.sleep(0.01)
+    await site.ask("scheduler", KillJob(job))
+    assert await ending_of(site, job) == "killed" and not scheduler.done()
 
 
 async def test_it_refuses_too_many_tasks_and_a_job_that_never_was(site, scheduler):

@@ -8,7 +8,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from chunkserver.storage.disk import Disk, claim_folder
+from chunkserver.storage.disk import Disk
+from chunkserver.storage.folder import claim_folder
 from chunkserver.storage.health import DiskHealth
 from chunkserver.storage.inventory import Inventory
 from chunkserver.storage.replica_writer import ReplicaWriter

@@ -4,7 +4,8 @@ from contextlib import closing
 
 import pytest
 
-from chunkserver.storage.disk import Disk, claim_folder
+from chunkserver.storage.disk import Disk
+from chunkserver.storage.folder import claim_folder
 from chunkserver.storage.health import DiskHealth
 from chunkserver.storage.inventory import Inventory
 from chunkserver.storage.replica_writer import ReplicaWriter
