@@ -8,19 +8,22 @@ from collections.abc import Callable
 from contextlib import suppress
 from random import Random
 
+from dfslab.chaos.namenodes import Losses
 from dfslab.faults.damage import cut_power, lose_disk, rot
 from dfslab.faults.state import Switchboard
 from dfslab.local.cluster import LocalCluster
-from dfswire.cluster.home import NAMENODE, SCHEDULER
-from dfswire.errors import NotFound
+from dfslab.local.members import Survey, active_now, is_paused
+from dfswire.cluster.home import NAMENODE, SCHEDULER, is_namenode
+from dfswire.errors import BadRequest, NotFound
 from dfswire.messages.admin import GetReport
+from dfswire.messages.namenodes import HandOver
 from dfswire.replicas.layout import checksums_file, data_file
 from dfswire.rpc.client import pauses
 from dfswire.rpc.network import CLIENT
 from dfswire.text import KIB
 from mrclient.files.filesystem import FileSystem
 
-MOST_FAULTS_AT_ONCE = 3
+MOST_FAULTS_AT_ONCE = 6
 
 
 class Attacker:
@@ -30,6 +33,7 @@ class Attacker:
         self, cluster: LocalCluster, fs: FileSystem, random: Random, say: Callable[[str], None]
     ) -> None:
         self.tally: Counter[str] = Counter()
+        self.losses = Losses(cluster, fs.caller, random)
         self._cluster = cluster
         self._fs = fs
         self._random = random
@@ -42,13 +46,19 @@ class Attacker:
 
     def play_round(self, most_faults: int) -> None:
         limit = self.tally.total() + min(most_faults, self._random.randint(1, MOST_FAULTS_AT_ONCE))
-        # These need the NameNode's help, so they come while it is still in reach.
-        if self._random.random() < 0.5:
-            self._random.choice([self._rot, self._rot, self._lose_disk, self._kill_writer])()
-        while self.tally.total() < limit:
+        # These need an active NameNode's help, so they come while one is still in reach.
+        if self._random.random() < 0.6:
             self._random.choice(
-                [self._kill, self._kill, self._pause, self._cut_power, self._cut, self._break_disk]
+                [self._rot, self._rot, self._lose_disk, self._kill_writer, self._hand_over]
             )()
+        if self.tally.total() < limit and self.losses.are_mended():
+            victim = self._pick_of_kind(NAMENODE)
+            self._note(self.losses.strike(victim), victim)
+        while self.tally.total() < limit:
+            self._random.choice([
+                self._kill, self._kill, self._pause, self._cut_power,
+                self._cut_node, self._cut_master, self._break_disk,
+            ])()  # fmt: skip
             time.sleep(self._random.random() * self._timers.heartbeat_s)
         # Mostly too short for anyone to be given up for dead, and sometimes long enough.
         time.sleep(self._random.random() ** 3 * 1.5 * self._timers.dead_s)
@@ -59,33 +69,83 @@ class Attacker:
         self.tally[fault] += 1
         self._say(f"fault {self.tally.total()}: {fault}: {victim}")
 
-    def _victim(self) -> str:
-        return self._random.choice([*self._nodes, *self._racks, NAMENODE, NAMENODE, SCHEDULER])
+    def _pick_of_kind(self, kind: str) -> str:
+        """The active one at least half of the time, if there is one."""
+        anyone = self._random.choice(self._cluster.select(kind))
+        wants_active = self._random.random() < 0.4
+        return (wants_active and active_now(self._cluster.home, kind)) or anyone
+
+    def _master(self) -> str:
+        """A NameNode or a scheduler, or all of one kind."""
+        kind = self._random.choice([NAMENODE, NAMENODE, SCHEDULER])
+        return kind if self._random.random() < 0.25 else self._pick_of_kind(kind)
+
+    def _victims(self) -> list[str]:
+        """Daemons that are alive, since striking a dead one is no fault."""
+        is_master = self._random.random() < 0.5
+        target = self._master() if is_master else self._random.choice([*self._nodes, *self._racks])
+        return list(filter(self._cluster.home.find, self._cluster.select(target)))
 
     def _kill(self) -> None:
-        self._cluster.kill(victim := self._victim())
-        self._note("kill -9", victim)
+        if victims := self._victims():
+            self._cluster.kill(*victims)
+            self._note(f"kill -9 of {self._sort_of(victims[0])}", " ".join(victims))
 
     def _pause(self) -> None:
-        self._cluster.pause(victim := self._victim())
-        self._note("pause", victim)
+        if victims := [name for name in self._victims() if not is_paused(self._cluster.home, name)]:
+            self._cluster.pause(*victims)
+            self._note(f"pause of {self._sort_of(victims[0])}", " ".join(victims))
+
+    def _sort_of(self, daemon: str) -> str:
+        return (
+            "nodes"
+            if daemon in self._nodes
+            else "NameNodes"
+            if is_namenode(daemon)
+            else "schedulers"
+        )
 
     def _cut_power(self) -> None:
-        victims = self._random.choice([[self._victim()], self._cluster.home.daemons()])
-        if running := [d for d in self._cluster.select(*victims) if self._cluster.process(d)]:
-            cut_power(self._cluster, *running)
-            self._note("power cut", " ".join(running))
+        home = self._cluster.home
+        everyone = list(filter(home.find, home.daemons()))
+        if victims := self._random.choice([self._victims(), everyone]):
+            cut_power(self._cluster, *victims)
+            self._note("power cut", " ".join(victims))
 
-    def _cut(self) -> None:
+    def _cut_node(self) -> None:
         node = self._random.choice(self._nodes)
-        other = self._random.choice([NAMENODE, SCHEDULER, CLIENT, *self._nodes])
-        source, destination = self._random.sample([node, other], 2)
+        others = [NAMENODE, SCHEDULER, CLIENT, *(name for name in self._nodes if name != node)]
+        other = self._random.choice(others)
         if self._random.random() < 0.25 and other not in (NAMENODE, SCHEDULER):
+            source, destination = self._random.sample([node, other], 2)
             self._switchboard.flip_bits(source, destination)
             self._note("bits flipped on a link", f"{source} to {destination}")
         else:
-            self._switchboard.cut(source, destination, one_way=self._random.random() < 0.5)
-            self._note("link cut", f"{source} to {destination}")
+            self._cut("link of a node cut", node, [other])
+
+    def _cut_master(self) -> None:
+        master = self._master()
+        daemons = self._cluster.select(master)
+        peers = [name for name in self._cluster.select(NAMENODE) if [name] != daemons]
+        users = [*self._nodes, CLIENT, SCHEDULER]
+        others = self._random.choice(
+            [peers, peers, [self._random.choice(peers)], self._nodes, users, peers + users]
+        )
+        self._cut(f"links of {self._sort_of(daemons[0])} cut", master, others)
+
+    def _cut(self, fault: str, victim: str, others: list[str]) -> None:
+        way = self._random.choice(["to", "from", "to and from", "to and from"])
+        for other in others:
+            ends = (other, victim) if way == "from" else (victim, other)
+            self._switchboard.cut(*ends, one_way=way != "to and from")
+        self._note(fault, f"{victim} {way} {' '.join(others)}")
+
+    def _hand_over(self) -> None:
+        survey = Survey(self._cluster.home)
+        if standbys := [name for name in survey.states if survey.role_of(name) == "standby"]:
+            with suppress(BadRequest):  # It may have fallen behind since.
+                self._fs.ask(HandOver(heir := self._random.choice(standbys)))
+                self._note("hand-over", f"to {heir}")
 
     def _break_disk(self) -> None:
         node = self._random.choice(self._nodes)

@@ -5,8 +5,10 @@ import sys
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from datetime import datetime
 from pathlib import Path
 from random import Random
 from typing import NamedTuple
@@ -14,12 +16,15 @@ from typing import NamedTuple
 from dfslab.chaos.attacker import Attacker
 from dfslab.chaos.clients import INPUT, SHARED_LOG, FileClient, JobClient, check_file, check_log
 from dfslab.chaos.model import FileHistories, SharedLog, Violation
+from dfslab.chaos.namenodes import kept_tails
 from dfslab.faults import FAULTY_SEAMS
 from dfslab.faults.network import FaultyNetwork
 from dfslab.faults.state import Switchboard
-from dfslab.local.cluster import temporary_cluster
+from dfslab.local.cluster import LocalCluster, temporary_cluster
 from dfslab.local.folder import new_settings
+from dfslab.local.members import Survey
 from dfswire.cluster.settings import Timers
+from dfswire.messages.chunks import ReplicaId
 from dfswire.paths import JOBS_FOLDER
 from dfswire.replicas.layout import CHECKSUMS_SUFFIX
 from dfswire.rpc.client import pauses
@@ -31,6 +36,8 @@ TIMERS = Timers(
     heartbeat_s=0.2,
     stale_s=0.8,
     dead_s=1.6,
+    election_s=0.4,
+    checkpoint_s=5,
     stall_s=1.5,
     retry_s=30,
     lease_s=3,
@@ -38,12 +45,13 @@ TIMERS = Timers(
     scrub_pause_s=1,
     locality_wait_s=0.3,
 )
-"""Short, so that a run meets many deaths, repairs and expiries in a minute."""
+"""Short, so that a run meets many deaths, elections, repairs and expiries in a minute."""
 
 FILE_CLIENTS = 4
 THINK_S = 0.02
 
 HEALING_S = 120
+FAULTS_PER_PROGRESS_LINE = 100
 
 
 class Outcome(NamedTuple):
@@ -56,7 +64,10 @@ class Outcome(NamedTuple):
 
 def run_chaos(seed: int, faults: int, say: Callable[[str], None]) -> Outcome:
     """Raises `Violation`, or whatever a client met, if minidfs breaks a promise."""
-    with temporary_cluster(new_settings(timers=TIMERS), FAULTY_SEAMS) as cluster:
+    with (
+        temporary_cluster(new_settings(timers=TIMERS), FAULTY_SEAMS) as cluster,
+        _kept_if_it_fails(cluster),
+    ):
         folder = cluster.home.folder
 
         def new_client() -> FileSystem:
@@ -68,30 +79,59 @@ def run_chaos(seed: int, faults: int, say: Callable[[str], None]) -> Outcome:
         for name in (f"client-{number}" for number in range(FILE_CLIENTS)):
             clients.append(FileClient(name, new_client(), histories, log, Random(f"{seed} {name}")))
         attacker = Attacker(cluster, fs, Random(seed), say)
-        _attack_while_clients_work(attacker, faults, clients)
+        _attack_while_clients_work(attacker, faults, clients, say)
+        tails = kept_tails(attacker.losses.check_all_agree())
         check_content(fs, histories, log)
-        replicas = check_healing(fs)
-        return Outcome(attacker.tally, sum((c.tally for c in clients), Counter()), replicas)
+        replicas = check_healing(fs, tails)
+        work = sum((client.tally for client in clients), Counter[str]())
+        work["NameNodes that set damaged files aside"] = len(attacker.losses.set_aside)
+        work["terms"] = max(state.office.term for state in Survey(cluster.home).states.values())
+        return Outcome(attacker.tally, work, replicas)
+
+
+@contextmanager
+def _kept_if_it_fails(cluster: LocalCluster) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        cluster.down()
+        folder = cluster.home.folder
+        kept = folder.rename(f"{folder}-failed")
+        folder.mkdir()  # For `temporary_cluster` to remove.
+        error.add_note(f"The cluster is kept in {kept}, where each daemon's folder has its log.")
+        raise
 
 
 def _attack_while_clients_work(
-    attacker: Attacker, faults: int, clients: list[FileClient | JobClient]
+    attacker: Attacker,
+    faults: int,
+    clients: list[FileClient | JobClient],
+    say: Callable[[str], None],
 ) -> None:
-    stop = threading.Event()
+    stop, started_s = threading.Event(), time.monotonic()
 
     def work(client: FileClient | JobClient) -> None:
         while not stop.wait(THINK_S):
             client.step()
 
-    with ThreadPoolExecutor(len(clients)) as threads:
-        working = [threads.submit(work, client) for client in clients]
-        try:
-            while attacker.tally.total() < faults and not any(w.done() for w in working):
-                attacker.play_round(most_faults=faults - attacker.tally.total())
-        finally:
-            stop.set()
-        for client in working:
-            client.result()
+    threads = ThreadPoolExecutor(len(clients))
+    working = [threads.submit(work, client) for client in clients]
+    try:
+        while (before := attacker.tally.total()) < faults and not any(w.done() for w in working):
+            attacker.play_round(most_faults=faults - before)
+            done = attacker.tally.total()
+            if done // FAULTS_PER_PROGRESS_LINE > before // FAULTS_PER_PROGRESS_LINE:
+                each_s = (time.monotonic() - started_s) / done
+                left = f"{(faults - done) * each_s / 60:.0f} min to go"
+                say(f"PROGRESS: {done:,} of {faults:,} faults, at {each_s:.2f} s each; {left}")
+    finally:
+        stop.set()
+        threads.shutdown(wait=False)  # One that hangs ends when the cluster does.
+    ended, hanging = wait(working, HEALING_S)
+    for client in ended:
+        client.result()
+    if hanging:
+        raise Violation(f"{HEALING_S} s after the last fault, a client still waits")
 
 
 # The checks at the end, when the attacks have stopped.
@@ -106,20 +146,20 @@ def check_content(fs: FileSystem, histories: FileHistories, log: SharedLog) -> N
         raise Violation(f"no client finished writing {strays[0]}")
 
 
-def check_healing(fs: FileSystem) -> int:
-    """Wait until the disks hold three sound replicas of each chunk and nothing else.
+def check_healing(fs: FileSystem, tails: Collection[ReplicaId] = ()) -> int:
+    """Wait until the disks hold three sound replicas of each chunk and kept tail, and nothing else.
 
     Returns the number of replicas.
     """
     fs.empty_trash()
     for _ in pauses(HEALING_S):
-        trouble, replicas = _survey(fs)
+        trouble, replicas = _survey(fs, tails)
         if not trouble:
             return replicas
     raise Violation(f"{HEALING_S} s after the last fault, {trouble}")
 
 
-def _survey(fs: FileSystem) -> tuple[str, int]:
+def _survey(fs: FileSystem, tails: Collection[ReplicaId]) -> tuple[str, int]:
     expected: set[Path] = set()
     for file in check_files(fs, settled_report(fs), fs.stat("/"), verify=True):
         for chunk in file.chunks:
@@ -131,6 +171,11 @@ def _survey(fs: FileSystem) -> tuple[str, int]:
     found = {
         path for kind in ("replicas", "incoming", "jobs") for path in nodes.glob(f"*/{kind}/*")
     }
+    for tail in map(str, tails):
+        copies = {path for path in found if path.name in (tail, tail + CHECKSUMS_SUFFIX)}
+        if len(copies) != 2 * fs.caller.home.settings.replication:
+            return f"the kept tail {tail} has these files: {sorted(map(str, copies))}", 0
+        expected |= copies
     if found != expected:
         return f"{min(found ^ expected)} is {'leaked' if found - expected else 'missing'}", 0
     if staging := fs.listdir(JOBS_FOLDER):
@@ -149,18 +194,19 @@ def main() -> None:
     started = time.monotonic()
 
     def say(message: str) -> None:
-        print(f"{time.monotonic() - started:7.1f} s  {message}", file=sys.stderr)
+        """With the time of day, as in the daemons' logs."""
+        print(f"{datetime.now():%H:%M:%S.%f}"[:-3], message, file=sys.stderr)
 
     try:
         outcome = run_chaos(options.seed, options.faults, say)
     except Violation as violation:
-        sys.exit(f"FAILED with seed {options.seed}: {violation}")
+        sys.exit(f"FAILED with seed {options.seed}: {violation}\n{violation.__notes__[0]}")
     for tally in (outcome.faults, outcome.work):
         print(*(f"{number:9,}  {what}" for what, number in tally.most_common()), "", sep="\n")
     print(
         f"PASSED with seed {options.seed}: {outcome.faults.total():,} faults in "
-        f"{time.monotonic() - started:.0f} s, nothing lost or misread, and the disks hold exactly "
-        f"the {outcome.replicas:,} replicas that the files need."
+        f"{time.monotonic() - started:.0f} s, nothing lost or misread, the NameNodes agree, and "
+        f"the disks hold exactly the {outcome.replicas:,} replicas that the files need."
     )
 
 
