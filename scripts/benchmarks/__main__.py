@@ -6,7 +6,7 @@ import platform
 import sys
 from importlib.metadata import version
 
-from scripts.benchmarks import against_engines, against_hdfs, big_jobs, scale, storage
+from scripts.benchmarks import against_engines, against_hdfs, big_jobs, namenodes, scale, storage
 from scripts.benchmarks.measuring import bench_on_new_cluster
 from scripts.benchmarks.peers import hdfs
 from scripts.benchmarks.peers.installing import python_peer_versions
@@ -18,13 +18,19 @@ BENCHMARKS = {
         *(against_hdfs.start, against_hdfs.idle, against_hdfs.copying, against_hdfs.webhdfs),
         *(against_engines.six_lines, against_engines.word_count, against_engines.sort),
         *(against_engines.grouped_mean, scale.million_files, scale.ten_times, scale.many_clients),
-        scale.simulation,
+        *(namenodes.failover, namenodes.big_failover, namenodes.change_rate, namenodes.start_cost),
+        *(namenodes.idle_cpu, namenodes.laptop, scale.simulation),
     )
 }
+NAMENODES = [
+    *("failover", "change-rate", "start-cost", "idle-cpu", "laptop", "many-clients", "big-failover")
+]
+"""What the name `namenodes` stands for."""
 
 
 def main() -> None:
     listing = "\n".join(f"  {name:<14}{run.__doc__}" for name, run in BENCHMARKS.items())
+    listing += f"\n  {'namenodes':<14}All of {', '.join(NAMENODES)}."
     parser = argparse.ArgumentParser(
         "scripts/bench",
         epilog=f"benchmarks:\n{listing}\n\nThey need 25 GB free in TMPDIR, on a real disk. Spark "
@@ -32,7 +38,8 @@ def main() -> None:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("names", nargs="*", metavar="NAME")
-    names = parser.parse_args().names or list(BENCHMARKS)
+    asked = parser.parse_args().names or list(BENCHMARKS)
+    names = [name for word in asked for name in (NAMENODES if word == "namenodes" else [word])]
     if unknown := set(names) - set(BENCHMARKS):
         parser.error(f"no such benchmark: {', '.join(sorted(unknown))}")
     print(f"{platform.platform()}, {os.cpu_count()} cores, Python {platform.python_version()}")

@@ -14,10 +14,8 @@ import psutil
 from dfswire.text import MIB
 from scripts.benchmarks import inputs
 from scripts.benchmarks.measuring import (
-    DFS,
     Bench,
     Result,
-    at_most,
     medians_in_turn,
     require,
     seconds,
@@ -39,14 +37,6 @@ def start(bench: Bench) -> Iterator[Result]:
     bench.cluster.down()
     file = inputs.save(bench.scratch / "file", [b"first"])
 
-    def ours() -> float:
-        home = str(bench.scratch / "home")
-        try:
-            script = '"$0" cluster up && "$0" put "$1" /file'
-            return seconds(bench.run, "sh", "-c", script, DFS, file, DFS_HOME=home)
-        finally:
-            bench.run(DFS, "cluster", "destroy", "--yes", DFS_HOME=home)
-
     def theirs() -> float:
         started = time.perf_counter()
         with running_hdfs(bench.scratch / "hdfs") as peer:
@@ -54,26 +44,23 @@ def start(bench: Bench) -> Iterator[Result]:
             return time.perf_counter() - started
 
     yield times_as_fast(
-        "Empty folder to first put: speed of HDFS", *medians_in_turn(ours, theirs), 5
+        "Empty folder to first put: speed of HDFS", *medians_in_turn(bench.timed_start, theirs), 5
     )
 
 
 def idle(bench: Bench) -> Iterator[Result]:
-    """Memory and processor of an idle cluster, and `ls`."""
+    """The memory of all the processes of an idle cluster, and `ls`."""
     with running_hdfs(bench.scratch / "hdfs") as peer:
         file = inputs.save(bench.scratch / "file", [b"first"])
         bench.dfs("put", file, "/file")
         peer.shell("-put", file, "/file")
         ours, theirs = bench.processes(), [psutil.Process(d.pid) for d in peer.daemons]
-        busy_before_s = sum(sum(process.cpu_times()[:2]) for process in ours)
         time.sleep(IDLE_S)
-        busy_s = sum(sum(process.cpu_times()[:2]) for process in ours) - busy_before_s
         our_mib, their_mib = (
             sum(p.memory_full_info().pss for p in side) / MIB for side in (ours, theirs)
         )
         measured = f"{our_mib / their_mib:.2f} ({our_mib:.0f} MiB against {their_mib:.0f} MiB)"
         yield Result("Idle: share of HDFS's memory", measured, "<= 0.33", 3 * our_mib <= their_mib)
-        yield at_most("Idle: share of a core", 100 * busy_s / IDLE_S, "%", 2)
         times = medians_in_turn(
             lambda: seconds(bench.dfs, "ls", "/"), lambda: seconds(peer.shell, "-ls", "/"), runs=9
         )

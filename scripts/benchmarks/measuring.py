@@ -16,8 +16,12 @@ from typing import NamedTuple
 import psutil
 
 from dfslab.local.cluster import LocalCluster, temporary_cluster
+from dfslab.local.members import Survey
 from dfslab.local.processes import with_descendants
+from dfswire.events import NodeChanged
 from dfswire.text import GIB, MIB
+from mrclient import connect
+from mrclient.explain.stories import events_about
 
 RUNS = 3
 RUN_ONCE_PAST_S = 60
@@ -80,6 +84,25 @@ class Bench:
         """The daemons, and whatever runs below them."""
         daemons = map(self.cluster.process, self.cluster.home.processes())
         return with_descendants([daemon for daemon in daemons if daemon])
+
+    def term(self) -> int:
+        """Each election raises it."""
+        return max(state.office.term for state in Survey(self.cluster.home).states.values())
+
+    def deaths(self) -> int:
+        """How often a node has been given up for dead."""
+        with connect(self.cluster.home.folder) as fs:
+            news = events_about(fs, [node.name for node in self.cluster.home.settings.nodes])
+            return sum(isinstance(e.event, NodeChanged) and e.event.state == "dead" for e in news)
+
+    def timed_start(self, namenodes: int | None = None) -> float:
+        """From an empty folder to the first put, in a cluster of its own."""
+        home, option = str(self.scratch / "home"), f"--namenodes {namenodes}" if namenodes else ""
+        script = f'"$0" cluster up {option} && echo first > file && "$0" put file /file'
+        try:
+            return seconds(self.run, "sh", "-c", script, DFS, DFS_HOME=home)
+        finally:
+            self.run(DFS, "cluster", "destroy", "--yes", DFS_HOME=home)
 
 
 @contextmanager

@@ -8,9 +8,7 @@ from functools import partial
 from dfslab.local.cluster import temporary_cluster
 from dfslab.local.processes import pause, resume
 from dfswire.cluster.home import NAMENODE
-from dfswire.events import NodeChanged
 from dfswire.text import MIB
-from mrclient import connect
 from mrclient.explain.stories import events_about
 from scripts.benchmarks import inputs
 from scripts.benchmarks.against_engines import WORD_COUNT
@@ -31,7 +29,7 @@ CLIENTS = 64
 
 
 def million_files(bench: Bench) -> Iterator[Result]:
-    """A NameNode with a million chunks on stand-in nodes, against one with ten thousand."""
+    """A cluster with a million chunks on stand-in nodes, against one with ten thousand."""
     with stocked(bench.cluster, 1_000_000) as many:
         [restart_s] = medians_in_turn(partial(_timed_restart, many))
         yield at_most("A million files: from a restart to the first write", restart_s, "s", 5)
@@ -39,7 +37,9 @@ def million_files(bench: Bench) -> Iterator[Result]:
             costs_s = medians_in_turn(*(partial(seconds, one.operate, 200) for one in (many, few)))
         yield times_as_long("A million files: cost against ten thousand", *costs_s, 1.5)
         many.settle()
-        yield at_most("A million files: NameNode's peak memory", many.peak_memory_mib(), "MiB", 400)
+        yield at_most(
+            "A million files: a NameNode's peak memory", many.peak_memory_mib(), "MiB", 400
+        )
         yield from _rack_dies_and_returns(many, "r1")
 
 
@@ -60,18 +60,16 @@ def many_clients(bench: Bench) -> Iterator[Result]:
     """64 clients put and get 32 MiB each, all at once."""
     inputs.save(bench.scratch / "source", inputs.noise(32 * MIB))
     script = '"$0" put source "/$1" && "$0" cat "/$1" | cmp - source'
-    environment, started = bench.environment(), time.perf_counter()
+    environment, term, started = bench.environment(), bench.term(), time.perf_counter()
     clients = [
         subprocess.Popen(["sh", "-c", script, DFS, str(n)], cwd=bench.scratch, env=environment)
         for n in range(CLIENTS)
     ]
     failures = sum(client.wait() != 0 for client in clients)
     took_s = time.perf_counter() - started
-    with connect(bench.cluster.home.folder) as fs:
-        changes = events_about(fs, [node.name for node in bench.cluster.home.settings.nodes])
-        deaths = sum(isinstance(e.event, NodeChanged) and e.event.state == "dead" for e in changes)
     yield at_most(f"64 clients, in {took_s:.0f} s: failed", failures, "clients", 0)
-    yield at_most("64 clients: declared dead", deaths, "nodes", 0)
+    yield at_most("64 clients: declared dead", bench.deaths(), "nodes", 0)
+    yield at_most("64 clients: elections", bench.term() - term, "terms", 0)
 
 
 def simulation(bench: Bench) -> Iterator[Result]:

@@ -1,7 +1,7 @@
-"""A real NameNode with many files of one chunk each, and stand-ins that hold their replicas."""
+"""Real NameNodes with many files of one chunk each, and stand-ins that hold their replicas."""
 
 import re
-import sqlite3
+import shutil
 import subprocess
 import sys
 import time
@@ -10,19 +10,23 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
+from random import Random
 
 import msgspec
 import psutil
 
 from dfslab.local.cluster import LocalCluster
-from dfswire.cluster.home import NAMENODE
+from dfswire.cluster.home import NAMENODE, SCHEDULER, ClusterHome
 from dfswire.events import ChunkSealed
 from dfswire.messages.admin import ClusterReport, GetReport
 from dfswire.messages.chunks import Receipt
 from dfswire.messages.files import BeginWrite, FinishWrite, OpenFile, PlaceChunk, SealChunk
+from dfswire.messages.namenodes import Roster
 from mrclient import FileSystem, connect
-from namenode.metadata.database import DATABASE_FILE
+from namenode.metadata.database import DATABASE_FILE, open_database
 from namenode.metadata.events import CAPACITY
+from namenode.metadata.folder import Folder
+from namenode.metadata.founding import start_log, voting_seats
 from scripts.benchmarks import stand_in
 from scripts.benchmarks.measuring import require
 
@@ -70,10 +74,11 @@ class Stocked:
             )
         )
 
-    def peak_memory_mib(self) -> float:
-        """Of the NameNode since it started, by the kernel's own count."""
-        status = Path(f"/proc/{self.cluster.home.find(NAMENODE).pid}/status").read_text()
-        return int(re.findall(r"VmHWM:\s*(\d+) kB", status)[0]) / 1024
+    def peak_memory_mib(self, target: str = NAMENODE) -> float:
+        """The most of any of these daemons since it started, by the kernel's own count."""
+        pids = [self.cluster.process(name).pid for name in self.cluster.select(target)]
+        statuses = "".join(Path(f"/proc/{pid}/status").read_text() for pid in pids)
+        return max(map(int, re.findall(r"VmHWM:\s*(\d+) kB", statuses))) / 1024
 
     def _write(self, path: str) -> None:
         """All that the NameNode sees of a put. No bytes move."""
@@ -92,15 +97,17 @@ def stocked(cluster: LocalCluster, files: int) -> Iterator[Stocked]:
     with connect(home.folder) as fs, ExitStack() as cleanup:
         fs.mkdir(FOLDER)
         folder = fs.stat(FOLDER).id
-        cluster.kill(NAMENODE, *(node.name for node in home.settings.nodes))
+        image = home.folder_of(cluster.active()) / DATABASE_FILE
+        cluster.down()
         for node in home.settings.nodes:
             command = [sys.executable, "-m", stand_in.__name__, home.folder, node.name, str(files)]
             stand_ins[node.name] = psutil.Popen(command, stdout=subprocess.PIPE)
             cleanup.enter_context(stand_ins[node.name])
             cleanup.callback(stand_ins[node.name].kill)
-        _add_files(home.folder_of(NAMENODE) / DATABASE_FILE, folder, files)
+        _add_files(image, folder, files)
+        _start_log_from(image, home)
         require(all(p.stdout.readline() for p in stand_ins.values()), "the stand-ins start")
-        cluster.start(NAMENODE)
+        cluster.start(NAMENODE, SCHEDULER)
         ready = Stocked(cluster, fs, files, stand_ins)
         ready.settle()
         yield ready
@@ -109,7 +116,7 @@ def stocked(cluster: LocalCluster, files: int) -> Iterator[Stocked]:
 def _add_files(database: Path, folder: int, files: int) -> None:
     """Straight into the database, since a million durable puts would take most of an hour."""
     first, event = stand_in.FIRST_CHUNK, ChunkSealed(stand_in.FIRST_CHUNK, 1, ("r1n1",) * 3)
-    with closing(sqlite3.connect(database)) as db, db:
+    with closing(open_database(database, may_write=True)) as db, db:
         db.executemany(
             "INSERT INTO chunks VALUES (?, 1, ?, randomblob(8), 3, NULL)",
             ((chunk, stand_in.size_of(chunk)) for chunk in range(first, first + files)),
@@ -120,6 +127,7 @@ def _add_files(database: Path, folder: int, files: int) -> None:
                'bench', 420 FROM chunks""",
             (folder, first, time.time()),
         )
+        db.execute("UPDATE cluster SET last_inode = (SELECT max(id) FROM inodes)")
         db.execute(
             "INSERT INTO extents SELECT id, 0, ? + substr(name, 6) FROM inodes WHERE parent = ?",
             (first, folder),
@@ -128,3 +136,14 @@ def _add_files(database: Path, folder: int, files: int) -> None:
             "INSERT INTO events SELECT NULL, ?, id, ? FROM chunks LIMIT ?",
             (time.time(), msgspec.msgpack.encode(event), CAPACITY),
         )
+
+
+def _start_log_from(image: Path, home: ClusterHome) -> None:
+    """No edit made those files, so every member gets this database as the start of a new log."""
+    roster = Roster(voting_seats(home.namenodes(), Random()), home.settings.namenodes)
+    cluster_id, log_id = home.settings.cluster_id, time.time_ns() // 10**6
+    for seat in roster.seats:
+        with closing(Folder(home.folder_of(seat.name), cluster_id)) as folder:
+            if folder.image_path != image:
+                shutil.copyfile(image, folder.image_path)
+            start_log(folder, cluster_id, log_id, roster, seat)
