@@ -54,7 +54,7 @@ class Attacker:
         if self.tally.total() < limit and self.losses.are_mended():
             victim = self._pick_of_kind(NAMENODE)
             self._note(self.losses.strike(victim), victim)
-        while self.tally.total() < limit:
+        while self.tally.total() < limit and self._live_nodes():
             self._random.choice([
                 self._kill, self._kill, self._pause, self._cut_power,
                 self._cut_node, self._cut_master, self._break_disk,
@@ -86,6 +86,9 @@ class Attacker:
         target = self._master() if is_master else self._random.choice([*self._nodes, *self._racks])
         return list(filter(self._cluster.home.find, self._cluster.select(target)))
 
+    def _live_nodes(self) -> list[str]:
+        return list(filter(self._cluster.home.find, self._nodes))
+
     def _kill(self) -> None:
         if victims := self._victims():
             self._cluster.kill(*victims)
@@ -108,12 +111,12 @@ class Attacker:
     def _cut_power(self) -> None:
         home = self._cluster.home
         everyone = list(filter(home.find, home.daemons()))
-        if victims := self._random.choice([self._victims(), everyone]):
+        if victims := (everyone if self._random.random() < 0.35 else self._victims()):
             cut_power(self._cluster, *victims)
             self._note("power cut", " ".join(victims))
 
     def _cut_node(self) -> None:
-        node = self._random.choice(self._nodes)
+        node = self._random.choice(self._live_nodes())
         others = [NAMENODE, SCHEDULER, CLIENT, *(name for name in self._nodes if name != node)]
         other = self._random.choice(others)
         if self._random.random() < 0.25 and other not in (NAMENODE, SCHEDULER):
@@ -131,7 +134,8 @@ class Attacker:
         others = self._random.choice(
             [peers, peers, [self._random.choice(peers)], self._nodes, users, peers + users]
         )
-        self._cut(f"links of {self._sort_of(daemons[0])} cut", master, others)
+        if any(map(self._cluster.home.find, daemons)):
+            self._cut(f"links of {self._sort_of(daemons[0])} cut", master, others)
 
     def _cut(self, fault: str, victim: str, others: list[str]) -> None:
         way = self._random.choice(["to", "from", "to and from", "to and from"])
@@ -148,7 +152,7 @@ class Attacker:
                 self._note("hand-over", f"to {heir}")
 
     def _break_disk(self) -> None:
-        node = self._random.choice(self._nodes)
+        node = self._random.choice(self._live_nodes())
         self._switchboard.break_disk(node, "full" if self._random.random() < 0.5 else "failing")
         self._note("disk full or failing", node)
 

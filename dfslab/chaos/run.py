@@ -17,6 +17,7 @@ from dfslab.chaos.attacker import Attacker
 from dfslab.chaos.clients import INPUT, SHARED_LOG, FileClient, JobClient, check_file, check_log
 from dfslab.chaos.model import FileHistories, SharedLog, Violation
 from dfslab.chaos.namenodes import kept_tails
+from dfslab.chaos.warm_launcher import launching_warm
 from dfslab.faults import FAULTY_SEAMS
 from dfslab.faults.network import FaultyNetwork
 from dfslab.faults.state import Switchboard
@@ -67,6 +68,7 @@ def run_chaos(seed: int, faults: int, say: Callable[[str], None]) -> Outcome:
     with (
         temporary_cluster(new_settings(timers=TIMERS), FAULTY_SEAMS) as cluster,
         _kept_if_it_fails(cluster),
+        launching_warm(cluster),
     ):
         folder = cluster.home.folder
 

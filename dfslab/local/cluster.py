@@ -5,6 +5,7 @@ import signal
 import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -23,7 +24,7 @@ from dfslab.local.folder import (
     remove_cluster,
     remove_path,
 )
-from dfslab.local.launch import Launch, launcher_words
+from dfslab.local.launch import Fork, Launch, launcher_words, run_launcher
 from dfslab.local.meeting import await_meeting, await_roster
 from dfslab.local.members import Survey, active_now
 from dfslab.machines.seat import seek_seat
@@ -71,7 +72,7 @@ class LocalCluster:
 
     def __init__(self, folder: Path | None = None, seams: str = REAL_SEAMS) -> None:
         self.home = ClusterHome(folder)
-        self._seams = seams
+        self.fork: Fork = partial(run_launcher, self.home, seams)
 
     @classmethod
     def create(cls, folder: Path, settings: Settings, seams: str = REAL_SEAMS) -> "LocalCluster":
@@ -270,7 +271,7 @@ class LocalCluster:
         check_folders_are_free(self.home, daemons)
         with _one_command_at_a_time(self.home.folder), _interrupts_deferred():
             self.resume(*daemons)
-            return Launch(self.home, self._seams, daemons)
+            return Launch(self.home, self.fork, daemons)
 
     def _take_back(self, launch: Launch) -> None:
         """Leave things as they were."""

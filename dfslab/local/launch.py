@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 
 from dfslab.local import processes
@@ -10,6 +11,9 @@ from dfswire.errors import DfsError, NotRunning
 from dfswire.rpc.client import pauses
 
 START_TIMEOUT_S = 300
+
+Fork = Callable[[list[str]], list[int]]
+"""Starts these daemons, and returns the pid of each."""
 
 
 def launcher_words(home: ClusterHome) -> list[str]:
@@ -20,11 +24,13 @@ def launcher_words(home: ClusterHome) -> list[str]:
 class Launch:
     """Starts those of the daemons that are stopped, and waits until each listens or has died."""
 
-    def __init__(self, home: ClusterHome, seams: str, daemons: list[str]) -> None:
+    def __init__(self, home: ClusterHome, fork: Fork, daemons: list[str]) -> None:
         self._home = home
         stopped = [daemon for daemon in daemons if not home.find(daemon)]
         self._logs = {daemon: _LogTail(home, daemon) for daemon in daemons}
-        self.pids = _fork(home, seams, stopped) if stopped else {}
+        for daemon in stopped:
+            home.folder_of(daemon).mkdir(0o700, parents=True, exist_ok=True)
+        self.pids = dict(zip(stopped, fork(stopped), strict=True)) if stopped else {}
         for daemon, pid in self.pids.items():
             _await_listening(home, daemon, pid)
 
@@ -54,10 +60,7 @@ class _LogTail:
         return _last_line(text).rpartition("CRITICAL: ")[2]
 
 
-def _fork(home: ClusterHome, seams: str, daemons: list[str]) -> dict[str, int]:
-    """Fork these daemons from one launcher, and return the pid of each."""
-    for daemon in daemons:
-        home.folder_of(daemon).mkdir(0o700, parents=True, exist_ok=True)
+def run_launcher(home: ClusterHome, seams: str, daemons: list[str]) -> list[int]:
     # -P, because the user may have a scheduler.py of their own in the current folder.
     launcher = subprocess.run(
         [sys.executable, "-P", *launcher_words(home), seams, *daemons],
@@ -68,7 +71,7 @@ def _fork(home: ClusterHome, seams: str, daemons: list[str]) -> dict[str, int]:
     )
     if launcher.returncode:
         raise DfsError(f"the daemons cannot be started: {_last_line(launcher.stderr)}")
-    return dict(zip(daemons, map(int, launcher.stdout.split()), strict=True))
+    return list(map(int, launcher.stdout.split()))
 
 
 def _await_listening(home: ClusterHome, daemon: str, pid: int) -> None:
