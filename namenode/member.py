@@ -147,6 +147,8 @@ class Member:
         """The shell has met this error while it read the database."""
         if self.image and damage_in(error):
             with self._coping():
+                self._end_spell()
+                self._close_image()  # A save that waits for a reader keeps out all new ones.
                 self._folder.check_image()
 
     def tick(self) -> float:

@@ -91,7 +91,8 @@ class EditLog:
         log._written_bytes = end
         if content.count(0, end) < len(content) - end:
             log._drop_bad_end(content, end)
-        log.sync()  # A process that was killed may have left its last write in the page cache.
+        log._sync_file()  # A process that was killed may have left a write in the page cache.
+        log.synced_index = log.last.index
         return log
 
     @property

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from dfswire.cluster import settings
 from dfswire.cluster.formats import check_cluster, write_json
 from dfswire.cluster.home import SETTINGS_FILE, ClusterHome
-from dfswire.errors import Damaged, Incompatible
+from dfswire.errors import Damaged, DfsError, Incompatible
 from dfswire.messages.namenodes import FIRST_MACHINE
 from dfswire.platform.fsync import sync_path
 from namenode.metadata.checkpoints import keep_checkpoint
@@ -99,10 +99,10 @@ def copy_upgraded(source: Path, target: Path, cluster_id: str) -> None:
     except (OSError, apsw.Error) as error:
         if damage := damage_in(error):
             raise ImageDamaged(damage, str(source)) from None
-        if not isinstance(error, OSError):
-            raise OSError(None, f"cannot copy this database ({error})", str(source)) from None
         if isinstance(error, Incompatible):
-            error.filename = str(source)
+            raise Incompatible(str(error.strerror), str(source)) from None
+        if isinstance(error, apsw.Error):
+            raise DfsError(f"cannot copy this database ({error})", str(source)) from None
         raise
 
 

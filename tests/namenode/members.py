@@ -139,6 +139,7 @@ class MemberCluster(SteppedCluster):
         return self.active and all(
             (seat := self.active.raft.log.roster.seat(name))
             and (seat.votes, seat.id) == (True, member.raft.log.promises.id)
+            and (member is self.active or self.active.raft.followers[name].is_caught_up)
             and member.image
             and member.image.position == self.active.raft.log.last
             for name, member in self.members.items()

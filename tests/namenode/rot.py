@@ -8,6 +8,7 @@ import re
 import shutil
 import sys
 from collections import Counter
+from contextlib import closing
 from pathlib import Path
 from random import Random
 from tempfile import TemporaryDirectory
@@ -18,7 +19,9 @@ from dfswire.messages.files import ListFolder, ListTrash, MakeFolder, Remove, Re
 from dfswire.messages.nodes import DeleteReplica
 from namenode.metadata.checkpoints import checkpoints_in
 from namenode.metadata.database import DATABASE_FILE, check_database
-from namenode.metadata.folder import LOG_FILE
+from namenode.metadata.edit_log import EditLog
+from namenode.metadata.folder import LOG_FILE, Folder
+from namenode.metadata.image import Image, write_label
 from tests.namenode.cluster import CHUNK
 from tests.namenode.members import MemberCluster
 
@@ -43,6 +46,22 @@ def write_at(file, offset, data):
         opened.write(data)
 
 
+def _half_save(path):
+    """Leave the files as a save does that has written its pages, but has not committed."""
+    with closing(Folder(path, "ours")) as folder:
+        log, db = EditLog.read(folder, "ours"), folder.open_image(may_write=True)
+    db.pragma("cache_spill", "on")
+    with closing(Image(db)) as image:
+        while image.position < log.last:
+            image.apply(log[image.position.index + 1])
+        write_label(db, image.saved._replace(position=log.last))
+        db.cache_flush()
+        files = {name: (path / name).read_bytes() for name in (DATABASE_FILE, JOURNAL_FILE)}
+    for name, content in files.items():
+        assert (path / name).read_bytes() != content
+        (path / name).write_bytes(content)
+
+
 class Campaign:
     """One cluster's history, kept as its folders were at each of the `MOMENTS`."""
 
@@ -64,10 +83,9 @@ class Campaign:
         self.truth = self._view()
         self._keep("killed")
         self._keep("running")
-        for member in cluster.members.values():  # It writes the pages, but does not commit.
-            member.image.db.pragma("cache_spill", "on")
-            member.image.db.cache_flush()
         self._keep("killed in a save")
+        for name in cluster.namenodes:
+            _half_save(self.folder / "killed in a save" / cluster.folder_of(name).name)
         cluster.stop()
         self._keep("stopped")
 

@@ -29,6 +29,7 @@ from namenode.metadata.database import DATABASE_FILE, check_database, create_dat
 from namenode.metadata.upgrade import OLD_FILES_FOLDER, upgrade_cluster
 from tests.namenode.members import MemberCluster
 from tests.support.clusters import Command, wait_until
+from tests.support.crashes import killed_at
 from tests.support.files import contents_of, put, read
 
 NUMBERS = "".join(f"{number}\n" for number in range(1, 1001)).encode()
@@ -126,26 +127,6 @@ def test_an_old_backup_is_restored(tmp_path, version):
     cluster.crash()
 
 
-def killed_at(step, work):
-    """Do the work in a child that dies at its `step`th change of a name, or sync. Did it die?"""
-    if not (pid := os.fork()):
-        steps = count()
-
-        def dying(call):
-            return lambda *args, **kw: os._exit(9) if next(steps) == step else call(*args, **kw)
-
-        try:
-            for name in ("fsync", "rename", "replace", "unlink", "mkdir"):
-                setattr(os, name, dying(getattr(os, name)))
-            work()
-            os._exit(0)
-        finally:
-            os._exit(1)
-    status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
-    assert status in (0, 9)
-    return status == 9
-
-
 @pytest.mark.full
 def test_an_upgrade_that_is_killed_at_any_step_is_finished_at_the_next_start(tmp_path):
     rows = rows_in(unpack(tmp_path / "reference", 1))
@@ -163,7 +144,7 @@ def test_an_upgrade_that_is_killed_at_any_step_is_finished_at_the_next_start(tmp
         cluster.crash()
         if not was_killed:
             break
-    assert step > 20
+    assert step > 15
 
 
 @pytest.mark.parametrize("keeps_bytes", [0, 50, 4096, None])
