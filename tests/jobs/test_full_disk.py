@@ -1,4 +1,4 @@
-"""Jobs that want more than a small disk has, on a cluster that shares it with its NameNode."""
+"""Jobs that want more than a small disk has, on a cluster that shares it with its NameNodes."""
 
 import shutil
 import subprocess
@@ -10,6 +10,8 @@ from threading import Event
 
 import pytest
 
+from dfswire.errors import ReadOnly
+from dfswire.messages.admin import GetReport
 from dfswire.text import MIB
 from mrclient import connect
 from tests.support.clusters import Command, wait_until
@@ -162,12 +164,28 @@ def test_a_job_may_print_more_than_the_disk_holds(dfs, disk):
     check_that_all_is_well(dfs, disk)
 
 
-def test_the_namenode_commits_while_the_disk_has_not_a_byte_left(dfs, disk):
+@pytest.mark.parametrize("namenodes", [3, 1])
+def test_with_not_a_byte_left_changes_are_refused_and_reads_go_on(disk, tmp_path, namenodes):
     """A task's own writes are only watched, so on a busy machine they can fill it for a moment."""
-    with pytest.raises(OSError, match="No space"):
-        (disk / "filler").write_bytes(bytes(DISK_BYTES))
-    with connect(disk / "home") as fs:
-        for number in range(50):
-            fs.mkdir(f"/folder-{number}")
-    (disk / "filler").unlink()
-    check_that_all_is_well(dfs, disk)
+    dfs, made = Command(disk / "home", tmp_path), []
+    dfs("cluster", "up", "--namenodes", namenodes, "--racks", 1, "--nodes-per-rack", 1)
+    try:
+        dfs("put", "-", "/file", stdin=b"data")
+        pids = [member["pid"] for member in dfs.json("cluster", "status")["namenodes"]]
+        with pytest.raises(OSError, match="No space"):
+            (disk / "filler").write_bytes(bytes(DISK_BYTES))
+        with connect(disk / "home") as fs:
+            with pytest.raises(ReadOnly, match=r"cannot write to its disk.*free some space"):
+                for number in count():
+                    fs.mkdir(f"/made/{number}-{'x' * 200}", parents=True)
+                    made.append(f"{number}-{'x' * 200}")
+            assert dfs("cat", "/file").out == "data"
+            assert not list(disk.glob("home/n*/edits.log.new"))
+            (disk / "filler").unlink()
+            wait_until(lambda: not fs.ask(GetReport()).safe_mode)
+            fs.mkdir("/made", parents=True)
+            assert fs.listdir("/made") == sorted(made)
+        check_that_all_is_well(dfs, disk)
+        assert [member["pid"] for member in dfs.json("cluster", "status")["namenodes"]] == pids
+    finally:
+        dfs("cluster", "down")

@@ -44,6 +44,7 @@ PAST_DEATH_S = TIMERS.dead_s + 2
 def empty_database(cluster_id):
     db = apsw.Connection(":memory:")
     create_tables(db, cluster_id, "root", 0)
+    db.execute("BEGIN")
     return db
 
 
@@ -52,7 +53,6 @@ class SteppedCluster:
         self.settings = Settings(FORMAT_VERSION, "ours", CHUNK, replication, (), TIMERS)
         self.clock, self.random, self.placement = FakeClock(), Random(seed), placement
         self.db = empty_database("ours")
-        self.db.execute("BEGIN")
         self.nodes = {name: SteppedNode(self, name) for name in nodes.split()}
         self.writer = WriteCore("client", TIMERS, self.clock)
         self._serial = count(1)

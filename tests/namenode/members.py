@@ -148,7 +148,7 @@ class MemberCluster(SteppedCluster):
     def compare(self):
         """Have a checkpoint made, and wait until whatever it shows is mended."""
         self.ask(TakeCheckpoint())
-        for _ in range(6):  # The digests go to the leader, and its verdict comes back.
+        for _ in range(10):  # The digests go to the leader, and its verdict comes back.
             self.tick()
         self.run_until(self.is_whole)
 

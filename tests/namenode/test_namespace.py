@@ -26,6 +26,11 @@ from dfswire.messages.files import (
 from tests.namenode.cluster import CHUNK
 
 
+def all_rows(db):
+    tables = db.execute("SELECT name FROM sqlite_schema WHERE type = 'table'").fetchall()
+    return {table: db.execute(f"SELECT * FROM {table}").fetchall() for (table,) in tables}
+
+
 def test_a_rename_carries_a_folder_and_all_below_it(cluster):
     replica = cluster.put("/a/b/file")
     before = cluster.ask(Stat("/a/b/file"))
@@ -99,10 +104,10 @@ def test_touch_moves_the_time_on(cluster):
 def test_a_refused_request_changes_nothing(cluster, request_, error):
     cluster.put("/file")
     cluster.put("/dir/inner")
-    before = list(cluster.db.iterdump())
+    before = all_rows(cluster.db)
     with pytest.raises(error):
         cluster.ask(request_, "id")
-    assert list(cluster.db.iterdump()) == before
+    assert all_rows(cluster.db) == before
 
 
 def test_a_move_may_reach_the_depth_limit_but_not_pass_it(cluster):

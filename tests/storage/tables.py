@@ -4,14 +4,13 @@ import pickle
 import sys
 
 from dfslab.local.seams import real_seams
+from dfswire.cluster.home import kind_of
 
 TABLES_FILE = "tables.pickle"
 
 
 def recording_seams(home, daemon):
-    server = sys.modules[
-        f"{daemon if daemon in ('namenode', 'scheduler') else 'chunkserver'}.server"
-    ]
+    server = sys.modules[f"{kind_of(daemon)}.server"]
     file = home.folder_of(daemon) / TABLES_FILE
     (_record_app if hasattr(server, "make_app") else _record_routes)(server, file)
     return real_seams(home, daemon)

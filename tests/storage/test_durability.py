@@ -1,18 +1,21 @@
 """What was acknowledged outlasts crashes and power cuts."""
 
-import os
-import sqlite3
 import threading
 from contextlib import closing
 from itertools import count
 
 import pytest
+from msgspec.structs import replace
 
 from dfslab.faults.damage import cut_power, lose_disk
 from dfslab.local.cluster import REAL_SEAMS
 from dfswire.errors import DataUnavailable, NotRunning
 from dfswire.messages.files import Rename
+from dfswire.messages.namenodes import Edit, TakeCheckpoint
 from namenode.metadata.database import DATABASE_FILE
+from namenode.metadata.edit_log import EditLog
+from namenode.metadata.folder import LOG_FILE, Folder
+from tests.namenode.rot import write_at
 from tests.storage.rig import CHUNK_BYTES, holders, in_background
 from tests.support.clusters import wait_until
 
@@ -72,10 +75,10 @@ def test_all_that_was_acknowledged_is_there_after_every_daemon_is_killed(new_rig
     assert not rig.fs.exists("/old")
 
 
-@pytest.mark.parametrize("kills", [3, pytest.param(15, marks=pytest.mark.full)])
-def test_classic_02_no_acknowledged_edit_is_lost_when_the_namenode_is_killed(new_rig, kills):
-    """Edits arrive throughout, and are enough for SQLite to checkpoint its log along the way."""
-    rig = new_rig(racks=1, nodes_per_rack=1)
+@pytest.mark.parametrize("namenodes", [1, 3])
+def test_classic_02_no_acknowledged_edit_is_lost_when_the_namenode_is_killed(new_rig, namenodes):
+    """Edits arrive throughout, and are enough for the database to be saved along the way."""
+    rig = new_rig(racks=1, nodes_per_rack=1, namenodes=namenodes)
     rig.fs.mkdir("/edits")
     acknowledged, stop = [], threading.Event()
 
@@ -90,8 +93,8 @@ def test_classic_02_no_acknowledged_edit_is_lost_when_the_namenode_is_killed(new
     size_before = database.stat().st_size
     writers = [in_background(edit, writer) for writer in range(4)]
     try:
-        wait_until(lambda: database.stat().st_size > size_before)  # Only a checkpoint writes there.
-        for _ in range(kills):
+        wait_until(lambda: database.stat().st_size > size_before)  # Only a save writes there.
+        for _ in range(6):
             rig.cluster.kill("namenode")
             rig.cluster.start("namenode")
             goal = len(acknowledged) + 100
@@ -104,24 +107,24 @@ def test_classic_02_no_acknowledged_edit_is_lost_when_the_namenode_is_killed(new
 
 
 def test_classic_03_a_torn_log_recovers_but_damaged_metadata_stops_the_start(new_rig):
-    """A half-written commit is dropped. A damaged database is refused, and no replica goes."""
-    rig = new_rig(racks=2, nodes_per_rack=1)
+    """A half-written edit is dropped. A lone NameNode refuses damage, and no replica goes."""
+    rig = new_rig(racks=2, nodes_per_rack=1, namenodes=1)
     data = rig.put("/file", replication=2)
-    rig.fs.mkdir("/torn")
+    rig.fs.ask(TakeCheckpoint())
     rig.cluster.kill(*rig.home.daemons())
-    database = rig.home.folder_of("namenode") / DATABASE_FILE
-    log = database.with_name(f"{DATABASE_FILE}-wal")
-    os.truncate(log, log.read_bytes().index(b"torn"))
+    database, log = (rig.home.folder_of("nn1") / name for name in (DATABASE_FILE, LOG_FILE))
+    with closing(Folder(log.parent, rig.home.settings.cluster_id)) as folder:
+        edits = EditLog.read(folder, rig.home.settings.cluster_id)
+        edits.append([Edit(replace(edits.last, index=edits.last.index + 1), 0, b"torn" * 100)])
+    write_at(log, log.read_bytes().index(b"torn"), bytes(400))
     rig.cluster.up()
-    assert rig.read("/file") == data and not rig.fs.exists("/torn")
+    assert rig.read("/file") == data
 
     rig.cluster.down()
     replicas = rig.on_disk()
-    with closing(sqlite3.connect(database)) as db:
-        db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
     damaged = database.read_bytes()[:4096].ljust(database.stat().st_size, b"\xa5")
     database.write_bytes(damaged)
-    with pytest.raises(NotRunning, match="metadata is missing or damaged"):
+    with pytest.raises(NotRunning, match=r"changed; `dfs admin restore .*/checkpoints/"):
         rig.cluster.up()
     assert database.read_bytes() == damaged and rig.on_disk() == replicas
 
@@ -131,13 +134,14 @@ def test_classic_16_an_overwriting_rename_applies_once_though_its_reply_is_lost(
     """The retry finds no source, so it succeeds only if the NameNode remembers the first try."""
     rig = new_rig(racks=2, nodes_per_rack=1)
     old, new = rig.put("/target", 10), rig.put("/source", 20)
-    observer, tries, call = rig.cluster.fs, [], rig.fs.caller.call
+    observer, tries, send = rig.cluster.fs, [], rig.fs.caller.open
 
-    def counting(peer, request, *arguments, **options):
-        tries.append(request)
-        return call(peer, request, *arguments, **options)
+    def counting(peer, method, target, *arguments, **options):
+        if target == "/rpc/Rename":
+            tries.append(peer)
+        return send(peer, method, target, *arguments, **options)
 
-    rig.fs.caller.call = counting
+    rig.fs.caller.open = counting
     rig.faults.cut("namenode", "client", one_way=True)
     renaming = in_background(rig.fs.ask, Rename("/source", "/target", overwrite=True))
     while (size := observer.stat("/target").size) != len(new):

@@ -11,7 +11,6 @@ import pytest
 from msgspec import inspect, msgpack
 
 from dfslab.local.processes import with_descendants
-from dfswire.limits import MAX_MESSAGE_BYTES
 from dfswire.messages.chunks import WriteHeader
 from dfswire.replicas.checksums import segment_checksums
 from dfswire.replicas.pipeline import HEADER_LENGTH
@@ -19,7 +18,9 @@ from tests.storage.malformed import ill_typed, well_typed
 from tests.storage.tables import TABLES_FILE
 from tests.support.clusters import wait_until
 
-DAEMONS = ["namenode", "scheduler", "r1n1"]
+DAEMONS = ["nn1", "sched1", "r1n1"]
+RIGHTLY_DISRUPTIVE = {"ClaimScheduler", "EnterSafeMode", "RequestVote", "AppendEdits"}
+"""They depose the scheduler or the NameNode, or would hide most other answers."""
 PLACEHOLDERS = {"job": "job", "step": "0", "attempt": "a", "replica": "00000001-1.g1"}
 
 
@@ -63,7 +64,9 @@ class Target:
 def rig(new_rig, monkeypatch):
     """Afterwards the same processes must still serve, with no crash and no token in their logs."""
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2]))
-    rig = new_rig(racks=1, nodes_per_rack=1, seams="tests.storage.tables:recording_seams")
+    rig = new_rig(
+        racks=1, nodes_per_rack=1, namenodes=1, seams="tests.storage.tables:recording_seams"
+    )
     rig.targets = [Target(rig, daemon) for daemon in DAEMONS]
     processes = [rig.cluster.process(daemon) for daemon in DAEMONS]
     data = rig.put("/kept/file", replication=1)
@@ -109,7 +112,7 @@ def test_a_malformed_request_gets_a_clear_error(rig):
             bodies += [b"\x81\xa1?" + b"\x91" * 100_000, b"\xdf\xff\xff\xff\xff"]
             for body in bodies:
                 assert target.refusal("POST", path, body) == "BadRequest", (path, body)
-            for length in (MAX_MESSAGE_BYTES + 1, None):
+            for length in (kind.max_bytes + 1, None):
                 assert target.refusal("POST", path, Content_Length=length) == "BadRequest"
             assert target.refusal("GET", path) == "BadRequest"
             assert target.refusal("POST", path, b"junk", Content_Encoding="gzip") == "BadRequest"
@@ -120,10 +123,7 @@ def test_a_malformed_request_gets_a_clear_error(rig):
 def test_a_well_typed_request_that_makes_no_sense_breaks_nothing(rig, seed):
     random = Random(seed)
     for target in rig.targets:
-        # A new claim rightly ends the scheduler, and safe mode would hide most other answers.
-        kinds = [
-            k for k in target.requests if k.__name__ not in ("ClaimScheduler", "EnterSafeMode")
-        ]
+        kinds = [kind for kind in target.requests if kind.__name__ not in RIGHTLY_DISRUPTIVE]
         for kind in random.choices(kinds, k=25 * len(kinds)):
             message = well_typed(inspect.type_info(kind), random)
             status, body = target.send("POST", f"/rpc/{kind.__name__}", msgpack.encode(message))

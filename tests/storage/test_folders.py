@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import sqlite3
 import subprocess
 import sys
 from contextlib import closing
@@ -15,7 +14,7 @@ from dfswire.errors import Incompatible, NotRunning, ReadOnly
 from dfswire.events import ChunkSealed, DeletionOrdered
 from dfswire.messages.nodes import RegisterNode
 from dfswire.topology import Peer
-from namenode.metadata.database import DATABASE_FILE
+from namenode.metadata.database import DATABASE_FILE, open_database
 from tests.storage.rig import CHUNK_BYTES, content
 from tests.support.clusters import wait_until
 from tests.support.files import put
@@ -30,7 +29,7 @@ def rig(new_rig):
 
 def test_a_second_daemon_on_a_folder_is_refused(rig):
     data = rig.put("/file")
-    daemons = ["namenode", "scheduler", "r1n1"]
+    daemons = ["nn1", "nn2", "sched1", "r1n1"]
     pids = [rig.cluster.process(daemon).pid for daemon in daemons]
     launcher = [sys.executable, "-P", "-m", "dfslab.local.launcher", rig.home.folder, REAL_SEAMS]
     subprocess.run([*launcher, *daemons], check=True, capture_output=True)
@@ -74,13 +73,13 @@ def test_classic_04_a_new_namenode_and_old_chunkservers_refuse_each_other(rig, t
     "name", ["cluster.json", "nodes/r1n1/node.json", f"namenode/{DATABASE_FILE}"]
 )
 def test_a_newer_format_is_refused_by_name(new_rig, name):
-    rig = new_rig(racks=1, nodes_per_rack=1)
+    rig = new_rig(racks=1, nodes_per_rack=1, namenodes=1)
     rig.cluster.down()
     file = rig.home.folder / name
     if file.suffix == ".json":
         file.write_text(json.dumps({**json.loads(file.read_text()), "format": 99, "novelty": 1}))
     else:
-        with closing(sqlite3.connect(file)) as db:
+        with closing(open_database(file, may_write=True)) as db:
             db.execute("PRAGMA user_version = 99")
     before = file.read_bytes()
     assert f"{file}: this has format 99" in rig.dfs.refuses("cluster", "up")
@@ -119,7 +118,8 @@ def test_a_backup_brings_back_a_cluster_whose_metadata_is_gone(rig):
     data = rig.put("/folder/file", 2 * CHUNK_BYTES)
     rig.dfs("admin", "backup", "saved")
     rig.cluster.kill(*rig.home.daemons())
-    shutil.rmtree(rig.home.folder_of("namenode"))
+    for name in rig.home.namenodes():
+        shutil.rmtree(rig.home.folder_of(name))
     assert "dfs admin restore" in rig.dfs.refuses("cluster", "up")
     (rig.dfs.cwd / "junk").write_bytes(content(10_000))
     assert "damaged" in rig.dfs.refuses("admin", "restore", "junk")
