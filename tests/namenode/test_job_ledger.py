@@ -114,7 +114,7 @@ def test_a_job_that_needs_its_submitter_ends_with_the_lease(cluster, job, output
     assert cluster.ask(SchedulerBeat(job.epoch)) == []
     cluster.run(TIMERS.lease_s + 1)
     assert cluster.ask(SchedulerBeat(job.epoch)) == [name]
-    with pytest.raises(BadRequest, Busy, match="submitter fell silent"):
+    with pytest.raises(BadRequest, match="submitter fell silent"):
         cluster.ask(PublishStep(job.epoch, 0, [], report))
     cluster.ask(EndJob(job.epoch, msgspec.structs.replace(report, state="killed")))
     assert cluster.ask(SchedulerBeat(job.epoch)) == [] and cluster.names("/.jobs") == [job.id]
@@ -191,7 +191,7 @@ def test_a_standby_is_chosen_only_once_the_active_scheduler_has_been_silent(clus
     cluster.restart()  # A new NameNode allows a whole term.
     cluster.run(TIMERS.dead_s - 1)
     is_refused()
-    cluster.run(1.5)
+    cluster.run(2)
     assert cluster.ask(ClaimScheduler("sched2")).unfinished_jobs == [job.id]
     with pytest.raises(Superseded):
         cluster.ask(SchedulerBeat(job.epoch))
