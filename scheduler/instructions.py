@@ -111,7 +111,7 @@ def is_asked_until_answered(request: Request[Any]) -> bool:
 def take_over(scheduler: str) -> Errand[tuple[int, list[Happening]]]:
     """Claim the next epoch, which bars any earlier scheduler, and fetch the unfinished jobs.
 
-    A standby runs this once a heartbeat, for as long as it raises the NameNode's refusal.
+    A standby runs this every `stale_s`, for as long as it raises the NameNode's refusal.
     """
     grant = yield from _ask(jobs.ClaimScheduler(scheduler))
     resumed: list[Happening] = []

@@ -75,7 +75,7 @@ class _Daemon:
                 raise
             except DfsError as refusal:
                 self._refusal = str(refusal)
-                await asyncio.sleep(settings.timers.heartbeat_s)
+                await asyncio.sleep(settings.timers.stale_s)
                 continue
             core = SchedulerCore(epoch, settings, self._clock, self._policy)
             self._shell, self._refusal = _Shell(core, self._caller, self._clock), ""

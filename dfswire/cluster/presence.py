@@ -30,7 +30,7 @@ def staying_found(home: ClusterHome, daemon: str, url: str) -> Iterator[None]:
         has_log = inode_at(home.folder_of(daemon) / LOG_FILE) == os.fstat(STDERR).st_ino
 
         def watch() -> None:
-            while not over.wait(home.timers.heartbeat_s / 2):
+            while not over.wait(2 * home.timers.heartbeat_s):
                 with suppress(OSError):  # The disk may be full. It is tried again.
                     if not announcement.is_intact and not over.wait(GRACE_S):
                         _take_back(home, daemon, announcement, has_log)

@@ -160,6 +160,7 @@ class Caller:
         # Keyed by pid as well, since a forked child must not share its parent's connections.
         self._idle: dict[tuple[int, Peer], list[socket.socket]] = defaultdict(list)
         self._idle_lock = threading.Lock()
+        self._peers: dict[str, Peer] = {}
         self._likely_active: dict[str, str] = {}
         """For each kind of daemon that has standbys, the one to ask first."""
 
@@ -310,8 +311,14 @@ class Caller:
         return self._peer_named(self._likely_active[daemon])
 
     def _peer_named(self, name: str) -> Peer:
+        """A local daemon that keeps a connection open has not moved, and needs no looking up."""
+        if (known := self._peers.get(name)) and self.home.machine is None:
+            with self._idle_lock:
+                if (idle := self._idle[os.getpid(), known]) and not _is_readable(idle[-1]):
+                    return known
         if url := self.home.url_of(name):
-            return Peer(name, url)
+            peer = self._peers[name] = Peer(name, url)
+            return peer
         raise self.home.not_running(name)
 
     def close(self) -> None:

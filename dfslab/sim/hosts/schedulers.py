@@ -113,7 +113,7 @@ class SchedulerHost:
             try:
                 number, resumed = await run_steps(instructions.take_over(self.name), self._ask)
             except DfsError:
-                await timeline.sleep(settings.timers.heartbeat_s)
+                await timeline.sleep(settings.timers.stale_s)
                 continue
             core = SchedulerCore(number, settings, timeline, self._policy)
             epoch = _Epoch(core, Lease(number, settings.timers.dead_s, timeline))
