@@ -5,6 +5,7 @@ header, and whoever finds that newer than its own stores it for all the processe
 So anyone who has spoken to the cluster since a machine took a seat can find that machine.
 """
 
+import zlib
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,9 +14,9 @@ from msgspec.structs import replace
 
 from dfswire.cluster.formats import read_json, write_json
 from dfswire.cluster.settings import MACHINE_FILE, Machine
-from dfswire.errors import Damaged
+from dfswire.errors import Damaged, Incompatible
 from dfswire.messages import Message
-from dfswire.messages.namenodes import FIRST_MACHINE, Addresses, Seat
+from dfswire.messages.namenodes import FIRST_MACHINE, NEVER_HEARD, Addresses, Seat
 from dfswire.platform.locks import lock
 
 FORMAT_VERSION = 1
@@ -29,6 +30,8 @@ class _Stored(Message, frozen=True):
     addresses: Addresses
     first: tuple[str, int]
     """`master` and `port`, as `machine.toml` had them then. If those are edited, they win."""
+    checksum: int
+    """Or a flipped bit could make a version that no true one ever passes."""
 
 
 class AddressBook:
@@ -38,39 +41,52 @@ class AddressBook:
         self._file = folder / ADDRESSES_FILE
         self._first = machine.master, machine.port
         self._known = Addresses((Seat("nn1", host=machine.master, port=machine.port),))
-        self._file_stamp = (0, 0)
-        self._last_header = ""
+        self._cached: tuple[object, Addresses | None] = None, None
 
     def read(self) -> Addresses:
-        """A file that is missing or damaged is written again at the next reply."""
-        with suppress(FileNotFoundError, Damaged):
-            status = self._file.stat()
-            if (stamp := (status.st_ino, status.st_mtime_ns)) != self._file_stamp:
-                stored = self._read_file()
-                self._known = max(stored, self._known, key=lambda addresses: addresses.version)
-                self._file_stamp = stamp
+        self._keep_newer(self._read_file())
         return self._known
 
     def learn(self, heard: Addresses) -> None:
-        if heard.version <= self.read().version:
+        """A file that is missing or damaged is written again here."""
+        if not self._is_news(heard):
             return
+        self._keep_newer(heard)
         # Other processes may be learning too. If the disk takes no writes, this one still knows.
         with suppress(OSError), open(self._file.with_name(MACHINE_FILE), "rb") as turnstile:
             lock(turnstile.fileno())
-            if heard.version > self.read().version:
-                write_json(self._file, _Stored(FORMAT_VERSION, heard, self._first))
-        self._known = max(self._known, heard, key=lambda addresses: addresses.version)
+            if self._is_news(known := self._known):
+                checksum = _checksum(known, self._first)
+                write_json(self._file, _Stored(FORMAT_VERSION, known, self._first, checksum))
 
     def as_header(self) -> str:
         return msgspec.json.encode(self.read()).decode()
 
     def learn_from_header(self, header: str) -> None:
-        if header and header != self._last_header:
+        if header:
             self.learn(msgspec.json.decode(header, type=Addresses))
-            self._last_header = header
 
-    def _read_file(self) -> Addresses:
-        stored = read_json(self._file, _Stored, FORMAT_VERSION)
+    def _keep_newer(self, other: Addresses | None) -> None:
+        if other and other.version > self._known.version:
+            self._known = other
+
+    def _is_news(self, heard: Addresses) -> bool:
+        stored = self._read_file()
+        return heard.version > (stored.version if stored else NEVER_HEARD)
+
+    def _read_file(self) -> Addresses | None:
+        """Every request comes here, so the file is decoded only when it has changed."""
+        try:
+            status = self._file.stat()
+            if (stamp := (status.st_ino, status.st_mtime_ns, status.st_size)) != self._cached[0]:
+                self._cached = stamp, self._checked(read_json(self._file, _Stored, FORMAT_VERSION))
+        except (FileNotFoundError, Damaged, Incompatible):
+            return None
+        return self._cached[1]
+
+    def _checked(self, stored: _Stored) -> Addresses | None:
+        if stored.checksum != _checksum(stored.addresses, stored.first):
+            return None
         if stored.first == self._first:
             return stored.addresses
         host, port = self._first
@@ -79,3 +95,7 @@ class AddressBook:
             for seat in stored.addresses.seats
         )
         return replace(stored.addresses, seats=tuple(seats))
+
+
+def _checksum(addresses: Addresses, first: tuple[str, int]) -> int:
+    return zlib.crc32(msgspec.json.encode((addresses, first)))

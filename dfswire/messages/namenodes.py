@@ -16,6 +16,7 @@ Role = Literal["follower", "trial", "candidate", "leader"]
 """A member on `trial` asks whether it would win, before it stands. Raft calls that a pre-vote."""
 
 NO_ID = 0
+NEVER_HEARD = (0, 0, 0)
 FIRST_MACHINE = ""
 """The name of the one where the cluster was made. Any other has that of its first node."""
 
@@ -85,7 +86,7 @@ class Addresses(Message, frozen=True):
     seats: tuple[Seat, ...]
     active: Name = "nn1"
     """Whom to try first."""
-    version: tuple[Count, Count, Count] = (0, 0, 0)
+    version: tuple[Count, Count, Count] = NEVER_HEARD
     """The log's identity, the roster's moves, and the term."""
 
     @classmethod
