@@ -28,6 +28,7 @@ from dfslab.sim.world.timeline import Activity, Doorbell, Process
 from dfslab.sim.world.trace import Fault, FaultKind, Remark
 from dfswire.messages.chunks import chunk_name
 
+SHARE_AIMED_AT_NAMENODES = 0.3
 SHORT_OUTAGE_S = 7
 LONG_OUTAGE_S = 16
 NEWS_OF_RECOVERY_S = 5
@@ -56,36 +57,15 @@ class Faults:
         self._harmed_chunks: set[int] = set()
 
     async def inject(self, plan: FaultPlan) -> None:
-        random = self._random
         if plan == "rack-loss":
             self._doomed = self._any_rack()
             await self._lose_doomed(may_be_replaced=False)
         elif plan == "all":
             self._later(self._trouble_the_network, at_most_s=0)
-            if random.random() < 0.6:
-                self._doomed = self._any_rack() if self._racks > 1 else []
-                if not self._doomed or random.random() < 0.3:
-                    self._doomed = [random.choice(self._machines)]
-                self._later(self._lose_doomed)
-            kinds = (
-                *(self._stop_nodes, self._stop_nodes, self._partition, self._rot, self._rot),
-                *(self._crash_a_master, self._crash_a_master, self._cut_all_power),
-                *(self._pause_nodes, self._pause_a_master, self._pause_the_scheduler),
-            )
-            for fault in random.choices(kinds, k=random.randint(5, 14)):
-                self._later(fault)
-            self._later(self._namenodes.set_clock_wrong)
-            if random.random() < 0.3:
-                self._later(self._lose_the_scheduler)
-            if random.random() < 0.7:
-                self._later(self._stop_reducers, at_most_s=0)
-            if random.random() < 0.3:
-                self._later(self._pause_a_client)
-            self._later(random.choice([self._stop_in_mid_write, self._trouble_a_disk]))
-            if self._namenode_luck.random() < 0.6:
-                self._later(self._namenodes.cut_off, at_most_s=BUSY_S * 0.75)
-            if self._namenode_luck.random() < 0.4:
-                self._later(self._namenodes.harm_a_folder)
+            if self._namenode_luck.random() < SHARE_AIMED_AT_NAMENODES:
+                self._aim_at_the_namenodes()
+            else:
+                self._aim_at_everything()
 
     def fill_a_disk(self) -> None:
         """Call when all is at rest. The disk stays full, so writes and repairs could fail."""
@@ -93,6 +73,44 @@ class Faults:
         self._note("full-disk", [machine.name], f"another program fills the disk of {machine.name}")
         machine.disk.capacity_bytes = sum(file.size for file in machine.disk.files.values())
         self._cluster.ledger.note_full(machine.disk)
+
+    def _aim_at_everything(self) -> None:
+        random = self._random
+        if random.random() < 0.6:
+            self._doomed = self._any_rack() if self._racks > 1 else []
+            if not self._doomed or random.random() < 0.3:
+                self._doomed = [random.choice(self._machines)]
+            self._later(self._lose_doomed)
+        kinds = (
+            *(self._stop_nodes, self._stop_nodes, self._partition, self._rot, self._rot),
+            *(self._crash_a_master, self._crash_a_master, self._cut_all_power),
+            *(self._pause_nodes, self._pause_a_master, self._pause_the_scheduler),
+        )
+        for fault in random.choices(kinds, k=random.randint(5, 14)):
+            self._later(fault)
+        self._later(self._namenodes.set_clock_wrong)
+        if random.random() < 0.3:
+            self._later(self._lose_the_scheduler)
+        if random.random() < 0.7:
+            self._later(self._stop_reducers, at_most_s=0)
+        if random.random() < 0.3:
+            self._later(self._pause_a_client)
+        self._later(random.choice([self._stop_in_mid_write, self._trouble_a_disk]))
+        if self._namenode_luck.random() < 0.3:
+            namenodes = self._namenodes
+            self._later(self._namenode_luck.choice([namenodes.cut_off, namenodes.harm_a_folder]))
+
+    def _aim_at_the_namenodes(self) -> None:
+        """A new active NameNode waits in safe mode for any node that is away.
+
+        So these runs spare the nodes, and users go on working from one failover to the next.
+        """
+        random, namenodes = self._namenode_luck, self._namenodes
+        self._later(namenodes.cut_off, at_most_s=BUSY_S / 2)
+        self._later(namenodes.set_clock_wrong)
+        kinds = namenodes.crash, namenodes.pause, namenodes.harm_a_folder, self._rot
+        for fault in random.sample(kinds, k=random.randint(1, 3)):
+            self._later(fault)
 
     def _later(self, fault: Callable[[], Activity], at_most_s: float = BUSY_S) -> None:
         async def wait_then_strike(delay_s: float) -> None:

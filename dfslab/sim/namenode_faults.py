@@ -40,7 +40,7 @@ class NameNodeFaults:
         processes = {host: host.process for host in hosts}
         for host in hosts:
             host.pause()
-        await self._sleep(LONG_OUTAGE_S * self._random.uniform(self._random.choice([0, 0.7]), 1))
+        await self._sleep(self._outage_s())
         for host, process in processes.items():
             if process.alive:
                 self._note("return", [host], f"{host.name} wakes up")
@@ -59,7 +59,7 @@ class NameNodeFaults:
         outward = {(name, other) for other, _ in inward}
         both_ways = inward | outward, f"the network cuts {title} off from {whom}"
         links, text = self._random.choice([
-            *[both_ways] * 3,
+            *[both_ways] * 6,
             (inward, f"nothing from {whom} reaches {title}"),
             (outward, f"nothing from {title} reaches {whom}"),
             (set(), f"the network cuts {title} off from everything"),
@@ -69,7 +69,7 @@ class NameNodeFaults:
         network.cut_links |= links
         if not links:
             network.cut_off.add(name)
-        await self._sleep(self._random.uniform(1, LONG_OUTAGE_S))
+        await self._sleep(self._outage_s())
         network.cut_links -= links
         network.cut_off.discard(name)
         self._is_one_cut_off = False
@@ -121,6 +121,10 @@ class NameNodeFaults:
             return [host for host in self._hosts if host.member]
         host = active if active and luck < 0.8 else self._random.choice(self._hosts)
         return [host] if host.member else []
+
+    def _outage_s(self) -> float:
+        """Half of them are near the longest, and so outlast the timers."""
+        return LONG_OUTAGE_S * self._random.uniform(self._random.choice([0, 0.7]), 1)
 
     def _title(self, hosts: list[NameNodeHost]) -> str:
         active = self._namenodes.leader

@@ -22,8 +22,7 @@ from dfswire.messages.files import ListFolder, LocateChunks, OpenFile
 from dfswire.messages.jobs import JobSpec, PublishStep, attempt_output_path
 from dfswire.messages.namenodes import Appended, AppendEdits
 from dfswire.messages.nodes import Heartbeat
-from namenode.active import Call
-from namenode.consensus.raft import QUORUM_PATIENCE, Raft
+from namenode.consensus.raft import Raft
 from namenode.core import NameNodeCore
 from namenode.member import Member
 from namenode.metadata.folder import LogDamaged
@@ -32,6 +31,8 @@ from namenode.reports.safemode import SafeModeSwitch
 
 MOVE_PART_S = 0.05
 """What a committer that lists and renames each part by itself spends on one."""
+ALONE_AFTER_S = 0.6
+_READS = OpenFile, LocateChunks, ListFolder, Heartbeat
 _STAMP = re.compile(r"\.g\d+")
 
 
@@ -97,35 +98,36 @@ class PublishesPartsSingly(SchedulerHost):
         await super().publish(request)
 
 
-class NeverResigns(Raft):
-    """A leader stays in office until it is told of a later term, however silent the others are."""
+class TrustsItsOffice(Raft):
+    """A leader takes itself for one until it is told of a later term, and asks no one."""
+
+    def is_confirmed(self, round: int) -> bool:
+        return True
 
     def has_heard_from_majority(self, within_timeouts: float) -> bool:
-        is_about_resigning = within_timeouts == QUORUM_PATIENCE
-        return is_about_resigning or super().has_heard_from_majority(within_timeouts)
+        return True
 
 
-class NeedsNoProof(Member):
-    """When no majority answers, it goes on serving reads and heartbeats from its own memory."""
+class ServesAlone(Member):
+    """While an edit waits for peers that are silent, reads and heartbeats pass it by."""
 
-    _has_served_alone = False
-
-    def submit(self, call: Call) -> None:
-        core = self.active.core if self.active else None
-        is_read = isinstance(call.request, OpenFile | LocateChunks | ListFolder | Heartbeat)
-        if core and is_read and not self.raft.has_heard_from_majority(within_timeouts=1):
-            self._has_served_alone = True
-            try:
-                call.respond(core.handle(call.request))
-            except DfsError as refusal:
-                call.respond(refusal)
-        else:
-            super().submit(call)
+    _has_stray_rows = False
+    """What the core notes of its nodes outside a batch is in no edit, and must be undone."""
 
     def work(self) -> bool:
-        if self._has_served_alone and self.raft.is_leader and self.raft.has_heard_from_majority(1):
-            self._has_served_alone = False
-            self._end_spell()  # What the core has noted of its nodes meanwhile is in no edit.
+        is_alone = all(self.raft.silent_s(name) > ALONE_AFTER_S for name in self.raft.followers)
+        if self._has_stray_rows and not is_alone:
+            self._has_stray_rows = False
+            self._end_spell()
+        if is_alone and self.image and self.active and (core := self.active.core):
+            rows_before = self.image.db.total_changes()
+            for call in [call for call in self._waiting if isinstance(call.request, _READS)]:
+                self._waiting.remove(call)
+                try:
+                    call.respond(core.handle(call.request))
+                except DfsError as refusal:
+                    call.respond(refusal)
+            self._has_stray_rows |= self.image.db.total_changes() > rows_before
         return super().work()
 
 
@@ -196,7 +198,7 @@ PARTS_WITHOUT: dict[Safeguard | None, Parts] = {
         "publishes every part.",
     ),
     "fencing": Parts(
-        member=partial(NeedsNoProof, raft_type=NeverResigns),
+        member=partial(ServesAlone, raft_type=TrustsItsOffice),
         node=ObeysAnyTerm,
         lesson="A NameNode that is cut off cannot know whether another has been elected. So it "
         "asks a majority before each answer and each order, and nodes refuse an earlier term.",

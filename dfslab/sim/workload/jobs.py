@@ -13,7 +13,7 @@ from dfslab.sim.scenario import BUSY_S, CHUNK_BYTES, Scenario
 from dfslab.sim.world.disk import CONTENTS
 from dfslab.sim.world.timeline import Process
 from dfswire.cluster.home import SCHEDULER
-from dfswire.errors import DataUnavailable, NotFound
+from dfswire.errors import DataUnavailable, DfsError, NotFound
 from dfswire.messages import jobs
 from dfswire.messages.files import RenewLeases
 from dfswire.messages.tasks import Step, TaskFailure, TaskLimits
@@ -109,6 +109,12 @@ class Submitter:
         self.process.spawn(self._run())
 
     async def _run(self) -> None:
+        try:
+            await self._see_job_through()
+        except DfsError as error:
+            raise self._wrong(f"{self.name} was refused: {error}") from None
+
+    async def _see_job_through(self) -> None:
         plan = self._plan
         await self._site.timeline.sleep(plan.start_s)
         if not await self._submit():

@@ -23,14 +23,15 @@ SAVE_SPACE_FILES = 10
 
 
 def users_of(scenario: Scenario, cluster: Cluster) -> list["User"]:
-    """Two writers, a reader and an operator, all set to work."""
+    """Two writers, two readers and an operator, all set to work."""
     if scenario.workload != "mixed":
         return []
-    ann, bob, cy, root = users = [User(cluster, name) for name in ("ann", "bob", "cy", "root")]
+    users = [User(cluster, name) for name in ("ann", "bob", "cy", "dee", "root")]
+    ann, bob, cy, dee, root = users
     ann.process.spawn(ann.change_files())
     bob.process.spawn(bob.change_files())
     cy.process.spawn(cy.read_inputs())
-    cy.process.spawn(cy.follow([*ann.paths, *bob.paths]))
+    dee.process.spawn(dee.follow([*ann.paths, *bob.paths]))
     if scenario.faults == "all":
         root.process.spawn(root.take_backups())
         root.process.spawn(root.save_space())
@@ -68,12 +69,11 @@ class User:
             await self._site.timeline.sleep(self._random.uniform(0, 3))
 
     async def follow(self, paths: list[str]) -> None:
-        """Look at what others write. What they were told before the look must be there to see."""
-        random = self._site.random_for(f"{self.name} follows")
+        """Look at what others have last written. Once they are told of it, all must see it."""
         while self._site.timeline.now_s < BUSY_S:
-            await self._site.timeline.sleep(random.uniform(0, 2))
-            if known := [path for path in paths if path in self._ledger.files]:
-                await self._look_up(random.choice(known))
+            await self._site.timeline.sleep(self._random.uniform(0, 3))
+            if latest := next((p for p in reversed(self._ledger.files) if p in paths), None):
+                await self._look_up(latest)
 
     async def take_backups(self) -> None:
         """What a backup names must outlast any append."""
