@@ -18,7 +18,15 @@ import msgspec
 from dfswire import messages
 from dfswire.clock import AwakeTimer, Clock
 from dfswire.cluster.settings import Settings
-from dfswire.errors import BadRequest, DfsError
+from dfswire.errors import (
+    AlreadyExists,
+    BadRequest,
+    DfsError,
+    IsAFolder,
+    NotAFolder,
+    NotEmpty,
+    NotFound,
+)
 from dfswire.limits import PAGE_ITEMS
 from dfswire.messages import Reply, Request, admin, files, jobs, nodes
 from namenode.admin import Admin, LostAndFound
@@ -54,6 +62,9 @@ ALLOWED_IN_SAFE_MODE = (
     jobs.EndJob,
 )
 """Changes that touch no user's file. (Nothing is collected or deleted in safe mode either way.)"""
+
+FINAL_REFUSALS = AlreadyExists, IsAFolder, NotAFolder, NotEmpty, NotFound
+"""Stored like replies. Or a late copy of a refused `rm` would remove a file that was made since."""
 
 KEEP_REPLIES_S = 3600
 MIN_REPLIES_KEPT = 10_000
@@ -133,14 +144,20 @@ class NameNodeCore:
         self._handlers = self._route_requests()
 
     def handle(self, request: Request[Reply], request_id: str = "") -> Reply:
-        """Answer a request, or raise a `DfsError` and leave the metadata as it was."""
+        """Answer a request, or raise a `DfsError` and leave the namespace as it was."""
         if not (request_id and _changes_something(request)):
             return cast(Reply, self._apply(request))
         key = f"{type(request).__name__} {request_id}"
-        if (earlier := self._retry_cache.find(key)) is not None:
+        if isinstance(earlier := self._retry_cache.find(key), str):
+            raise msgspec.json.decode(earlier, type=messages.Refusal).as_error()
+        if earlier is not None:
             reply_type = messages.reply_type(type(request))
             return cast(Reply, msgspec.msgpack.decode(earlier, type=reply_type))
-        reply = self._apply(request)
+        try:
+            reply = self._apply(request)
+        except FINAL_REFUSALS as error:
+            self._retry_cache.record(key, msgspec.json.encode(messages.Refusal.of(error)).decode())
+            raise
         self._retry_cache.record(key, msgspec.msgpack.encode(reply))
         return cast(Reply, reply)
 
@@ -252,18 +269,18 @@ class NameNodeCore:
 class _RetryCache:
     """The replies to recent changes, by request id, so that a change asked twice is applied once.
 
-    Each reply commits with its change.
+    Each reply commits with its change. A reply is bytes, and a refusal is text.
     """
 
     def __init__(self, db: apsw.Connection, uptime: Uptime) -> None:
         self._db = db
         self._uptime = uptime
 
-    def find(self, request: str) -> bytes | None:
+    def find(self, request: str) -> bytes | str | None:
         row = self._db.execute("SELECT reply FROM replies WHERE request = ?", (request,)).fetchone()
         return row[0] if row else None
 
-    def record(self, request: str, reply: bytes) -> None:
+    def record(self, request: str, reply: bytes | str) -> None:
         now_s = self._uptime.stamp_s()
         query = "INSERT INTO replies (request, reply, uptime_s) VALUES (?, ?, ?)"
         self._db.execute(query, (request, reply, now_s))
