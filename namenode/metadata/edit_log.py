@@ -11,6 +11,7 @@ such proof the record is dropped, and the member keeps a *doubt*, which the elec
 
 import struct
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 import msgspec
 from msgspec.structs import replace
@@ -91,8 +92,11 @@ class EditLog:
         log._written_bytes = end
         if content.count(0, end) < len(content) - end:
             log._drop_bad_end(content, end)
-        log._sync_file()  # A process that was killed may have left a write in the page cache.
-        log.synced_index = log.last.index
+        # A process that was killed may have left its last write in the page cache. If the disk
+        # fails, the member meets that at its own next `sync`, and carries on.
+        with suppress(OSError):
+            log._sync_file()
+            log.synced_index = log.last.index
         return log
 
     @property
@@ -148,10 +152,9 @@ class EditLog:
 
     def promise(self, promises: Promises) -> None:
         """It is recorded twice, so that dropping a bad last record never takes a promise back."""
-        if promises != self.promises:
-            self._record(promises)
-            self.promises = promises
-            self._record(promises)
+        self._record(promises)
+        self.promises = promises
+        self._record(promises)
 
     def cut(self, index: int) -> None:
         """Drop the edits up to `index`, and make room for more.
@@ -199,7 +202,7 @@ class EditLog:
             raise LogDamaged("the edit log's second record is bad")
         doubt = max(self.promises.doubt, Position(self.promises.office.term, reach))
         self.promises = replace(self.promises, doubt=doubt)
-        self.cut(self.base.index)
+        self._file_bytes = 0  # So the next `sync` makes the file anew.
 
     def _record(self, promises: Promises) -> None:
         self._write([_Record(promises=promises)])
