@@ -13,17 +13,22 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import NamedTuple
 
+from msgspec import field
+
 from dfslab.sim.checks.ledger import Violation
 from dfslab.sim.checks.recovery import Audit, check_alarms, unrest
+from dfslab.sim.consensus.run import ConsensusRun
 from dfslab.sim.faults import Faults
 from dfslab.sim.hosts import schedulers
 from dfslab.sim.hosts.cluster import Cluster
 from dfslab.sim.scenario import PolicyFault, Scenario
 from dfslab.sim.workload.jobs import Submitter, submitters_of
 from dfslab.sim.workload.users import User, users_of
-from dfslab.sim.world.timeline import Process
+from dfslab.sim.world.site import Site
+from dfslab.sim.world.timeline import Process, Timeline
 from dfslab.sim.world.trace import Entry, Fault, Remark
 from dfswire import events
+from dfswire.errors import BadRequest
 from dfswire.events import CopyEnded
 from dfswire.messages import Message
 from dfswire.messages.chunks import ReplicaId, chunk_name
@@ -59,17 +64,19 @@ class Figures(Message, frozen=True):
     steps: int
     faults: dict[str, int]
     message_faults: dict[str, int]
-    replicas_copied: int
-    cross_rack_bytes: int
-    jobs: dict[str, int]
+    replicas_copied: int = 0
+    cross_rack_bytes: int = 0
+    jobs: dict[str, int] = field(default_factory=dict)
     """How many ended in each way."""
-    mean_job_s: float | None
-    node_local_share: float | None
+    mean_job_s: float | None = None
+    node_local_share: float | None = None
     """Of the map attempts that succeeded."""
-    rack_safe_share: float
+    rack_safe_share: float = 1
     """Of the files' chunks, those that were first placed on more than one rack."""
-    fullest_to_mean: float
+    fullest_to_mean: float = 1
     """Of the bytes on each running node at the end."""
+    reached: dict[str, int] = field(default_factory=dict)
+    """If the NameNodes ran alone, how often they took each of their rarer paths."""
 
 
 class Outcome(NamedTuple):
@@ -101,6 +108,10 @@ class Observer:
 
 def simulate(scenario: Scenario, observer: Observer | None = None) -> Outcome:
     """The observer has no effect on the run. Its last glimpse is of the end."""
+    if scenario.faults == "namenodes":
+        if observer:
+            raise BadRequest("NameNodes that run alone have no cluster to show; use --trace")
+        return _simulate_namenodes(scenario)
     with closing(_Run(scenario, observer)) as run:
         return run.to_the_end()
 
@@ -113,6 +124,34 @@ def sweep(scenario: Scenario, seeds: range, processes: int = 1) -> Iterator[Outc
         return
     with multiprocessing.get_context("spawn").Pool(processes, _leave_ctrl_c_to_the_parent) as pool:
         yield from pool.imap(_without_trace, scenarios)
+
+
+def _simulate_namenodes(scenario: Scenario) -> Outcome:
+    """The run is so short that its whole trace is its story."""
+    with closing(ConsensusRun(scenario)) as run:
+        site, breach = run.site, None
+        timeline, entries = site.timeline, site.trace.entries
+        try:
+            while not run.director.is_idle:
+                _step(timeline)
+        except Violation as violation:
+            breach = Breach(violation.kind, violation.text, timeline.now_s, _lines(entries))
+    figures = Figures(
+        scenario.seed, 0, 0, 0, timeline.now_s, timeline.steps, _faults_in(site),
+        dict(site.network.mishaps), reached=dict(run.watch.reached),
+    )  # fmt: skip
+    return Outcome(figures, breach, entries)
+
+
+def _step(timeline: Timeline) -> None:
+    try:
+        timeline.step()
+    except (Violation, PolicyFault):
+        raise
+    except Exception as error:
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        text = f"{error!r} was raised at {place.filename}, line {place.lineno}"
+        raise Violation("bug", text) from error
 
 
 def _without_trace(scenario: Scenario) -> Outcome:
@@ -161,14 +200,7 @@ class _Run:
         self._cluster.close()
 
     def _step(self) -> None:
-        try:
-            self._timeline.step()
-        except (Violation, PolicyFault):
-            raise
-        except Exception as error:
-            place = traceback.extract_tb(error.__traceback__)[-1]
-            text = f"{error!r} was raised at {place.filename}, line {place.lineno}"
-            raise Violation("bug", text) from error
+        _step(self._timeline)
         if self._cluster.ledger.touched:
             self._cluster.ledger.check_what_was_touched()
 
@@ -221,7 +253,6 @@ class _Run:
 
 def _figures_of(scenario: Scenario, cluster: Cluster, reports: list[JobReport]) -> Figures:
     site, happened = cluster.site, [entry.what for entry in cluster.site.trace.entries]
-    faults = Counter[str](w.kind for w in happened if isinstance(w, Fault) and w.kind != "return")
     times_s = [r.ended - r.started for r in reports if r.ended and r.state == "succeeded"]
     maps = [a for r in reports for a in r.attempts if a.kind == "map" and a.state == "succeeded"]
     used = [m.server.core.store.inventory.used_bytes for m in site.machines.values() if m.server]
@@ -231,7 +262,7 @@ def _figures_of(scenario: Scenario, cluster: Cluster, reports: list[JobReport]) 
         chunks=scenario.chunks_at_start(),
         virtual_s=site.timeline.now_s,
         steps=site.timeline.steps,
-        faults=dict(faults),
+        faults=_faults_in(site),
         message_faults=dict(site.network.mishaps),
         replicas_copied=sum(isinstance(what, CopyEnded) and not what.error for what in happened),
         cross_rack_bytes=site.network.cross_rack_bytes,
@@ -241,6 +272,11 @@ def _figures_of(scenario: Scenario, cluster: Cluster, reports: list[JobReport]) 
         rack_safe_share=_rack_safe_share(cluster),
         fullest_to_mean=max(used) / fmean(used) if any(used) else 1,
     )
+
+
+def _faults_in(site: Site) -> dict[str, int]:
+    kinds = (entry.what.kind for entry in site.trace.entries if isinstance(entry.what, Fault))
+    return dict(Counter[str](kind for kind in kinds if kind != "return"))
 
 
 def _rack_safe_share(cluster: Cluster) -> float:

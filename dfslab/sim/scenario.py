@@ -21,7 +21,7 @@ Safeguard = Literal[
     "fencing",
     "quorum",
 ]
-FaultPlan = Literal["all", "rack-loss", "none"]
+FaultPlan = Literal["all", "rack-loss", "namenodes", "none"]
 
 CHUNK_BYTES = 64 * MIB
 REPLICATION = 3
@@ -43,7 +43,8 @@ class Scenario:
     racks: int | None = None
     chunks: int | None = None
     """How many the cluster holds at the start. By default, three for each node."""
-    namenodes: NameNodeCount = 3
+    namenodes: NameNodeCount | None = None
+    """By default 3. If they run by themselves, the seed picks."""
     faults: FaultPlan = "all"
     workload: Literal["mixed", "small-jobs"] = "mixed"
     without: Safeguard | None = None
@@ -67,6 +68,9 @@ class Scenario:
         return self.chunks or 3 * self.shape()[0]
 
     def settings(self) -> Settings:
+        changes = self.nodes, self.racks, self.chunks, self.without, self.placement, self.scheduling
+        if self.faults == "namenodes" and any(changes):
+            raise BadRequest("--faults namenodes runs the NameNodes alone, with every safeguard")
         nodes, racks = self.shape()
         if nodes < max(REPLICATION, racks):
             raise BadRequest(f"simulate at least {REPLICATION} nodes, and one for each rack")
@@ -81,8 +85,9 @@ class Scenario:
             for rack in range(racks)
             for number, _ in enumerate(range(rack, nodes, racks), start=1)
         )
+        count = self.namenodes or 3
         return Settings(
-            FORMAT_VERSION, "simulated", CHUNK_BYTES, REPLICATION, layout, namenodes=self.namenodes
+            FORMAT_VERSION, "simulated", CHUNK_BYTES, REPLICATION, layout, namenodes=count
         )
 
 

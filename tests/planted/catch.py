@@ -1,9 +1,9 @@
-"""Shows that the simulator can see: each planted bug must be caught within 200 seeds.
+"""Shows that the simulator can see: each planted bug must be caught within so many seeds.
 
 A bug is one replacement of text in the real source, listed in a TOML file beside this one. It is
 made in a temporary copy, so the checkout never holds it. The bug names the kind of violation that
 must catch it, so that a replacement which merely crashes does not count. The first seed that
-shows that kind ends the hunt.
+shows that kind ends the hunt. A file may begin with the `faults` and the `seeds` for its bugs.
 """
 
 import json
@@ -30,7 +30,7 @@ from dfslab.sim.run import simulate
 from dfslab.sim.scenario import Scenario
 
 for seed in range(1, int(sys.argv[1]) + 1):
-    _, violation, _ = simulate(Scenario(seed))
+    _, violation, _ = simulate(Scenario(seed, faults=sys.argv[3]))
     if violation:
         print(json.dumps([seed, violation.kind, violation.text]))
         if violation.kind == sys.argv[2]:
@@ -44,11 +44,16 @@ class Bug(NamedTuple):
     old: str
     new: str
     caught_as: str
+    faults: str = "all"
+    seeds: int | None = None
 
 
 def all_bugs():
-    lists = sorted(Path(__file__).parent.glob("*.toml"))
-    return [Bug(**bug) for file in lists for bug in tomllib.loads(file.read_text())["bug"]]
+    bugs = []
+    for file in sorted(Path(__file__).parent.glob("*.toml")):
+        options = tomllib.loads(file.read_text())
+        bugs += [Bug(**bug, **options) for bug in options.pop("bug")]
+    return bugs
 
 
 def planted_source(bug):
@@ -60,15 +65,16 @@ def planted_source(bug):
 
 def hunt(bug):
     """Whether the bug was caught as it should be, and a line that says how it went."""
+    seeds = bug.seeds or SEEDS
     with tempfile.TemporaryDirectory(prefix="minidfs-planted-") as copy:
         for package in PACKAGES:
             shutil.copytree(ROOT / package, Path(copy, package))
         Path(copy, bug.file).write_text(planted_source(bug))
         # `-c` imports from its folder first.
-        command = [sys.executable, "-c", _VIOLATIONS, str(SEEDS), bug.caught_as]
+        command = [sys.executable, "-c", _VIOLATIONS, str(seeds), bug.caught_as, bug.faults]
         found = subprocess.run(command, cwd=copy, stdout=subprocess.PIPE, check=True).stdout
     if not found:
-        return False, f"MISSED  {bug.name}: no violation in seeds 1..{SEEDS}"
+        return False, f"MISSED  {bug.name}: no violation in seeds 1..{seeds}"
     seed, kind, text = json.loads(found.splitlines()[-1])
     if kind != bug.caught_as:
         return False, f"WRONG   {bug.name}: seed {seed} says {kind}, not {bug.caught_as}: {text}"

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -49,12 +50,12 @@ def _parse_seeds(context: click.Context, option: click.Parameter, text: str | No
 @click.option("--nodes", type=_POSITIVE, metavar="N", help="By default the seed picks 3 to 9.")
 @click.option("--racks", type=_POSITIVE, metavar="N", help="How many racks the nodes stand on.")
 @click.option("--chunks", type=_POSITIVE, metavar="N", help="How many there are at the start.")
-@click.option("--namenodes", type=click.Choice([1, 3, 5]), default=3, help="How many there are.")
+@click.option("--namenodes", type=click.Choice([1, 3, 5]), help="How many there are, if not 3.")
 @click.option(
     "--faults",
-    type=click.Choice(["all", "rack-loss", "none"]),
+    type=click.Choice(["all", "rack-loss", "namenodes", "none"]),
     default="all",
-    help="What to inject.",
+    help="What to inject. With `namenodes` they run alone, and their answers are checked.",
 )
 @click.option("--without", type=click.Choice(SAFEGUARDS), help="Take this safeguard away.")
 @click.option("--placement", type=_POLICY_FILE, help="Score this placement policy.")
@@ -86,6 +87,8 @@ def sim(
     if (trace or html) and (seeds or placement or scheduling):
         option = "--trace" if trace else "--html"
         raise click.UsageError(f"{option} is for one seed, with the default policies")
+    if shape["faults"] == "namenodes" and (html or placement or scheduling):
+        raise click.UsageError("--faults namenodes has no chunks or jobs to show, or to score")
     scenario = Scenario(1 if seed is None else seed, **shape)
     try:
         scenario.settings()
@@ -117,12 +120,16 @@ def _run_one(scenario: "Scenario", with_trace: bool, html: Path | None, as_json:
     for entry in trace if with_trace else ():
         show(str(entry))
     shape = f"{count_of(figures.nodes, 'node')} on {count_of(figures.racks, 'rack')}"
-    show(f"seed {figures.seed}: {shape}, {count_of(figures.chunks, 'chunk')} at the start")
+    shape += f", {count_of(figures.chunks, 'chunk')} at the start"
+    show(f"seed {figures.seed}: {shape if figures.nodes else 'the NameNodes alone'}")
     show(f"  ran       {figures.virtual_s:.0f} s of virtual time, in {figures.steps:,} steps")
     show(f"  faults    {_tally(figures.faults)}")
     show(f"  messages  {_tally(figures.message_faults, 'all arrived')}")
-    show(f"  repair    {count_of(figures.replicas_copied, 'replica')} copied")
-    show(f"  jobs      {_tally(figures.jobs, 'none ended')}")
+    if figures.nodes:
+        show(f"  repair    {count_of(figures.replicas_copied, 'replica')} copied")
+        show(f"  jobs      {_tally(figures.jobs, 'none ended')}")
+    else:
+        show(f"  reached   {_tally(figures.reached)}")
     show(f"  trace     {len(trace):,} lines, digest {digest_of(trace)}")
     if violation:
         _tell(scenario, figures.seed, violation)
@@ -134,8 +141,9 @@ def _run_one(scenario: "Scenario", with_trace: bool, html: Path | None, as_json:
 def _sweep(scenario: "Scenario", seeds: range, processes: int, as_json: bool) -> bool:
     from dfslab.sim.run import sweep
 
-    violations = {}
+    violations, reached = {}, Counter[str]()
     for done, (figures, violation, _) in enumerate(sweep(scenario, seeds, processes), start=1):
+        reached.update(figures.reached.keys())
         if violation:
             violations[figures.seed] = violation
             if not as_json:
@@ -143,8 +151,11 @@ def _sweep(scenario: "Scenario", seeds: range, processes: int, as_json: bool) ->
         if done % 500 == 0:
             say(f"{done:,} of {len(seeds):,} seeds have run")
     if as_json:
-        show_json({"ok": not violations, "seeds": len(seeds), "violations": violations})
+        verdict = {"ok": not violations, "seeds": len(seeds), "violations": violations}
+        show_json(verdict | ({"reached": reached} if reached else {}))
     else:
+        if reached:
+            show(f"seeds that reached each path: {_tally(reached)}")
         show(f"{count_of(len(seeds), 'seed')}, {count_of(len(violations), 'violation')}")
         if violations:
             _tell(scenario, *next(iter(violations.items())))

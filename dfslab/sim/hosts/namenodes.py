@@ -7,6 +7,7 @@ from typing import Any
 
 import apsw
 import msgspec
+from msgspec.structs import replace
 
 from dfslab.sim.world.namenode_disk import MemoryFolder, PowerCut
 from dfslab.sim.world.network import Kind, Respond
@@ -19,7 +20,6 @@ from dfswire.messages import Reply, Request
 from dfswire.messages.namenodes import (
     Appended,
     AppendEdits,
-    Digest,
     Position,
     RequestVote,
     Roster,
@@ -142,23 +142,23 @@ class NameNodeHost:
         if self.member:
             return
         site, group = self._site, self._group
+        settings = replace(site.settings, namenodes=len(group.hosts))
         try:
             self.member = group.member_type(
-                self.name, self.folder, site.settings, self.clock, group.random, self
+                self.name, self.folder, settings, self.clock, group.random, self
             )
         except PowerCut:
             self._lose_power_in_mid_call()
             return
         self.process = Process(site.timeline)
-        self.process.spawn(self._tick_for_ever(self.member))
+        self._later(0, self._tick)
         site.network.listeners[self.name] = partial(self._answer, self.member)
 
     def crash(self) -> None:
         """What it wrote to its log stays in the page cache."""
         member, self.member = self.member, None
         self._site.network.listeners.pop(self.name, None)
-        self._site.timeline.after(0, self.process.kill)  # One of its coroutines may be running.
-        self.process.alive = False
+        self.process.kill()
         if member and member.image:
             member.image.close()
         for respond in list(self._unanswered):
@@ -180,51 +180,37 @@ class NameNodeHost:
     # What the member asks for.
 
     def send(self, name: str, request: RequestVote | AppendEdits) -> None:
+        def take_reply(member: Member) -> None:
+            reply = answer.value if isinstance(answer.value, Vote | Appended) else None
+            member.take_reply(name, request, reply)
+
         site = self._site
         answer = site.network.send(self.name, name, request)
+        answer.wake = partial(self._turn, self.member, take_reply)
         site.timeline.after(2 * site.settings.timers.election_s, partial(answer.settle, None))
 
-        async def take_reply(member: Member | None) -> None:
-            outcome = await answer
-            reply = outcome if isinstance(outcome, Vote | Appended) else None
-            self._turn(member, lambda member: member.take_reply(name, request, reply))
-
-        self.process.spawn(take_reply(self.member))
-
     def copy_image(self, name: str) -> None:
-        self.process.spawn(self._copy_image(self.member, self._group.hosts[name]))
+        def fetch(member: Member) -> None:
+            self.folder.copy, peer = b"", self._group.hosts[name]
+            if peer.member and self._site.network.connects(self.name, name):
+                try:
+                    self.folder.copy = peer.folder.saved_image()
+                except ImageDamaged as damage:
+                    peer._later(0, partial(Member.take_fault, error=damage))
+            succeeded = bool(self.folder.copy) and not self.folder.fault
+            self._later(CHORE_S, partial(Member.take_copy, succeeded=succeeded))
 
-    async def _copy_image(self, member: Member | None, peer: "NameNodeHost") -> None:
-        await self._site.timeline.sleep(CHORE_S * self._group.random.random())
-        self.folder.copy = b""
-        if peer.member and self._site.network.connects(self.name, peer.name):
-            try:
-                self.folder.copy = peer.folder.saved_image()
-            except ImageDamaged as damage:
-                peer._turn(peer.member, partial(Member.take_fault, error=damage))
-        await self._site.timeline.sleep(CHORE_S)
-        succeeded = bool(self.folder.copy) and not self.folder.fault
-        self._turn(member, lambda member: member.take_copy(succeeded))
+        self._later(CHORE_S * self._group.random.random(), fetch)
 
     def make_checkpoint(self) -> None:
-        outcome: Digest | Exception
-        try:
-            with closing(apsw.Connection(":memory:")) as db:
-                db.deserialize("main", self.folder.saved_image())
-                outcome = digest_of(db)
-        except ImageDamaged as damage:
-            outcome = damage
-        self.process.spawn(self._end_checkpoint(self.member, outcome))
-
-    async def _end_checkpoint(self, member: Member | None, outcome: Digest | Exception) -> None:
-        await self._site.timeline.sleep(CHORE_S)
-        self._turn(member, lambda member: member.take_digest(outcome))
+        with closing(apsw.Connection(":memory:")) as db:
+            db.deserialize("main", self.folder.saved_image())
+            self._later(CHORE_S, partial(Member.take_digest, outcome=digest_of(db)))
 
     # What comes in.
 
-    async def _tick_for_ever(self, member: Member) -> None:
-        while (pause_s := self._turn(member, Member.tick)) is not None:
-            await self._site.timeline.sleep(pause_s)
+    def _tick(self, member: Member) -> None:
+        self._later(member.tick(), self._tick)
 
     def _answer(
         self, member: Member, request: Request[Any], request_id: str, respond: Respond
@@ -245,23 +231,28 @@ class NameNodeHost:
         self._unanswered.pop(respond, None)
         respond(reply)
 
-    def _turn(self, member: Member | None, act: Callable[[Member], Any]) -> Any:
-        """Give the member some news, and let it work. Returns None if it is dead."""
+    def _later(self, delay_s: float, act: Callable[[Member], None]) -> None:
+        self._site.timeline.after(delay_s, partial(self._turn, self.member, act))
+
+    def _turn(self, member: Member | None, act: Callable[[Member], None]) -> None:
+        """Give the member some news, unless it has died since, and let it work."""
         if member is None or member is not self.member:
-            return None
+            return
+        if self.process.is_paused:
+            self.process.hold_up(partial(self._turn, member, act))
+            return
         try:
-            result = act(member)
+            act(member)
             self._group.note(member)
-            while member.work():
+            has_work = True
+            while has_work and member is self.member:  # Whoever watches it may crash it.
+                has_work = member.work()
                 self._group.note(member)
-            self._group.note(member)
         except PowerCut:
             self._lose_power_in_mid_call()
-            return None
         if member.raft.is_leader and member.raft.log.last != self._last_edit:
             self._last_edit = member.raft.log.last
             self._group.at_worst_moment.ring()
-        return result
 
     def _lose_power_in_mid_call(self) -> None:
         self.cut_power()

@@ -51,6 +51,8 @@ class MemoryFolder(Folder):
         """A full disk still takes writes over what is there. A failing one takes none."""
         self.steps_to_power_cut: int | None = None
         """So many more writes and syncs succeed, and then the power goes."""
+        self.may_tear = True
+        """If not, a power cut drops all that was not synced."""
         self.is_image_rotten = False
         self._random = random
         self._synced: bytearray | None = None
@@ -69,7 +71,7 @@ class MemoryFolder(Folder):
 
     def lose_power(self) -> None:
         self.steps_to_power_cut = None
-        share_kept = self._random.choice((0, 0.5, 0.9))
+        share_kept = self._random.choice((0, 0.5, 0.9)) * self.may_tear
         self._unsynced = [
             (offset + start, data[start : start + SECTOR_BYTES])
             for offset, data in self._unsynced
@@ -87,6 +89,9 @@ class MemoryFolder(Folder):
             end = len(log.rstrip(b"\0"))
             span = self._random.choice((min(end, 40), min(end, 40), end))
             log[end - 1 - self._random.randrange(span)] ^= 1 << self._random.randrange(8)
+
+    def rot_image(self) -> None:
+        self.is_image_rotten = self._image is not None
 
     def close_for_good(self) -> None:
         if self._image:
@@ -137,9 +142,12 @@ class MemoryFolder(Folder):
         if with_log:
             self._synced, self._unsynced = None, []
             self._count_step()
-        self._image = None
+        self._image, self.is_image_rotten = None, False
         self._count_step()
         return "set-aside" if had_files else ""
+
+    def way_back(self) -> str:
+        return "no simulated folder keeps its checkpoints"
 
     def _before_save(self) -> bool:
         if self.is_image_rotten:

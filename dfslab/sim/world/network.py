@@ -46,6 +46,7 @@ class Network:
         self.cut_off: set[str] = set()
         self.cut_links: set[tuple[str, str]] = set()
         """Nothing gets from the first of a pair to the second, though it may get back."""
+        self.latency_s = LATENCY_S
         self.trouble = 0.0
         """The chance that anything goes wrong with a message, or with a hop of a pipeline."""
         self.mishaps: Counter[str] = Counter()
@@ -214,7 +215,7 @@ class Network:
         return kind
 
     def _latency_s(self) -> float:
-        return LATENCY_S * (0.5 + self._random.random())
+        return self.latency_s * (0.5 + self._random.random())
 
     def _delay_s(self) -> float:
         """Mostly short, where races are; now and then long enough to make a node look stale."""

@@ -24,7 +24,7 @@ INSTANTS_PER_S = 2**20
 class Promise(Generic[T]):
     """A value that one coroutine waits for. Only the first `settle` counts."""
 
-    __slots__ = ("_value", "is_settled", "wake")
+    __slots__ = ("is_settled", "value", "wake")
 
     def __init__(self) -> None:
         self.is_settled = False
@@ -32,7 +32,7 @@ class Promise(Generic[T]):
 
     def settle(self, value: T) -> None:
         if not self.is_settled:
-            self.is_settled, self._value = True, value
+            self.is_settled, self.value = True, value
             if wake := self.wake:
                 self.wake = None
                 wake()
@@ -40,7 +40,7 @@ class Promise(Generic[T]):
     def __await__(self) -> Generator["Promise[T]", None, T]:
         if not self.is_settled:
             yield self
-        return self._value
+        return self.value
 
 
 class Timeline(Clock):
