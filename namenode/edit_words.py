@@ -139,7 +139,8 @@ def _changes_of_members(old: Roster, new: Roster) -> Iterator[str]:
         yield f"asked for {count_of(new.wanted, 'NameNode')}"
     yield from (f"{seat.name} left the members" for seat in old.seats if not new.seat(seat.name))
     for seat in new.seats:
-        if seat not in old.seats:
+        before = old.seat(seat.name)
+        if before is None or (before.id, before.votes) != (seat.id, seat.votes):
             yield f"{seat.name} {'became a voter' if seat.votes else 'got a seat with no vote'}"
 
 

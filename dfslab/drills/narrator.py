@@ -126,6 +126,7 @@ class Narrator:
 
 _KINDS: dict[type, str] = {
     events.NameNodeElected: "elections",
+    events.SchedulerChosen: "schedulers chosen",
     events.SafeModeChanged: "changes of safe mode",
     events.ReplicaDamaged: "replicas damaged",
     events.ReplicaLost: "replicas lost",

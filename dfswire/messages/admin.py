@@ -124,7 +124,8 @@ PING = ReadEvents(after=2**62)
 class ReadStory(Request[list[LoggedEvent]], frozen=True):
     """One page of the events about these chunks, by id, and these nodes, by name.
 
-    The subject `namenode` stands for all elections and changes of members.
+    The subject `namenode` stands for all elections and changes of members, and `scheduler` for
+    each choice of the active scheduler.
     """
 
     subjects: list[Count | str]

@@ -7,8 +7,15 @@ import apsw
 import msgspec
 
 from dfswire.clock import Clock
-from dfswire.cluster.home import NAMENODE
-from dfswire.events import Event, LoggedEvent, NameNodeChanged, NameNodeElected, NodeChanged
+from dfswire.cluster.home import NAMENODE, SCHEDULER
+from dfswire.events import (
+    Event,
+    LoggedEvent,
+    NameNodeChanged,
+    NameNodeElected,
+    NodeChanged,
+    SchedulerChosen,
+)
 from dfswire.limits import PAGE_ITEMS
 
 CAPACITY = 200_000
@@ -49,4 +56,6 @@ class StoredEvents:
 def _subject(event: Event) -> int | str | None:
     if isinstance(event, NameNodeElected | NameNodeChanged):
         return NAMENODE
+    if isinstance(event, SchedulerChosen):
+        return SCHEDULER
     return event.node if isinstance(event, NodeChanged) else getattr(event, "chunk", None)

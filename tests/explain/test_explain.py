@@ -140,10 +140,12 @@ def test_a_failover_is_in_the_log_and_in_each_story_that_it_touched(new_cluster,
         wait_until((tmp_path / "running").exists)
         lose_disk(cluster, old := cluster.active())
         elected = f"{cluster.active()} is elected"
+        cluster.kill(cluster.active("scheduler"))
         (tmp_path / "go").touch()
         assert job.wait() == 0
     dfs("put", "-", "/after", stdin=b"data")
-    assert elected in dfs("explain", "/before").out and elected in dfs("explain", "last").out
+    assert elected in dfs("explain", "/before").out
+    assert in_order(dfs("explain", "last").out, "while it ran", elected, "is the active scheduler")
     assert dfs.json("explain", "/after")[0]["failovers"] == []
     [told] = dfs.json("explain", "--if-lost", cluster.active(), "/after")["files"]
     assert told["fate"] == "untouched"

@@ -18,7 +18,7 @@ from dfscli.output import moment_text, show, show_json
 from dfscli.paths import all_matches
 from dfslab.local.members import Survey
 from dfslab.local.status import daemon_status
-from dfswire.cluster.home import NAMENODE, ClusterHome
+from dfswire.cluster.home import NAMENODE, SCHEDULER, ClusterHome
 from dfswire.errors import NotRunning, TryAgain
 from dfswire.events import LoggedEvent
 from dfswire.events.narration import narrate
@@ -28,7 +28,13 @@ from dfswire.messages.jobs import AttemptReport, JobReport
 from dfswire.rpc.client import Caller
 from dfswire.text import count_of, format_size
 from mrclient.explain import what_if
-from mrclient.explain.stories import EventFollower, failovers, stories_of, story_of_namenodes
+from mrclient.explain.stories import (
+    EventFollower,
+    events_about,
+    failovers,
+    stories_of,
+    story_of_namenodes,
+)
 from mrclient.files.filesystem import FileSystem, connect
 from mrclient.files.fsck import check_files, settled_report
 from mrclient.submit import history
@@ -64,7 +70,7 @@ def explain(names: tuple[str, ...], if_lost: bool, as_json: bool) -> None:
         if name in members and not ((is_served := _has_active(fs)) and fs.exists(name)):
             told.append(_tell_of_namenodes(fs, name, is_served, as_json))
         elif is_job and not fs.exists(name):
-            told.append(_tell_of_job(history.report_of(fs, name), failovers(fs), as_json))
+            told.append(_tell_of_job(fs, history.report_of(fs, name), as_json))
         else:
             files = (file for top in all_matches(fs, [name]) for file in fs.files_at(top))
             takeovers = failovers(fs)
@@ -109,7 +115,8 @@ def _tell_of_file(
     return {}
 
 
-def _tell_of_job(report: JobReport, takeovers: list[LoggedEvent], as_json: bool) -> dict[str, Any]:
+def _tell_of_job(fs: FileSystem, report: JobReport, as_json: bool) -> dict[str, Any]:
+    takeovers = sorted([*failovers(fs), *events_about(fs, [SCHEDULER])], key=lambda e: e.number)
     takeovers = [e for e in takeovers if report.started <= e.time <= (report.ended or math.inf)]
     if as_json:
         return {
@@ -135,7 +142,7 @@ def _show_failovers(takeovers: list[LoggedEvent], when: str) -> None:
     if takeovers:
         latest = ", most recently" * (len(takeovers) > MOST_FAILOVERS_SHOWN)
         show("")
-        show(f"The active NameNode changed {count_of(len(takeovers), 'time')} {when}{latest}:")
+        show(f"{count_of(len(takeovers), 'failover')} {when}{latest}:")
         for entry in takeovers[-MOST_FAILOVERS_SHOWN:]:
             show(f"  {_event_line(entry)}")
 

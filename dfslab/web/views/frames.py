@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from dfslab.local.members import Role
 from dfslab.local.status import node_state
 from dfslab.web.views.source import ClusterSource
-from dfswire.cluster.home import NAMENODE, SCHEDULER
+from dfswire.cluster.home import NAMENODE, SCHEDULER, beside
 from dfswire.errors import NotRunning, TryAgain
 from dfswire.messages import Message
 from dfswire.messages.admin import ClusterReport, GetReport
@@ -143,6 +143,8 @@ class Frame(Message, frozen=True):
     chunks: int | None
     nodes: list[NodeFrame]
     namenodes: list[NameNodeFrame]
+    schedulers: list[str]
+    """The state of the process of each."""
 
 
 def take_frame(source: ClusterSource) -> Frame:
@@ -160,7 +162,8 @@ def take_frame(source: ClusterSource) -> Frame:
     if report and (unfit := [each.name for each in namenodes if not each.role]):
         verdict = replace(verdict, detail=f"{verdict.detail} Not standing by: {', '.join(unfit)}.")
     chunks = report.chunks if report else None
-    return Frame(source.now(), verdict, namenode, scheduler, chunks, nodes, namenodes)
+    schedulers = [*filter(None, (source.process(beside(nn.name, SCHEDULER)) for nn in namenodes))]
+    return Frame(source.now(), verdict, namenode, scheduler, chunks, nodes, namenodes, schedulers)
 
 
 def _nodes(

@@ -60,7 +60,7 @@ def _tone_of(event: events.Event) -> Tone:
     match event:
         case events.ReplicaDamaged() | events.ReplicaLost():
             return "bad"
-        case events.NameNodeElected():
+        case events.NameNodeElected() | events.SchedulerChosen():
             return "good"
         case events.FileEvicted():
             return "warn"

@@ -4,7 +4,7 @@ import time
 from typing import Protocol
 
 from dfslab.local.status import daemon_status
-from dfswire.cluster.home import NAMENODE, ClusterHome, is_namenode
+from dfswire.cluster.home import MASTERS, ClusterHome, kind_of
 from dfswire.cluster.settings import Settings
 from dfswire.errors import NotRunning
 from dfswire.messages import Reply, Request
@@ -41,8 +41,8 @@ class LiveSource:
         return self._caller.ask(daemon, request, retry_s=0, timeout_s=PATIENCE_S)
 
     def process(self, daemon: str) -> str:
-        home = self._caller.home
-        if is_namenode(daemon) and daemon not in home.names_for(NAMENODE):
+        home, kind = self._caller.home, kind_of(daemon)
+        if kind in MASTERS and daemon not in (kind, *home.names_for(kind)):
             return ""
         return daemon_status(home, daemon).process
 

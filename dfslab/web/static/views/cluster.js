@@ -41,7 +41,7 @@ export function draw(page) {
         null,
         h(".master.client", { "data-node": "client" }, h("strong", null, "Clients")),
         page.frame.namenodes.length > 1 ? namenodes(page) : master(page, "namenode", "NameNode"),
-        master(page, "scheduler", "Scheduler"),
+        master(page, "scheduler", "Scheduler", page.frame.schedulers),
       ),
       h(".spine", null, h("span", null, "between racks")),
       h(
@@ -56,14 +56,14 @@ export function draw(page) {
   );
 }
 
-function master(page, daemon, label) {
+function master(page, daemon, label, processes = [page.frame[daemon]]) {
   const state = page.frame[daemon];
   return h(
     ".master",
     { class: toneOf(state), "data-node": daemon },
     h("strong", null, label),
     badge(state),
-    switches(page, daemon, [state]),
+    switches(page, daemon, processes),
   );
 }
 
