@@ -136,10 +136,16 @@ def test_daemons_serve_in_the_foreground_and_a_node_may_move(new_host):
         config = moved.home / "machine.toml"
         config.write_text(config.read_text().replace(f'"{node.address}"', f'"{moved.address}"'))
         daemons.append(serve(moved, "chunkserver"))
+        assert list(master.roles()) == [master.address]  # No seat is kept for a mere chunkserver.
+        daemons.append(spare := stack.enter_context(moved.start("serve", "scheduler")))
+        stack.callback(spare.kill)
+        assert b"waits for one" in spare.stderr.readline()
+        daemons.append(serve(moved, "namenode"))
+        assert b"sched2 listens" in spare.stderr.readline()
         assert master("cat", "/f").data == b"kept"
         for daemon in daemons:
             daemon.send_signal(signal.SIGTERM)
-        assert [daemon.wait() for daemon in daemons] == [0] * 4
+        assert [daemon.wait() for daemon in daemons] == [0] * 6
     assert "are the NameNodes' machines up" in moved.refuses("ls", "/")
 
 

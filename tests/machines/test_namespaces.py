@@ -1,4 +1,4 @@
-"""A master, two racks of two nodes and a client, each with a network stack of its own."""
+"""A first machine, two racks of two nodes and a client, each with a network stack of its own."""
 
 from collections import Counter
 from random import Random
@@ -51,3 +51,10 @@ def test_put_run_lose_a_rack_read_and_heal(lab):
     assert (node["url"], node["state"]) == ("https://192.0.2.99:9823", "live")
     assert replicas & set(wanderer.home.glob("nodes/*/replicas/*"))
     assert client.json("fsck", "--verify", "/")["healthy"]
+
+    # Its NameNode has moved with it, and is needed now. The first machine refuses no connection:
+    # it is just silent.
+    wait_until(lambda: client.roles().get("192.0.2.99"))
+    lab.cut_off(master)
+    client("put", "-", "/more", stdin=b"a a")
+    assert pairs(client("run", write_job(client.cwd, WORD_COUNT), "/more").out) == [("a", 2)]
