@@ -123,7 +123,7 @@ class Member:
         self._asked.discard(name)
         with self._coping():
             if reply:
-                self._yield_to_newer_log(reply.office.log)
+                self.yield_to_newer_log(reply.office.log)
             self.raft.take_reply(name, request, reply)
         if self.active and isinstance(reply, Appended) and reply.lacks:
             self.active.tick_soon()
@@ -150,6 +150,11 @@ class Member:
                 self._end_spell()
                 self._close_image()  # A save that waits for a reader keeps out all new ones.
                 self._folder.check_image()
+
+    def yield_to_newer_log(self, log_id: int) -> None:
+        """Another member keeps the log with this identity."""
+        if NO_ID != self.raft.office.log < log_id:
+            self._lose_log("an operator has started a newer edit log", None)
 
     def tick(self) -> float:
         """Returns the seconds until the next call."""
@@ -193,7 +198,7 @@ class Member:
     # Talking to the others.
 
     def _answer(self, request: RequestVote | AppendEdits) -> Vote | Appended:
-        self._yield_to_newer_log(request.office.log)
+        self.yield_to_newer_log(request.office.log)
         if isinstance(request, RequestVote):
             return self.raft.vote(request)
         reply = self.raft.append(request)
@@ -400,10 +405,6 @@ class Member:
                 self.disk_fault = f"{self.name} cannot write to its disk ({cause})"
                 self._end_spell()
                 self._close_image()
-
-    def _yield_to_newer_log(self, log_id: int) -> None:
-        if NO_ID != self.raft.office.log < log_id:
-            self._lose_log("an operator has started a newer edit log", None)
 
     def _lose_image(self, damage: str) -> None:
         """Its log and its promises are sound, so it keeps its seat and its vote."""

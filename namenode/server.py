@@ -76,6 +76,8 @@ class _Shell:
         self._condition = ""
         self._folder.clear_drafts()
         self.member = Member(caller.name, self._folder, home.settings, clock, Random(), self)
+        if home.addresses:  # Or a lone voter of an older log would serve until it met another.
+            self.member.yield_to_newer_log(home.addresses.read().version[0])
 
     async def run(self) -> None:
         async with self._chores:

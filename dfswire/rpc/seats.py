@@ -8,7 +8,7 @@ import logging
 import signal
 from contextlib import closing, suppress
 
-from dfswire.cluster.home import NAMENODE, ClusterHome, kind_of
+from dfswire.cluster.home import NAMENODE, WEB, ClusterHome, kind_of
 from dfswire.errors import DfsError
 from dfswire.messages.namenodes import TakeSeat
 from dfswire.rpc.client import Caller
@@ -28,6 +28,8 @@ def offer_machine(
 
 def why_unseated(home: ClusterHome, daemon: str) -> str:
     """Why a master no longer belongs on this machine."""
+    if daemon == WEB:
+        return "This machine has lost its seat among the NameNodes, and `web` runs beside those"
     if urls := home.urls_at_seats(daemon):
         return f"This machine was away, and {daemon}'s place has gone to the one at {urls[0]}"
     return f"The cluster no longer has a place for {daemon}"

@@ -85,12 +85,12 @@ def _seat_to_give(raft: Raft, offer: TakeSeat, timers: Timers) -> str | None:
             return name
     for name, seat in seats.items():
         if seat and (peer := raft.followers.get(name)):
-            # One that has never answered may still be starting.
-            patience_s = timers.dead_s * (3 if seat.id == NO_ID else 1)
-            if raft.silent_s(name) >= (patience_s if offer.is_new else timers.vacant_s):
+            # One that has never answered has only just got the seat, and may be slow to start.
+            is_urgent, silent_s = offer.is_new and seat.id != NO_ID, raft.silent_s(name)
+            if silent_s >= (timers.dead_s if is_urgent else timers.vacant_s):
                 return name
-            is_any_in_doubt |= peer.reply is None or raft.silent_s(name) >= timers.election_s
-    if is_any_in_doubt and offer.is_new:
+            is_any_in_doubt |= is_urgent and (peer.reply is None or silent_s >= timers.election_s)
+    if is_any_in_doubt:
         raise TryAgain("a NameNode is silent, and this machine may soon get its seat")
     return None
 

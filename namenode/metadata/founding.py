@@ -39,8 +39,13 @@ def start_log_alone(path: Path, home: ClusterHome, name: str, after_log_id: int 
     Those on other machines keep their seats, but as strangers, and on one machine the leader seats
     the rest itself. Each copies this member, and then gets a vote.
     """
-    seats = {seat.name: seat for seat in home.seats() if seat.host or seat.name == name}
-    own = seats[name] = replace(seats[name], id=new_member_id(Random()), votes=True)
+    # The others get ids that no one has. With none, they would be waited for as newcomers are.
+    seats = {
+        seat.name: replace(seat, id=new_member_id(Random()), votes=seat.name == name)
+        for seat in home.seats()
+        if seat.host or seat.name == name
+    }
+    own = seats[name]
     heard_log_id = home.addresses.read().version[0] if home.addresses else 0
     log_id = max(time.time_ns() // 10**6, after_log_id + 1, heard_log_id + 1)
     roster = Roster(tuple(seats.values()), 5 if len(seats) > 3 else home.settings.namenodes)

@@ -121,6 +121,7 @@ def test_an_old_cluster_gains_a_second_namenode_which_can_be_forced_or_restored(
     assert "failover --force" in second("cluster", "status").out
     second("admin", "failover", "--force")
     first("cluster", "up")  # It was the only voter, and must not go on as that.
+    assert (first.home / "namenode/log").read_text().count("nn1 is active") == 1
     assert first.json("cluster", "status")["namenode"]["url"] == f"https://{first.address}:9920"
     first("admin", "safemode", "leave")
     first("mkdir", "/after")

@@ -49,7 +49,8 @@ def test_the_second_machine_has_no_vote_until_the_third_has_caught_up(cluster):
     cluster.offer(FIRST_MACHINE, "a")
     cluster.start(cluster.offer("b").name)
     assert cluster.offer("c").name == "nn3"
-    cluster.run(2)
+    cluster.run(15)
+    assert cluster.offer("d", is_new=True) is None  # However slowly `c` starts.
     assert cluster.members["nn2"].image and cluster.roster.voters == ["nn1"]
     cluster.start("nn3")
     cluster.run_until(cluster.is_whole)
