@@ -43,6 +43,8 @@ class Losses:
     def __init__(self, cluster: LocalCluster, caller: Caller, random: Random) -> None:
         self.set_aside: set[Path] = set()
         """The folders in which harmed members have kept their damaged files."""
+        self.checkpoints: set[str] = set()
+        """The names of those seen so far. At each, the members compare their databases."""
         self._cluster = cluster
         self._home = cluster.home
         self._caller = caller
@@ -66,6 +68,8 @@ class Losses:
     def are_mended(self) -> bool:
         """Take the next step towards knowing, without waiting. Call it while all daemons run."""
         self._check_set_aside()
+        for folder in map(self._home.folder_of, self._home.namenodes()):
+            self.checkpoints.update(path.name for path in checkpoints_in(folder))
         if (loss := self._loss) and self._is_mended(loss):
             self._check_set_aside()
             self._loss = None

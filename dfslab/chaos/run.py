@@ -87,6 +87,7 @@ def run_chaos(seed: int, faults: int, say: Callable[[str], None]) -> Outcome:
         replicas = check_healing(fs, tails)
         work = sum((client.tally for client in clients), Counter[str]())
         work["NameNodes that set damaged files aside"] = len(attacker.losses.set_aside)
+        work["checkpoints"] = len(attacker.losses.checkpoints)
         work["terms"] = max(state.office.term for state in Survey(cluster.home).states.values())
         return Outcome(attacker.tally, work, replicas)
 
