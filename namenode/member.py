@@ -369,7 +369,6 @@ class Member:
         self._close_image()
         self._catch_up()
         self._save()
-        self._look_due_s = 0
 
     def _needs_copy(self) -> bool:
         return bool(self.lacks) or self.raft.is_too_far_behind

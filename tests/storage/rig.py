@@ -54,9 +54,9 @@ class Rig:
     def node(self, name):
         return next(node for node in self.report().nodes if node.name == name)
 
-    def events(self, kind):
+    def events(self, kind, daemon="namenode"):
         log = []
-        while page := self.fs.ask(ReadEvents(log[-1].number if log else 0)):
+        while page := self.fs.caller.ask(daemon, ReadEvents(log[-1].number if log else 0)):
             log += page
         return [entry.event for entry in log if isinstance(entry.event, kind)]
 

@@ -10,6 +10,7 @@ import pytest
 
 from dfslab.local.cluster import REAL_SEAMS, LocalCluster
 from dfslab.local.folder import new_settings
+from dfslab.local.launch import launcher_words
 from dfswire.errors import Incompatible, NotRunning, ReadOnly
 from dfswire.events import ChunkSealed, DeletionOrdered
 from dfswire.messages.nodes import RegisterNode
@@ -31,7 +32,7 @@ def test_a_second_daemon_on_a_folder_is_refused(rig):
     data = rig.put("/file")
     daemons = ["nn1", "nn2", "sched1", "r1n1"]
     pids = [rig.cluster.process(daemon).pid for daemon in daemons]
-    launcher = [sys.executable, "-P", "-m", "dfslab.local.launcher", rig.home.folder, REAL_SEAMS]
+    launcher = [sys.executable, "-P", *launcher_words(rig.home), REAL_SEAMS]
     subprocess.run([*launcher, *daemons], check=True, capture_output=True)
     for daemon, pid in zip(daemons, pids, strict=True):
         folder = rig.home.folder_of(daemon)

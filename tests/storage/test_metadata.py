@@ -7,13 +7,15 @@ import psutil
 import pytest
 
 from dfswire.errors import ReadOnly, TryAgain
-from dfswire.events import DeletionOrdered
+from dfswire.events import AttemptEnded, DeletionOrdered
 from dfswire.messages.files import MakeFolder
 from dfswire.messages.namenodes import GetNameNodeState, HandOver, TakeCheckpoint
 from namenode.metadata.database import DATABASE_FILE, open_database
 from namenode.metadata.folder import LOG_FILE
 from tests.namenode.rot import write_at
 from tests.support.clusters import wait_until
+from tests.support.files import put
+from tests.support.jobs import write_job
 
 pytestmark = pytest.mark.full
 
@@ -141,3 +143,28 @@ def test_namenodes_that_can_write_nothing_serve_reads_and_recover(new_rig, namen
     rig.cluster.kill("namenode")
     rig.cluster.start("namenode")
     assert rig.fs.listdir("/") == listing and not any(set_aside_by(rig, name) for name in names)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="sets the limits of another process")
+def test_a_job_whose_output_cannot_be_stored_fails_and_the_scheduler_carries_on(new_rig):
+    rig = new_rig(racks=1, nodes_per_rack=1, namenodes=1)
+    scheduler, begun, go = rig.cluster.process("sched1"), rig.dfs.cwd / "begun", rig.dfs.cwd / "go"
+    body = f"""
+        def mapper(self, _, line):
+            Path("{begun}").touch()
+            while not Path("{go}").exists():
+                time.sleep(0.05)
+            yield line, 1
+    """
+    put(rig.fs, "/input", b"line\n")
+    arguments = write_job(rig.dfs.cwd, body), "dfs:///input", "-D", "mapreduce.map.maxattempts=1"
+    with rig.dfs.start("run", *arguments, "-o", "/refused") as run:
+        wait_until(begun.exists)
+        refuse_writes(rig, "nn1")
+        go.touch()
+        wait_until(lambda: rig.events(AttemptEnded, "scheduler"))
+        refuse_writes(rig, "nn1", refuse=False)
+        assert b"cannot write to its disk" in run.communicate()[1] and run.returncode == 1
+    rig.dfs("run", *arguments, "-o", "/stored")
+    assert [job["state"] for job in rig.dfs.json("job", "list")] == ["failed", "succeeded"]
+    assert rig.cluster.process("sched1") == scheduler
