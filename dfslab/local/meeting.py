@@ -62,7 +62,7 @@ def _surveys(home: ClusterHome) -> Iterator[tuple[Survey, bool]]:
     for _ in pauses(START_TIMEOUT_S):
         survey, had_leader = Survey(home), has_leader
         has_leader = survey.leader is not None
-        if has_leader != had_leader or survey.is_copying():  # A large copy takes its time.
+        if has_leader != had_leader or survey.is_at_work():
             stuck_at_s = time.monotonic() + patience_s
         yield survey, time.monotonic() >= stuck_at_s
 

@@ -83,9 +83,11 @@ class Survey:
                 return True
         return bool(self._slow)
 
-    def is_copying(self) -> bool:
-        """Whether a member that the active one can reach is fetching a database."""
-        others = self.leader.others if self.leader else []
+    def is_at_work(self) -> bool:
+        """Whether one is loading or fetching a database, which takes long if that is large."""
+        if self.leader is None:
+            return bool(self._slow)
+        others = self.leader.others
         return any(o.is_answering and (s := self.states.get(o.name)) and s.lacks for o in others)
 
     def have_joined(self, names: Collection[str]) -> bool:
@@ -134,7 +136,10 @@ class Survey:
 
     def advice(self) -> str:
         """What to do if no NameNode can become active, though all have been started."""
-        if any(not state.lacks for state in self.states.values()):
+        sound = [state for state in self.states.values() if not state.lacks]
+        if sound and len(sound) >= sound[0].roster.majority:
+            return "so no NameNode has become active; see their logs"
+        if sound:
             return (
                 "so no NameNode can become active. Bring the others' folders back, or go on "
                 "without them with `dfs admin failover --force`"
