@@ -27,7 +27,7 @@ def next_change(raft: Raft) -> RosterChange | None:
     names = namenode_names(roster.wanted)
     for seat in roster.seats:
         peer = raft.followers.get(seat.name)
-        if peer and seat.name not in names:
+        if peer and seat.name not in names and _can_spare(raft, seat.name):
             seats = tuple(other for other in roster.seats if other != seat)
             event = NameNodeChanged(seat.name, "removed", f"only {', '.join(names)} should stay")
             return RosterChange(replace(roster, seats=seats, moves=roster.moves + 1), event)
@@ -110,6 +110,12 @@ def heirs(raft: Raft) -> list[str]:
     roster = raft.log.roster
     staying = namenode_names(roster.wanted)
     return [name for name in roster.voters if name in staying and _is_fit(raft, name)]
+
+
+def _can_spare(raft: Raft, name: str) -> bool:
+    """Whether the other voters could go on by themselves. So those that are away leave first."""
+    rest = [voter for voter in raft.log.roster.voters if voter != name]
+    return 2 * sum(voter == raft.name or _is_fit(raft, voter) for voter in rest) > len(rest)
 
 
 def _is_fit(raft: Raft, name: str) -> bool:

@@ -67,8 +67,11 @@ class Site:
 
     @asynccontextmanager
     async def running(self, daemon, serving):
+        self.home.folder_of(daemon).mkdir(exist_ok=True)
         task = asyncio.create_task(serving)
         await self.until(lambda: task.done() or self.home.find(daemon))
+        if task.done():
+            task.result()
         try:
             yield task
         finally:
