@@ -49,6 +49,7 @@ from dfswire.messages.namenodes import (
 )
 from dfswire.platform.locks import lock
 from dfswire.rpc.client import Caller
+from dfswire.rpc.seats import offer_machine
 from dfswire.topology import next_node_name
 from mrclient.files.filesystem import connect, require_running
 from mrclient.terminal import STOP_SIGNALS
@@ -159,6 +160,9 @@ class LocalCluster:
                 if not count == settings.namenodes == leader.roster.wanted == len(seats):
                     await_roster(self.home, count)
             elif namenodes:
+                if self.home.own_seats():  # A cluster's first offer sets the number too.
+                    ports = (self.home.port_of(NAMENODE),)
+                    offer_machine(self.home, ports, retry_s=self.home.timers.retry_s)
                 with closing(Caller(self.home)) as caller:
                     caller.ask(NAMENODE, SetNameNodes(namenodes))
             if count < settings.namenodes and not self.home.machine:

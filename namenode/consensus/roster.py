@@ -87,7 +87,8 @@ def _seat_to_give(raft: Raft, offer: TakeSeat, timers: Timers) -> str | None:
         if seat and (peer := raft.followers.get(name)):
             # One that has never answered has only just got the seat, and may be slow to start.
             is_urgent, silent_s = offer.is_new and seat.id != NO_ID, raft.silent_s(name)
-            if silent_s >= (timers.dead_s if is_urgent else timers.vacant_s):
+            is_lost = silent_s >= (timers.dead_s if is_urgent else timers.vacant_s)
+            if is_lost and _can_spare(raft, name):
                 return name
             is_any_in_doubt |= is_urgent and (peer.reply is None or silent_s >= timers.election_s)
     if is_any_in_doubt:

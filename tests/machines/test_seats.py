@@ -106,6 +106,18 @@ def test_a_lost_machines_seat_goes_to_one_other(cluster, is_new, wait_s):
     cluster.run_until(cluster.is_whole)
 
 
+def test_no_seat_is_taken_from_one_that_the_majority_needs(cluster):
+    """If `b` has lost its log, then with `c` gone there would never be a majority again."""
+    cluster.fill()
+    cluster.crash("nn3")
+    cluster.run(10)
+    cluster.crash("nn2")
+    cluster.run(1)
+    cluster.active.submit(Call(TakeSeat("d", "d", PORTS, is_new=True), "", lambda reply: None))
+    cluster.work()
+    assert cluster.roster.voters == ["nn1", "nn2", "nn3"]
+
+
 def test_a_newcomer_waits_to_see_whether_a_silent_machine_returns(cluster):
     cluster.fill()
     cluster.crash("nn3")

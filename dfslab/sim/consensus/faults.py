@@ -16,9 +16,17 @@ from dfslab.sim.consensus.watch import Moment, Watch
 from dfslab.sim.hosts.namenodes import NameNodeHost, NameNodes
 from dfslab.sim.world.timeline import Process, Promise
 from dfslab.sim.world.trace import Fault, FaultKind, Remark
+from dfswire.cluster.settings import DEFAULT_PORT
 from dfswire.errors import DfsError
 from dfswire.messages import Request
-from dfswire.messages.namenodes import HandOver, NameNodeCount, SetNameNodes, TakeCheckpoint
+from dfswire.messages.namenodes import (
+    FIRST_MACHINE,
+    HandOver,
+    NameNodeCount,
+    SetNameNodes,
+    TakeCheckpoint,
+    TakeSeat,
+)
 
 STRIKES = 4
 MOMENT_PATIENCE_S = 1.6
@@ -235,7 +243,16 @@ class Saboteur:
         else:
             self._tell("loss", [host], f"{host.name} stops, and its folder is lost")
             host.wipe()
+            if len(self._sizes) == 1:  # Or else seats would wait for machines that never come.
+                self.operator.spawn(self._offer_machine(f"m{self._site.timeline.now_s}"))
         self._start_later(host)
+
+    async def _offer_machine(self, machine: str) -> None:
+        """It may get the seat of any member that is silent. That seat's host then stands for it."""
+        with suppress(DfsError):
+            for name, is_new in (FIRST_MACHINE, False), (machine, True):
+                offer = TakeSeat(name, name or "first", (DEFAULT_PORT,), is_new, self._sizes[0])
+                await self._namenodes.ask("operator", offer)
 
     def _resize(self, _: NameNodeHost) -> None:
         count = self._random.choice(self._sizes)
