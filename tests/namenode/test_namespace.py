@@ -106,7 +106,7 @@ def test_a_refused_request_changes_nothing(cluster, request_, error):
     cluster.put("/dir/inner")
     before = all_rows(cluster.db)
     with pytest.raises(error):
-        cluster.ask(request_, "id")
+        cluster.ask(request_)
     assert all_rows(cluster.db) == before
 
 
@@ -153,6 +153,17 @@ def test_a_reader_of_a_replaced_file_goes_on_until_the_trash_is_emptied(cluster)
     cluster.ask(EmptyTrash())
     with pytest.raises(NotFound, match="replaced"):
         cluster.ask(LocateChunks(file, 0, "client"))
+
+
+def test_a_late_copy_of_a_refused_request_is_refused_again(cluster):
+    with pytest.raises(NotFound) as first:
+        cluster.ask(Remove("/f"), "once")
+    file = cluster.put("/f")
+    cluster.restart()
+    cluster.settle()
+    with pytest.raises(NotFound) as second:
+        cluster.ask(Remove("/f"), "once")
+    assert str(second.value) == str(first.value) and cluster.replicas("/f") == [file]
 
 
 def test_a_retry_gets_the_first_reply_even_after_a_restart(cluster):
