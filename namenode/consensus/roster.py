@@ -27,7 +27,8 @@ def next_change(raft: Raft) -> RosterChange | None:
     names = namenode_names(roster.wanted)
     for seat in roster.seats:
         peer = raft.followers.get(seat.name)
-        if peer and seat.name not in names and _can_spare(raft, seat.name):
+        # A leader that is itself to leave removes no one, or it might be left with no heir.
+        if seat.name not in names and raft.name in names and _can_spare(raft, seat.name):
             seats = tuple(other for other in roster.seats if other != seat)
             event = NameNodeChanged(seat.name, "removed", f"only {', '.join(names)} should stay")
             return RosterChange(replace(roster, seats=seats, moves=roster.moves + 1), event)
