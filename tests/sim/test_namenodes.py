@@ -1,16 +1,20 @@
 """The NameNodes run alone, and the checker of their clients' history."""
 
 from collections import Counter
+from contextlib import closing
 from math import inf
 
 import pytest
 
 from dfslab.sim.checks.linearizability import Operation, first_impossible
 from dfslab.sim.consensus.clients import LISTING, apply_to_names
+from dfslab.sim.consensus.run import ConsensusRun
 from dfslab.sim.run import simulate, sweep
 from dfslab.sim.scenario import Scenario
+from dfslab.sim.world.timeline import Process
 from dfswire.errors import BadRequest
 from dfswire.messages.files import MakeFolder, Remove, Rename
+from dfswire.messages.namenodes import SetNameNodes
 
 MAKE, MAKE_TOO, REMOVE = MakeFolder("/a", "ann"), MakeFolder("/a", "bob"), Remove("/a")
 THERE, GONE = "/a by ann", "nothing"
@@ -82,3 +86,25 @@ def test_a_seed_gives_the_same_run_again(count):
 def test_options_that_would_have_no_effect_are_refused():
     with pytest.raises(BadRequest, match="runs the NameNodes alone"):
         simulate(Scenario(1, nodes=6, faults="namenodes"))
+
+
+@pytest.mark.parametrize(("dead", "voters"), [("nn3", ["nn1"]), ("nn1", ["nn1", "nn2", "nn3"])])
+def test_shrinking_while_a_member_is_dead_never_costs_the_majority(dead, voters):
+    with closing(ConsensusRun(Scenario(1, namenodes=3, faults="namenodes"))) as run:
+        run.director.kill()  # The test directs, and injects no other fault.
+        namenodes, timeline, director = run.namenodes, run.site.timeline, Process(run.site.timeline)
+
+        async def direct():
+            namenodes.start()
+            await namenodes.ask("client", LISTING)
+            namenodes.hosts[dead].crash()
+            await timeline.sleep(3)
+            await namenodes.ask("client", SetNameNodes(1))
+            await timeline.sleep(3)
+            await namenodes.ask("client", MAKE)
+
+        director.spawn(direct())
+        while not director.is_idle:
+            assert timeline.now_s < 30
+            timeline.step()
+        assert namenodes.leader.member.raft.log.roster.voters == voters

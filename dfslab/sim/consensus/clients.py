@@ -32,10 +32,13 @@ class Clients:
     def __init__(self, namenodes: NameNodes, random: Random) -> None:
         self.history: list[Operation] = []
         self.process = Process(namenodes.site.timeline)
+        self.on_change: Callable[[], None] = lambda: None
+        """Is called when a client has been told that its change is made."""
         self._namenodes = namenodes
         self._site = namenodes.site
         self._random = random
         self._running = 0
+        self._likely: Names = frozenset()
 
     def start_one(self, within_s: float) -> None:
         if self._running < MOST_AT_ONCE:
@@ -48,7 +51,7 @@ class Clients:
 
     async def _perform(
         self, client: str, request: Request[Any], ask: Callable[[Request[Any]], Awaitable[Any]]
-    ) -> None:
+    ) -> object:
         site = self._site
         operation = Operation(client, request, site.timeline.now_s)
         self.history.append(operation)
@@ -60,9 +63,10 @@ class Clients:
             operation.answer = type(refusal).__name__
         except (TryAgain, ReadOnly):
             site.trace.add(Remark(f"{client} gives up"))
-            return
+            return None
         operation.answered_s = site.timeline.now_s
         site.trace.add(Remark(f"{client} is told: {operation.answer}"))
+        return operation.answer
 
     def check(self) -> None:
         empty: Names = frozenset()
@@ -76,14 +80,35 @@ class Clients:
     async def _run_one(self, delay_s: float) -> None:
         await self._site.timeline.sleep(delay_s)
         random, client = self._random, f"c{len(self.history) + 1}"
-        path, other = random.sample(PATHS, 2)
-        requests = LISTING, MakeFolder(path, client), Rename(path, other), Remove(path)
-        [request] = random.choices(requests, (4, 4, 1.5, 1.5))
+        request = self._choose(client)
         ask: Callable[[Request[Any]], Awaitable[Any]] = partial(self._namenodes.ask, client)
         if random.random() < 0.15:
             ask = partial(self._site.network.call, client, NAMENODE, request_id=client)  # No retry.
-        await self._perform(client, request, ask)
+        answer = await self._perform(client, request, ask)
         self._running -= 1
+        if answer == "done":
+            self._likely, _ = apply_to_names(self._likely, request)
+            self._ask_the_deposed()
+            self.on_change()
+
+    def _choose(self, client: str) -> Request[Any]:
+        """Most changes are ones that should succeed."""
+        random = self._random
+        path, other = random.sample(PATHS, 2)
+        changes = [MakeFolder(path, client), Rename(path, other), Remove(path)]
+        fitting = [each for each in changes if apply_to_names(self._likely, each)[1] == "done"]
+        requests: list[Request[Any]] = [LISTING, LISTING, random.choice(changes)]
+        return random.choice(requests + [random.choice(fitting)] * 3)
+
+    def _ask_the_deposed(self) -> None:
+        """A reader who has not heard of the last election goes to the former leader."""
+        leader = self._namenodes.leader
+        for host in self._namenodes.hosts.values():
+            if host is not leader and host.member and host.member.raft.is_leader:
+                client = f"a reader of {host.name}"
+                self._site.network.last_active[client, NAMENODE] = host.name
+                ask = partial(self._namenodes.ask, client)
+                self.process.spawn(self._perform(client, LISTING, ask))
 
 
 def apply_to_names(names: Names, request: Request[Any]) -> tuple[Names, str]:

@@ -9,11 +9,12 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from random import Random
-from typing import Any, get_args
+from typing import Any, NamedTuple
 
 from dfslab.sim.consensus.clients import Clients
 from dfslab.sim.consensus.watch import Moment, Watch
 from dfslab.sim.hosts.namenodes import NameNodeHost, NameNodes
+from dfslab.sim.world.network import LATENCY_S
 from dfslab.sim.world.timeline import Process, Promise
 from dfslab.sim.world.trace import Fault, FaultKind, Remark
 from dfswire.cluster.settings import DEFAULT_PORT
@@ -27,12 +28,22 @@ from dfswire.messages.namenodes import (
     TakeCheckpoint,
     TakeSeat,
 )
+from namenode.metadata.edit_log import NOWHERE
 
 STRIKES = 4
 MOMENT_PATIENCE_S = 1.6
 """If the chosen moment has not come by then, the fault strikes anyway."""
 
 Undo = Callable[[], None]
+Strike = Callable[[NameNodeHost], None]
+
+
+class _Trap(NamedTuple):
+    """A fault that waits for its moment."""
+
+    fault: Strike
+    moment: Moment | None
+    sprung: Promise[None]
 
 
 class Saboteur:
@@ -51,73 +62,105 @@ class Saboteur:
         self._site, self._hosts = namenodes.site, list(namenodes.hosts.values())
         self._sizes = sizes
         self._random = random
-        self._trap: tuple[Moment | None, Promise[None]] | None = None
+        self._trap: _Trap | None = None
         self._lasting: dict[Undo, None] = {}
         self._until_next: list[Undo] = []
         self._cuts: Counter[tuple[str, str]] = Counter()
-        # Only what is promised: with fewer than three voters no folder may be harmed, and with
-        # fewer than five a harmed folder and a torn write may together leave too few to elect.
-        self._may_harm = 1 not in sizes and random.random() < 0.5
-        for host in self._hosts:
-            host.folder.may_tear = not self._may_harm or min(sizes) == 5
-            host.on_power_cut = partial(self._note_power_cut, host)
-        kinds = [self._crash, self._cut_power, self._cut_all_power, self._cut_power_in_mid_write]
-        kinds += [self._isolate, self._isolate, self._cut_links, self._pause, self._fill_disks]
-        self._kinds = random.sample([*kinds, self._operate], random.choice((1, 1, 2, 3)))
-        self._kinds += [self._harm_folder] * self._may_harm + [self._resize] * (len(sizes) > 1)
-        moments: list[Moment | None] = [None, *get_args(Moment)[:4]]
-        moments += ["roster", "copy"] if self._may_harm or len(sizes) > 1 else []
-        self._moments = random.sample(moments, random.choice((1, 2, 3)))
-        self._is_relay = random.random() < 0.4
+        self._plan = random.choices(self._aims(), k=random.choice((1, 1, 2, 3)))
+        self._plan += [(self._resize, [None, "election"])] * (len(sizes) > 1)
+        self._is_relay = random.random() < 0.5
         """Whether each fault lasts until the next strikes."""
+        # Only what is promised: with fewer than five voters, a harmed folder and a torn write may
+        # together leave too few to elect.
+        harms = self._harm_folder, self._cut_all_power_and_harm
+        may_tear = min(sizes) == 5 or not any(fault in harms for fault, _ in self._plan)
+        for host in self._hosts:
+            host.folder.may_tear = may_tear
+            host.on_power_cut = partial(self._note_power_cut, host)
         watch.on_moment = self._at_moment
+        clients.on_change = lambda: self._at_moment("answer", namenodes.leader)
+
+    def _aims(self) -> list[tuple[Strike, list[Moment | None]]]:
+        """Each fault, and the moments to aim it at. None is any moment."""
+        aims: list[tuple[Strike, list[Moment | None]]] = [
+            (self._crash, ["election", "election", "commit"]),
+            (self._cut_power, ["election", "election", "commit"]),
+            (self._cut_power, ["vote", "edit", "answer", None]),
+            (self._reboot, ["vote"]),
+            (self._cut_all_power, ["edit", "commit", "answer"]),
+            (self._cut_power_in_mid_write, ["answer", None]),
+            (self._pause, ["edit", "answer", None]),
+            (self._isolate, ["answer", None]),
+            (self._isolate, ["election", "edit", "commit"]),
+            (self._cut_links, ["election", "edit", None]),
+            (self._fill_disks, ["election", "answer", None]),
+            (self._operate, ["answer", None]),
+        ]
+        if 1 not in self._sizes:  # A lone member has no one to copy.
+            aims.append((self._harm_folder, ["vote", "edit", "roster", "copy", None]))
+            aims.append((self._cut_all_power_and_harm, ["answer", "answer", "commit"]))
+        return aims + [(self._crash, ["roster"]), (self._isolate, ["roster"])] * len(
+            self._sizes[1:]
+        )
 
     async def inject(self) -> None:
         random, network, timeline = self._random, self._site.network, self._site.timeline
-        usual_s = network.latency_s
-        network.latency_s = random.choice((usual_s, usual_s, 0.03, 0.1))
-        network.trouble = random.choice((0, 0, 0.05, 0.2))
-        if network.trouble or network.latency_s != usual_s:
-            text = f"messages take {network.latency_s * 1000:.0f} ms, and {network.trouble:.0%}"
-            self._tell("bad-network", [], f"{text} are delayed, dropped or repeated")
+        self._spoil_network()
         for _ in range(STRIKES):
-            self._trap = trap = random.choice(self._moments), Promise[None]()
-            wait_s = MOMENT_PATIENCE_S if trap[0] else random.random()
+            fault, moments = random.choice(self._plan)
+            self._trap = trap = _Trap(fault, random.choice(moments), Promise())
+            wait_s = MOMENT_PATIENCE_S if trap.moment else random.random()
             timeline.after(wait_s, partial(self._at_no_moment, trap))
             self._clients.start_one(within_s=0.3)
-            await trap[1]
+            await trap.sprung
         await timeline.sleep(MOMENT_PATIENCE_S * random.choice((0.1, 1)))
         for undo in list(self._lasting):
             self._end(undo)
-        network.latency_s, network.trouble = usual_s, 0
+        network.latency_s, network.trouble, network.cut_links = LATENCY_S, 0, set()
         for host in self._hosts:
-            host.folder.steps_to_power_cut = None
+            host.folder.steps_to_power_cut, host.lag_s = None, 0
             if host.folder.is_image_rotten:  # An idle member would find it at its next checkpoint.
                 host.crash()
             host.start()
         self._tell("return", [], "all faults have ended")
 
+    def _spoil_network(self) -> None:
+        """For the whole run. Candidates race one another only if their messages are slow."""
+        random, network = self._random, self._site.network
+        is_about_votes = any(moments == ["vote"] for _, moments in self._plan)
+        network.latency_s = 0.2 if is_about_votes else random.choice((LATENCY_S, LATENCY_S, 0.03))
+        network.trouble = random.choice((0, 0, 0.05, 0.2))
+        text = f"messages take {network.latency_s * 1000:.0f} ms, and {network.trouble:.0%}"
+        self._tell("bad-network", [], f"{text} are delayed, dropped or repeated")
+        if len(self._hosts) > 1 and random.random() < 0.7:
+            one, other = random.sample(self._hosts, 2)
+            if random.random() < 0.5:
+                one.lag_s = 0.3
+                self._tell("bad-network", [one], f"{one.name} is slow to hear the others")
+            else:
+                self._cuts.update([(one.name, other.name), (other.name, one.name)])
+                network.cut_links = set(self._cuts)
+                self._tell("partition", [one, other], f"{one.name} is cut off from {other.name}")
+
     # When to strike.
 
-    def _at_moment(self, moment: Moment, name: str) -> None:
+    def _at_moment(self, moment: Moment, host: NameNodeHost | None) -> None:
         if moment == "election":
-            self._clients.start_one(within_s=0.05)
-            self._clients.start_one(within_s=0.5)
-        if self._trap and self._trap[0] == moment:
-            self._strike(self._namenodes.hosts[name])
+            self._clients.start_one(within_s=0.1)
+        if self._trap and self._trap.moment == moment and host:
+            self._strike(self._trap, host)
 
-    def _at_no_moment(self, trap: object) -> None:
+    def _at_no_moment(self, trap: _Trap) -> None:
         if self._trap is trap:
             leader = self._namenodes.leader if self._random.random() < 0.7 else None
-            self._strike(leader or self._random.choice(self._hosts))
+            self._strike(trap, leader or self._random.choice(self._hosts))
 
-    def _strike(self, host: NameNodeHost) -> None:
-        if self._trap:
-            self._site.timeline.after(0, partial(self._trap[1].settle, None))
+    def _strike(self, trap: _Trap, host: NameNodeHost) -> None:
         earlier, self._until_next, self._trap = self._until_next, [], None
         for undo in earlier:
             self._site.timeline.after(0, partial(self._end, undo))
-        self._random.choice(self._kinds)(host)
+        self._site.timeline.after(0, partial(trap.sprung.settle, None))
+        trap.fault(host)
 
     def _for_a_while(self, undo: Undo, may_be_brief: bool = True) -> None:
         self._lasting[undo] = None
@@ -144,29 +187,54 @@ class Saboteur:
         host.cut_power()
         self._start_later(host)
 
-    def _cut_all_power(self, _: NameNodeHost) -> None:
+    def _reboot(self, host: NameNodeHost) -> None:
+        self._tell("power-cut", [host], f"{host.name} loses power for a moment")
+        host.cut_power()
+        self._start_soon(host, within_s=0.01)
+
+    def _cut_all_power(self, last_back: NameNodeHost) -> None:
+        """The one that knows most is the last to come back."""
         self._tell("power-cut", self._hosts, "every NameNode loses power")
         for host in self._hosts:
             host.cut_power()
-            self._start_later(host)
-        if self._may_harm:
-            self._harm_folder(self._random.choice(self._hosts))
+            if host is not last_back:
+                self._start_soon(host, within_s=0.1)
+        self._for_a_while(partial(self._start, last_back), may_be_brief=False)
+
+    def _cut_all_power_and_harm(self, last_back: NameNodeHost) -> None:
+        """The harm falls on the one that knows next most."""
+        others = [host for host in self._hosts if host is not last_back]
+        host = max(others, key=lambda host: host.member.raft.log.last if host.member else NOWHERE)
+        may_harm = self._watch.is_all_mended()
+        self._cut_all_power(last_back)
+        if may_harm:
+            self._harm(host)
 
     def _cut_power_in_mid_write(self, host: NameNodeHost) -> None:
-        for each in self._random.choice(([host], [self._random.choice(self._hosts)], self._hosts)):
-            each.folder.steps_to_power_cut = self._random.choice((1, 1, 1, 0, 2, 3, 4, 5))
+        others = [each for each in self._hosts if each is not host]
+        steps = self._random.choice((1, 1, 1, 1, 0, 2, 3, 5))
+        for each in self._random.choice(([host], others, others, self._hosts)):
+            each.folder.steps_to_power_cut = steps
 
     def _note_power_cut(self, host: NameNodeHost) -> None:
+        """Now and then the cut spreads, a moment later, to the leader."""
         self._tell("power-cut", [host], f"{host.name} loses power as it writes")
-        self._start_later(host)
+        self._start_soon(host, within_s=0.3)
+        if self._random.random() < 0.5 and (leader := self._namenodes.leader):
+            spread = partial(self._cut_power, leader)
+            self._lasting[spread] = None
+            self._site.timeline.after(3 * self._site.network.latency_s, partial(self._end, spread))
 
     def _start_later(self, host: NameNodeHost) -> None:
-        def start() -> None:
-            if not host.member:
-                self._tell("return", [host], f"{host.name} starts")
-                host.start()
+        self._for_a_while(partial(self._start, host))
 
-        self._for_a_while(start)
+    def _start_soon(self, host: NameNodeHost, within_s: float) -> None:
+        self._site.timeline.after(within_s * self._random.random(), partial(self._start, host))
+
+    def _start(self, host: NameNodeHost) -> None:
+        if not host.member:
+            self._tell("return", [host], f"{host.name} starts")
+            host.start()
 
     def _pause(self, host: NameNodeHost) -> None:
         def go_on(process: Process = host.process) -> None:
@@ -227,25 +295,25 @@ class Saboteur:
 
     def _harm_folder(self, host: NameNodeHost) -> None:
         """One at a time: another only when all is mended."""
-        if not self._watch.is_all_mended():
+        if not self._watch.is_all_mended() or self._harm(host) != "database":
             self._cut_power(host)
-            return
+
+    def _harm(self, host: NameNodeHost) -> str:
         self._watch.harmed = {host.name}
         harm = self._random.choice(("folder", "log", "log", "database"))
         if harm == "database":
             self._tell("rot", [host], f"a bit flips in {host.name}'s database")
             host.folder.rot_image()
-            return
-        if harm == "log":
-            self._tell("rot", [host], f"{host.name} stops, and a bit flips in its edit log")
+        elif harm == "log":
+            self._tell("rot", [host], f"a bit flips in {host.name}'s edit log")
             host.cut_power()
             host.folder.rot_log()
         else:
-            self._tell("loss", [host], f"{host.name} stops, and its folder is lost")
+            self._tell("loss", [host], f"{host.name}'s folder is lost")
             host.wipe()
             if len(self._sizes) == 1:  # Or else seats would wait for machines that never come.
                 self.operator.spawn(self._offer_machine(f"m{self._site.timeline.now_s}"))
-        self._start_later(host)
+        return harm
 
     async def _offer_machine(self, machine: str) -> None:
         """It may get the seat of any member that is silent. That seat's host then stands for it."""

@@ -44,23 +44,23 @@ class ConsensusRun:
         self.site = Site(settings, timeline, network, Trace(timeline), {}, scenario.random_for)
         # With little of the log kept, and one edit to a request, a few edits reach every path.
         raft_type = partial(Raft, request_bytes=random.choice((1, MIB)))
-        self._namenodes = NameNodes(
+        self.namenodes = NameNodes(
             self.site, _empty_image(), partial(Member, raft_type=raft_type),
             kept_log_bytes=random.choice((100, 100, 2000)), spare=max(sizes) - sizes[0],
         )  # fmt: skip
-        self.watch = Watch(self._namenodes)
-        self._clients = Clients(self._namenodes, random)
-        self._saboteur = Saboteur(self._namenodes, self.watch, self._clients, sizes, random)
+        self.watch = Watch(self.namenodes)
+        self._clients = Clients(self.namenodes, random)
+        self._saboteur = Saboteur(self.namenodes, self.watch, self._clients, sizes, random)
         self.director = Process(timeline)
         self.director.spawn(self._direct())
 
     def close(self) -> None:
         for process in self.director, self._clients.process, self._saboteur.operator:
             process.kill()
-        self._namenodes.close()
+        self.namenodes.close()
 
     async def _direct(self) -> None:
-        self._namenodes.start()
+        self.namenodes.start()
         await self._saboteur.inject()
         await self._until_healed()
         self._clients.start_last()

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 from dfslab.sim.checks.ledger import Violation
-from dfslab.sim.hosts.namenodes import NameNodes
+from dfslab.sim.hosts.namenodes import NameNodeHost, NameNodes
 from dfslab.sim.world.trace import Remark
 from dfswire.messages.namenodes import Office, Position, Roster, namenode_names
 from namenode.consensus.raft import Raft
@@ -13,7 +13,7 @@ from namenode.member import Member
 from namenode.metadata.checkpoints import digest_of
 from namenode.metadata.image import Image
 
-Moment = Literal["vote", "election", "edit", "commit", "roster", "copy"]
+Moment = Literal["vote", "election", "edit", "commit", "answer", "roster", "copy"]
 
 
 class _Glance(NamedTuple):
@@ -38,10 +38,11 @@ class Watch:
         """Those whose folders were damaged or lost, and are not yet mended."""
         self.reached: Counter[str] = Counter()
         """How often the members took each of their rarer paths."""
-        self.on_moment: Callable[[Moment, str], None] = lambda moment, name: None
+        self.on_moment: Callable[[Moment, NameNodeHost], None] = lambda moment, host: None
         self._namenodes = namenodes
         self._glances: dict[str, _Glance] = {}
         self._leaders: dict[Office, str] = {}
+        self._commits: dict[int, Position] = {}
         self._has_had_database: set[str] = set()
         namenodes.watch = self._look_at
 
@@ -92,9 +93,11 @@ class Watch:
             return
         self._glances[name] = glance = _Glance(*now)
         self._check(member)
+        for index in range(max(log.base.index, before.committed if before else 0), raft.committed):
+            self._check_commit(name, log.position(index + 1))
         if before and before.raft is raft:
             for moment in self._moments(name, before, glance):
-                self.on_moment(moment, name)
+                self.on_moment(moment, self._namenodes.hosts[name])
         elif log.promises.doubt > log.last:
             self._remark("doubt", f"{name} drops the bad end of its log, and doubts what is left")
 
@@ -106,6 +109,14 @@ class Watch:
             self._has_had_database.add(name)
         elif member.lacks and name in self._has_had_database and name not in self.harmed:
             raise Violation("diverged", f"{name}'s disk is sound, yet {member.lacks}")
+
+    def _check_commit(self, name: str, position: Position) -> None:
+        if (first := self._commits.setdefault(position.index, position)) != position:
+            raise Violation(
+                "commit undone",
+                f"edit {first.index} was committed as made in term {first.term}, "
+                f"and now {name} commits one of term {position.term} in its place",
+            )
 
     def _moments(self, name: str, before: _Glance, now: _Glance) -> list[Moment]:
         moments: list[Moment] = []

@@ -131,6 +131,8 @@ class NameNodeHost:
         self.member: Member | None = None
         self.clock = MachineClock(group.site.timeline)
         self.process = Process(group.site.timeline)
+        self.lag_s = 0.0
+        """How long the other members' requests wait for it, if it is a straggler."""
         self.on_power_cut: Callable[[], None] = lambda: None
         """Is called once the folder's `steps_to_power_cut` have run out, and the member is dead."""
         self._group = group
@@ -220,10 +222,17 @@ class NameNodeHost:
         if not isinstance(request, RequestVote | AppendEdits):
             self._turn(member, lambda member: member.submit(Call(request, request_id, respond)))
             return
-        try:
-            self._turn(member, lambda member: respond(member.receive(request)))
-        except TryAgain as refusal:
-            respond(refusal)
+
+        def receive(member: Member) -> None:
+            try:
+                respond(member.receive(request))
+            except TryAgain as refusal:
+                respond(refusal)
+
+        if self.lag_s:
+            self._later(self.lag_s, receive)
+        else:
+            self._turn(member, receive)
 
     def _respond(self, respond: Respond, reply: object) -> None:
         if isinstance(reply, Exception) and not isinstance(reply, DfsError):
