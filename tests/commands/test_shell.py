@@ -130,7 +130,7 @@ def test_tab_in_bash(dfs, folder, make, tmp_path):
         make(name)
     (tmp_path / "local file").touch()
     expected = {
-        "clu\tkill sch\t": "cluster|kill|scheduler",
+        "clu\tkill schedu\t": "cluster|kill|scheduler",
         "admin decommission r3\t2": "admin|decommission|r3n2",
         f"cat {folder}/a\t{folder}/i\t": f"cat|{folder}/a b|{folder}/it's",
         f'cat {folder}/a\\ \t"{folder}/a \t': f"cat|{folder}/a b|{folder}/a b",

@@ -18,7 +18,7 @@ from mrclient.files.filesystem import connect
 
 @click.group()
 def admin() -> None:
-    """Report, balance, decommission, safe mode, failover, backup and restore."""
+    """Report, balance, safe mode, failover, backup and more."""
 
 
 @admin.command()
@@ -58,7 +58,7 @@ def report(as_json: bool) -> None:
 @click.option("-n", "--last", type=click.IntRange(0), default=20, show_default=True, metavar="N")
 @json_option
 def edits(last: int, as_json: bool) -> None:
-    """Show the latest committed edits of the NameNodes' log, in words."""
+    """Show the latest edits of the NameNodes' log, in words."""
     page = operations.latest_edits(connect(), last)
     if as_json:
         show_json(page.edits)
@@ -156,10 +156,10 @@ def backup(file: Path, force: bool) -> None:
 @admin.command()
 @click.argument("file", type=click.Path(path_type=Path, readable=False))
 def restore(file: Path) -> None:
-    """Replace a stopped cluster's metadata by a backup, or by a NameNode's checkpoint.
+    """Replace a stopped cluster's metadata by a backup.
 
-    No chunk that is newer than the backup is deleted. If there are any, the cluster starts in safe
-    mode.
+    FILE may also be one of a NameNode's checkpoints. No chunk that is newer than it is deleted. If
+    there are any, the cluster starts in safe mode.
     """
     set_aside = LocalCluster().restore_metadata(file)
     kept = f" The metadata that was there is in {set_aside}." if set_aside else ""
