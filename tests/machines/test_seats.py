@@ -112,7 +112,7 @@ def test_no_seat_is_taken_from_one_that_the_majority_needs(cluster):
     cluster.crash("nn3")
     cluster.run(10)
     cluster.crash("nn2")
-    cluster.run(1)
+    cluster.run_until(lambda: cluster.active.raft.followers["nn2"].reply is None)
     cluster.active.submit(Call(TakeSeat("d", "d", PORTS, is_new=True), "", lambda reply: None))
     cluster.work()
     assert cluster.roster.voters == ["nn1", "nn2", "nn3"]
