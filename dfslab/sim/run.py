@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from statistics import fmean
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from msgspec import field
 
@@ -21,6 +21,7 @@ from dfslab.sim.consensus.run import ConsensusRun
 from dfslab.sim.faults import Faults
 from dfslab.sim.hosts import schedulers
 from dfslab.sim.hosts.cluster import Cluster
+from dfslab.sim.hosts.namenodes import NameNodeHost
 from dfslab.sim.scenario import PolicyFault, Scenario
 from dfslab.sim.workload.jobs import Submitter, submitters_of
 from dfslab.sim.workload.users import User, users_of
@@ -33,6 +34,7 @@ from dfswire.events import CopyEnded
 from dfswire.messages import Message
 from dfswire.messages.chunks import ReplicaId, chunk_name
 from dfswire.messages.jobs import JobReport
+from dfswire.messages.namenodes import NameNodeState
 from namenode.core import NameNodeCore
 from scheduler.core import SchedulerCore
 
@@ -96,6 +98,8 @@ class Glimpse(NamedTuple):
     scheduler: SchedulerCore | None
     entries: list[Entry]
     """All that has happened since the last glimpse."""
+    members: dict[str, NameNodeState | Literal["paused", "stopped"]]
+    """What each NameNode says of itself, if it can."""
 
 
 @dataclass(frozen=True)
@@ -211,7 +215,8 @@ class _Run:
             return  # Most batches are on a majority of disks in a moment.
         news, self._entries_shown = self._entries[self._entries_shown :], len(self._entries)
         scheduler = cluster.scheduler.core
-        cluster.show(lambda core: observer.see(Glimpse(now_s, core, scheduler, news)))
+        members = {name: _state_of(host) for name, host in cluster.namenodes.hosts.items()}
+        cluster.show(lambda core: observer.see(Glimpse(now_s, core, scheduler, news, members)))
         self._next_glimpse_s = (now_s // observer.every_s + 1) * observer.every_s
 
     async def _direct(self) -> None:
@@ -249,6 +254,12 @@ class _Run:
         if why := unrest(self._cluster, core):
             return Violation("stuck", f"the cluster does not come to rest: {why}")
         return next(Audit(self._cluster, core).findings(), None)
+
+
+def _state_of(host: NameNodeHost) -> NameNodeState | Literal["paused", "stopped"]:
+    if host.member is None:
+        return "stopped"
+    return "paused" if host.process.is_paused else host.member.state()
 
 
 def _figures_of(scenario: Scenario, cluster: Cluster, reports: list[JobReport]) -> Figures:

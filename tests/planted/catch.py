@@ -25,7 +25,7 @@ import dfslab
 ROOT = Path(dfslab.__file__).parents[1]
 """The checkout, or wherever minidfs is installed."""
 PACKAGES = "chunkserver", "dfslab", "dfswire", "mrclient", "namenode", "scheduler"
-SEEDS = 200
+SEEDS = 400
 LAST_CAUGHT_BY = Path(__file__).with_name("seeds.json")
 
 _VIOLATIONS = """

@@ -40,6 +40,7 @@ def test_a_sweep_on_two_processes_tells_the_story_of_a_violation_and_exits_1():
         "--nodes 2",
         "--nodes 4 --racks 5",
         "--nodes 3 --chunks 1000000",
+        "--namenodes 1 --without quorum",
         "--racks 1 --faults rack-loss",
     ],
 )

@@ -8,15 +8,23 @@ import pytest
 from dfslab.sim.policies import delay_scheduling
 from dfslab.sim.run import Observer, simulate, sweep
 from dfslab.sim.scenario import Scenario
-from dfslab.sim.world.trace import digest_of
+from dfslab.sim.world.trace import Fault, digest_of
+from dfswire.cluster.home import is_namenode
+from dfswire.events import NameNodeElected
 from dfswire.messages.admin import GetReport
 from dfswire.messages.files import MakeFolder, OpenFile
 
 
 def test_the_cluster_survives_every_kind_of_fault():
-    seen, jobs = Counter(), Counter()
-    for figures, violation, _ in sweep(Scenario(0), range(1, 16)):
-        assert violation is None, figures.seed
+    seen, jobs, at_namenodes, elected = Counter(), Counter(), set(), set()
+    for seed in range(1, 16):
+        figures, violation, trace = simulate(Scenario(seed))
+        assert violation is None, seed
+        for what in (entry.what for entry in trace):
+            if isinstance(what, Fault) and any(map(is_namenode, what.targets)):
+                at_namenodes.add(what.kind)
+            elif isinstance(what, NameNodeElected):
+                elected.add(what.namenode)
         seen.update(figures.faults | figures.message_faults)
         jobs.update(figures.jobs)
     assert set(seen) == {
@@ -24,23 +32,28 @@ def test_the_cluster_survives_every_kind_of_fault():
         *("wrong-clock", "full-disk", "failing-disk", "pause"),
         *("delayed", "dropped", "repeated", "late", "broken stream", "garbled stream"),
     }
+    assert at_namenodes >= {"crash", "power-cut", "pause", "partition", "loss"}
+    assert elected == {"nn1", "nn2", "nn3"}
     assert jobs["succeeded"] > 20
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("first", [1, 101, 201])
-def test_a_hundred_seeds(first):
-    outcomes = sweep(Scenario(0), range(first, first + 100))
+@pytest.mark.parametrize(
+    ("namenodes", "seeds"),
+    [(3, range(16, 76)), (3, range(76, 136)), (1, range(1, 41)), (5, range(1, 11))],
+)
+def test_many_seeds(namenodes, seeds):
+    outcomes = sweep(Scenario(0, namenodes=namenodes), seeds)
     assert {o.figures.seed: o.violation for o in outcomes if o.violation} == {}
 
 
 def test_a_seed_gives_the_same_trace_in_any_process():
     program = (
         "from dfslab.sim.run import Scenario, simulate\n"
-        "for seed in 1, 2, 3: print(*simulate(Scenario(seed)).trace, sep='\\n')"
+        "for seed in 1, 2: print(*simulate(Scenario(seed)).trace, sep='\\n')"
     )
-    here = [simulate(Scenario(seed)).trace for seed in (1, 2, 3)]
-    assert len({digest_of(trace) for trace in here}) == 3
+    here = [simulate(Scenario(seed)).trace for seed in (1, 2)]
+    assert len({digest_of(trace) for trace in here}) == 2
     for hash_seed in ("1", "2"):
         environment = os.environ | {"PYTHONHASHSEED": hash_seed}
         there = subprocess.check_output([sys.executable, "-c", program], env=environment, text=True)

@@ -97,6 +97,7 @@ def test_a_recording_is_bounded_complete_and_leaves_the_run_as_it_was(tmp_path, 
     last = recording["frames"][-1]
     assert last["verdict"]["headline"] == "The data is safe"
     assert [node["state"] for node in last["nodes"]].count("dead") == 2
+    assert sorted(each["role"] for each in last["namenodes"]) == ["active", "standby", "standby"]
     assert last["time"] >= recording["lines"][-1]["time"]
     assert {"Remark", "CopyOrdered"} < {line["kind"] for line in recording["lines"]}
     assert {question.split()[0] for question in recording["answers"]} >= {"folder", "file", "jobs"}

@@ -17,6 +17,7 @@ from dfswire.events import LoggedEvent
 from dfswire.messages import Reply, Request
 from dfswire.messages.admin import ReadEvents
 from dfswire.messages.jobs import GetJobReport, WatchJob
+from dfswire.messages.namenodes import GetNameNodeState, NameNodeState
 from dfswire.messages.workers import GetSlots
 from scheduler.core import SchedulerCore
 
@@ -49,13 +50,16 @@ class _Cores:
     """The `ClusterSource` of a simulation, as it stood at the latest glimpse."""
 
     def __init__(self, settings: Settings) -> None:
-        self.glimpse = Glimpse(-EVERY_S, None, None, [])
+        self.glimpse = Glimpse(-EVERY_S, None, None, [], {})
         self._settings = settings
 
     def ask(self, daemon: str, request: Request[Reply]) -> Reply:
         namenode, scheduler = self.glimpse.namenode, self.glimpse.scheduler
         if daemon == NAMENODE and namenode and isinstance(request, ReadEvents):
             return cast(Reply, list(map(self._dated_in_the_run, namenode.handle(request))))
+        if daemon == NAMENODE and isinstance(request, GetNameNodeState) and self._states():
+            newest = max(self._states(), key=lambda state: (state.role == "leader", state.office))
+            return cast(Reply, newest)
         if daemon == NAMENODE and namenode:
             return namenode.handle(request, "")
         if daemon == SCHEDULER and scheduler:
@@ -63,6 +67,10 @@ class _Cores:
         raise NotRunning(f"{daemon} is down")
 
     def process(self, daemon: str) -> str:
+        if state := self.glimpse.members.get(daemon):
+            return state if isinstance(state, str) else "running"
+        if daemon == NAMENODE and self._states():
+            return "running"
         cores = {NAMENODE: self.glimpse.namenode, SCHEDULER: self.glimpse.scheduler}
         if daemon not in cores:
             return ""  # A modelled node has no process. What befalls it is told in remarks.
@@ -73,6 +81,9 @@ class _Cores:
 
     def now(self) -> float:
         return START_WALL_S + self.glimpse.time_s
+
+    def _states(self) -> list[NameNodeState]:
+        return [state for state in self.glimpse.members.values() if not isinstance(state, str)]
 
     def _dated_in_the_run(self, logged: LoggedEvent) -> LoggedEvent:
         """The NameNode's clock may have been wrong by a year, which the slider must not span."""
