@@ -22,6 +22,7 @@ from dfslab.sim.faults import Faults
 from dfslab.sim.hosts import schedulers
 from dfslab.sim.hosts.cluster import Cluster
 from dfslab.sim.hosts.namenodes import NameNodeHost
+from dfslab.sim.safeguards import PARTS_WITHOUT
 from dfslab.sim.scenario import PolicyFault, Scenario
 from dfslab.sim.workload.jobs import Submitter, submitters_of
 from dfslab.sim.workload.users import User, users_of
@@ -43,6 +44,7 @@ PATIENCE_S = 300
 """How long work may take to end, and then the cluster to heal, with 2 s for each chunk per node."""
 AUDIT_EVERY_S = 2
 MAX_STORY_LINES = 40
+SEEDS_TO_SEARCH = range(1, 51)
 
 
 class Breach(Message, frozen=True):
@@ -128,6 +130,13 @@ def sweep(scenario: Scenario, seeds: range, processes: int = 1) -> Iterator[Outc
         return
     with multiprocessing.get_context("spawn").Pool(processes, _leave_ctrl_c_to_the_parent) as pool:
         yield from pool.imap(_without_trace, scenarios)
+
+
+def first_harmful_seed(scenario: Scenario) -> int:
+    """The first that comes to the harm which its missing safeguard is there to prevent, or 1."""
+    harm = PARTS_WITHOUT[scenario.without].harm
+    outcomes = sweep(scenario, SEEDS_TO_SEARCH)
+    return next((o.figures.seed for o in outcomes if o.violation and o.violation.kind == harm), 1)
 
 
 def _simulate_namenodes(scenario: Scenario) -> Outcome:

@@ -165,6 +165,8 @@ class Parts:
     member: Callable[..., Member] = Member
     namenode: Callable[..., NameNodeCore] = NameNodeCore
     scheduler: type[SchedulerHost] = SchedulerHost
+    harm: str = "data lost"
+    """The kind of violation that best shows what is missing."""
     lesson: str = ""
 
 
@@ -188,23 +190,27 @@ PARTS_WITHOUT: dict[Safeguard | None, Parts] = {
     ),
     "safe-mode": Parts(
         namenode=partial(NameNodeCore, safe_mode_type=AwaitsNoReports),
+        harm="wrong answer",
         lesson="A NameNode that has just started knows where nothing is. In safe mode it has "
         "readers wait for the nodes' reports, and does not call their data lost.",
     ),
     "atomic-commit": Parts(
         namenode=partial(NameNodeCore, ledger_type=CommitsPartsSingly),
         scheduler=PublishesPartsSingly,
+        harm="wrong answer",
         lesson="A reader cannot tell half of an output from all of it. So one transaction "
         "publishes every part.",
     ),
     "fencing": Parts(
         member=partial(ServesAlone, raft_type=TrustsItsOffice),
         node=ObeysAnyTerm,
+        harm="wrong answer",
         lesson="A NameNode that is cut off cannot know whether another has been elected. So it "
         "asks a majority before each answer and each order, and nodes refuse an earlier term.",
     ),
     "quorum": Parts(
         member=partial(Member, raft_type=CountsOnlyItself),
+        harm="wrong answer",
         lesson="The next NameNode is elected by a majority, which may have heard nothing of the "
         "last one's latest changes. So no change is acknowledged until a majority has synced it.",
     ),

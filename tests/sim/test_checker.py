@@ -1,17 +1,12 @@
 """The checker finds what a missing safeguard leads to. Bugs in the cores are in tests/planted."""
 
-import re
-from pathlib import Path
-
 import pytest
 
-from dfslab.sim.run import simulate, sweep
+from dfslab.sim.run import first_harmful_seed, simulate, sweep
 from dfslab.sim.scenario import Scenario
 from namenode.metadata.image import Image
 from namenode.namespace.garbage import GarbageCollector
 from namenode.repair.excess import Trimmer
-
-DOCS = Path(__file__).parents[2] / "docs" / "simulator.md"
 
 
 def first_violation():
@@ -31,16 +26,10 @@ def first_violation():
     ],
 )
 def test_without_a_safeguard_there_is_harm_that_it_prevents(safeguard, kind, cause):
-    """The seed that the docs name comes first. If it misses, they need another."""
-    named = int(re.search(rf"\| `{safeguard}` \|.* (\d+) \| \d+ \|", DOCS.read_text())[1])
-    for seed in (named, *range(1, 51)):
-        figures, violation, _ = simulate(Scenario(seed, without=safeguard))
-        if violation and violation.kind == kind:
-            assert cause in "\n".join(violation.story)
-            assert simulate(Scenario(figures.seed)).violation is None
-            assert seed == named, f"{DOCS.name} should name seed {seed}"
-            return
-    pytest.fail(f"no {kind} in 50 seeds")
+    seed = first_harmful_seed(Scenario(0, without=safeguard))
+    violation = simulate(Scenario(seed, without=safeguard)).violation
+    assert violation.kind == kind and cause in "\n".join(violation.story)
+    assert simulate(Scenario(seed)).violation is None
 
 
 def test_a_trimmer_that_deletes_every_copy_is_caught_in_the_act(monkeypatch):

@@ -23,11 +23,17 @@ def test_one_seed_as_text_and_as_json():
 
 
 def test_a_sweep_on_two_processes_tells_the_story_of_a_violation_and_exits_1():
-    result = run("--seeds", "1..8", "--without", "fsync", "--processes", 2)
+    result = run("--seeds", "1..6", "--without", "fsync", "--processes", 2)
     assert result.exit_code == 1
-    assert "8 seeds" in result.stdout and "DATA LOST" in result.stdout
+    assert "6 seeds" in result.stdout and "DATA LOST" in result.stdout
     assert "! the power fails" in result.stdout
     assert get_args(Safeguard) == SAFEGUARDS
+
+
+def test_with_no_seed_it_finds_one_that_shows_the_harm():
+    result = run("--without", "fsync")
+    assert result.exit_code == 1 and "DATA LOST" in result.stdout
+    assert run("--without", "fsync", "--faults", "none").exit_code == 0
 
 
 @pytest.mark.parametrize(

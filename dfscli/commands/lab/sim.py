@@ -57,7 +57,11 @@ def _parse_seeds(context: click.Context, option: click.Parameter, text: str | No
     default="all",
     help="What to inject. With `namenodes` they run alone, and their answers are checked.",
 )
-@click.option("--without", type=click.Choice(SAFEGUARDS), help="Take this safeguard away.")
+@click.option(
+    "--without",
+    type=click.Choice(SAFEGUARDS),
+    help="Take this safeguard away. With no --seed, find one that shows the harm.",
+)
 @click.option("--placement", type=_POLICY_FILE, help="Score this placement policy.")
 @click.option("--scheduling", type=_POLICY_FILE, help="Score this scheduling policy.")
 @click.option("--processes", type=_POSITIVE, metavar="N", help="For --seeds.  [default: all cores]")
@@ -80,6 +84,7 @@ def sim(
     The real decisions of the daemons and the client run in virtual time. No cluster is
     needed. A seed always gives the same run. If a promise is broken, it tells how and exits 1.
     """
+    from dfslab.sim.run import first_harmful_seed
     from dfslab.sim.scenario import Scenario
 
     if seeds and seed is not None:
@@ -100,6 +105,10 @@ def sim(
     elif seeds:
         is_sound = _sweep(scenario, seeds, processes or os.cpu_count() or 1, as_json)
     else:
+        # Only the usual small runs are quick enough to search.
+        if scenario.without and seed is None and scenario == Scenario(1, without=scenario.without):
+            say(f"looking for a seed that comes to harm without {scenario.without}")
+            scenario = replace(scenario, seed=first_harmful_seed(scenario))
         is_sound = _run_one(scenario, trace, html, as_json)
     if not is_sound:
         raise click.exceptions.Exit(1)
