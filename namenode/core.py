@@ -26,8 +26,8 @@ from dfswire.errors import (
     NotAFolder,
     NotEmpty,
     NotFound,
+    TryAgain,
 )
-from dfswire.limits import PAGE_ITEMS
 from dfswire.messages import Reply, Request, admin, files, jobs, nodes
 from namenode.admin import Admin, LostAndFound
 from namenode.chunks.catalog import Catalog, ChunkIds
@@ -153,6 +153,10 @@ class NameNodeCore:
         if earlier is not None:
             reply_type = messages.reply_type(type(request))
             return cast(Reply, msgspec.msgpack.decode(earlier, type=reply_type))
+        if isinstance(self._safe_mode.no_room, TryAgain):
+            # An undecided edit may hold this very request. So even a batch is refused whole, and
+            # comes again under the same id.
+            self._safe_mode.require_room()
         try:
             reply = self._apply(request)
         except FINAL_REFUSALS as error:
@@ -284,12 +288,12 @@ class _RetryCache:
         now_s = self._uptime.stamp_s()
         query = "INSERT INTO replies (request, reply, uptime_s) VALUES (?, ?, ?)"
         self._db.execute(query, (request, reply, now_s))
-        if (number := self._db.last_insert_rowid()) % PAGE_ITEMS == 0:
-            self._db.execute(
-                """DELETE FROM replies WHERE uptime_s < ? AND number <
-                   min(?, (SELECT min(number) FROM replies) + ?)""",
-                (now_s - KEEP_REPLIES_S, number - MIN_REPLIES_KEPT, 10 * PAGE_ITEMS),
-            )
+        # Only two at a time, since an edit holds each row that it deletes, and some are large.
+        self._db.execute(
+            """DELETE FROM replies WHERE uptime_s < ? AND number <
+               min(?, (SELECT min(number) FROM replies) + 2)""",
+            (now_s - KEEP_REPLIES_S, self._db.last_insert_rowid() - MIN_REPLIES_KEPT),
+        )
 
 
 def _changes_something(request: Request[Any]) -> bool:

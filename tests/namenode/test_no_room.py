@@ -1,9 +1,13 @@
-"""A member whose log can still be written, but whose database cannot."""
+"""Members that have room for only some of what they write."""
+
+import errno
 
 import pytest
 
-from dfswire.errors import ReadOnly
-from dfswire.messages.files import MakeFolder
+from dfswire.errors import ReadOnly, Standby, TryAgain
+from dfswire.messages.files import Batch, MakeFolder
+from dfswire.rpc.client import decode_answers
+from namenode.active import Call
 from tests.namenode.members import MemberCluster, SmallFolder
 
 
@@ -30,4 +34,27 @@ def test_reads_go_on_between_its_tries_of_the_disk(tmp_path, monkeypatch):
     cluster.run_until(lambda: not cluster.members["nn1"].disk_fault)
     cluster.ask(MakeFolder("/after", "ann"))
     assert cluster.names() == ["after", "before"]
+    cluster.crash()
+
+
+def test_a_batch_whose_edit_is_undecided_is_not_refused_piece_by_piece(tmp_path, monkeypatch):
+    """Its caller would ask for each piece again under a new id, and so have it applied twice."""
+    cluster = MemberCluster(tmp_path / "home", nodes="")
+    cluster.start()
+    cluster.make_active("nn1")
+    batch, replies = Batch([MakeFolder("/once", "ann")]), []
+
+    def no_room(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        for name in ("nn2", "nn3"):
+            patch.setattr(cluster.members[name].shell.folder, "write_log", no_room)
+            patch.setattr(cluster.members[name].shell.folder, "replace_log", no_room)
+        for _ in range(2):
+            cluster.members["nn1"].submit(Call(batch, "the same", replies.append))
+            cluster.run(2)
+    assert [type(reply) for reply in replies] == [Standby, TryAgain]
+    assert decode_answers(batch, cluster.ask(batch, "the same")) == [None]
+    assert cluster.names() == ["once"]
     cluster.crash()
