@@ -177,6 +177,7 @@ class Member:
 
     def close(self) -> None:
         """A clean stop leaves the database up to date, for whoever reads it by hand."""
+        self._is_checkpointing = True  # So that none begins, since the shell does no more chores.
         with suppress(OSError, *DISK_ERRORS):
             self._end_spell()
             self._catch_up()

@@ -40,6 +40,7 @@ from namenode.metadata.upgrade import upgrade_cluster
 
 log = logging.getLogger(__name__)
 
+HELD_UP = "its database cannot be saved or copied until whoever is reading that file has finished"
 REQUESTS = [
     kind
     for module in (namenodes, files, nodes, jobs, admin)
@@ -80,18 +81,24 @@ class _Shell:
             self.member.yield_to_newer_log(home.addresses.read().version[0])
 
     async def run(self) -> None:
-        async with self._chores:
-            self._chores.create_task(self._tick_for_ever())
-            while True:
-                await self._has_news.wait()
-                self._has_news.clear()
-                while self.member.work():
-                    await asyncio.sleep(0)
+        try:
+            async with self._chores:
+                self._chores.create_task(self._tick_for_ever())
+                await self._work_for_ever()
+        except ExceptionGroup as failures:  # So that the last line of the log says what to do.
+            raise failures.exceptions[0] from None
 
     def close(self) -> None:
         self.member.close()
         if self.member.raft.log.roster.voters == [self.member.name]:
             keep_checkpoint(self._folder.path)
+
+    async def _work_for_ever(self) -> None:
+        while True:
+            await self._has_news.wait()
+            self._has_news.clear()
+            while self.member.work():
+                await asyncio.sleep(0)
 
     async def _tick_for_ever(self) -> None:
         while True:
@@ -105,7 +112,8 @@ class _Shell:
     def _log_condition(self) -> None:
         member, raft = self.member, self.member.raft
         role = f"{raft.leader or 'no one'} is active in term {raft.office.term}"
-        condition = "; ".join(filter(None, (role, member.lacks, member.disk_fault)))
+        held_up = HELD_UP if member.image and member.image.is_held_up else ""
+        condition = "; ".join(filter(None, (role, member.lacks, member.disk_fault, held_up)))
         if condition != self._condition:
             log.info("%s", condition)
             self._condition = condition
@@ -271,11 +279,14 @@ class _Link:
 
     def _ask(self, request: RequestVote | AppendEdits) -> Vote | Appended | None:
         size = sum(len(edit.changes) for edit in getattr(request, "edits", ()))
-        with suppress(DfsError):
+        try:
             peer = self._caller.locate(self._name)
             asked: Request[Any] = request
             reply: Vote | Appended = self._caller.call(
                 peer, asked, 2 * self._election_s + size / MIB
             )
             return reply
-        return None
+        except Exception as error:  # If the thread ended, that member would never be asked again.
+            if not isinstance(error, DfsError):
+                log.warning("cannot ask %s: %r", self._name, error)
+            return None

@@ -2,6 +2,7 @@
 
 Edits are applied inside one long transaction, so they reach the file only at a `save`. Until then
 the edit log is what makes them last: after a crash, those since the last save are applied again.
+The transaction holds SQLite's write lock from its start, so other programs can only read the file.
 """
 
 from typing import NamedTuple
@@ -37,10 +38,12 @@ class Image:
 
     def __init__(self, db: apsw.Connection) -> None:
         self.db = db
-        db.execute("BEGIN")
+        db.execute("BEGIN IMMEDIATE")
         self.saved = read_label(db)
         self.position = self.saved.position
         """Of the last edit that was applied. Only committed ones are."""
+        self.is_held_up = False
+        """The last save had to wait for a reader."""
 
     def apply(self, edit: Edit) -> None:
         """A changeset holds each row's old values too, so it fits only the state it was made in."""
@@ -64,10 +67,12 @@ class Image:
         label = Label(self.saved.log, self.position, roster)
         write_label(self.db, label)
         try:
-            self.db.execute("COMMIT; BEGIN")
+            self.db.execute("COMMIT")
         except apsw.BusyError:
+            self.is_held_up = True
             return False
-        self.saved = label
+        self.db.execute("BEGIN IMMEDIATE")
+        self.saved, self.is_held_up = label, False
         return True
 
     def close(self) -> None:

@@ -168,3 +168,12 @@ def test_a_job_whose_output_cannot_be_stored_fails_and_the_scheduler_carries_on(
     rig.dfs("run", *arguments, "-o", "/stored")
     assert [job["state"] for job in rig.dfs.json("job", "list")] == ["failed", "succeeded"]
     assert rig.cluster.process("sched1") == scheduler
+
+
+def test_a_lone_namenode_that_meets_damage_as_it_runs_ends_by_saying_what_to_do(new_rig):
+    rig = new_rig(racks=1, nodes_per_rack=1, namenodes=1)
+    folder = rig.home.folder_of("nn1")
+    (folder / DATABASE_FILE).unlink()
+    wait_until(lambda: not rig.home.find("nn1"))
+    wait_until(lambda: "CRITICAL" in (folder / "log").read_text())
+    assert "`dfs admin restore" in (folder / "log").read_text().splitlines()[-1]

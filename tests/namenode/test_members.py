@@ -1,0 +1,102 @@
+"""Members on real files, with other programs at those files, and with edits that are awkward."""
+
+import asyncio
+import errno
+from contextlib import closing
+
+import apsw
+import pytest
+
+from dfswire.messages.files import Batch, MakeFolder, Stat
+from dfswire.messages.namenodes import Office, Position, RequestVote, TakeCheckpoint
+from dfswire.rpc.client import Caller
+from namenode.active import Call
+from namenode.metadata.database import DATABASE_FILE
+from namenode.metadata.image import read_label
+from namenode.server import _Link
+from tests.namenode.members import MemberCluster
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    cluster = MemberCluster(tmp_path / "home", nodes="")
+    cluster.start()
+    cluster.make_active("nn1")
+    yield cluster
+    assert not list(cluster.home.folder.glob("*/set-aside-*"))
+    cluster.crash()
+
+
+def shell_on(cluster, name):
+    return closing(apsw.Connection(str(cluster.folder_of(name) / DATABASE_FILE)))
+
+
+@pytest.mark.parametrize("name", ["nn1", "nn2"])
+def test_an_sqlite_shell_cannot_write_to_a_running_members_database(cluster, name):
+    cluster.compare()  # All is saved, and nothing has been written since.
+    with shell_on(cluster, name) as shell, pytest.raises(apsw.BusyError):
+        shell.execute("BEGIN; UPDATE inodes SET owner = 'me'")
+    cluster.ask(MakeFolder("/after", "ann"))
+    cluster.compare()
+
+
+def test_a_reader_holds_up_the_saves_and_nothing_else(cluster):
+    cluster.compare()
+    with shell_on(cluster, "nn1") as shell:
+        shell.execute("BEGIN")
+        before = read_label(shell)
+        for name in "ab":
+            cluster.ask(MakeFolder(f"/{name}", "ann"))
+            cluster.run(4)
+        assert cluster.active.image.is_held_up and cluster.active.image.saved == before
+        cluster.make_active("nn2")  # So that it opens its database again.
+        cluster.make_active("nn1")
+        assert cluster.names() == ["a", "b"]
+    cluster.compare()
+    assert not cluster.active.image.is_held_up
+
+
+def test_a_member_that_is_stopping_begins_no_checkpoint(cluster):
+    """Its shell has no one left to make it."""
+    cluster.active.submit(Call(TakeCheckpoint(), "", lambda reply: None))
+    cluster.work()
+    standby = cluster.members.pop("nn2")
+    standby.raft.committed = standby.raft.log.last.index  # As the next heartbeat would have it.
+    assert standby.image.position.index < standby.raft.committed
+    standby.close()
+    assert not cluster.chores
+
+
+def test_forgetting_many_large_replies_makes_no_edit_too_large(cluster, monkeypatch):
+    """An edit holds each row that it deletes. If it is refused, every later change tries it too."""
+    monkeypatch.setattr("namenode.active.MAX_EDIT_BYTES", 100_000)
+    monkeypatch.setattr("namenode.core.MIN_REPLIES_KEPT", 1)
+    monkeypatch.setattr("namenode.core.KEEP_REPLIES_S", 5)
+    for number in range(20):
+        cluster.ask(Batch([MakeFolder(f"/{number}", "ann"), *[Stat("/")] * 100]))
+    cluster.run(6)
+    replies = []
+    for number in range(1000):
+        request = MakeFolder("/small", "ann", parents=True)
+        cluster.active.submit(Call(request, f"id-{number}", replies.append))
+        if number < 20 or number % 100 == 99:
+            cluster.work()
+    assert replies == [None] * 1000
+
+
+def test_a_link_reports_back_whatever_goes_wrong(cluster, monkeypatch):
+    """A member asks a peer nothing more until it does."""
+
+    def out_of_descriptors(folder):
+        raise OSError(errno.EMFILE, "Too many open files")
+
+    async def ask_twice():
+        replies = asyncio.Queue()
+        caller = Caller(cluster.home, "nn1")
+        link = _Link(caller, "nn2", lambda _, reply: replies.put_nowait(reply), lambda: False)
+        for _ in range(2):
+            link.requests.put(RequestVote(Office(1, 1), "nn1", Position(0, 1), True))
+            assert await asyncio.wait_for(replies.get(), 10) is None
+
+    monkeypatch.setattr("dfswire.platform.locks.find", out_of_descriptors)
+    asyncio.run(ask_twice())
