@@ -1,5 +1,6 @@
 """A short run of chaos, and proof that its checks can fail."""
 
+import shutil
 import time
 from contextlib import closing
 from pathlib import Path
@@ -87,3 +88,4 @@ def test_a_run_that_fails_keeps_its_logs(new_cluster):
     kept = Path(f"{cluster.home.folder}-failed")
     assert str(kept) in caught.value.__notes__[0]
     assert "listens on" in (kept / "nn2/log").read_text()
+    shutil.rmtree(kept)
