@@ -93,7 +93,7 @@ class Member:
         self._asked: set[str] = set()
         self._digest: Digest | None = None
         self._is_copying = self._is_checkpointing = False
-        self._save_due_s = self._look_due_s = self._copy_due_s = 0.0
+        self._save_due_s = self._look_due_s = self._copy_due_s = self._copy_pause_s = 0.0
         try:
             self.raft = self._new_raft(EditLog.read(folder, settings.cluster_id))
         except LogDamaged as damage:
@@ -130,7 +130,10 @@ class Member:
 
     def take_copy(self, succeeded: bool) -> None:
         self._is_copying = False
-        self._copy_due_s = self._after(self._settings.timers.election_s / 4)
+        # Each try costs the leader a whole copy, so failures make them rarer.
+        timers = self._settings.timers
+        self._copy_pause_s = min(2 * self._copy_pause_s or timers.election_s / 4, timers.dead_s)
+        self._copy_due_s = self._after(self._copy_pause_s)
         with self._coping():
             if succeeded and self._needs_copy():
                 self._adopt_copy()
@@ -274,6 +277,8 @@ class Member:
                 lambda: self._core_type(image.db, self._settings, self._clock, self._random),
                 self._settings.timers, self._clock, read_only=bool(fault),
             )  # fmt: skip
+        while fault and self._waiting and not self.active:  # Its first edit has found no room.
+            self._waiting.popleft().respond(TryAgain(f"nothing can be served, since {fault}"))
         if self.active and self._has_batch_to_begin():
             self.active.digest, self.active.may_checkpoint = (
                 self._digest,
@@ -295,13 +300,15 @@ class Member:
 
     def _why_read_only(self) -> str:
         raft, roster = self.raft, self.raft.log.roster
-        faults = [
-            peer.reply.disk_fault
+        faults = {
+            name: peer.reply.disk_fault
             for name, peer in raft.followers.items()
             if peer.reply and peer.reply.disk_fault and name in roster.voters
-        ]
-        too_many = faults and len(roster.voters) - len(faults) < roster.majority
-        return self.disk_fault or (faults[0] if too_many else "")
+        }
+        able = set(roster.voters) - faults.keys() - raft.unreachable
+        return self.disk_fault or (
+            min(faults.values()) if faults and len(able) < roster.majority else ""
+        )
 
     def _not_active(self) -> Standby:
         raft, roster = self.raft, self.raft.log.roster
@@ -381,7 +388,7 @@ class Member:
         if label.log == self.raft.office.log and label.position.index >= own.index:
             self._close_image()
             self._folder.adopt_copy()
-            self.lacks, self._digest, self._copy_due_s = "", None, 0
+            self.lacks, self._digest, self._copy_due_s, self._copy_pause_s = "", None, 0, 0
             self._open_image()
 
     # Mending.

@@ -3,19 +3,16 @@
 import asyncio
 import logging
 import shutil
-import threading
 import time
 from collections.abc import Callable
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
-from queue import Empty, SimpleQueue
 from random import Random
 from typing import Any
 
 import apsw
 from aiohttp import web
-from msgspec.structs import replace
 
 from dfswire.clock import Clock
 from dfswire.cluster.home import ClusterHome
@@ -28,10 +25,9 @@ from dfswire.rpc.admission import run_until_stopped
 from dfswire.rpc.aiohttp_server import listening, make_app
 from dfswire.rpc.client import Caller, blaming
 from dfswire.rpc.network import Network
-from dfswire.text import MIB
 from namenode.active import Call
 from namenode.backup import make_backup
-from namenode.consensus.raft import HEARTBEAT
+from namenode.links import Link
 from namenode.member import Member
 from namenode.metadata.checkpoints import keep_checkpoint, make_checkpoint
 from namenode.metadata.database import check_database, copy_database, damage_in, pin_database
@@ -58,7 +54,7 @@ async def serve(home: ClusterHome, name: str, clock: Clock, network: Network) ->
         app.router.add_get("/backup", shell.send_backup)
         async with listening(app, home, name):
             await run_until_stopped(shell.run())
-        shell.close()
+        await shell.close()
 
 
 class _Shell:
@@ -69,7 +65,7 @@ class _Shell:
         self._caller = caller
         self._loop = asyncio.get_running_loop()
         self._folder = Folder(home.folder_of(caller.name), home.settings.cluster_id)
-        self._links: dict[str, _Link] = {}
+        self._links: dict[str, Link] = {}
         self._has_news = asyncio.Event()
         self._chores = asyncio.TaskGroup()
         self._checkpoint: asyncio.Task[tuple[Path, int] | Exception] | None = None
@@ -88,9 +84,10 @@ class _Shell:
         except ExceptionGroup as failures:  # So that the last line of the log says what to do.
             raise failures.exceptions[0] from None
 
-    def close(self) -> None:
+    async def close(self) -> None:
         self.member.close()
         if self.member.raft.log.roster.voters == [self.member.name]:
+            await self._loop.shutdown_default_executor()  # A checkpoint may be under way.
             keep_checkpoint(self._folder.path)
 
     async def _work_for_ever(self) -> None:
@@ -145,9 +142,13 @@ class _Shell:
 
     def send(self, name: str, request: RequestVote | AppendEdits) -> None:
         if name not in self._links:
-            deliver = partial(self._take_reply, name)
-            self._links[name] = _Link(self._caller, name, deliver, self._is_busy_leader)
+            deliver = partial(self._from_thread, partial(self._take_reply, name))
+            self._links[name] = Link(self._caller, name, deliver, self._is_busy_leader)
         self._links[name].requests.put(request)
+
+    def _from_thread(self, action: Callable[..., None], *arguments: object) -> None:
+        with suppress(RuntimeError):  # The event loop has closed.
+            self._loop.call_soon_threadsafe(action, *arguments)
 
     def _take_reply(
         self, name: str, request: RequestVote | AppendEdits, reply: Vote | Appended | None
@@ -239,54 +240,3 @@ def _settle(outcome: asyncio.Future[object], reply: object) -> None:
         outcome.set_exception(reply)
     else:
         outcome.set_result(reply)
-
-
-class _Link:
-    """The thread that carries a member's requests to one other member.
-
-    The event loop may wait seconds for a busy disk. The others must not take that for death, so
-    meanwhile the thread repeats the last sign of life. Raft is made to bear doubled requests.
-    """
-
-    def __init__(
-        self, caller: Caller, name: str, deliver: Callable[..., object], leads: Callable[[], bool]
-    ) -> None:
-        self.requests: SimpleQueue[RequestVote | AppendEdits] = SimpleQueue()
-        self._caller = caller
-        self._name = name
-        self._deliver = deliver
-        self._leads = leads
-        self._loop = asyncio.get_running_loop()
-        self._election_s = caller.home.timers.election_s
-        threading.Thread(target=self._carry_for_ever, name=f"link to {name}", daemon=True).start()
-
-    def _carry_for_ever(self) -> None:
-        sign_of_life = None
-        while True:
-            try:
-                request = self.requests.get(timeout=1.7 * HEARTBEAT * self._election_s)
-            except Empty:
-                if sign_of_life and self._leads():
-                    self._ask(sign_of_life)
-                continue
-            sign_of_life = None
-            if isinstance(request, AppendEdits):
-                sign_of_life = replace(request, edits=(), take_over=False)
-            try:
-                self._loop.call_soon_threadsafe(self._deliver, request, self._ask(request))
-            except RuntimeError:  # The event loop has closed.
-                return
-
-    def _ask(self, request: RequestVote | AppendEdits) -> Vote | Appended | None:
-        size = sum(len(edit.changes) for edit in getattr(request, "edits", ()))
-        try:
-            peer = self._caller.locate(self._name)
-            asked: Request[Any] = request
-            reply: Vote | Appended = self._caller.call(
-                peer, asked, 2 * self._election_s + size / MIB
-            )
-            return reply
-        except Exception as error:  # If the thread ended, that member would never be asked again.
-            if not isinstance(error, DfsError):
-                log.warning("cannot ask %s: %r", self._name, error)
-            return None

@@ -240,7 +240,7 @@ class Caller:
                         exchange.has_reply(within_s=request.held_s)
                     self._await_reply(kind, exchange, timeout_s or self.home.timers.stall_s)
                     reply = _reply_to(request, exchange)
-            except (Standby, Unreachable, NotRunning) as error:
+            except (Standby, Unreachable, NotRunning, Unauthorized) as error:  # Or a stranger.
                 failures[name] = error
             except DfsError:
                 self._likely_active[kind] = name
@@ -279,11 +279,12 @@ class Caller:
         errors = [failures[name] for name in self.home.names_for(kind) if name in failures]
         if all(isinstance(error, NotRunning) for error in errors):
             return self.home.not_running(kind)
-        return (
-            errors[0]
-            if len(errors) == 1
-            else Unreachable("; ".join(dict.fromkeys(map(str, errors))))
-        )
+        heard = [error for error in errors if isinstance(error, Standby | Unauthorized)]
+        if heard and all(isinstance(error, Unauthorized) for error in heard):
+            return heard[0]
+        if len(errors) == 1:
+            return errors[0]
+        return Unreachable("; ".join(dict.fromkeys(map(str, errors))))
 
     def _send(
         self,

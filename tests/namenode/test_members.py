@@ -1,19 +1,29 @@
 """Members on real files, with other programs at those files, and with edits that are awkward."""
 
-import asyncio
 import errno
+import threading
 from contextlib import closing
+from queue import SimpleQueue
+from types import SimpleNamespace
 
 import apsw
 import pytest
 
+from dfswire.cluster.settings import Timers
 from dfswire.messages.files import Batch, MakeFolder, Stat
-from dfswire.messages.namenodes import Office, Position, RequestVote, TakeCheckpoint
+from dfswire.messages.namenodes import (
+    AppendEdits,
+    Edit,
+    Office,
+    Position,
+    RequestVote,
+    TakeCheckpoint,
+)
 from dfswire.rpc.client import Caller
 from namenode.active import Call
+from namenode.links import Link
 from namenode.metadata.database import DATABASE_FILE
 from namenode.metadata.image import read_label
-from namenode.server import _Link
 from tests.namenode.members import MemberCluster
 
 
@@ -90,13 +100,26 @@ def test_a_link_reports_back_whatever_goes_wrong(cluster, monkeypatch):
     def out_of_descriptors(folder):
         raise OSError(errno.EMFILE, "Too many open files")
 
-    async def ask_twice():
-        replies = asyncio.Queue()
-        caller = Caller(cluster.home, "nn1")
-        link = _Link(caller, "nn2", lambda _, reply: replies.put_nowait(reply), lambda: False)
-        for _ in range(2):
-            link.requests.put(RequestVote(Office(1, 1), "nn1", Position(0, 1), True))
-            assert await asyncio.wait_for(replies.get(), 10) is None
-
     monkeypatch.setattr("dfswire.platform.locks.find", out_of_descriptors)
-    asyncio.run(ask_twice())
+    replies = SimpleQueue()
+    link = Link(Caller(cluster.home, "nn1"), "nn2", lambda _, got: replies.put(got), lambda: False)
+    for _ in range(2):
+        link.requests.put(RequestVote(Office(1, 1), "nn1", Position(0, 1), True))
+        assert replies.get(timeout=10) is None
+
+
+def test_a_link_shows_life_while_an_edit_is_on_its_way():
+    heard, arrived = SimpleQueue(), threading.Event()
+
+    def call(peer, request, timeout_s):
+        heard.put(request)
+        if request.edits:
+            arrived.wait()
+
+    home = SimpleNamespace(timers=Timers(election_s=0.05))
+    caller = SimpleNamespace(home=home, locate=str, call=call)
+    link = Link(caller, "nn2", lambda *_: None, leads=lambda: not arrived.is_set())
+    edits = (Edit(Position(1, 2), 0, b"rows"),)
+    link.requests.put(AppendEdits(Office(1, 1), "nn1", 2, 0, Position(0, 1), 1, edits))
+    assert sorted(len(heard.get(timeout=10).edits) for _ in range(3)) == [0, 0, 1]
+    arrived.set()

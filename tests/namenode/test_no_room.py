@@ -58,3 +58,23 @@ def test_a_batch_whose_edit_is_undecided_is_not_refused_piece_by_piece(tmp_path,
     assert decode_answers(batch, cluster.ask(batch, "the same")) == [None]
     assert cluster.names() == ["once"]
     cluster.crash()
+
+
+def test_a_leader_whose_first_edit_finds_no_room_says_so(tmp_path, monkeypatch):
+    cluster = MemberCluster(tmp_path / "home", nodes="")
+    cluster.start()
+    cluster.make_active("nn1")
+    cluster.crash("nn1")
+
+    def no_room(edits):
+        if edits:
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    heir, replies = cluster.members["nn2"], []
+    cluster.members["nn3"].raft.may_lead = False
+    monkeypatch.setattr(cluster.members["nn3"].raft.log, "append", no_room)
+    cluster.run_until(lambda: heir.raft.is_leader)
+    heir.submit(Call(MakeFolder("/a", "ann"), "id", replies.append))
+    cluster.run_until(lambda: replies)
+    assert isinstance(replies[0], TryAgain) and "nothing can be served" in str(replies[0])
+    cluster.crash()
