@@ -26,7 +26,7 @@ from dfslab.local.folder import (
 )
 from dfslab.local.launch import Fork, Launch, launcher_words, run_launcher
 from dfslab.local.meeting import await_meeting, await_roster
-from dfslab.local.members import Survey, active_now
+from dfslab.local.members import Survey, active_now, is_paused
 from dfslab.machines.seat import seek_seat
 from dfswire.cluster.formats import write_json
 from dfswire.cluster.home import (
@@ -274,7 +274,7 @@ class LocalCluster:
         check_local_disk(self.home.folder)
         check_folders_are_free(self.home, daemons)
         with _one_command_at_a_time(self.home.folder), _interrupts_deferred():
-            self.resume(*daemons)
+            self.resume(*(daemon for daemon in daemons if is_paused(self.home, daemon)))
             return Launch(self.home, self.fork, daemons)
 
     def _take_back(self, launch: Launch) -> None:
