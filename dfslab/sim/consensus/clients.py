@@ -20,6 +20,8 @@ from dfswire.messages.files import ListFolder, MakeFolder, Remove, Rename
 
 PATHS = "/a", "/b", "/c"
 MOST_AT_ONCE = 4
+INSTANT_S = 1e-5
+"""A call at the very time of a reply would count as overlapping it."""
 LISTING = ListFolder("/")
 
 Names = frozenset[tuple[str, str]]
@@ -81,6 +83,8 @@ class Clients:
         await self._site.timeline.sleep(delay_s)
         random, client = self._random, f"c{len(self.history) + 1}"
         request = self._choose(client)
+        if (leader := self._namenodes.leader) and random.random() < 0.7:
+            self._site.network.last_active[client, NAMENODE] = leader.name  # The rest try nn1.
         ask: Callable[[Request[Any]], Awaitable[Any]] = partial(self._namenodes.ask, client)
         if random.random() < 0.15:
             ask = partial(self._site.network.call, client, NAMENODE, request_id=client)  # No retry.
@@ -88,8 +92,8 @@ class Clients:
         self._running -= 1
         if answer == "done":
             self._likely, _ = apply_to_names(self._likely, request)
-            self._ask_the_deposed()
             self.on_change()
+            self._site.timeline.after(INSTANT_S, self._ask_the_deposed)
 
     def _choose(self, client: str) -> Request[Any]:
         """Most changes are ones that should succeed."""
@@ -97,7 +101,7 @@ class Clients:
         path, other = random.sample(PATHS, 2)
         changes = [MakeFolder(path, client), Rename(path, other), Remove(path)]
         fitting = [each for each in changes if apply_to_names(self._likely, each)[1] == "done"]
-        requests: list[Request[Any]] = [LISTING, LISTING, random.choice(changes)]
+        requests: list[Request[Any]] = [LISTING, *random.sample(changes, 2)]
         return random.choice(requests + [random.choice(fitting)] * 3)
 
     def _ask_the_deposed(self) -> None:

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import cycle
 from random import Random
 from typing import Any, NamedTuple
 
@@ -66,14 +67,16 @@ class Saboteur:
         self._lasting: dict[Undo, None] = {}
         self._until_next: list[Undo] = []
         self._cuts: Counter[tuple[str, str]] = Counter()
-        self._plan = random.choices(self._aims(), k=random.choice((1, 1, 2, 3)))
-        self._plan += [(self._resize, [None, "election"])] * (len(sizes) > 1)
+        aims = random.choices(self._aims(), k=random.choice((1, 1, 1, 2, 3)))
+        aims += [(self._resize, [None, "election"])] * (len(sizes) > 1)
+        self._plan = [(fault, cycle(random.sample(when, len(when)))) for fault, when in aims]
         self._is_relay = random.random() < 0.5
         """Whether each fault lasts until the next strikes."""
         # Only what is promised: with fewer than five voters, a harmed folder and a torn write may
         # together leave too few to elect.
         harms = self._harm_folder, self._cut_all_power_and_harm
         may_tear = min(sizes) == 5 or not any(fault in harms for fault, _ in self._plan)
+        may_tear &= random.random() < 0.6
         for host in self._hosts:
             host.folder.may_tear = may_tear
             host.on_power_cut = partial(self._note_power_cut, host)
@@ -89,7 +92,8 @@ class Saboteur:
             (self._reboot, ["vote"]),
             (self._cut_all_power, ["edit", "commit", "answer"]),
             (self._cut_power_in_mid_write, ["answer", None]),
-            (self._pause, ["edit", "answer", None]),
+            (self._cut_power_in_mid_write, ["election"]),
+            (self._pause, ["edit", "answer", "answer", None]),
             (self._isolate, ["answer", None]),
             (self._isolate, ["election", "edit", "commit"]),
             (self._cut_links, ["election", "edit", None]),
@@ -108,10 +112,11 @@ class Saboteur:
         self._spoil_network()
         for _ in range(STRIKES):
             fault, moments = random.choice(self._plan)
-            self._trap = trap = _Trap(fault, random.choice(moments), Promise())
+            self._trap = trap = _Trap(fault, next(moments), Promise())
             wait_s = MOMENT_PATIENCE_S if trap.moment else random.random()
             timeline.after(wait_s, partial(self._at_no_moment, trap))
-            self._clients.start_one(within_s=0.3)
+            if random.random() < 0.6:
+                self._clients.start_one(within_s=0.3)
             await trap.sprung
         await timeline.sleep(MOMENT_PATIENCE_S * random.choice((0.1, 1)))
         for undo in list(self._lasting):
@@ -127,7 +132,7 @@ class Saboteur:
     def _spoil_network(self) -> None:
         """For the whole run. Candidates race one another only if their messages are slow."""
         random, network = self._random, self._site.network
-        is_about_votes = any(moments == ["vote"] for _, moments in self._plan)
+        is_about_votes = any(fault == self._reboot for fault, _ in self._plan)
         network.latency_s = 0.2 if is_about_votes else random.choice((LATENCY_S, LATENCY_S, 0.03))
         network.trouble = random.choice((0, 0, 0.05, 0.2))
         text = f"messages take {network.latency_s * 1000:.0f} ms, and {network.trouble:.0%}"

@@ -43,7 +43,7 @@ class ConsensusRun:
         network = Network(timeline, random, {}, TIMERS.stall_s)
         self.site = Site(settings, timeline, network, Trace(timeline), {}, scenario.random_for)
         # With little of the log kept, and one edit to a request, a few edits reach every path.
-        raft_type = partial(Raft, request_bytes=random.choice((1, MIB)))
+        raft_type = partial(Raft, request_bytes=random.choice((1, 1, MIB)))
         self.namenodes = NameNodes(
             self.site, _empty_image(), partial(Member, raft_type=raft_type),
             kept_log_bytes=random.choice((100, 100, 2000)), spare=max(sizes) - sizes[0],
