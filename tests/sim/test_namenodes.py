@@ -101,7 +101,7 @@ def test_shrinking_while_a_member_is_dead_never_costs_the_majority(dead, voters)
             await timeline.sleep(3)
             await namenodes.ask("client", SetNameNodes(1))
             await timeline.sleep(3)
-            await namenodes.ask("client", MAKE)
+            await namenodes.ask("client", MakeFolder("/last", "ann"))
 
         director.spawn(direct())
         while not director.is_idle:
