@@ -146,13 +146,18 @@ class Campaign:
         assert new_folder[1:] in cluster.names()
 
     def _check_answers(self):
+        self._let_nodes_report()
+        assert self._view() == self.truth
+        if (mode := self.cluster.report().safe_mode) and mode.kind == "starting":
+            self._let_nodes_report()  # A read met the damage, and another member took over.
+        assert self.cluster.report().safe_mode is None
+
+    def _let_nodes_report(self):
         for _ in range(3):  # They register, report, and fetch any orders.
             for node in self.cluster.nodes.values():
                 node.beat()
             self.cluster.tick()
             self.cluster.tick()
-        assert self._view() == self.truth
-        assert self.cluster.report().safe_mode is None
 
     def _view(self):
         cluster = self.cluster
