@@ -37,6 +37,7 @@ from namenode.metadata.upgrade import upgrade_cluster
 log = logging.getLogger(__name__)
 
 HELD_UP = "its database cannot be saved or copied until whoever is reading that file has finished"
+GATHER_EDITS_S = 0.03
 REQUESTS = [
     kind
     for module in (namenodes, files, nodes, jobs, admin)
@@ -142,13 +143,24 @@ class _Shell:
 
     def send(self, name: str, request: RequestVote | AppendEdits) -> None:
         if name not in self._links:
-            deliver = partial(self._from_thread, partial(self._take_reply, name))
+            deliver = partial(self._from_thread, partial(self._hear_reply, name))
             self._links[name] = Link(self._caller, name, deliver, self._is_busy_leader)
         self._links[name].requests.put(request)
 
     def _from_thread(self, action: Callable[..., None], *arguments: object) -> None:
         with suppress(RuntimeError):  # The event loop has closed.
             self._loop.call_soon_threadsafe(action, *arguments)
+
+    def _hear_reply(
+        self, name: str, request: RequestVote | AppendEdits, reply: Vote | Appended | None
+    ) -> None:
+        """A member is sent nothing more until its reply is taken. So if the majority was reached
+        without it, the reply waits a moment, and its next request and sync serve many edits.
+        """
+        if isinstance(reply, Appended) and self.member.raft.has_done_without(name, request):
+            self._loop.call_later(GATHER_EDITS_S, self._take_reply, name, request, reply)
+        else:
+            self._take_reply(name, request, reply)
 
     def _take_reply(
         self, name: str, request: RequestVote | AppendEdits, reply: Vote | Appended | None

@@ -27,6 +27,14 @@ def sync(descriptor: int) -> None:
     os.fsync(descriptor)
 
 
+def sync_in_place(descriptor: int) -> None:
+    """`sync`, for bytes written over others. Linux then need not wait for its own journal too."""
+    if sys.platform == "linux":
+        os.fdatasync(descriptor)
+    else:
+        sync(descriptor)
+
+
 def sync_path(path: Path) -> None:
     """Sync a file's bytes or a folder's names. A new name lasts only once its folder is synced."""
     descriptor = os.open(path, os.O_RDONLY)

@@ -167,6 +167,17 @@ class Raft:
         rounds = {name: peer.confirmed_round for name, peer in self.followers.items()}
         return self._reached_by_majority(rounds | {self.name: self._round}) >= round
 
+    def has_done_without(self, name: str, request: RequestVote | AppendEdits) -> bool:
+        """Whether this request began a round, and the others have already answered all of it."""
+        if not (isinstance(request, AppendEdits) and (peer := self.followers.get(name))):
+            return False
+        is_committed = request.previous.index + len(request.edits) <= self.committed
+        return (
+            is_committed
+            and peer.confirmed_round < request.round
+            and self.is_confirmed(request.round)
+        )
+
     def has_heard_from_majority(self, within_timeouts: float) -> bool:
         now_s = self._timer.now_s()
         times_s = {name: peer.heard_s for name, peer in self.followers.items()}

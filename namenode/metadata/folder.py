@@ -1,5 +1,6 @@
 """A NameNode's disk: the seam through which it reaches its edit log and its database."""
 
+import errno
 import os
 import shlex
 import shutil
@@ -12,7 +13,7 @@ from tempfile import TemporaryDirectory
 import apsw
 
 from dfswire.errors import Damaged
-from dfswire.platform.fsync import replace_file, sync, sync_path
+from dfswire.platform.fsync import replace_file, sync_in_place, sync_path
 from dfswire.text import MIB
 from namenode.metadata.checkpoints import CHECKPOINT_DRAFT, newest_sound_checkpoint
 from namenode.metadata.database import DATABASE_FILE, ImageDamaged, check_database, open_database
@@ -47,6 +48,10 @@ class Folder:
             content = self.log_path.read_bytes()
         except FileNotFoundError:
             raise LogDamaged("the edit log is missing") from None
+        except OSError as error:
+            if error.errno != errno.EIO:
+                raise
+            raise LogDamaged("the disk cannot read the edit log") from None
         self._open_log()
         return content
 
@@ -56,7 +61,7 @@ class Folder:
             offset, data = offset + written, data[written:]
 
     def sync_log(self) -> None:
-        sync(self._log)
+        sync_in_place(self._log)
         self._check_log_is_there()
 
     def replace_log(self, content: bytes) -> None:

@@ -264,3 +264,16 @@ def test_members_whose_logs_were_all_torn_by_one_power_cut_still_elect(group_of)
         log[log.rindex(b"never")] ^= 1
         group.restart(name)
     assert group.stand("c", "ab")
+
+
+def test_only_the_slower_follower_of_a_round_can_be_done_without(group_of):
+    group = group_of([], [], [])
+    leader = group.elect("a", "bc")
+    leader.propose(b"rows")
+    leader.begin_round()
+    slow = leader.next_request("c")
+    assert not leader.has_done_without("c", slow)
+    group.talk("a", "b")
+    assert leader.has_done_without("c", slow)
+    group.wait(0.4, "a")
+    assert not leader.has_done_without("b", leader.next_request("b"))
