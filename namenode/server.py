@@ -75,7 +75,7 @@ class _Shell:
         self._folder.clear_drafts()
         self.member = Member(caller.name, self._folder, home.settings, clock, Random(), self)
         if home.addresses:  # Or a lone voter of an older log would serve until it met another.
-            self.member.yield_to_newer_log(home.addresses.read().version[0])
+            self.member.store.yield_to_newer_log(home.addresses.read().version[0])
 
     async def run(self) -> None:
         try:
@@ -110,8 +110,10 @@ class _Shell:
     def _log_condition(self) -> None:
         member, raft = self.member, self.member.raft
         role = f"{raft.leader or 'no one'} is active in term {raft.office.term}"
-        held_up = HELD_UP if member.image and member.image.is_held_up else ""
-        condition = "; ".join(filter(None, (role, member.lacks, member.disk_fault, held_up)))
+        held_up = HELD_UP if member.store.image and member.store.image.is_held_up else ""
+        condition = "; ".join(
+            filter(None, (role, member.store.lacks, member.store.disk_fault, held_up))
+        )
         if condition != self._condition:
             log.info("%s", condition)
             self._condition = condition

@@ -119,15 +119,15 @@ class ServesAlone(Member):
         if self._has_stray_rows and not is_alone:
             self._has_stray_rows = False
             self._end_spell()
-        if is_alone and self.image and self.active and (core := self.active.core):
-            rows_before = self.image.db.total_changes()
+        if is_alone and self.store.image and self.active and (core := self.active.core):
+            rows_before = self.store.image.db.total_changes()
             for call in [call for call in self._waiting if isinstance(call.request, _READS)]:
                 self._waiting.remove(call)
                 try:
                     call.respond(core.handle(call.request))
                 except DfsError as refusal:
                     call.respond(refusal)
-            self._has_stray_rows |= self.image.db.total_changes() > rows_before
+            self._has_stray_rows |= self.store.image.db.total_changes() > rows_before
         return super().work()
 
 

@@ -51,7 +51,7 @@ def test_the_second_machine_has_no_vote_until_the_third_has_caught_up(cluster):
     assert cluster.offer("c").name == "nn3"
     cluster.run(15)
     assert cluster.offer("d", is_new=True) is None  # However slowly `c` starts.
-    assert cluster.members["nn2"].image and cluster.roster.voters == ["nn1"]
+    assert cluster.members["nn2"].store.image and cluster.roster.voters == ["nn1"]
     cluster.start("nn3")
     cluster.run_until(cluster.is_whole)
     before = cluster.roster

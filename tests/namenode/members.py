@@ -58,7 +58,7 @@ class MemberCluster(SteppedCluster):
 
     @property
     def db(self):
-        return self.active.image.db
+        return self.active.store.image.db
 
     def folder_of(self, name):
         return self.home.folder_of(name)
@@ -81,8 +81,8 @@ class MemberCluster(SteppedCluster):
     def crash(self, *names):
         for name in names or list(self.members):
             member = self.members.pop(name)
-            if member.image:
-                member.image.close()
+            if member.store.image:
+                member.store.image.close()
             member.shell.folder.close()
 
     def stop(self):
@@ -140,8 +140,8 @@ class MemberCluster(SteppedCluster):
             (seat := self.active.raft.log.roster.seat(name))
             and (seat.votes, seat.id) == (True, member.raft.log.promises.id)
             and (member is self.active or self.active.raft.followers[name].is_caught_up)
-            and member.image
-            and member.image.position == self.active.raft.log.last
+            and member.store.image
+            and member.store.image.position == self.active.raft.log.last
             for name, member in self.members.items()
         )
 

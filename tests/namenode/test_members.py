@@ -58,12 +58,12 @@ def test_a_reader_holds_up_the_saves_and_nothing_else(cluster):
         for name in "ab":
             cluster.ask(MakeFolder(f"/{name}", "ann"))
             cluster.run(4)
-        assert cluster.active.image.is_held_up and cluster.active.image.saved == before
+        assert cluster.active.store.image.is_held_up and cluster.active.store.image.saved == before
         cluster.make_active("nn2")  # So that it opens its database again.
         cluster.make_active("nn1")
         assert cluster.names() == ["a", "b"]
     cluster.compare()
-    assert not cluster.active.image.is_held_up
+    assert not cluster.active.store.image.is_held_up
 
 
 def test_a_member_that_is_stopping_begins_no_checkpoint(cluster):
@@ -72,7 +72,7 @@ def test_a_member_that_is_stopping_begins_no_checkpoint(cluster):
     cluster.work()
     standby = cluster.members.pop("nn2")
     standby.raft.committed = standby.raft.log.last.index  # As the next heartbeat would have it.
-    assert standby.image.position.index < standby.raft.committed
+    assert standby.store.image.position.index < standby.raft.committed
     standby.close()
     assert not cluster.chores
 

@@ -31,7 +31,7 @@ def test_reads_go_on_between_its_tries_of_the_disk(tmp_path, monkeypatch):
         for _ in range(3):
             cluster.run(2)
             assert cluster.names() == ["before"]
-    cluster.run_until(lambda: not cluster.members["nn1"].disk_fault)
+    cluster.run_until(lambda: not cluster.members["nn1"].store.disk_fault)
     cluster.ask(MakeFolder("/after", "ann"))
     assert cluster.names() == ["after", "before"]
     cluster.crash()

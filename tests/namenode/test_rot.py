@@ -150,7 +150,7 @@ def test_rot_that_a_checkpoint_finds_is_mended_though_a_save_waits_for_that_chec
     cluster.run(4)
     write_at(shell.folder.image_path, 8 * PAGE_BYTES - 100, b"rot")
     finish(*held)
-    assert "checksum" in cluster.members["nn2"].lacks
+    assert "checksum" in cluster.members["nn2"].store.lacks
     cluster.make_active("nn2")
     assert cluster.names() == ["a"]
     cluster.crash()

@@ -58,11 +58,11 @@ class Watch:
             return f"the voters are {', '.join(log.roster.voters)}, not {', '.join(wanted)}"
         for seat in log.roster.seats:
             member = hosts[seat.name].member
-            if not (member and member.image and member.raft.log.promises.id == seat.id):
+            if not (member and member.store.image and member.raft.log.promises.id == seat.id):
                 return f"{seat.name} has no database, or no seat"
-            if member.image.position != log.last or member.raft.log.promises.doubt > log.last:
+            if member.store.image.position != log.last or member.raft.log.promises.doubt > log.last:
                 return f"{seat.name} does not catch up"
-            if member.disk_fault or hosts[seat.name].folder.is_image_rotten:
+            if member.store.disk_fault or hosts[seat.name].folder.is_image_rotten:
                 return f"{seat.name} does not mend its folder"
         return ""
 
@@ -86,7 +86,7 @@ class Watch:
         log = raft.log
         now = (
             raft, (log.promises.office, log.promises.voted_for), raft.role == "leader", log.last,
-            raft.committed, log.roster, member.image, bool(member.lacks) or raft.is_too_far_behind,
+            raft.committed, log.roster, member.store.image, member.store.needs_copy,
             bool(active and active.read_only),
         )  # fmt: skip
         if now == (before := self._glances.get(name)):
@@ -105,10 +105,10 @@ class Watch:
         name, office = member.name, member.raft.office
         if member.raft.is_leader and (first := self._leaders.setdefault(office, name)) != name:
             raise Violation("two leaders", f"{first} and {name} both lead in term {office.term}")
-        if member.image:
+        if member.store.image:
             self._has_had_database.add(name)
-        elif member.lacks and name in self._has_had_database and name not in self.harmed:
-            raise Violation("diverged", f"{name}'s disk is sound, yet {member.lacks}")
+        elif member.store.lacks and name in self._has_had_database and name not in self.harmed:
+            raise Violation("diverged", f"{name}'s disk is sound, yet {member.store.lacks}")
 
     def _check_commit(self, name: str, position: Position) -> None:
         if (first := self._commits.setdefault(position.index, position)) != position:

@@ -74,7 +74,7 @@ class Cluster:
     def show(self, look: Callable[[NameNodeCore | None], None]) -> None:
         """Let an outsider read that core, and leave no mark: locating a chunk uses up chance."""
         members = [host.member for host in self.namenodes.hosts.values() if host.member]
-        databases = [member.image.db for member in members if member.image]
+        databases = [member.store.image.db for member in members if member.store.image]
         luck, changes = self.namenodes.random.getstate(), [db.total_changes() for db in databases]
         look(self.settled_core)
         self.namenodes.random.setstate(luck)

@@ -161,8 +161,8 @@ class NameNodeHost:
         member, self.member = self.member, None
         self._site.network.listeners.pop(self.name, None)
         self.process.kill()
-        if member and member.image:
-            member.image.close()
+        if member and member.store.image:
+            member.store.image.close()
         for respond in list(self._unanswered):
             self._respond(respond, Unreachable(f"{self.name} broke off its reply"))
 
