@@ -23,7 +23,8 @@ from dfswire.platform.fsync import sync_path
 from dfswire.platform.locks import sole_use_of
 from dfswire.rpc.admission import run_until_stopped
 from dfswire.rpc.aiohttp_server import listening, make_app
-from dfswire.rpc.client import Caller, blaming
+from dfswire.rpc.client import Caller
+from dfswire.rpc.connections import blaming
 from dfswire.rpc.network import Network
 from namenode.active import Call
 from namenode.backup import make_backup

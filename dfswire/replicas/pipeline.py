@@ -6,7 +6,8 @@ import msgspec
 
 from dfswire.errors import DfsError
 from dfswire.messages.chunks import ChunkHeader, WriteHeader, WriteOutcome
-from dfswire.rpc.client import Caller, Exchange
+from dfswire.rpc.client import Caller
+from dfswire.rpc.connections import Exchange
 from dfswire.text import MIB
 from dfswire.topology import Peer
 

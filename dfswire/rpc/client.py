@@ -1,68 +1,26 @@
-"""The calling side: pooled connections, typed calls, batches, and retries that apply once."""
+"""Asking a daemon by its name or kind: finding the active one, retries that apply once, batches."""
 
 import os
-import select
-import socket
-import ssl
-import threading
 import time
-from collections import defaultdict
 from collections.abc import Callable, Container, Generator, Iterator, Sequence
-from contextlib import closing, contextmanager
-from http.client import HTTPException, HTTPResponse
+from contextlib import closing
 from typing import Any, TypeVar, cast
 
 import msgspec
 
 from dfswire.clock import Backoff, Clock
-from dfswire.cluster.addresses import AddressBook
 from dfswire.cluster.home import NAMENODE, SCHEDULER, ClusterHome
-from dfswire.errors import (
-    BadRequest,
-    DfsError,
-    NotRunning,
-    Standby,
-    TryAgain,
-    Unauthorized,
-    Unreachable,
-)
+from dfswire.errors import DfsError, NotRunning, Standby, TryAgain, Unauthorized, Unreachable
 from dfswire.messages import Refusal, Reply, Request, reply_type
 from dfswire.messages.admin import PING
 from dfswire.messages.files import MAX_BATCH_REQUESTS, Batch, Batchable
 from dfswire.messages.namenodes import IsActive
-from dfswire.rpc import (
-    ADDRESSES_HEADER,
-    DESTINATION_HEADER,
-    PROTOCOL_HEADER,
-    PROTOCOL_VERSION,
-    REQUEST_ID_HEADER,
-)
-from dfswire.rpc.network import CLIENT, SERVER_NAME, Network, calling_context
-from dfswire.text import MIB, format_size
+from dfswire.rpc.connections import Connections, Exchange, encode
+from dfswire.rpc.network import CLIENT, Network
+from dfswire.text import MIB
 from dfswire.topology import Peer
 
 T = TypeVar("T")
-
-MAX_IDLE_CONNECTIONS_PER_PEER = 32
-
-
-@contextmanager
-def blaming(peer: Peer) -> Iterator[None]:
-    """Turn any fault of a connection into `Unreachable`, with the peer's name."""
-    try:
-        yield
-    except DfsError:
-        raise
-    except ssl.SSLCertVerificationError as error:
-        raise Unauthorized(
-            f"what answers for {peer.name} at {peer.url} does not have this cluster's certificate "
-            f"({error.verify_message}), so it was sent nothing"
-        ) from None
-    except TimeoutError:
-        raise Unreachable(f"{peer.name} does not answer") from None
-    except (OSError, HTTPException) as error:
-        reason = getattr(error, "strerror", None) or "the connection broke"
-        raise Unreachable(f"cannot reach {peer.name} ({reason})") from None
 
 
 def pauses(deadline_s: float) -> Iterator[None]:
@@ -89,121 +47,14 @@ def run_steps(steps: Generator[Any, Any, T], carry_out: Callable[[Any], object])
         return cast(T, end.value)
 
 
-class Exchange:
-    """One HTTP request and its response. Whoever opens one closes it."""
-
-    def __init__(
-        self,
-        peer: Peer,
-        connection: socket.socket,
-        idle: list[socket.socket],
-        addresses: AddressBook | None,
-    ) -> None:
-        self.peer = peer
-        self._addresses = addresses
-        self._connection = connection
-        self._idle = idle
-        self._response: HTTPResponse | None = None
-
-    def send(self, data: bytes | memoryview) -> None:
-        with blaming(self.peer):
-            self._connection.sendall(data)
-
-    def has_reply(self, within_s: float) -> bool:
-        return _is_readable(self._connection, within_s)
-
-    def be_patient(self, timeout_s: float) -> None:
-        self._connection.settimeout(timeout_s)
-
-    def response(self) -> HTTPResponse:
-        """Wait for the response to begin, and raise the peer's refusal if that is what it is."""
-        if self._response is None:
-            with blaming(self.peer):
-                self._response = HTTPResponse(self._connection)
-                self._response.begin()
-                if self._addresses:
-                    self._addresses.learn_from_header(
-                        self._response.getheader(ADDRESSES_HEADER, "")
-                    )
-                if self._response.status != 200:
-                    raise _refusal(self.peer, self._response.status, self._response.read())
-        return self._response
-
-    def read(self) -> bytes:
-        with blaming(self.peer):
-            return self.response().read()
-
-    def read_into(self, buffer: memoryview) -> None:
-        with blaming(self.peer):
-            if self.response().readinto(buffer) != len(buffer):
-                raise Unreachable(f"{self.peer.name} broke off its reply")
-
-    def close(self) -> None:
-        response, self._response = self._response, None
-        is_reusable = response and response.length == 0 and not response.will_close
-        if response:
-            response.close()
-        if is_reusable and len(self._idle) < MAX_IDLE_CONNECTIONS_PER_PEER:
-            self._idle.append(self._connection)
-        else:
-            self._connection.close()
-
-
-class Caller:
-    """How one process reaches the others. It may be shared between threads."""
+class Caller(Connections):
+    """How one process finds and asks the others. It may be shared between threads."""
 
     def __init__(self, home: ClusterHome, name: str = CLIENT, network: Network | None = None):
-        self.home = home
-        self.name = name
-        self._network = network or Network()
-        self._tls = calling_context(home.folder) if home.machine else None
-        # Keyed by pid as well, since a forked child must not share its parent's connections.
-        self._idle: dict[tuple[int, Peer], list[socket.socket]] = defaultdict(list)
-        self._idle_lock = threading.Lock()
+        super().__init__(home, name, network)
         self._peers: dict[str, Peer] = {}
         self._likely_active: dict[str, str] = {}
         """For each kind of daemon that has standbys, the one to ask first."""
-
-    def open(
-        self,
-        peer: Peer,
-        method: str,
-        target: str,
-        body: bytes = b"",
-        *,
-        more_bytes: int = 0,
-        timeout_s: float | None = None,
-        request_id: str = "",
-    ) -> Exchange:
-        """Send a request whose body is `body` and then `more_bytes` that the caller will send."""
-        head = (
-            f"{method} {target} HTTP/1.1\r\n"
-            f"Host: {peer.name}\r\n"
-            f"Authorization: Bearer {self.home.token}\r\n"
-            f"Content-Length: {len(body) + more_bytes}\r\n"
-            f"{PROTOCOL_HEADER}: {PROTOCOL_VERSION}\r\n"
-            f"{DESTINATION_HEADER}: {peer.name}\r\n"
-            f"{REQUEST_ID_HEADER}: {request_id}\r\n\r\n"
-        )
-        with blaming(peer):
-            connection = self._connection_to(peer, timeout_s or self.home.timers.stall_s)
-            try:
-                connection.sendall(head.encode() + body)  # In one piece, it wakes the peer once.
-            except BaseException:
-                connection.close()
-                raise
-        return Exchange(peer, connection, self._idle[os.getpid(), peer], self.home.addresses)
-
-    def call(
-        self,
-        peer: Peer,
-        request: Request[Reply],
-        timeout_s: float | None = None,
-        request_id: str = "",
-    ) -> Reply:
-        """Ask once."""
-        with closing(self._send(peer, request, timeout_s, request_id)) as exchange:
-            return _reply_to(request, exchange)
 
     def ask(
         self,
@@ -231,16 +82,22 @@ class Caller:
         self, kind: str, request: Request[Reply], timeout_s: float | None, request_id: str
     ) -> Reply:
         """Ask each that may be the active one of a kind, at most once, until one is."""
+        target, body = encode(request)
+        # Short, since there are others to try if this one's machine is gone.
+        send_s = self.home.timers.election_s + len(body) / MIB
         failures: dict[str, DfsError] = {}
         while name := self._next_to_try(kind, failures):
             try:
                 peer = self._peer_named(name)
-                with closing(self._send(peer, request, None, request_id, hurry=True)) as exchange:
+                with closing(
+                    self.open(peer, "POST", target, body, timeout_s=send_s, request_id=request_id)
+                ) as exchange:
                     if request.held_s:
                         exchange.has_reply(within_s=request.held_s)
                     self._await_reply(kind, exchange, timeout_s or self.home.timers.stall_s)
-                    reply = _reply_to(request, exchange)
-            except (Standby, Unreachable, NotRunning, Unauthorized) as error:  # Or a stranger.
+                    reply = exchange.reply_to(request)
+            except (Standby, Unreachable, NotRunning, Unauthorized) as error:
+                # `Unauthorized` too, since a lost machine's address may have gone to a stranger.
                 failures[name] = error
             except DfsError:
                 self._likely_active[kind] = name
@@ -260,6 +117,7 @@ class Caller:
         """A slow daemon and a frozen one look alike, so ask the others if one has taken over."""
         pause_s = min(self.home.timers.election_s / 4, timeout_s)
         give_up_s, heir = time.monotonic() + timeout_s, None
+        # Once an heir is found, the reply gets one last look.
         while not exchange.has_reply(within_s=0 if heir else pause_s):
             if heir:
                 self._likely_active[kind] = heir
@@ -276,6 +134,7 @@ class Caller:
             return False
 
     def _none_active(self, kind: str, failures: dict[str, DfsError]) -> DfsError:
+        """One error for all. A refused token is final only if no standby has accepted it."""
         errors = [failures[name] for name in self.home.names_for(kind) if name in failures]
         if all(isinstance(error, NotRunning) for error in errors):
             return self.home.not_running(kind)
@@ -285,23 +144,6 @@ class Caller:
         if len(errors) == 1:
             return errors[0]
         return Unreachable("; ".join(dict.fromkeys(map(str, errors))))
-
-    def _send(
-        self,
-        peer: Peer,
-        request: Request[Any],
-        timeout_s: float | None,
-        request_id: str,
-        hurry: bool = False,
-    ) -> Exchange:
-        name, body = type(request).__name__, msgspec.msgpack.encode(request)
-        if len(body) > request.max_bytes:
-            raise BadRequest(f"{name} is past the {format_size(request.max_bytes)} message limit")
-        if hurry:  # There are others to try, if this one's machine is gone.
-            timeout_s = self.home.timers.election_s + len(body) / MIB
-        return self.open(
-            peer, "POST", f"/rpc/{name}", body, timeout_s=timeout_s, request_id=request_id
-        )
 
     def locate(self, daemon: str) -> Peer:
         """Where a daemon listens. A kind stands for its active one, which may take an election."""
@@ -313,51 +155,13 @@ class Caller:
 
     def _peer_named(self, name: str) -> Peer:
         """A local daemon that keeps a connection open has not moved, and needs no looking up."""
-        if (known := self._peers.get(name)) and self.home.machine is None:
-            with self._idle_lock:
-                if (idle := self._idle[os.getpid(), known]) and not _is_readable(idle[-1]):
-                    return known
+        known = self._peers.get(name)
+        if known and self.home.machine is None and self.is_connected_to(known):
+            return known
         if url := self.home.url_of(name):
             peer = self._peers[name] = Peer(name, url)
             return peer
         raise self.home.not_running(name)
-
-    def close(self) -> None:
-        with self._idle_lock:
-            for connections in self._idle.values():
-                while connections:
-                    connections.pop().close()
-
-    def _connection_to(self, peer: Peer, timeout_s: float) -> socket.socket:
-        with self._idle_lock:
-            idle = self._idle[os.getpid(), peer]
-            while idle:
-                connection = idle.pop()
-                if not _is_readable(connection):  # An idle one has nothing to read but its end.
-                    connection.settimeout(timeout_s)
-                    return connection
-                connection.close()
-        connection = self._network.connect(self.name, peer, timeout_s)
-        if self._tls:  # Whatever the peer's URL says, so that no peer can talk us out of it.
-            return self._tls.wrap_socket(connection, server_hostname=SERVER_NAME)
-        return connection
-
-
-def _is_readable(connection: socket.socket, within_s: float = 0) -> bool:
-    poller = select.poll()
-    poller.register(connection, select.POLLIN)
-    return bool(poller.poll(1000 * within_s))
-
-
-def _reply_to(request: Request[Reply], exchange: Exchange) -> Reply:
-    return cast(Reply, msgspec.msgpack.decode(exchange.read(), type=reply_type(type(request))))
-
-
-def _refusal(peer: Peer, status: int, body: bytes) -> DfsError:
-    try:
-        return msgspec.json.decode(body, type=Refusal).as_error()
-    except msgspec.DecodeError:
-        return Unreachable(f"what answered for {peer.name} is not minidfs (HTTP {status})")
 
 
 def outcomes_of(caller: Caller, requests: Sequence[Batchable]) -> list[Any]:

@@ -14,7 +14,8 @@ from dfswire.messages import Reply, Request, files
 from dfswire.messages.admin import ReadStory
 from dfswire.messages.chunks import CheckReplica, LocatedChunk
 from dfswire.messages.files import Batch
-from dfswire.rpc.client import Caller, Exchange, decode_answers
+from dfswire.rpc.client import Caller, decode_answers
+from dfswire.rpc.connections import Exchange
 from dfswire.text import format_size
 from dfswire.topology import Peer
 

@@ -91,7 +91,7 @@ def test_strangers_and_other_versions_get_nothing(cluster, new_host, monkeypatch
         running,
     ):
         pass
-    monkeypatch.setattr("dfswire.rpc.client.PROTOCOL_VERSION", "0")
+    monkeypatch.setattr("dfswire.rpc.connections.PROTOCOL_VERSION", "0")
     with pytest.raises(Incompatible, match=r"nn\d speaks protocol \d+, not '0'"):
         connect(client.home)
 

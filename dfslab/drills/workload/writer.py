@@ -20,7 +20,8 @@ from dfswire.cluster.home import ClusterHome
 from dfswire.errors import DfsError
 from dfswire.messages import Reply, Request
 from dfswire.messages.files import Pipeline, PlaceChunk, SealChunk
-from dfswire.rpc.client import Caller, Exchange
+from dfswire.rpc.client import Caller
+from dfswire.rpc.connections import Exchange
 from dfswire.topology import Peer
 from mrclient.files.filesystem import FileSystem
 from mrclient.terminal import run_command
