@@ -7,7 +7,7 @@ from typing import Literal
 
 from dfslab.local import processes
 from dfswire.cluster.home import NAMENODE, ClusterHome
-from dfswire.errors import BadRequest, NotFound, NotRunning, TryAgain
+from dfswire.errors import BadRequest, NotFound, NotRunning, TryAgain, Unauthorized
 from dfswire.messages import Reply, Request
 from dfswire.messages.namenodes import GetNameNodeState, IsActive, NameNodeState, namenode_names
 from dfswire.rpc.client import Caller
@@ -28,7 +28,14 @@ def ask_each(home: ClusterHome, kind: str, request: Request[Reply]) -> dict[str,
             return caller.call(caller.locate(name), request, home.timers.stale_s)
         except (TryAgain, NotRunning):
             return None
+        except Unauthorized:
+            # A lost machine's address may be a stranger's. But if all refuse, the fault is ours.
+            refusing.add(name)
+            if home.machine is None or refusing >= set(home.names_for(kind)):
+                raise
+            return None
 
+    refusing: set[str] = set()
     with closing(Caller(home)) as caller, ThreadPoolExecutor() as threads:
         while True:
             seats = home.seats()

@@ -130,7 +130,7 @@ class Caller(Connections):
     def _is_active(self, name: str, timeout_s: float) -> bool:
         try:
             return self.call(self._peer_named(name), IsActive(), timeout_s)
-        except (TryAgain, NotRunning):
+        except DfsError:
             return False
 
     def _none_active(self, kind: str, failures: dict[str, DfsError]) -> DfsError:

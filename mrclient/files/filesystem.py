@@ -14,6 +14,7 @@ from dfswire import paths
 from dfswire.cluster.home import NAMENODE, ClusterHome
 from dfswire.errors import (
     BadRequest,
+    DfsError,
     IsAFolder,
     NotAFolder,
     NotFound,
@@ -62,10 +63,13 @@ def connect(home: PathLike | None = None, *, network: Network | None = None) -> 
 
 
 def require_running(cluster: ClusterHome, daemon: str) -> None:
-    """Fail now, not after retries. While other daemons run, this one may just be restarting."""
+    """Fail now, not after retries, unless enough daemons of this kind run for one to be active.
+
+    While other daemons run, these may just be restarting, and get a moment.
+    """
     names = cluster.names_for(daemon)
     needed = len(names) // 2 + 1 if daemon == NAMENODE else 1
-    if len(cluster.own_seats()) < len(cluster.seats()):
+    if len(cluster.own_seats()) < len(cluster.seats()):  # Some are on other machines.
         _require_reachable(cluster, daemon, needed)
         return
     for _ in pauses(cluster.timers.stale_s):
@@ -90,7 +94,7 @@ def _require_reachable(cluster: ClusterHome, kind: str, needed: int) -> None:
             caller.ask(kind, PING, retry_s=patience_s, timeout_s=patience_s)
         except (TryAgain, NotRunning) as error:
             for name in cluster.names_for(kind):
-                with suppress(TryAgain, NotRunning):
+                with suppress(DfsError):
                     caller.ask(name, IsActive(), retry_s=0, timeout_s=cluster.timers.election_s)
                     needed -= 1
             if needed > 0:

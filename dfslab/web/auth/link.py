@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from dfswire.cluster.formats import read_json, write_json
 from dfswire.cluster.home import WEB, ClusterHome
-from dfswire.errors import BadRequest, DfsError, Unreachable
+from dfswire.errors import BadRequest, DfsError, Unauthorized, Unreachable
 from dfswire.messages import Count, Message
 from dfswire.rpc.client import Caller
 from dfswire.topology import Peer
@@ -67,6 +67,6 @@ def login_link(home: ClusterHome) -> str:
                 with closing(caller.open(peer, "POST", "/codes", timeout_s=timeout_s)) as exchange:
                     code = exchange.read().decode()
                 return f"{read_address(home).proxy_url or url}/login?code={code}"
-            except Unreachable as error:
+            except (Unreachable, Unauthorized) as error:
                 failure = error
     raise failure
