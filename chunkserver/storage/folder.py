@@ -4,6 +4,7 @@ The label keeps a node from starting on another cluster's replicas. It holds not
 worked out again, so one that is lost or damaged is written anew.
 """
 
+import json
 import logging
 from collections import Counter
 from contextlib import suppress
@@ -11,7 +12,7 @@ from itertools import islice
 from pathlib import Path
 
 import xxhash
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from chunkserver.storage.disk import INCOMING_FOLDER, JOBS_FOLDER
 from dfswire.cluster.formats import check_cluster, read_json, write_json
@@ -49,7 +50,8 @@ def is_whole(folder: Path) -> bool:
 def claim_folder(folder: Path, cluster_id: str, node: str) -> None:
     """Check that a folder is this node's, or no one's, and make whatever it lacks."""
     label_file = folder / LABEL_FILE
-    if label := _read_label(label_file):
+    ours = _Label(layout.FORMAT_VERSION, cluster_id, node).with_checksum()
+    if label := _read_label(label_file, ours):
         check_cluster(label_file, label.cluster_id, cluster_id)
         if label.node != node:
             raise Incompatible(f"this folder belongs to {label.node}, not {node}", str(folder))
@@ -57,20 +59,27 @@ def claim_folder(folder: Path, cluster_id: str, node: str) -> None:
         _check_replicas_are_ours(folder, cluster_id)
     for name in SUBFOLDERS:
         (folder / name).mkdir(exist_ok=True)
-    if label != (ours := _Label(layout.FORMAT_VERSION, cluster_id, node).with_checksum()):
+    if label != ours:
         with suppress(OSError):  # A node whose disk is full or read-only can still serve reads.
             write_json(label_file, ours)
     fsync.sync_path(folder)
     fsync.sync_path(folder.parent)
 
 
-def _read_label(label_file: Path) -> _Label | None:
-    with suppress(FileNotFoundError):
-        with suppress(Damaged):
-            label = read_json(label_file, _Label, layout.FORMAT_VERSION)
-            if label.checksum is None or label == label.with_checksum():
-                return label
-        log.warning("%s is damaged", label_file)
+def _read_label(label_file: Path, ours: _Label) -> _Label | None:
+    try:
+        label = read_json(label_file, _Label, layout.FORMAT_VERSION)
+        if label.checksum is None or label == label.with_checksum():
+            return label
+    except FileNotFoundError:
+        return None
+    except Damaged:
+        pass
+    except Incompatible:
+        # The checksum covers the format, so a truly newer label differs in more than its number.
+        if json.loads(label_file.read_bytes()) | {"format": ours.format} != asdict(ours):
+            raise
+    log.warning("%s is damaged", label_file)
     return None
 
 

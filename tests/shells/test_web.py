@@ -5,7 +5,7 @@ import pytest_asyncio
 from aiohttp import DummyCookieJar
 from aiohttp.test_utils import TestClient, TestServer
 
-from dfslab.web.auth.link import WebAddress
+from dfslab.web.auth.link import SETTINGS_FILE, WebAddress, read_address
 from dfslab.web.server import make_app
 from mrclient.webhdfs.credentials import make_credential
 
@@ -53,3 +53,12 @@ async def test_the_cookie_and_the_gateways_credential_do_not_stand_in_for_each_o
     assert [(await web.get(path, **tool)).status for path in ("/", gateway)] == [401, 200]
     refusal = await (await web.get(gateway, **browser)).json()
     assert refusal["RemoteException"]["exception"] == "SecurityException"
+
+
+@pytest.mark.parametrize(
+    "text", ["", '{"format": 1, "port": 4x123}', '{"format": 1, "port": 75123}']
+)
+async def test_a_damaged_address_does_not_keep_web_from_starting(home, text):
+    home.folder_of("web").mkdir(exist_ok=True)
+    (home.folder_of("web") / SETTINGS_FILE).write_text(text)
+    assert read_address(home) == WebAddress()

@@ -24,19 +24,17 @@ def folder_of_cluster(folder, cluster_id):
     return folder / LABEL_FILE
 
 
-def test_a_flipped_bit_in_the_label_is_mended_unless_it_names_a_newer_format(tmp_path, monkeypatch):
+def test_a_flipped_bit_in_the_label_is_mended(tmp_path, monkeypatch):
     monkeypatch.setattr("os.fsync", lambda descriptor: None)
     label = folder_of_cluster(tmp_path, "ours")
-    sound, refused = label.read_bytes(), []
+    sound = label.read_bytes()
     for bit in range(8 * len(sound)):
         label.write_bytes((int.from_bytes(sound) ^ 1 << bit).to_bytes(len(sound)))
-        try:
-            claim_folder(tmp_path, "ours", "r1n1")
-        except Incompatible:
-            refused.append(json.loads(label.read_bytes())["format"])
-        else:
-            assert json.loads(label.read_bytes()) == json.loads(sound)
-    assert refused == [3, 5, 9]
+        claim_folder(tmp_path, "ours", "r1n1")
+        assert json.loads(label.read_bytes()) == json.loads(sound)
+    label.write_text(json.dumps(json.loads(sound) | {"format": 3, "checksum": "of format 3"}))
+    with pytest.raises(Incompatible, match="format 3"):
+        claim_folder(tmp_path, "ours", "r1n1")
 
 
 @pytest.mark.parametrize("harm", [lambda label: label.unlink(), lambda label: label.write_text("")])

@@ -5,12 +5,15 @@ Commands import this, so it needs no aiohttp.
 
 import re
 from contextlib import closing
+from typing import Annotated
 from urllib.parse import urlsplit
+
+from msgspec import Meta
 
 from dfswire.cluster.formats import read_json, write_json
 from dfswire.cluster.home import WEB, ClusterHome
-from dfswire.errors import BadRequest, DfsError, Unauthorized, Unreachable
-from dfswire.messages import Count, Message
+from dfswire.errors import BadRequest, Damaged, DfsError, Unauthorized, Unreachable
+from dfswire.messages import Message
 from dfswire.rpc.client import Caller
 from dfswire.topology import Peer
 
@@ -22,7 +25,7 @@ _PROXY = re.compile(r"https?://([\w.-]+|\[[\da-f:]+\])(:\d{1,5})?(/[\w.~@%+=,-]+
 
 class WebAddress(Message, frozen=True):
     format: int = FORMAT_VERSION
-    port: Count = 0
+    port: Annotated[int, Meta(ge=0, le=65535)] = 0
     proxy: str = ""
     """What a browser types to come in through a proxy. `PORT` in it stands for the port."""
 
@@ -44,9 +47,10 @@ def check_proxy(url: str) -> None:
 
 
 def read_address(home: ClusterHome) -> WebAddress:
+    """A damaged file is as good as none: `web` takes another port, and forgets its proxy."""
     try:
         return read_json(home.folder_of(WEB) / SETTINGS_FILE, WebAddress, FORMAT_VERSION)
-    except FileNotFoundError:
+    except (FileNotFoundError, Damaged):
         return WebAddress()
 
 
