@@ -9,7 +9,7 @@ from typing import NoReturn
 import uvloop
 
 from dfswire.cluster.home import ClusterHome, check_local_disk
-from dfswire.errors import NotFound, describe_error
+from dfswire.errors import BadRequest, NotFound, describe_error
 
 log = logging.getLogger(__name__)
 
@@ -30,10 +30,18 @@ def run_from_command_line(main: Callable[..., NoReturn], package: str, *optional
         sys.exit(f"{package}: {describe_error(error)}")
 
 
+def name_here(home: ClusterHome, kind: str, name: str | None) -> str:
+    """The daemon of this kind that the user named, or else this machine's first."""
+    names = home.names_here(kind)
+    if not names:
+        raise NotFound(f"{name or kind} has no place on this machine; see `dfs cluster status`")
+    if name not in (None, *names):
+        raise BadRequest(f"name one of this machine's: {', '.join(names)}")
+    return name or names[0]
+
+
 def run_in_foreground(home: ClusterHome, daemon: str, serve: Serve) -> NoReturn:
     """Check that the daemon can run here, make its folder, and `run` it."""
-    if daemon not in home.processes():
-        raise NotFound(f"{daemon} has no place on this machine; see `dfs cluster status`")
     check_local_disk(home.folder)
     os.umask(0o077)
     home.folder_of(daemon).mkdir(parents=True, exist_ok=True)

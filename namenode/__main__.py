@@ -3,14 +3,14 @@
 from typing import NoReturn
 
 from dfswire.clock import Clock
-from dfswire.cluster.home import ClusterHome
-from dfswire.daemon import run_from_command_line, run_in_foreground
+from dfswire.cluster.home import NAMENODE, ClusterHome
+from dfswire.daemon import name_here, run_from_command_line, run_in_foreground
 from dfswire.rpc.network import Network
 from namenode.server import serve
 
 
 def main(home: ClusterHome, name: str | None = None) -> NoReturn:
-    chosen = name or next(iter(home.namenodes()), "nn1")
+    chosen = name_here(home, NAMENODE, name)
     run_in_foreground(home, chosen, lambda: serve(home, chosen, Clock(), Network()))
 
 

@@ -4,13 +4,13 @@ from typing import NoReturn
 
 from dfswire.clock import Clock
 from dfswire.cluster.home import SCHEDULER, ClusterHome
-from dfswire.daemon import run_from_command_line, run_in_foreground
+from dfswire.daemon import name_here, run_from_command_line, run_in_foreground
 from dfswire.rpc.network import Network
 from scheduler.server import serve
 
 
 def main(home: ClusterHome, name: str | None = None) -> NoReturn:
-    chosen = name or next(iter(home.names_here(SCHEDULER)), "sched1")
+    chosen = name_here(home, SCHEDULER, name)
     run_in_foreground(home, chosen, lambda: serve(home, chosen, Clock(), Network()))
 
 

@@ -15,7 +15,7 @@ from dfslab.web.routes import browse, content, faults, metrics
 from dfslab.web.views.source import LiveSource
 from dfswire.clock import Clock
 from dfswire.cluster.home import WEB, ClusterHome
-from dfswire.daemon import run_in_foreground
+from dfswire.daemon import name_here, run_in_foreground
 from dfswire.platform.locks import sole_use_of
 from dfswire.rpc.admission import bind, run_until_stopped
 from dfswire.rpc.aiohttp_server import listening
@@ -27,8 +27,8 @@ from mrclient.webhdfs.gateway import accept_unescaped_urls, make_gateway
 MAX_THREADS = 64
 
 
-def main(home: ClusterHome) -> NoReturn:
-    run_in_foreground(home, WEB, lambda: serve(LocalCluster(home.folder)))
+def main(home: ClusterHome, name: str | None = None) -> NoReturn:
+    run_in_foreground(home, name_here(home, WEB, name), lambda: serve(LocalCluster(home.folder)))
 
 
 async def serve(cluster: LocalCluster) -> None:

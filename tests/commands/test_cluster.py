@@ -58,6 +58,8 @@ def test_each_daemon_starts_from_its_own_package(dfs, home):
     LocalCluster.create(home, new_settings(1, 1, replication=1, namenodes=1))
     wrong_node = refusal("chunkserver", home, "r9n9")
     assert wrong_node == ("chunkserver: name one of this machine's nodes: r1n1\n", 1)
+    assert refusal("namenode", home, "r1n1") == ("namenode: name one of this machine's: nn1\n", 1)
+    assert "this machine's: sched1" in dfs.refuses("serve", "scheduler", "sched2")
 
     started = [python_m(package, home) for package in ("namenode", "scheduler", "chunkserver")]
     try:

@@ -78,13 +78,13 @@ def join(file: Path, rack: str | None, slots: int | None, no_start: bool, **wher
 @click.command()
 @click.option("--config", type=LOCAL_FILE, help=f"[default: {MACHINE_FILE} in DFS_HOME]")
 @click.argument("daemon", type=click.Choice([*MASTERS, "chunkserver"]))
-@click.argument("node", required=False)
-def serve(daemon: str, node: str | None, config: Path | None) -> None:
+@click.argument("name", required=False)
+def serve(daemon: str, name: str | None, config: Path | None) -> None:
     """Run one daemon in the foreground, for systemd or a container.
 
-    It logs to stderr, and stops on SIGTERM. Its data lies beside the config file. NODE is needed
-    only on a machine that has several. Where other machines hold all the NameNodes' seats,
-    namenode, scheduler and web wait until this one gets a seat.
+    It logs to stderr, and stops on SIGTERM. Its data lies beside the config file. NAME, such as
+    r1n2 or nn2, picks one of several on this machine. Where other machines hold all the NameNodes'
+    seats, namenode, scheduler and web wait until this one gets a seat.
     """
     if config and not (config.name == MACHINE_FILE and config.is_file()):
         raise BadRequest(
@@ -96,10 +96,7 @@ def serve(daemon: str, node: str | None, config: Path | None) -> None:
         _await_seat(home, daemon)
     # Imported last, since Windows has no uvloop. `python -m DAEMON` calls the same function.
     main = import_module("dfslab.web.server" if daemon == WEB else f"{daemon}.__main__").main
-    if daemon == "chunkserver":
-        main(home, node)
-    else:
-        main(home)
+    main(home, name)
 
 
 def _await_seat(home: ClusterHome, kind: str) -> None:
