@@ -40,6 +40,7 @@ def await_seat(home: ClusterHome, kind: str) -> None:
 
 
 def _is_new(home: ClusterHome) -> bool:
+    """Whether the machine has just joined: its first node has never run."""
     nodes = home.names_here(CHUNKSERVER)
     return bool(nodes) and not home.folder_of(nodes[0]).exists()
 

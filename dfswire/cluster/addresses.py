@@ -31,7 +31,7 @@ class _Stored(Message, frozen=True):
     first: tuple[str, int]
     """`master` and `port`, as `machine.toml` had them then. If those are edited, they win."""
     checksum: int
-    """Or a flipped bit could make a version that no true one ever passes."""
+    """Without it, a flipped bit could raise the version so high that no news would count."""
 
 
 class AddressBook:
@@ -48,7 +48,7 @@ class AddressBook:
         return self._known
 
     def learn(self, heard: Addresses) -> None:
-        """A file that is missing or damaged is written again here."""
+        """Store them if they are newer than the file, or if that is missing or damaged."""
         if not self._is_news(heard):
             return
         self._keep_newer(heard)

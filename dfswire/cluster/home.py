@@ -54,7 +54,7 @@ _KINDS = {beside(name, kind): kind for kind in MASTERS for name in namenode_name
 
 
 def kind_of(daemon: str) -> str:
-    """A kind is its own kind."""
+    """It takes a daemon's name, or the name of a kind."""
     return daemon if daemon in MASTERS else _KINDS.get(daemon, CHUNKSERVER)
 
 
@@ -142,7 +142,7 @@ class ClusterHome:
         return self._local_seats
 
     def names_for(self, daemon: str) -> list[str]:
-        """All that may be the active one of a kind, on any machine. Or else just that name."""
+        """For a kind of master, those of that kind on any machine. Any other name stands alone."""
         return self._masters(daemon, self.seats()) if daemon in MASTERS else [daemon]
 
     def first_to_try(self, kind: str) -> str:

@@ -134,3 +134,11 @@ def test_an_old_cluster_gains_a_second_namenode_which_can_be_forced_or_restored(
         host("cluster", "up")
     with connect(first.home) as fs:
         assert fs.exists("/before") and not fs.exists("/after") and read(fs, "/log") == b"one\n"
+
+
+def test_with_one_namenode_a_further_machine_gets_no_seat(new_host):
+    first, second = new_host(), new_host()
+    invitation = first.become_master()
+    first("cluster", "up", "--namenodes", "1")
+    second.join(invitation, "r1")
+    assert second.roles() == {first.address: "active"}

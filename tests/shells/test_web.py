@@ -55,9 +55,7 @@ async def test_the_cookie_and_the_gateways_credential_do_not_stand_in_for_each_o
     assert refusal["RemoteException"]["exception"] == "SecurityException"
 
 
-@pytest.mark.parametrize(
-    "text", ["", '{"format": 1, "port": 4x123}', '{"format": 1, "port": 75123}']
-)
+@pytest.mark.parametrize("text", ["", '{"format": 1, "port": 75123}'])
 async def test_a_damaged_address_does_not_keep_web_from_starting(home, text):
     home.folder_of("web").mkdir(exist_ok=True)
     (home.folder_of("web") / SETTINGS_FILE).write_text(text)

@@ -40,7 +40,7 @@ class NameNodeFrame(Message, frozen=True):
 
 
 def namenodes_of(source: ClusterSource, has_active: bool) -> list[NameNodeFrame]:
-    """`has_active` is whether one has just answered, which is then the one that is asked here."""
+    """Each NameNode. Only the active one knows their roles, so they have none without it."""
     names = namenode_names(max(get_args(NameNodeCount)))
     processes = {name: process for name in names if (process := source.process(name))}
     roles: dict[str, Role] = {}
@@ -57,9 +57,8 @@ def without_active(process: str, namenodes: list[NameNodeFrame]) -> Verdict:
     """The banner when no NameNode answers. `process` is the state of the liveliest."""
     halted = [f"{each.name} is {each.process}" for each in namenodes if each.process in HALTED]
     if len(namenodes) <= 1 or len(halted) == len(namenodes):
-        why = (
-            ", ".join(halted) or f"It {f'is {process}' if process in HALTED else 'does not answer'}"
-        )
+        alone = f"It is {process}" if process in HALTED else "It does not answer"
+        why = ", ".join(halted) or alone
         return Verdict("bad", "The NameNode is lost", f"{why}. No file can be opened meanwhile.")
     majority = len(namenodes) // 2 + 1
     needed = f"It takes {majority} of {len(namenodes)} to open or change any file."
