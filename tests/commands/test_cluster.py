@@ -55,11 +55,14 @@ def test_each_daemon_starts_from_its_own_package(dfs, home):
     usage, status = refusal("chunkserver")
     assert usage.startswith("usage: python -m chunkserver HOME [NODE]\n") and status == 2
     assert refusal("namenode", home)[0].startswith("namenode: there is no cluster in")
-    LocalCluster.create(home, new_settings(1, 1, replication=1, namenodes=1))
+    LocalCluster.create(home, new_settings(1, 1, replication=1))
     wrong_node = refusal("chunkserver", home, "r9n9")
     assert wrong_node == ("chunkserver: name one of this machine's nodes: r1n1\n", 1)
-    assert refusal("namenode", home, "r1n1") == ("namenode: name one of this machine's: nn1\n", 1)
-    assert "this machine's: sched1" in dfs.refuses("serve", "scheduler", "sched2")
+    assert refusal("namenode", home, "r1n1") == (
+        "namenode: name one of this machine's: nn1, nn2, nn3\n",
+        1,
+    )
+    assert "this machine's: sched1" in dfs.refuses("serve", "scheduler", "sched3")
 
     started = [python_m(package, home) for package in ("namenode", "scheduler", "chunkserver")]
     try:
@@ -72,6 +75,7 @@ def test_each_daemon_starts_from_its_own_package(dfs, home):
             process.terminate()
             process.communicate()
     assert [process.returncode for process in started] == [0, 0, 0]
+    assert LocalCluster(home).home.is_down()
 
 
 def test_a_clusters_life(dfs, home, tmp_path):
