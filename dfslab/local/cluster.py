@@ -45,6 +45,7 @@ from dfswire.messages.namenodes import (
     NameNodeCount,
     NameNodeState,
     SetNameNodes,
+    TakeCheckpoint,
     namenode_names,
 )
 from dfswire.platform.locks import lock
@@ -151,6 +152,9 @@ class LocalCluster:
             if namenodes and namenodes > settings.namenodes:
                 check_folders_are_free(self.home, masters_beside(namenode_names(namenodes)))
                 self._save(replace(settings, namenodes=namenodes))
+            elif namenodes == 1 < settings.namenodes and not self.home.machine:
+                # A start reads all its files, and so finds rot while there are peers to copy.
+                processes.end(self._processes("nn1"), signal.SIGTERM)
         seek_seat(self.home)
         leader = self._start(self.home.processes()).leader
         with self._current_settings() as settings:
@@ -159,6 +163,7 @@ class LocalCluster:
                 seats = [seat.name for seat in leader.roster.seats]
                 if not count == settings.namenodes == leader.roster.wanted == len(seats):
                     await_roster(self.home, count)
+                    await_meeting(self.home, ())  # One that left may have handed over.
             elif namenodes:
                 if self.home.own_seats():  # A cluster's first offer sets the number too.
                     ports = (self.home.port_of(NAMENODE),)
@@ -290,7 +295,12 @@ class LocalCluster:
         processes.end(found, signal.SIGTERM)
 
     def _dismiss_namenodes(self, count: NameNodeCount) -> None:
-        """Safe: a roster without them is committed, so those that stay hold every edit."""
+        """Safe: a roster without them is committed, so those that stay hold every edit. If only one
+        stays, it has just verified its files, and it is given a checkpoint to go back to.
+        """
+        if count == 1:
+            with closing(Caller(self.home)) as caller:
+                caller.ask(NAMENODE, TakeCheckpoint())
         staying = [*masters_beside(namenode_names(count)), *self.home.names_here(CHUNKSERVER)]
         leavers = [daemon for daemon in self.home.processes() if daemon not in staying]
         with _interrupts_deferred():

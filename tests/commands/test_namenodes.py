@@ -11,6 +11,8 @@ from dfslab.local.processes import state_of
 from dfslab.local.status import cluster_status
 from dfswire.errors import AlreadyExists
 from dfswire.platform.locks import ADDRESS_FILE
+from namenode.metadata.checkpoints import checkpoints_in
+from namenode.metadata.folder import LOG_FILE
 from tests.support.clusters import wait_until
 from tests.support.files import put, read
 
@@ -110,6 +112,20 @@ def test_the_number_of_namenodes_changes_under_a_running_client(new_cluster, mon
     assert roles(cluster) == ["active"] and state_of(leaver) == "stopped"
     assert not [*folder.glob("nn*"), *folder.glob("sched?")]
     assert [read(fs, path) for path in ("/file", "/more")] == [b"text", b"more"]
+
+
+@pytest.mark.full
+def test_the_last_namenode_is_sound_before_its_peers_are_deleted(new_cluster):
+    cluster = new_cluster(**SMALL)
+    put(cluster.fs, "/file", b"text")
+    folder = cluster.home.folder_of("nn1")
+    with open(folder / LOG_FILE, "r+b") as log:  # A running NameNode never reads this again.
+        log.write(b"rot")
+    assert "safe mode" not in cluster.dfs("cluster", "up", "--namenodes", 1).err
+    wait_until(lambda: checkpoints_in(folder))
+    cluster.kill("nn1")
+    cluster.up()
+    assert read(cluster.fs, "/file") == b"text"
 
 
 @pytest.mark.full
