@@ -30,7 +30,7 @@ from namenode.active import Call
 from namenode.backup import make_backup
 from namenode.links import Link
 from namenode.member import Member
-from namenode.metadata.checkpoints import keep_checkpoint, make_checkpoint
+from namenode.metadata.checkpoints import checkpoints_in, keep_checkpoint, make_checkpoint
 from namenode.metadata.database import check_database, copy_database, damage_in, pin_database
 from namenode.metadata.folder import Folder, draft_folder
 from namenode.metadata.upgrade import upgrade_cluster
@@ -88,7 +88,8 @@ class _Shell:
 
     async def close(self) -> None:
         self.member.close()
-        if self.member.raft.log.roster.voters == [self.member.name]:
+        is_alone = self.member.raft.log.roster.voters == [self.member.name]
+        if is_alone or not (checkpoints_in(self._folder.path) or self.member.store.needs_copy):
             await self._loop.shutdown_default_executor()  # A checkpoint may be under way.
             keep_checkpoint(self._folder.path)
 

@@ -114,6 +114,12 @@ def test_the_number_of_namenodes_changes_under_a_running_client(new_cluster, mon
     assert [read(fs, path) for path in ("/file", "/more")] == [b"text", b"more"]
 
 
+def test_a_young_cluster_stops_with_a_checkpoint_on_each_namenode(new_cluster):
+    cluster = new_cluster(**SMALL)
+    cluster.down()
+    assert all(checkpoints_in(cluster.home.folder_of(name)) for name in ("nn1", "nn2", "nn3"))
+
+
 @pytest.mark.full
 def test_the_last_namenode_is_sound_before_its_peers_are_deleted(new_cluster):
     cluster = new_cluster(**SMALL)
