@@ -257,11 +257,15 @@ class Active:
     # The operator's requests.
 
     def _hand_over(self, request: HandOver) -> None:
-        if request.heir != self._raft.name:
-            if request.heir not in heirs(self._raft):
-                raise BadRequest(f"{request.heir} is not a standby; see `dfs cluster status`")
-            self._raft.hand_over(request.heir)
-            raise TryAgain(f"{self._raft.name} is handing over to {request.heir}")
+        raft, heir = self._raft, request.heir
+        if heir in heirs(raft):
+            raft.hand_over(heir)
+            raise TryAgain(f"{raft.name} is handing over to {heir}")
+        if heir != raft.name:
+            # One that answers, or that a new leader has yet to hear from, may be fit in a moment.
+            is_there = heir in raft.followers and raft.silent_s(heir) < self._timers.election_s
+            kind = TryAgain if is_there else BadRequest
+            raise kind(f"{heir} is not a standby; see `dfs cluster status`")
 
     def _set_count(self, request: SetNameNodes) -> None:
         self._require_room()

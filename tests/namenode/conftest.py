@@ -1,6 +1,6 @@
 import pytest
 
-pytest.register_assert_rewrite("tests.namenode.cluster", "tests.namenode.invariants")
+pytest.register_assert_rewrite("tests.namenode.invariants")
 
 from tests.namenode.cluster import SteppedCluster  # noqa: E402
 from tests.namenode.invariants import check_metadata  # noqa: E402

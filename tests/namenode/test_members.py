@@ -10,10 +10,12 @@ import apsw
 import pytest
 
 from dfswire.cluster.settings import Timers
+from dfswire.errors import BadRequest
 from dfswire.messages.files import Batch, MakeFolder, Stat
 from dfswire.messages.namenodes import (
     AppendEdits,
     Edit,
+    HandOver,
     Office,
     Position,
     RequestVote,
@@ -35,6 +37,16 @@ def cluster(tmp_path):
     yield cluster
     assert not list(cluster.home.folder.glob("*/set-aside-*"))
     cluster.crash()
+
+
+def test_a_hand_over_waits_for_an_heir_that_answers_and_not_for_a_silent_one(cluster):
+    cluster.crash("nn2")
+    cluster.run(2)
+    with pytest.raises(BadRequest, match="nn2 is not a standby"):
+        cluster.ask(HandOver("nn2"))
+    cluster.active.raft.followers["nn3"].is_caught_up = False  # As just after an election.
+    cluster.ask(HandOver("nn3"))
+    assert cluster.active.name == "nn3"
 
 
 def shell_on(cluster, name):
