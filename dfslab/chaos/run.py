@@ -52,7 +52,9 @@ FILE_CLIENTS = 4
 THINK_S = 0.02
 
 HEALING_S = 120
-FAULTS_PER_PROGRESS_LINE = 100
+FAULTS_PER_CLUSTER = 200
+"""Then all is checked, and the next seed gets a new cluster. As the trash and the events pile up,
+each power cut and each checkpoint takes longer."""
 
 
 class Outcome(NamedTuple):
@@ -81,7 +83,7 @@ def run_chaos(seed: int, faults: int, say: Callable[[str], None]) -> Outcome:
         for name in (f"client-{number}" for number in range(FILE_CLIENTS)):
             clients.append(FileClient(name, new_client(), histories, log, Random(f"{seed} {name}")))
         attacker = Attacker(cluster, fs, Random(seed), say)
-        _attack_while_clients_work(attacker, faults, clients, say)
+        _attack_while_clients_work(attacker, faults, clients)
         tails = kept_tails(attacker.losses.check_all_agree())
         check_content(fs, histories, log)
         replicas = check_healing(fs, tails)
@@ -106,12 +108,9 @@ def _kept_if_it_fails(cluster: LocalCluster) -> Iterator[None]:
 
 
 def _attack_while_clients_work(
-    attacker: Attacker,
-    faults: int,
-    clients: list[FileClient | JobClient],
-    say: Callable[[str], None],
+    attacker: Attacker, faults: int, clients: list[FileClient | JobClient]
 ) -> None:
-    stop, started_s = threading.Event(), time.monotonic()
+    stop = threading.Event()
 
     def work(client: FileClient | JobClient) -> None:
         while not stop.wait(THINK_S):
@@ -120,13 +119,8 @@ def _attack_while_clients_work(
     threads = ThreadPoolExecutor(len(clients))
     working = [threads.submit(work, client) for client in clients]
     try:
-        while (before := attacker.tally.total()) < faults and not any(w.done() for w in working):
-            attacker.play_round(most_faults=faults - before)
-            done = attacker.tally.total()
-            if done // FAULTS_PER_PROGRESS_LINE > before // FAULTS_PER_PROGRESS_LINE:
-                each_s = (time.monotonic() - started_s) / done
-                left = f"{(faults - done) * each_s / 60:.0f} min to go"
-                say(f"PROGRESS: {done:,} of {faults:,} faults, at {each_s:.2f} s each; {left}")
+        while (done := attacker.tally.total()) < faults and not any(w.done() for w in working):
+            attacker.play_round(most_faults=faults - done)
     finally:
         stop.set()
         threads.shutdown(wait=False)  # One that hangs ends when the cluster does.
@@ -200,16 +194,21 @@ def main() -> None:
         """With the time of day, as in the daemons' logs."""
         print(f"{datetime.now():%H:%M:%S.%f}"[:-3], message, file=sys.stderr)
 
-    try:
-        outcome = run_chaos(options.seed, options.faults, say)
-    except Violation as violation:
-        sys.exit(f"FAILED with seed {options.seed}: {violation}\n{violation.__notes__[0]}")
-    for tally in (outcome.faults, outcome.work):
+    faults, work, replicas = Counter[str](), Counter[str](), 0
+    for seed, done in enumerate(range(0, options.faults, FAULTS_PER_CLUSTER), options.seed):
+        try:
+            outcome = run_chaos(seed, min(FAULTS_PER_CLUSTER, options.faults - done), say)
+        except Violation as violation:
+            sys.exit(f"FAILED with seed {seed}: {violation}\n{violation.__notes__[0]}")
+        faults, work = faults + outcome.faults, work + outcome.work
+        replicas += outcome.replicas
+        say(f"PROGRESS: {faults.total():,} of {options.faults:,} faults have passed")
+    for tally in (faults, work):
         print(*(f"{number:9,}  {what}" for what, number in tally.most_common()), "", sep="\n")
     print(
-        f"PASSED with seed {options.seed}: {outcome.faults.total():,} faults in "
+        f"PASSED with seed {options.seed}: {faults.total():,} faults in "
         f"{time.monotonic() - started:.0f} s, nothing lost or misread, the NameNodes agree, and "
-        f"the disks hold exactly the {outcome.replicas:,} replicas that the files need."
+        f"the disks hold exactly the {replicas:,} replicas that the files need."
     )
 
 
