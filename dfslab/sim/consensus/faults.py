@@ -119,8 +119,8 @@ class Saboteur:
                 self._clients.start_one(within_s=0.3)
             await trap.sprung
         await timeline.sleep(MOMENT_PATIENCE_S * random.choice((0.1, 1)))
-        for undo in list(self._lasting):
-            self._end(undo)
+        while self._lasting:  # A start may meet a power cut, which then has to end too.
+            self._end(next(iter(self._lasting)))
         network.latency_s, network.trouble, network.cut_links = LATENCY_S, 0, set()
         for host in self._hosts:
             host.folder.steps_to_power_cut, host.lag_s = None, 0
