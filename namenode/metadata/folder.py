@@ -14,6 +14,7 @@ import apsw
 
 from dfswire.errors import Damaged
 from dfswire.platform.fsync import replace_file, sync_in_place, sync_path
+from dfswire.platform.locks import inode_at
 from dfswire.text import MIB
 from namenode.metadata.checkpoints import CHECKPOINT_DRAFT, newest_sound_checkpoint
 from namenode.metadata.database import DATABASE_FILE, ImageDamaged, check_database, open_database
@@ -92,7 +93,7 @@ class Folder:
     def check_files_are_there(self) -> None:
         """A file that was removed or replaced still takes writes, which no restart would find."""
         self._check_log_is_there()
-        if self._image_inode and not _is_at(self.image_path, self._image_inode):
+        if self._image_inode and inode_at(self.image_path) != self._image_inode:
             raise ImageDamaged("the database was removed while in use")
 
     def set_aside(self, with_log: bool) -> str:
@@ -131,7 +132,7 @@ class Folder:
         self._log = os.open(self.log_path, os.O_WRONLY)
 
     def _check_log_is_there(self) -> None:
-        if not _is_at(self.log_path, os.fstat(self._log).st_ino):
+        if inode_at(self.log_path) != os.fstat(self._log).st_ino:
             raise LogDamaged("the edit log was removed while in use")
 
 
@@ -156,10 +157,3 @@ def move_aside(folder: Path, label: str, with_log: bool) -> Path | None:
     sync_path(aside)
     sync_path(folder)
     return aside
-
-
-def _is_at(path: Path, inode: int) -> bool:
-    try:
-        return path.stat().st_ino == inode
-    except FileNotFoundError:
-        return False
