@@ -69,18 +69,17 @@ def _surveys(home: ClusterHome) -> Iterator[tuple[Survey, bool]]:
 
 def _have_met(caller: Caller) -> bool:
     home = caller.home
-    urls = {
-        daemon: presence.url
-        for daemon in home.daemons()
-        if (presence := home.find(daemon)) and not is_paused(home, daemon)
+    here = {
+        (node.name, presence.url)
+        for node in home.settings.nodes
+        if (presence := home.find(node.name)) and not is_paused(home, node.name)
     }
     try:
         nodes = caller.ask(NAMENODE, GetReport(), retry_s=0).nodes
     except (TryAgain, NotRunning):
         return False
     ready = {(node.name, node.url) for node in nodes if node.reported and node.liveness == "live"}
-    here = [node.name for node in home.settings.nodes if node.name in urls]
-    return all((name, urls[name]) in ready for name in here)
+    return here <= ready
 
 
 def _awaits_scheduler(caller: Caller, started: Collection[str]) -> bool:
