@@ -12,7 +12,7 @@ from dfslab.faults.damage import rot
 from dfslab.local.cluster import temporary_cluster
 from dfslab.local.folder import new_settings
 from dfslab.notebook import Lab
-from dfslab.web.views.details import file_page
+from dfslab.web.views.files import file_page
 from dfslab.web.views.frames import verdict_on
 from dfslab.web.views.source import LiveSource
 from dfswire.errors import BadRequest, DataUnavailable, PermissionDenied

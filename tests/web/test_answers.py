@@ -8,7 +8,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from dfslab.local.cluster import LocalCluster
 from dfslab.local.folder import new_settings
-from dfslab.web.views.details import MAX_CHUNKS, MAX_ENTRIES
+from dfslab.web.views.files import MAX_CHUNKS, MAX_ENTRIES
 from tests.support.clusters import wait_until
 from tests.support.files import put
 from tests.support.jobs import WORD_COUNT, write_job

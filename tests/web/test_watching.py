@@ -12,8 +12,8 @@ from dfslab.sim.run import simulate
 from dfslab.sim.scenario import Scenario
 from dfslab.web.replay import recorder
 from dfslab.web.replay.simulation import simulate_onto
-from dfslab.web.views.details import job_list
 from dfslab.web.views.frames import NameNodeFrame, verdict_on, without_active
+from dfslab.web.views.jobs import job_list
 from dfslab.web.views.narration import Narrator
 from dfswire.clock import Clock
 from dfswire.errors import NotRunning

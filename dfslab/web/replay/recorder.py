@@ -18,8 +18,9 @@ from typing import NamedTuple
 import msgspec
 
 from dfslab.web import INDEX, assets
-from dfslab.web.views import details
+from dfslab.web.views.files import file_page, folder_page
 from dfslab.web.views.frames import Frame, Tone, take_frame
+from dfslab.web.views.jobs import job_list, job_page
 from dfslab.web.views.narration import Line, Narrator
 from dfslab.web.views.source import ClusterSource
 from dfswire.errors import DfsError
@@ -104,9 +105,9 @@ class Recorder:
     def _answers(self) -> dict[str, bytes]:
         found: dict[str, object] = {}
         with suppress(DfsError):  # The NameNode is away, and the page will say so.
-            found["jobs"] = jobs = details.job_list(self._source)[:MAX_JOBS]
+            found["jobs"] = jobs = job_list(self._source)[:MAX_JOBS]
             for job in jobs:
-                found[f"job {job.job}"] = details.job_page(self._source, job.job)
+                found[f"job {job.job}"] = job_page(self._source, job.job)
             self._add_files(found)
         return {question: msgspec.json.encode(answer) for question, answer in found.items()}
 
@@ -115,12 +116,12 @@ class Recorder:
         for _ in range(MAX_FOLDERS):
             with suppress(DfsError, IndexError):  # It has just been removed, or none is left.
                 path = folders.popleft()
-                found[f"folder {path}"] = page = details.folder_page(self._source, path)
+                found[f"folder {path}"] = page = folder_page(self._source, path)
                 folders += (entry.path for entry in page.entries if entry.is_folder)
                 files += [entry.path for entry in page.entries if not entry.is_folder]
         for path in files[:MAX_FILES]:
             with suppress(DfsError):
-                found[f"file {path}"] = details.file_page(self._source, path)
+                found[f"file {path}"] = file_page(self._source, path)
 
 
 def save_replay(recording: Recording, file: Path) -> None:

@@ -11,8 +11,9 @@ from functools import lru_cache, partial
 from aiohttp import web
 
 from dfslab.web.routes import VISITOR, json_from, parameters_of
-from dfslab.web.views import details
+from dfslab.web.views.files import file_page, folder_page, locate
 from dfslab.web.views.frames import Frame, take_frame
+from dfslab.web.views.jobs import job_list, job_page
 from dfslab.web.views.narration import Line, Narrator, line_of, shown
 from dfslab.web.views.source import ClusterSource, LiveSource
 from dfswire.cluster.home import NAMENODE, SCHEDULER
@@ -59,10 +60,10 @@ Answer = Callable[[ClusterSource, Visitor, Question], object]
 
 def routes() -> list[web.RouteDef]:
     answers: dict[str, Answer] = {
-        "folder": lambda source, _, asked: details.folder_page(source, asked.path, asked.after),
-        "file": lambda source, _, asked: details.file_page(source, asked.path, asked.offset),
-        "jobs": lambda source, _, asked: details.job_list(source),
-        "job": lambda source, _, asked: details.job_page(source, asked.job),
+        "folder": lambda source, _, asked: folder_page(source, asked.path, asked.after),
+        "file": lambda source, _, asked: file_page(source, asked.path, asked.offset),
+        "jobs": lambda source, _, asked: job_list(source),
+        "job": lambda source, _, asked: job_page(source, asked.job),
         "story": _story,
         "preview": _preview,
         "log": _log,
@@ -84,7 +85,7 @@ async def _latest(feed_of: "Callable[[Visitor], _Feed]", http: web.Request) -> w
 
 
 def _story(source: ClusterSource, visitor: Visitor, asked: Question) -> Story:
-    _, chunks = details.locate(source, asked.path, asked.offset)
+    _, chunks = locate(source, asked.path, asked.offset)
     if not chunks:
         raise NotFound("it has no chunks", asked.path)
     nodes = [node.name for node in source.ask(NAMENODE, GetReport()).nodes]

@@ -1,29 +1,19 @@
-"""What the page asks about one folder, file or job. Each answer has a bounded size."""
+"""What the page asks about one folder or file. Each answer has a bounded size."""
 
 import posixpath
-from collections import Counter
 from contextlib import suppress
-from functools import partial
-
-from msgspec.structs import replace
 
 from dfslab.web.views.source import ClusterSource
-from dfswire.cluster.home import NAMENODE, SCHEDULER
-from dfswire.errors import BadRequest, NotFound, NotRunning, TryAgain
-from dfswire.messages import Message, files, jobs
-from dfswire.messages.admin import GetReport
+from dfswire.cluster.home import NAMENODE
+from dfswire.errors import BadRequest, NotFound
+from dfswire.messages import Message, files
 from dfswire.messages.chunks import HolderState, LocatedChunk, chunk_name
 from dfswire.messages.files import FileStatus
-from dfswire.messages.jobs import JobProgress, JobReport, JobSummary
 from dfswire.paths import SNAPSHOTS
 from dfswire.rpc.network import CLIENT
-from mrclient.engine.schedule import own_progress, own_report
-from mrclient.submit.history import with_waits
 
 MAX_ENTRIES = 100
 MAX_CHUNKS = 64
-MAX_JOBS = 100
-MAX_ATTEMPTS = 2000
 
 
 class FolderPage(Message, frozen=True):
@@ -57,15 +47,6 @@ class FilePage(Message, frozen=True):
     chunks: list[ChunkRow]
 
 
-class JobPage(Message, frozen=True):
-    report: JobReport
-    """With only the latest attempts."""
-    attempts_left_out: int
-    progress: JobProgress | None
-    shuffle: list[tuple[str, str, int]]
-    """From a rack, to a rack, the bytes that succeeded reduce attempts fetched."""
-
-
 def folder_page(source: ClusterSource, path: str, after: str = "") -> FolderPage:
     entries = source.ask(NAMENODE, files.ListFolder(path, after))
     shown, has_more = entries[:MAX_ENTRIES], len(entries) > MAX_ENTRIES
@@ -90,36 +71,6 @@ def locate(source: ClusterSource, path: str, offset: int) -> tuple[FileStatus, l
         return opened.status, opened.chunks
     request = files.LocateChunks(opened.status.id, offset, CLIENT, opened.status.snapshot)
     return opened.status, source.ask(NAMENODE, request)
-
-
-def job_list(source: ClusterSource) -> list[JobSummary]:
-    """The newest first."""
-    newest = source.ask(NAMENODE, jobs.ListJobs())[: -MAX_JOBS - 1 : -1]
-    return with_waits(newest, partial(source.ask, SCHEDULER))
-
-
-def job_page(source: ClusterSource, job: str) -> JobPage:
-    record, progress = source.ask(NAMENODE, jobs.GetJobRecord(job)), None
-    if record.report.state == "running":
-        record = replace(record, report=replace(record.report, waiting_for="a scheduler"))
-        with suppress(TryAgain, NotRunning):
-            record = replace(record, report=source.ask(SCHEDULER, jobs.GetJobReport(job)))
-            progress = own_progress(source.ask(SCHEDULER, jobs.WatchJob(job)), record.spec.steps)
-    report = own_report(record)
-    latest = sorted(report.attempts, key=lambda attempt: attempt.started)[-MAX_ATTEMPTS:]
-    left_out = len(report.attempts) - len(latest)
-    shuffle = _shuffle_of(source, report)
-    return JobPage(replace(report, attempts=tuple(latest)), left_out, progress, shuffle)
-
-
-def _shuffle_of(source: ClusterSource, report: JobReport) -> list[tuple[str, str, int]]:
-    rack_of = {node.name: node.rack for node in source.ask(NAMENODE, GetReport()).nodes}
-    sizes: Counter[tuple[str, str]] = Counter()
-    for attempt in report.attempts:
-        if attempt.state == "succeeded":
-            for rack, size in attempt.shuffle_bytes_by_rack.items():
-                sizes[rack, rack_of.get(attempt.node, "?")] += size
-    return [(*racks, size) for racks, size in sorted(sizes.items())]
 
 
 def _row_of(chunk: LocatedChunk) -> ChunkRow:
