@@ -1,4 +1,4 @@
-"""What the page asks for: the latest frame, and one folder, file, chunk, job or attempt."""
+"""What the page asks for: the latest frame, and one chunk, job or attempt."""
 
 import math
 import os
@@ -10,8 +10,9 @@ from functools import lru_cache, partial
 
 from aiohttp import web
 
-from dfslab.web.routes import VISITOR, json_from, parameters_of
-from dfslab.web.views.files import file_page, folder_page, locate
+from dfslab.web.routes import VISITOR, files, json_from, parameters_of
+from dfslab.web.routes.questions import Answer, routes_for
+from dfslab.web.views.files import locate
 from dfslab.web.views.frames import Frame, take_frame
 from dfslab.web.views.jobs import job_list, job_page
 from dfslab.web.views.narration import Line, Narrator, line_of, shown
@@ -22,12 +23,9 @@ from dfswire.messages import Count, Message, Name
 from dfswire.messages.accounts import ADMINISTRATOR
 from dfswire.messages.admin import GetReport
 from dfswire.messages.workers import PermitLogs, ReadTaskLog
-from dfswire.text import KIB
 from dfswire.topology import Peer
 from mrclient.explain.stories import ChunkStory, events_about, weave
 from mrclient.webhdfs.visitors import MAX_VISITORS, Visitor
-
-PREVIEW_BYTES = 16 * KIB
 
 FRAME_LIFE_S = 0.2
 USERS_FRAME_LIFE_S = 1
@@ -37,7 +35,6 @@ MAX_LINES = 3000
 
 class Question(Message, frozen=True):
     path: str = "/"
-    after: str = ""
     offset: Count = 0
     job: Name = "none"
     attempt: Name = "none"
@@ -49,34 +46,18 @@ class Story(Message, frozen=True):
     is_complete: bool
 
 
-class Preview(Message, frozen=True):
-    text: str
-    is_binary: bool
-    size: int
-
-
-Answer = Callable[[ClusterSource, Visitor, Question], object]
-
-
 def routes() -> list[web.RouteDef]:
-    answers: dict[str, Answer] = {
-        "folder": lambda source, _, asked: folder_page(source, asked.path, asked.after),
-        "file": lambda source, _, asked: file_page(source, asked.path, asked.offset),
+    answers: dict[str, Answer[Question]] = {
         "jobs": lambda source, _, asked: job_list(source),
         "job": lambda source, _, asked: job_page(source, asked.job),
         "story": _story,
-        "preview": _preview,
         "log": _log,
     }
     return [
         web.get("/api/frame", partial(_latest, lru_cache(MAX_VISITORS)(_Feed))),
-        *(web.get(f"/api/{name}", partial(_answer, answer)) for name, answer in answers.items()),
+        *routes_for(Question, answers),
+        *files.routes(),
     ]
-
-
-async def _answer(answer: Answer, http: web.Request) -> web.Response:
-    visitor, asked = VISITOR.get(), parameters_of(http, Question)
-    return await json_from(partial(answer, LiveSource(visitor.fs.caller), visitor, asked))
 
 
 async def _latest(feed_of: "Callable[[Visitor], _Feed]", http: web.Request) -> web.Response:
@@ -92,17 +73,6 @@ def _story(source: ClusterSource, visitor: Visitor, asked: Question) -> Story:
     of_chunk = shown(events_about(visitor.fs, [chunks[0].replica.chunk]))
     story = ChunkStory(chunks[0], weave(of_chunk, shown(events_about(visitor.fs, nodes))))
     return Story([line_of(entry, "it") for entry in story.events], story.is_complete)
-
-
-def _preview(source: ClusterSource, visitor: Visitor, asked: Question) -> Preview:
-    start = bytearray()
-    with visitor.fs.open_unbuffered(asked.path) as file:
-        file.copy_range(0, PREVIEW_BYTES, start.extend)
-    if b"\0" not in start:
-        return Preview(start.decode(errors="replace"), False, len(start))
-    head = start[:512]
-    rows = (f"{at:04x}  {head[at : at + 16].hex(' ')}" for at in range(0, len(head), 16))
-    return Preview("\n".join(rows), True, len(head))
 
 
 def _log(source: ClusterSource, visitor: Visitor, asked: Question) -> str:
