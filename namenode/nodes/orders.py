@@ -21,6 +21,8 @@ class Pending:
     node: str
     order: Order
     state: Literal["queued", "sent", "forgotten"] = "queued"
+    frees_bytes: int = 0
+    """What a deletion frees, for as long as the node's heartbeats count it as used."""
 
 
 @dataclass
@@ -33,6 +35,7 @@ class _Outbox:
     last_number: int = 0
     copies: int = 0
     copy_bytes: int = 0
+    frees_bytes: int = 0
 
 
 class OrderBook:
@@ -71,14 +74,27 @@ class OrderBook:
         """How many chunks the node has yet to copy, and their bytes."""
         return self._outboxes[node].copies, self._outboxes[node].copy_bytes
 
-    def add(self, node: str, order: Order) -> None:
-        pending, box = Pending(node, order), self._outboxes[node]
+    def bytes_to_be_freed(self, node: str) -> int:
+        """What the node last reported as used, but is ordered to delete."""
+        return self._outboxes[node].frees_bytes
+
+    def add(self, node: str, order: Order, frees_bytes: int = 0) -> None:
+        pending, box = Pending(node, order, frees_bytes=frees_bytes), self._outboxes[node]
+        box.frees_bytes += frees_bytes
         box.queues[type(order)].append(pending)
         self._by_chunk.setdefault(order.replica.chunk, []).append(pending)
         self._count += 1
         if isinstance(order, CopyChunk):
             box.copies += 1
             box.copy_bytes += order.chunk.size
+
+    def note_received(self, node: str, last_received: int) -> None:
+        """A node stops counting a replica as used when the order to delete it arrives."""
+        box = self._outboxes[node]
+        for number, pending in box.sent.items():
+            if number <= last_received:
+                box.frees_bytes -= pending.frees_bytes
+                pending.frees_bytes = 0
 
     def deliver(
         self,
@@ -129,6 +145,7 @@ class OrderBook:
         pending.state = "forgotten"
         order, box = pending.order, self._outboxes[pending.node]
         self._count -= 1
+        box.frees_bytes -= pending.frees_bytes
         self._by_chunk[order.replica.chunk].remove(pending)
         if not self._by_chunk[order.replica.chunk]:
             del self._by_chunk[order.replica.chunk]

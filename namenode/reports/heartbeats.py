@@ -61,6 +61,7 @@ class Heartbeats:
             raise BadRequest("news must come in order, a page at a time")
         session.last_sequence = request.sequence
         self._members.heard_from(node, request.disk)
+        self._orders.note_received(node.name, request.last_order)
         if news := request.news[session.news_applied - request.first_news :]:
             session.news_applied += len(news)
             self._apply(node, session, news)
