@@ -27,6 +27,7 @@ from dfslab.sim.safeguards import PARTS_WITHOUT
 from dfslab.sim.scenario import PolicyFault, Scenario
 from dfslab.sim.workload.coder import Coder, coders_of
 from dfslab.sim.workload.jobs import Submitter, submitters_of
+from dfslab.sim.workload.mass_trim import copy_everywhere_and_trim
 from dfslab.sim.workload.snapshots import Archivist, archivists_of
 from dfslab.sim.workload.students import Students, students_of
 from dfslab.sim.workload.users import User, users_of
@@ -270,6 +271,8 @@ class _Run:
         for coder in coders:
             await coder.read_through_rot()
             await self._healing()
+        if scenario.has_mass_trim:
+            await copy_everywhere_and_trim(cluster, self._healing)
         if scenario.faults == "all" and cluster.ledger.trash:
             faults.fill_a_disk()
             await self._healing()

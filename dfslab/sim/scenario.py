@@ -78,6 +78,12 @@ class Scenario:
         is_aided = not self.is_scored  # Fair shares would start what the policy leaves waiting.
         return (self.workload, self.faults, self.seed % 10) == ("mixed", "all", 8) and is_aided
 
+    @property
+    def has_mass_trim(self) -> bool:
+        """Whether, once all has healed, some files are copied to every node and trimmed again."""
+        is_aided = not self.is_scored  # A scored policy picks the replicas that stay.
+        return (self.workload, self.faults, self.seed % 10) == ("mixed", "all", 0) and is_aided
+
     def random_for(self, purpose: str) -> Random:
         return Random(f"{self.seed}: {purpose}")  # Unlike hash(), this is the same in any process.
 

@@ -12,7 +12,7 @@ from typing import Any
 from dfswire.messages.namenodes import Position, RequestVote, Vote
 from namenode.chunks.catalog import Chunk
 from namenode.chunks.placement import PlacementPolicy
-from namenode.chunks.replicas import Census, Held
+from namenode.chunks.replicas import Held
 from namenode.consensus.raft import Raft
 from namenode.namespace.allocation import choose_pipeline
 from namenode.repair.redundancy import Replication
@@ -28,14 +28,12 @@ class AsThePolicyLikes(Replication):
     def is_spread(self, pieces: list[Held]) -> bool:
         return True
 
-    def split(self, census: Census, leaving: str | None) -> tuple[list[Held], list[Held]]:
-        sound = self.sound(census)
+    def keepers(self, pieces: list[Held]) -> list[Held]:
         # The same luck each time, so that those that were verified are still the ones to stay.
-        nodes, random = [piece.node for piece in sound], Random(self.chunk.id)
-        chosen = choose_pipeline(self._placement, nodes, self.wanted, None, random)
+        nodes = sorted((piece.node for piece in pieces), key=lambda node: node.name)
+        chosen = choose_pipeline(self._placement, nodes, self.wanted, None, Random(self.chunk.id))
         names = {choice.node.name for choice in chosen}
-        keepers = [piece for piece in sound if piece.node.name in names]
-        return keepers, [piece for piece in sound if piece not in keepers]
+        return [piece for piece in pieces if piece.node.name in names]
 
 
 class PaperRaft(Raft):

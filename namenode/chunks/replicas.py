@@ -78,16 +78,17 @@ class Replicas:
             coding=chunk.coding, fragments=tuple(parts),
         )  # fmt: skip
 
-    def order_deletion(self, replica: ReplicaId, node: str, reason: str) -> None:
+    def order_deletion(self, replica: ReplicaId, node: str, reason: str, size: int = 0) -> None:
         """Every deletion of a replica starts here. Each caller argues why its own is safe.
 
         An order that has been sent is no reason to skip this one: a copy may have landed after it.
         A dead node is dealt with if it returns, when its report will name the replica again.
+        With a `size`, the trimmer counts those bytes as free from now on.
         """
         unsent = self._orders.unsent_deletions(replica.whole)
         queued = any(each.node == node and each.order.replica == replica for each in unsent)
         if self._members[node].session and not queued:
-            self._orders.add(node, DeleteReplica(replica))
+            self._orders.add(node, DeleteReplica(replica), size)
             self._events.emit(DeletionOrdered(replica.chunk, node, reason, replica.index))
 
     def delete_everywhere(self, chunk: Chunk, reason: str) -> None:

@@ -51,6 +51,18 @@ class Scheme(ABC):
     def is_spread(self, pieces: list[Held]) -> bool:
         return self.wanted == 1 or spans_racks(piece.node for piece in pieces)
 
+    def keepers(self, pieces: list[Held]) -> list[Held]:
+        """Those of the sound pieces that stay, if each in turn goes when the rest can spare it."""
+        left = pieces
+        for piece in pieces:
+            if len(left) == self.wanted:
+                break
+            rest = [other for other in left if other is not piece]
+            is_enough = len(self.counted(rest)) >= self.wanted
+            if is_enough and self.is_spread(rest) >= self.is_spread(left):
+                left = rest
+        return self.counted(left)
+
     @abstractmethod
     def counted(self, census: Census, coming: Iterable[Held] = ()) -> list[Held]:
         """The sound pieces that add to the chunk's safety, with those that will once they come."""
@@ -62,10 +74,6 @@ class Scheme(ABC):
     @abstractmethod
     def may_move(self, pieces: list[Held], piece: Held, target: Node) -> bool:
         """Whether the chunk would be as safe with that piece on the target."""
-
-    @abstractmethod
-    def split(self, census: Census, leaving: str | None) -> tuple[list[Held], list[Held]]:
-        """The sound pieces that are to stay, and the excess. The balancer is emptying `leaving`."""
 
 
 class Replication(Scheme):
@@ -91,18 +99,6 @@ class Replication(Scheme):
         nodes = [each.node for each in pieces]
         moved = [target if node is piece.node else node for node in nodes]
         return target not in nodes and spans_racks(moved) >= spans_racks(nodes)
-
-    def split(self, census: Census, leaving: str | None) -> tuple[list[Held], list[Held]]:
-        keepers, excess = self.sound(census), []
-
-        def spareness(piece: Held) -> tuple[bool, bool, float, str]:
-            rest, node = [other for other in keepers if other is not piece], piece.node
-            return self.is_spread(rest), node.name == leaving, node.load, node.name
-
-        while len(keepers) > self.wanted:
-            excess.append(max(keepers, key=spareness))
-            keepers.remove(excess[-1])
-        return keepers, excess
 
 
 class ErasureCoding(Scheme):
@@ -133,13 +129,6 @@ class ErasureCoding(Scheme):
     def may_move(self, pieces: list[Held], piece: Held, target: Node) -> bool:
         others = [other for other in pieces if other != piece]
         return target is not piece.node and self._has_place(others, target)
-
-    def split(self, census: Census, leaving: str | None) -> tuple[list[Held], list[Held]]:
-        sound = self._rarest_first(census)
-        keepers = self._select([piece for piece in sound if piece.node.name != leaving])
-        if len(keepers) < self.wanted:
-            keepers = self._select(sound)
-        return keepers, [piece for piece in sound if piece not in keepers]
 
     def _rarest_first(self, census: Census) -> list[Held]:
         """A fragment that is on two nodes must not take the place of one that has no other."""

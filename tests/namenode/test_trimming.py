@@ -2,10 +2,14 @@ import pytest
 
 from dfswire.events import DeletionOrdered
 from dfswire.messages.admin import EnterSafeMode
+from dfswire.messages.coding import SetCoding
 from dfswire.messages.files import SetReplication
 from dfswire.messages.nodes import DeleteReplica, VerifyReplica
-from tests.namenode.cluster import CHUNK, TIMERS
+from dfswire.text import MIB
+from tests.namenode.cluster import CHUNK, SIX_NODES, TIMERS
 from tests.namenode.invariants import check_healed
+
+TEN_NODES = f"{SIX_NODES} r4n1 r4n2 r5n1 r5n2"
 
 
 def decide_to_trim(cluster):
@@ -18,7 +22,10 @@ def decide_to_trim(cluster):
     cluster[keeper].do_chores()
     cluster[keeper].beat()
     [decision] = cluster.events(DeletionOrdered)
-    assert decision.reason == f"it is one too many, and sound replicas were confirmed on {keeper}"
+    assert decision.reason == (
+        "it is one too many, its node is among the fullest that can spare it, "
+        f"and sound replicas were confirmed on {keeper}"
+    )
     assert cluster.orders(DeleteReplica) == []
     return replica, cluster[keeper], cluster[decision.node]
 
@@ -123,3 +130,63 @@ def test_a_mass_of_trimming_is_ordered_a_little_at_a_time(make_cluster, monkeypa
     assert (report.pending_orders, report.chunks_to_repair) == (5, 45)
     cluster.settle()
     assert [len(cluster.on_disk(replica)) for replica in cluster.replicas("/excess")] == [1] * 50
+
+
+def pieces_by_node(cluster):
+    return sorted(len(node.disk.files) for node in cluster.nodes.values())
+
+
+def test_choices_that_are_made_at_once_count_one_another(make_cluster):
+    cluster = make_cluster(TEN_NODES)
+    cluster.put("/f", 11 * CHUNK)
+    for copies in (10, 3):
+        cluster.ask(SetReplication("/f", copies))
+        cluster.settle()
+    assert pieces_by_node(cluster) == [3] * 7 + [4] * 3
+    assert len(cluster.orders(VerifyReplica)) == 33  # No choice was changed, at the cost of a read.
+    check_healed(cluster)
+
+
+@pytest.mark.parametrize("stalled", [(), DeleteReplica, VerifyReplica])
+@pytest.mark.parametrize("apart_s", [1, 2])
+def test_an_earlier_choice_counts_once_however_far_it_has_come(make_cluster, stalled, apart_s):
+    """A node's report shows a deletion once the order has arrived, and before it is done."""
+    cluster = make_cluster(TEN_NODES, replication=10)
+    for number in range(10):
+        cluster.put(f"/{number}", CHUNK)
+    cluster.settle()
+    cluster["r1n1"].stalled = stalled
+    for number in range(10):
+        cluster.ask(SetReplication(f"/{number}", 3))
+        cluster.run(apart_s)
+    cluster["r1n1"].stalled = ()
+    cluster.settle()
+    assert pieces_by_node(cluster) == [3] * 10
+
+
+def test_a_choice_that_is_called_off_no_longer_counts(make_cluster):
+    cluster = make_cluster(TEN_NODES, replication=10)
+    cluster.put("/spared", 7 * CHUNK)
+    cluster.put("/f", 10 * CHUNK)
+    cluster.settle()
+    cluster.ask(SetReplication("/spared", 1))
+    cluster.tick()
+    cluster.ask(SetReplication("/spared", 10))
+    cluster.settle()
+    cluster.ask(SetReplication("/f", 3))
+    cluster.settle()
+    assert pieces_by_node(cluster) == [7 + 3] * 10
+
+
+@pytest.mark.parametrize(("coding", "rack"), [("", "r1"), ("rs-4-2", "r5")])
+def test_a_rack_that_returns_leaves_the_nodes_as_even_as_they_were(make_cluster, coding, rack):
+    cluster = make_cluster(TEN_NODES)
+    cluster.put("/f", 40 * MIB, chunk_size=MIB)
+    cluster.ask(SetCoding("/f", coding))
+    cluster.settle()
+    before = pieces_by_node(cluster)
+    for change in (cluster.kill, cluster.revive):
+        change(f"{rack}n1", f"{rack}n2")
+        cluster.settle()
+    after = pieces_by_node(cluster)
+    assert sum(after) == sum(before) and before[0] <= after[0] and after[-1] <= before[-1]

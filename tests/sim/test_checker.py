@@ -7,6 +7,7 @@ from dfslab.sim.scenario import Scenario
 from namenode.metadata.image import Image
 from namenode.namespace.garbage import GarbageCollector
 from namenode.repair.excess import Trimmer
+from namenode.repair.redundancy import Scheme
 
 FULL = pytest.mark.full
 
@@ -35,10 +36,7 @@ def test_without_a_safeguard_there_is_harm_that_it_prevents(safeguard, kind, cau
 
 
 def test_a_trimmer_that_deletes_every_copy_is_caught_in_the_act(monkeypatch):
-    def keep_none(self, chunk, census):
-        return [], census
-
-    monkeypatch.setattr(Trimmer, "_choose_keepers", keep_none)
+    monkeypatch.setattr(Scheme, "keepers", lambda *arguments: [])
     monkeypatch.setattr(Trimmer, "can_trim", lambda *arguments: True)
     monkeypatch.setattr(Trimmer, "reprieve", lambda *arguments: False)
     violation = first_violation()
