@@ -61,6 +61,8 @@ class Monitor:
         """Chunks with too few replicas, or all on one rack when they need not be."""
         self.degraded: set[int] = set()
         """Those of the exposed that have only fragments."""
+        self.on_one_rack: set[int] = set()
+        """Chunks with enough replicas, all on one rack, because no other rack can take one."""
 
     @property
     def has_backlog(self) -> bool:
@@ -158,7 +160,7 @@ class Monitor:
 
     def _judge_afresh(self, chunk_id: int, chunk: Chunk | None) -> None:
         self._replicator.dequeue(chunk_id)
-        for verdict in (self._stuck, self.missing, self.exposed, self.degraded):
+        for verdict in (self._stuck, self.missing, self.exposed, self.degraded, self.on_one_rack):
             verdict.discard(chunk_id)
         if chunk and chunk.sealed:
             self._judge(chunk)
@@ -188,6 +190,8 @@ class Monitor:
             self.exposed.add(chunk.id)
             if census and all(held.replica.fragment for held in census):
                 self.degraded.add(chunk.id)
+        if not lacks and not goal.is_spread(counted):
+            self.on_one_rack.add(chunk.id)
         if lacks or not goal.is_spread(counted):
             self._wait_for_change(chunk.id, goal.piece_bytes)
 
