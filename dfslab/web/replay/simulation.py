@@ -61,6 +61,8 @@ class _Cores:
         if daemon == NAMENODE and isinstance(request, GetNameNodeState) and self._states():
             newest = max(self._states(), key=lambda state: (state.role == "leader", state.office))
             return cast(Reply, newest)
+        if isinstance(state := self.glimpse.members.get(daemon), NameNodeState):
+            return cast(Reply, state)
         if daemon == NAMENODE and namenode:
             return namenode.handle(request, "")
         if daemon == SCHEDULER and scheduler:
