@@ -7,7 +7,7 @@ from dfswire.errors import TryAgain
 from dfswire.limits import MIN_CHUNK_BYTES, PAGE_ITEMS
 from dfswire.messages import admin
 from dfswire.messages.chunks import chunk_name
-from dfswire.messages.nodes import ReplicaStored
+from dfswire.messages.nodes import DiskState, ReplicaStored
 from namenode.chunks.catalog import Catalog, Chunk, ChunkIds
 from namenode.chunks.replicas import Locations, Replicas
 from namenode.metadata.database import ROOT
@@ -48,6 +48,7 @@ class Admin:
             pending_orders=len(self._orders),
             exposed_chunks=len(self._monitor.exposed),
             degraded_chunks=len(self._monitor.degraded),
+            one_rack_chunks=len(self._monitor.on_one_rack),
         )
 
     def reserve_node(self, request: admin.ReserveNode) -> str:
@@ -74,7 +75,8 @@ class Admin:
             service=node.service,
             reported=node.has_reported,
             silent_s=self._members.silent_s(node),
-            disk=node.disk,
+            disk=node.known_disk or DiskState(),
+            is_disk_known=node.known_disk is not None,
         )
 
 

@@ -17,7 +17,7 @@ from dfswire.limits import PAGE_ITEMS
 from dfswire.messages.accounts import ADMINISTRATOR, Principal
 from dfswire.messages.jobs import EndJob, JobProgress, JobReport, JobState, PublishStep
 from dfswire.messages.tasks import TaskFailure, TaskResult
-from dfswire.messages.workers import AttemptStatus, SlotReport, StepId, WorkerBeat, WorkerOrders
+from dfswire.messages.workers import AttemptStatus, Share, SlotReport, StepId, WorkerBeat, WorkerOrders
 from dfswire.topology import Peer
 from scheduler import limits
 from scheduler.attempts import Attempts, WorkerState
@@ -142,6 +142,15 @@ class SchedulerCore:
 
     def slots(self, who: Principal = ADMINISTRATOR) -> dict[str, SlotReport]:
         return {w.name: w.report(who) for w in self._workers.values() if w.boot is not None}
+
+    def share(self, who: Principal) -> Share:
+        line = [user.uid for user in self._shares.line()]
+        return Share(
+            held=sum(job.slots for job in self.jobs.values() if job.uid == who.uid),
+            slots=sum(w.slots for w in self.live_workers() if w.may_run_tasks_of(who.uid)),
+            place=line.index(who.uid) + 1 if who.uid in line else None,
+            waiting_users=len(line),
+        )
 
     def _waiting_for(self, job: Job) -> str:
         if job.end_refusal:

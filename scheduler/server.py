@@ -41,7 +41,7 @@ from dfswire.messages.jobs import (
     WatchJob,
 )
 from dfswire.messages.namenodes import IsActive
-from dfswire.messages.workers import GetSlots, Nudge, PermitLogs, WorkerBeat, logs_statement
+from dfswire.messages.workers import GetShare, GetSlots, Nudge, PermitLogs, WorkerBeat, logs_statement
 from dfswire.platform.locks import sole_use_of
 from dfswire.rpc.admission import run_until_stopped
 from dfswire.rpc.aiohttp_server import listening, make_app
@@ -67,7 +67,7 @@ log = logging.getLogger(__name__)
 
 REQUESTS = (
     SubmitJob, WatchJob, GetJobReport, GetWaitingJobs, KillJob, PermitLogs,
-    WorkerBeat, ReadEvents, GetSlots, IsActive,
+    WorkerBeat, ReadEvents, GetSlots, GetShare, IsActive,
 )  # fmt: skip
 
 
@@ -191,6 +191,8 @@ class _Shell:
                 return core.events.page_after(after, who)
             case GetSlots():
                 return core.slots(who)
+            case GetShare():
+                return core.share(who)
         return None
 
     async def _wait_for_end(self, watch: WatchJob, who: Principal) -> None:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from dfslab.local import processes
 from dfslab.local.members import Role, Survey, ask_each
 from dfslab.machines.advice import advice_on_machines
-from dfswire.cluster.home import NAMENODE, SCHEDULER, TOKEN_FILE, WEB, ClusterHome
+from dfswire.cluster.home import CHUNKSERVER, NAMENODE, SCHEDULER, TOKEN_FILE, WEB, ClusterHome
 from dfswire.errors import NotRunning, TryAgain
 from dfswire.messages import Message, Reply, Request
 from dfswire.messages.admin import GetReport, NodeReport
@@ -48,8 +48,9 @@ class NodeStatus(DaemonStatus, frozen=True):
     state: str
     """The NameNode's opinion, which lags behind the process: that is what heartbeats are."""
     data_dir: str
-    replicas: int
-    used_bytes: int
+    replicas: int | None
+    """As last heard, like `used_bytes`. None if it is not known: a 0 would look like lost data."""
+    used_bytes: int | None
     cannot_confine: str = ""
     """Why it runs only the administrator's tasks, if it does."""
 
@@ -85,6 +86,7 @@ def cluster_status(home: ClusterHome) -> ClusterStatus:
     for node in home.settings.nodes:
         daemon, seen = daemon_status(home, node.name), known.get(node.name)
         unseen_state = "stopped" if daemon.process == "stopped" else "unknown"
+        replicas, used_bytes = (0, 0) if is_wiped(home, node.name) else _holdings(seen)
         nodes.append(
             NodeStatus(
                 daemon.process,
@@ -94,15 +96,15 @@ def cluster_status(home: ClusterHome) -> ClusterStatus:
                 node.rack,
                 state=node_state(seen) if seen else unseen_state,
                 data_dir=str(home.folder_of(node.name)),
-                replicas=seen.disk.replicas if seen else 0,
-                used_bytes=seen.disk.used_bytes if seen else 0,
+                replicas=replicas,
+                used_bytes=used_bytes,
             )
         )
     here = {node.name for node in nodes}
     nodes += [
         NodeStatus(
             ELSEWHERE, None, far.url, far.name, far.rack, node_state(far), far.folder,
-            far.disk.replicas, far.disk.used_bytes,
+            *_holdings(far),
         )
         for far in known.values()
         if far.name not in here
@@ -123,6 +125,17 @@ def cluster_status(home: ClusterHome) -> ClusterStatus:
         _active_among(schedulers) or daemon_status(home, SCHEDULER), schedulers, web, nodes,
         advice, report.degraded_chunks if report else 0,
     )  # fmt: skip
+
+
+def _holdings(node: NodeReport | None) -> tuple[int | None, int | None]:
+    if node and node.is_disk_known:
+        return node.disk.replicas, node.disk.used_bytes
+    return None, None
+
+
+def is_wiped(home: ClusterHome, daemon: str) -> bool:
+    """Whether it is a node of this machine whose folder is gone. The NameNode cannot know that."""
+    return daemon in home.names_here(CHUNKSERVER) and not home.folder_of(daemon).exists()
 
 
 def advice_on_new_node(home: ClusterHome, name: str) -> list[str]:

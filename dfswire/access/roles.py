@@ -31,7 +31,7 @@ _FOR_TASKS: frozenset[type[Request[Any]]] = frozenset({
 _ABOUT_JOBS: frozenset[type[Request[Any]]] = frozenset({
     jobs.CreateJob, jobs.PinFiles, jobs.ReleaseJob, jobs.GetJobRecord, jobs.ListJobs,
     jobs.SubmitJob, jobs.WatchJob, jobs.GetJobReport, jobs.GetWaitingJobs, jobs.KillJob,
-    workers.GetSlots, workers.PermitLogs, workers.ReadTaskLog,
+    workers.GetSlots, workers.GetShare, workers.PermitLogs, workers.ReadTaskLog,
 })  # fmt: skip
 """Not for a task, which could otherwise outlive its job by starting another."""
 

@@ -29,6 +29,9 @@ class NodeReport(Message, frozen=True):
     """Whether its chunk report is complete."""
     silent_s: float
     disk: DiskState
+    """As of its last heartbeat, with the replicas that it has since given receipts for."""
+    is_disk_known: bool = True
+    """If not, `disk` says nothing: there has been no heartbeat since it or the NameNode started."""
 
 
 class SafeMode(Message, frozen=True):
@@ -63,6 +66,8 @@ class ClusterReport(Message, frozen=True):
     """Those known to have too few copies, or all on one rack when they need not be."""
     degraded_chunks: Count = 0
     """Those of the exposed that are coded, and lack a fragment."""
+    one_rack_chunks: Count = 0
+    """Those that have all their replicas, but on one rack, since no other can take one."""
 
     def racks_in_service(self) -> list[str]:
         """The rack of each node that is neither dead nor being decommissioned."""

@@ -79,6 +79,21 @@ class GetSlots(Request[dict[str, SlotReport]], frozen=True):
     """Ask the scheduler about the slots of each node that it has heard from."""
 
 
+class Share(Message, frozen=True):
+    """One user's part of the slots. It tells only how many others there are, and not who."""
+
+    held: Count
+    slots: Count
+    """Of all the live nodes that may run this user's tasks."""
+    place: Count | None
+    """In the line for the next slot, from 1. None if the user has no task waiting."""
+    waiting_users: Count
+
+
+class GetShare(Request[Share], frozen=True):
+    """Ask the scheduler for the caller's own share of the slots."""
+
+
 class Nudge(Request[None], frozen=True):
     """Ask a node to beat at once, since the scheduler has orders for it."""
 

@@ -62,6 +62,7 @@ class Allocator:
             reported = receipt.node in self._locations.holders(chunk.id)
             if session and session.boot == receipt.boot and not reported:
                 self._locations.add_sound([chunk.id], receipt.node)
+                self._members[receipt.node].note_receipt(chunk.size)
         self._monitor.recheck([chunk.id])
         self._events.emit(ChunkSealed(chunk.id, chunk.size, nodes))
 

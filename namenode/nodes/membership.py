@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import apsw
+from msgspec.structs import replace
 
 from dfswire.clock import AwakeTimer
 from dfswire.cluster.settings import Timers
@@ -41,6 +42,8 @@ class Node:
     disk: DiskState = field(default_factory=DiskState)
     incoming_bytes: int = 0
     """Of the replicas that were assigned to it since its last heartbeat."""
+    known_disk: DiskState | None = None
+    """For people: `disk`, and the receipts since. None until a heartbeat follows registration."""
 
     @property
     def peer(self) -> Peer:
@@ -62,6 +65,12 @@ class Node:
     def counts(self) -> bool:
         """Whether its replicas are here to stay. A retiring node's can be read, but no more."""
         return self.service == "active" and self.liveness != "dead"
+
+    def note_receipt(self, size: int) -> None:
+        """It has stored a replica, and may die before a heartbeat says so."""
+        if disk := self.known_disk:
+            used_bytes = disk.used_bytes + size
+            self.known_disk = replace(disk, replicas=disk.replicas + 1, used_bytes=used_bytes)
 
     def lacks_room(self, size: int) -> bool:
         return self.has_reported and (bool(self.disk.fault) or self.disk.free_bytes < size)
@@ -137,7 +146,7 @@ class Membership:
     def admit(self, peer: Peer, folder: str, session: Session) -> None:
         node = self._nodes.setdefault(peer.name, Node(peer.name, peer.rack, "active", "live"))
         node.rack, node.url, node.folder, node.session = peer.rack, peer.url, folder, session
-        node.heard_s = self._timer.now_s()
+        node.heard_s, node.known_disk = self._timer.now_s(), None  # It may have a new disk.
         self._set_liveness(node, "live", "it registered")
 
     def note_report_complete(self, session: Session) -> None:
@@ -149,6 +158,7 @@ class Membership:
             state = "failing" if disk.fault else "live"
             self._events.emit(NodeChanged(node.name, state, disk.fault or "its disk works again"))
         node.heard_s, node.disk, node.incoming_bytes = self._timer.now_s(), disk, 0
+        node.known_disk = disk
         if node.liveness == "stale":
             self._set_liveness(node, "live", "its heartbeats resumed")
 

@@ -254,3 +254,13 @@ def test_a_failing_job_does_not_cut_anothers_turn_short_to_try_its_node():
     room.fail("r1n2")
     room.run(9)
     assert "sound" in room.ended and room.slots() == {"buggy": 1} and not room.preempted()
+
+
+def test_each_user_is_told_their_own_share_and_place_in_line():
+    room = Class(slots=2)
+    room.start("ada", 1, maps=3)
+    room.start("bob", 2)
+    room.start("cy", 3)
+    shares = [room.core.share(user(uid)) for uid in (1, 2, 3, 4)]
+    assert [(each.held, each.place) for each in shares] == [(2, 3), (0, 1), (0, 2), (0, None)]
+    assert {(each.slots, each.waiting_users) for each in shares} == {(2, 3)}

@@ -155,7 +155,7 @@ def table(it):
         workers.PermitLogs(job),
     ):
         yield SCHEDULER, request, OWNER
-    for request in jobs.GetWaitingJobs(), workers.GetSlots(), admin.PING:
+    for request in jobs.GetWaitingJobs(), workers.GetSlots(), workers.GetShare(), admin.PING:
         yield SCHEDULER, request, USERS
     yield SCHEDULER, namenodes.IsActive(), USERS_AND_TASKS
     yield SCHEDULER, workers.WorkerBeat(Peer("r9n9", "", "r9"), 0, 0, 0, (), ()), ADMINISTRATOR

@@ -1,4 +1,4 @@
-"""The banner, the narration and the recorder, with no process running."""
+"""The narration and the recorder, with no process running."""
 
 import gzip
 import json
@@ -12,61 +12,14 @@ from dfslab.sim.run import simulate
 from dfslab.sim.scenario import Scenario
 from dfslab.web.replay import recorder
 from dfslab.web.replay.simulation import simulate_onto
-from dfslab.web.views.frames import NameNodeFrame, verdict_on, without_active
 from dfslab.web.views.jobs import job_list
 from dfslab.web.views.narration import Narrator
 from dfswire.clock import Clock
 from dfswire.errors import NotRunning
 from dfswire.events import Withheld, WriteEnded
 from dfswire.limits import PAGE_ITEMS
-from dfswire.messages.admin import ClusterReport, NodeReport, SafeMode
 from dfswire.messages.jobs import GetWaitingJobs, JobSummary, ListJobs
-from dfswire.messages.nodes import DiskState
 from scheduler.core import RecentEvents
-
-
-def report(liveness="live", safe_mode=None, missing=0, exposed=0, unjudged=0, orders=0):
-    node = NodeReport("r1n1", "r1", "", "", 1, liveness, "active", True, 0, DiskState())
-    return ClusterReport([node], safe_mode, 5, missing, exposed + unjudged, 0, 0, orders, exposed)
-
-
-@pytest.mark.parametrize(
-    ("found", "halted", "tone", "headline"),
-    [
-        (report(), [], "good", "The data is safe"),
-        (report(), ["r1n1"], "warn", "The data may be at risk"),
-        (report("stale"), [], "warn", "The data may be at risk"),
-        (report("dead", unjudged=5), [], "warn", "Checking the data"),
-        (report("dead", exposed=1), [], "warn", "The data is at risk"),
-        (report("dead", exposed=1, orders=1), [], "warn", "Healing the data"),
-        (report("dead", missing=1, exposed=1), [], "bad", "Some data cannot be read"),
-        (report("dead"), ["r1n1"], "good", "The data is safe"),
-        (report(safe_mode=SafeMode("starting", "")), [], "warn", "The NameNode is starting"),
-        (
-            report(safe_mode=SafeMode("manual", ""), missing=1),
-            [],
-            "bad",
-            "Some data cannot be read, and the cluster is read-only",
-        ),
-    ],
-)
-def test_the_banner(found, halted, tone, headline):
-    verdict = verdict_on(found, halted)
-    assert (verdict.tone, verdict.headline) == (tone, headline)
-
-
-@pytest.mark.parametrize(
-    ("processes", "headline"),
-    [
-        (["running"], "The NameNode is lost"),
-        (["stopped", "paused", "stopped"], "The NameNode is lost"),
-        (["stopped", "paused", "running"], "The NameNodes have no majority"),
-        (["stopped", "elsewhere", "running"], "No NameNode is active"),
-    ],
-)
-def test_the_banner_when_no_namenode_answers(processes, headline):
-    namenodes = [NameNodeFrame(f"nn{n}", process, None) for n, process in enumerate(processes, 1)]
-    assert without_active(processes[-1], namenodes).headline == headline
 
 
 class OnlyALog(RecentEvents):

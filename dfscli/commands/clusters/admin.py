@@ -10,7 +10,7 @@ from dfscli.arguments import DFS_PATH, AdministratorsGroup, force_option, json_o
 from dfscli.output import moment_text, say, show, show_json, show_table
 from dfslab.local.cluster import LocalCluster
 from dfslab.local.status import cluster_status, node_state
-from dfswire.messages.admin import GetReport
+from dfswire.messages.admin import GetReport, NodeReport
 from dfswire.text import count_of, format_size
 from mrclient.files import admin as operations
 from mrclient.files.filesystem import connect
@@ -45,14 +45,19 @@ def report(as_json: bool) -> None:
     show_table(
         ["Node", "Rack", "State", ">Replicas", ">Used", ">Free", ">Silent", ""],
         (
-            [
-                *(node.name, node.rack, node_state(node), f"{node.disk.replicas:,}"),
-                *(format_size(node.disk.used_bytes), format_size(node.disk.free_bytes)),
-                *(f"{node.silent_s:.1f} s", node.disk.fault),
-            ]
+            [node.name, node.rack, node_state(node), *_figures(node)]
             for node in sorted(found.nodes, key=lambda node: node.name)
         ),
     )
+
+
+def _figures(node: NodeReport) -> list[str]:
+    disk, silent = node.disk, f"{node.silent_s:.1f} s"
+    if not node.is_disk_known:
+        return ["", "", "", silent, "what it holds is not known"]
+    sizes = map(format_size, (disk.used_bytes, disk.free_bytes))
+    remark = disk.fault or ("" if node.liveness == "live" else "as last heard")
+    return [f"{disk.replicas:,}", *sizes, silent, remark]
 
 
 @admin.command()

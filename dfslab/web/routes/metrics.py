@@ -11,7 +11,7 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from dfslab.web.routes import VISITOR
-from dfslab.web.views.frames import namenodes_of
+from dfslab.web.views.namenodes import namenodes_of
 from dfslab.web.views.source import ClusterSource, LiveSource
 from dfswire.cluster.home import NAMENODE, SCHEDULER
 from dfswire.errors import NotRunning, TryAgain
@@ -26,6 +26,7 @@ _OF_CLUSTER = {
     "missing_chunks": "Chunks that the nodes which are not dead cannot supply",
     "exposed_chunks": "Chunks with too few replicas, or all on one rack",
     "degraded_chunks": "Those of the exposed that are coded, and lack a fragment",
+    "one_rack_chunks": "Chunks with all their replicas on one rack, since no other can take one",
     "chunks_to_repair": "Chunks that wait for a copy, a trim or a verdict",
     "damaged_replicas": "Replicas that fail their checksums",
     "open_writes": "Files being written",
@@ -84,7 +85,7 @@ def _of_report(report: ClusterReport) -> Iterator[Metric]:
     for field, meaning in _OF_DISK.items():
         family = GaugeMetricFamily(f"minidfs_node_{field}", meaning, labels=["node", "rack"])
         for node in report.nodes:
-            if node.liveness != "dead":
+            if node.liveness != "dead" and node.is_disk_known:
                 family.add_metric([node.name, node.rack], getattr(node.disk, field))
         yield family
 
