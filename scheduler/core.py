@@ -17,7 +17,14 @@ from dfswire.limits import PAGE_ITEMS
 from dfswire.messages.accounts import ADMINISTRATOR, Principal
 from dfswire.messages.jobs import EndJob, JobProgress, JobReport, JobState, PublishStep
 from dfswire.messages.tasks import TaskFailure, TaskResult
-from dfswire.messages.workers import AttemptStatus, Share, SlotReport, StepId, WorkerBeat, WorkerOrders
+from dfswire.messages.workers import (
+    AttemptStatus,
+    Share,
+    SlotReport,
+    StepId,
+    WorkerBeat,
+    WorkerOrders,
+)
 from dfswire.topology import Peer
 from scheduler import limits
 from scheduler.attempts import Attempts, WorkerState

@@ -41,7 +41,14 @@ from dfswire.messages.jobs import (
     WatchJob,
 )
 from dfswire.messages.namenodes import IsActive
-from dfswire.messages.workers import GetShare, GetSlots, Nudge, PermitLogs, WorkerBeat, logs_statement
+from dfswire.messages.workers import (
+    GetShare,
+    GetSlots,
+    Nudge,
+    PermitLogs,
+    WorkerBeat,
+    logs_statement,
+)
 from dfswire.platform.locks import sole_use_of
 from dfswire.rpc.admission import run_until_stopped
 from dfswire.rpc.aiohttp_server import listening, make_app

@@ -125,8 +125,7 @@ def status(as_json: bool) -> None:
 
 def _holdings(node: NodeStatus) -> tuple[int | None, str | None]:
     """Its replicas and bytes, or blanks if they are unknown: a 0 would look like lost data."""
-    is_known = node.state not in ("unknown", "stopped")
-    return (node.replicas, format_size(node.used_bytes)) if is_known else (None, None)
+    return node.replicas, None if node.used_bytes is None else format_size(node.used_bytes)
 
 
 @cluster.command(cls=AdministratorsCommand)
