@@ -60,10 +60,10 @@ def test_codes_and_keys_expire():
     key, late = PageKey.issue(KEYRING, ADA, clock.now), codes.issue(ADA, "login")
     clock.now += CODE_LIFE_S + 1
     assert codes.redeem(late, "login") is None
-    assert key.is_valid(clock.now, KEYRING, ADA)
-    assert not key.is_valid(clock.now, KEYRING, BOB)
-    assert not key._replace(expiry=str(int(key.expiry) + 1)).is_valid(clock.now, KEYRING, ADA)
-    assert not key.is_valid(clock.now + KEY_LIFE_S, KEYRING, ADA)
+    assert key.is_signed(KEYRING, ADA) and not key.has_run_out(clock.now)
+    assert not key.is_signed(KEYRING, BOB)
+    assert not key._replace(expiry=str(int(key.expiry) + 1)).is_signed(KEYRING, ADA)
+    assert key.has_run_out(clock.now + KEY_LIFE_S)
 
 
 def test_codes_and_keys_from_a_clock_that_was_ahead_do_not_last():
@@ -71,7 +71,7 @@ def test_codes_and_keys_from_a_clock_that_was_ahead_do_not_last():
     clock.now += year_s
     key, code = PageKey.issue(KEYRING, ADA, clock.now), codes.issue(ADA, "login")
     clock.now -= year_s
-    assert codes.redeem(code, "login") is None and not key.is_valid(clock.now, KEYRING, ADA)
+    assert codes.redeem(code, "login") is None and key.has_run_out(clock.now)
 
 
 def test_whoever_asks_for_too_many_codes_loses_only_their_own():
@@ -102,6 +102,10 @@ def test_port_logins_proxy_and_logs_of_a_second_cluster(new_cluster, visit, visi
     assert own.request("POST", f"{prefix}/api/login?{link.query}", None, proxied).status == 200
     for start in ("", prefix):
         assert json.loads(own.get(f"{start}/api/jobs", proxied).data) == []
+    for host in ("hub.example:8443", "localhost:8000", "[::1]:8000", "[::1]"):
+        assert own.get("/api/jobs", {"Host": host}).status == 200, host
+    for host in ("other.example", "hub.example.other.example", "localhost:1@other.example", ":80"):
+        assert own.get("/api/jobs", {"Host": host}).status == 403, host
 
     assert own.get("/api/file", path="/a-secret").status == 404
     with socket.create_connection(("127.0.0.1", urlsplit(url).port)) as raw:

@@ -62,9 +62,12 @@ class PageKey(NamedTuple):
     def __str__(self) -> str:
         return ".".join(self)
 
-    def is_valid(self, now: float, keyring: Keyring, who: Principal) -> bool:
-        is_ours = credentials.is_signed(keyring, who, _statement(self.expiry), self.signature)
-        return is_ours and _is_current(int(self.expiry), KEY_LIFE_S, now)
+    def is_signed(self, keyring: Keyring, who: Principal) -> bool:
+        return credentials.is_signed(keyring, who, _statement(self.expiry), self.signature)
+
+    def has_run_out(self, now: float) -> bool:
+        """Ask only of a key that is signed."""
+        return not _is_current(int(self.expiry), KEY_LIFE_S, now)
 
 
 def _hash_of(code: str, purpose: str) -> str:

@@ -2,12 +2,12 @@
 
 A request shows an account's token, a page key, or for a download a code. Only the page's own source
 is open to all. A browser's must also have our Host and Origin. Host keeps out a site whose name has
-been pointed at this machine. Any port will do, since `ssh -L` may choose another.
+been pointed at this machine. Any port will do, since `ssh -L` may choose another, and a proxy may
+leave its own out.
 """
 
 import logging
 import re
-from functools import partial
 from urllib.parse import urlencode, urlsplit
 
 import msgspec
@@ -31,10 +31,9 @@ from mrclient.webhdfs.visitors import Visitors
 KEY_HEADER = "X-Minidfs-Key"
 """Not `Authorization`, which a proxy such as JupyterHub's takes for its own."""
 LOGIN = "login"
+LOOPBACK_NAMES = "localhost", "127.0.0.1", "[::1]"
 
 log = logging.getLogger(__name__)
-
-_LOOPBACK = re.compile(r"(localhost|127\.0\.0\.1|\[::1\])(:\d{1,5})?", re.ASCII)
 
 SAFE_HEADERS = {
     "Content-Security-Policy": "default-src 'none'; frame-ancestors 'none'; sandbox",
@@ -55,7 +54,7 @@ class Admission:
         self._codes = Codes(clock)
         self._own_name = self._gate.home.host().lower() if self._gate.home.machine else None
         self._proxy_origin = address.proxy_origin
-        self._proxy_host = urlsplit(address.proxy_origin).netloc
+        self._proxy_name = _name_in(urlsplit(address.proxy_origin).netloc)
         pages = (route.handler for route in content.page_routes())
         self._open_to_all = {*pages, self._follow_link, self._log_in}
         # Or a login could renew itself for ever, and open WebHDFS.
@@ -104,8 +103,8 @@ class Admission:
 
     def _check_origin(self, http: web.Request) -> None:
         host, origin = http.headers.get("Host", "").lower(), http.headers.get("Origin")
-        is_own = _LOOPBACK.fullmatch(host) or host.partition(":")[0] == self._own_name
-        if not (is_own or (host and host == self._proxy_host)):
+        name = _name_in(host)
+        if not name or name not in (*LOOPBACK_NAMES, self._own_name, self._proxy_name):
             raise web.HTTPForbidden(text="Unknown host name. Behind a proxy, see `dfs web --help`.")
         is_ours = bool(origin) and origin in (f"{http.scheme}://{host}", self._proxy_origin)
         if not is_ours and (origin is not None or http.method not in ("GET", "HEAD")):
@@ -116,8 +115,9 @@ class Admission:
         if handler in self._only_with_a_token:
             raise Unauthorized("this takes the token in DFS_HOME")
         if key := PageKey.parse(http.headers.get(KEY_HEADER, "")):
-            is_valid = partial(key.is_valid, self._clock.wall_s())
-            who = await self._visitors.signed_for(key.credential_hash, is_valid)
+            who = await self._visitors.signed_for(key.credential_hash, key.is_signed)
+            if who and key.has_run_out(self._clock.wall_s()):
+                raise Unauthorized("Your login has run out. Run `dfs web` for a new link.")
         elif handler is content.download:
             who = self._codes.redeem(http.query.get("code", ""), _downloading(http))
         if who is None:
@@ -149,6 +149,10 @@ class Admission:
         """The gateway heeds the name in it only if the account is an administrator's."""
         who, user = VISITOR.get().who, http.query.get("user", "")
         return web.Response(body=password_for(self._gate.keyring, who, user))
+
+
+def _name_in(host: str) -> str:
+    return re.sub(r":[0-9]{1,5}$", "", host)
 
 
 def _downloading(http: web.Request) -> str:
