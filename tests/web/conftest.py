@@ -1,5 +1,4 @@
 import json
-import shutil
 import ssl
 from contextlib import closing
 from http.client import HTTPConnection, HTTPSConnection
@@ -9,16 +8,8 @@ import pytest
 
 from dfslab.web.auth.link import login_link
 from dfslab.web.auth.middleware import KEY_HEADER
+from tests.support.browsers import installed, running_chromium, watched_page
 from tests.support.clusters import wait_until
-
-QUIET_CHROMIUM = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
 
 
 class Visitor:
@@ -96,31 +87,14 @@ def visitor(shared_cluster):
     return Visitor(shared_cluster.home).log_in()
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def browser():
-    """Not for the whole session: Playwright keeps an event loop running in this thread."""
-    chromium = shutil.which("chromium")
-    if not chromium:
-        pytest.skip("needs chromium on PATH")
-    playwright = pytest.importorskip("playwright.sync_api")
-    playwright.expect.set_options(timeout=60_000)
-    with playwright.sync_playwright() as driver:
-        launched = driver.chromium.launch(executable_path=chromium, args=QUIET_CHROMIUM)
-        yield launched
-        launched.close()
+    """Not for the whole session, since tests in other folders run event loops of their own."""
+    with running_chromium(installed("chromium")) as chromium:
+        yield chromium
 
 
 @pytest.fixture
 def page(browser):
-    """The test fails if the page throws, opens a dialog, or breaks its own security policy."""
-    mishaps = []
-    with browser.new_context(
-        viewport={"width": 1400, "height": 900}, ignore_https_errors=True
-    ) as context:
-        page = context.new_page()
-        page.set_default_timeout(60_000)
-        page.on("pageerror", lambda error: mishaps.append(error))
-        page.on("dialog", lambda dialog: (mishaps.append(dialog.message), dialog.dismiss()))
-        page.on("console", lambda said: "Security Policy" in said.text and mishaps.append(said))
+    with watched_page(browser, ignore_https_errors=True) as page:
         yield page
-    assert mishaps == []
