@@ -36,9 +36,10 @@ from dfswire.events import LoggedEvent
 from dfswire.messages import Reply, Request, accounts, admin, coding, files, jobs, nodes, snapshots
 from dfswire.messages.accounts import ADMINISTRATOR, Principal
 from namenode.access.audit import Audit
+from namenode.access.chunk_names import ChunkNames
 from namenode.access.permissions import Permissions, can_find
 from namenode.access.permits import Permits
-from namenode.access.redaction import redact
+from namenode.access.redaction import redact, without_traces_of_paths
 from namenode.access.registrar import Registrar
 from namenode.admin import Admin, LostAndFound
 from namenode.chunks.catalog import Catalog, ChunkIds
@@ -180,6 +181,7 @@ class NameNodeCore:
         self._permits = Permits(users, members)
         self._audit = Audit(db, self._writes, self._jobs, clock)
         self._redact = partial(redact, tree=tree, catalog=catalog)
+        self._chunk_names = ChunkNames(tree, catalog, self._writes)
 
         self._handlers = self._route_requests()
         self._handlers_with_caller = self._route_requests_with_caller()
@@ -300,7 +302,8 @@ class NameNodeCore:
         return self._redact(self.events.page_after(request.after), who)
 
     def _read_story(self, request: admin.ReadStory, who: Principal) -> list[LoggedEvent]:
-        return self._redact(self.events.about(request.subjects, request.after), who)
+        page = self.events.about(request.subjects, request.after)
+        return without_traces_of_paths(page, self._redact(page, who))
 
     def _route_requests_with_caller(self) -> dict[type[Request[Any]], Callable[..., Any]]:
         """These make something that is the caller's, or show what is."""
@@ -312,6 +315,7 @@ class NameNodeCore:
             files.ListTrash: self._trash.list_entries,
             files.Restore: self._trash.restore,
             files.EmptyTrash: self._trash.empty,
+            files.NameChunks: self._chunk_names.name,
             files.BeginWrite: self._writes.begin,
             snapshots.CreateSnapshot: self._snapshots.create,
             snapshots.ListSnapshots: self._list_snapshots,

@@ -4,7 +4,8 @@ The core holds no socket, thread or sleep, and reads time only from the clock th
 """
 
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import cache
 from itertools import islice
 from typing import cast
 
@@ -12,7 +13,15 @@ from msgspec.structs import replace
 
 from dfswire.clock import AwakeTimer, Clock
 from dfswire.cluster.settings import Settings
-from dfswire.events import Event, JobChanged, LoggedEvent, NodeChanged, StepCommitted, Withheld
+from dfswire.events import (
+    SCHEDULER_EPOCH_SHIFT,
+    Event,
+    JobChanged,
+    LoggedEvent,
+    NodeChanged,
+    StepCommitted,
+    Withheld,
+)
 from dfswire.limits import PAGE_ITEMS
 from dfswire.messages.accounts import ADMINISTRATOR, Principal
 from dfswire.messages.jobs import EndJob, JobProgress, JobReport, JobState, PublishStep
@@ -138,31 +147,32 @@ class SchedulerCore:
         return self._dispatch()
 
     def progress(self, job: Job) -> JobProgress:
-        return job.progress(self._waiting_for(job))
+        return job.progress(self._waiting_for(job, self._shares.places))
 
     def report(self, job: Job) -> JobReport:
-        return replace(job.report(), waiting_for=self._waiting_for(job))
+        return replace(job.report(), waiting_for=self._waiting_for(job, self._shares.places))
 
     def waiting_jobs(self, who: Principal) -> dict[str, str]:
         seen = (job for job in self.jobs.values() if may_see(who, job.uid))
-        return {job.name: why for job in seen if (why := self._waiting_for(job))}
+        places = cache(self._shares.places)
+        return {job.name: why for job in seen if (why := self._waiting_for(job, places))}
 
     def slots(self, who: Principal = ADMINISTRATOR) -> dict[str, SlotReport]:
         return {w.name: w.report(who) for w in self._workers.values() if w.boot is not None}
 
     def share(self, who: Principal) -> Share:
-        line = [user.uid for user in self._shares.line()]
+        places = self._shares.places()
         return Share(
             held=sum(job.slots for job in self.jobs.values() if job.uid == who.uid),
             slots=sum(w.slots for w in self.live_workers() if w.may_run_tasks_of(who.uid)),
-            place=line.index(who.uid) + 1 if who.uid in line else None,
-            waiting_users=len(line),
+            place=places.get(who.uid),
+            waiting_users=len(places),
         )
 
-    def _waiting_for(self, job: Job) -> str:
+    def _waiting_for(self, job: Job, places: Callable[[], dict[int, int]]) -> str:
         if job.end_refusal:
             return f"the NameNode to record its end: {job.end_refusal}"
-        return why_waiting(job, self.live_workers())
+        return why_waiting(job, self.live_workers(), places)
 
     def live_workers(self) -> list[WorkerState]:
         return [worker for worker in self._workers.values() if worker.liveness == "live"]
@@ -338,7 +348,7 @@ class RecentEvents:
         self._jobs = jobs
         self._entries: deque[tuple[LoggedEvent, int | None]] = deque(maxlen=EVENTS_KEPT)
         """Each with the uid of its job's owner, if it is about a job."""
-        self._last_number = epoch << 32  # So that a follower carries on through a failover.
+        self._last_number = epoch << SCHEDULER_EPOCH_SHIFT
 
     def emit(self, event: Event) -> None:
         self._last_number += 1

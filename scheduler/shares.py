@@ -16,7 +16,7 @@ first, new jobs keep taking the same slot, and the tasks in the others run on.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, cast
 
@@ -94,6 +94,10 @@ class FairShares:
         """
         waiting = (user for user in self._users() if user.waiting)
         return sorted(waiting, key=lambda u: (u.slots, self._recent_s[u.uid] // self._heartbeat_s))
+
+    def places(self) -> dict[int, int]:
+        """Of each uid in the line, from 1."""
+        return {user.uid: place for place, user in enumerate(self.line(), 1)}
 
     def claim_free_slot(self, user: User, alive: Sequence[WorkerState]) -> Claim | None:
         """For a user whom the policy would keep waiting, as it does for a slot near the data."""
@@ -175,8 +179,13 @@ def _next_task(
     return job, task, [worker for worker in usable if worker.name not in task.avoid] or usable
 
 
-def why_waiting(job: Job, alive: Sequence[WorkerState]) -> str:
-    """What a job that runs nothing is waiting for, or "". It tells nothing of others' jobs."""
+def why_waiting(
+    job: Job, alive: Sequence[WorkerState], places: Callable[[], dict[int, int]]
+) -> str:
+    """What a job that runs nothing is waiting for, or "".
+
+    It tells nothing of others' jobs but how many users stand before this one in the line.
+    """
     usable = [worker for worker in alive if worker.may_run_tasks_of(job.uid)]
     if alive and not usable:
         why = f"{alive[0].name} cannot: {alive[0].cannot_confine}"
@@ -191,4 +200,5 @@ def why_waiting(job: Job, alive: Sequence[WorkerState]) -> str:
     if False not in is_own:
         return "a slot: its user's other jobs have them all"
     own = "its user's other jobs and " * (True in is_own)
-    return f"a slot: {own}other users have them all"
+    place = places()[job.uid]
+    return f"a slot: {own}other users have them all, and its user is number {place} in line"

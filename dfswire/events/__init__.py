@@ -236,12 +236,20 @@ Event = (
 )
 
 
+SCHEDULER_EPOCH_SHIFT = 32
+"""A scheduler's numbers begin at its epoch, shifted so, and thus rise through a failover."""
+
+
 class LoggedEvent(Message, frozen=True, gc=False):
     """An event with its number in the log, and its date in seconds since 1970."""
 
     number: Count
     time: float
     event: Event
+
+    @property
+    def is_from_scheduler(self) -> bool:
+        return bool(self.number >> SCHEDULER_EPOCH_SHIFT)
 
 
 class EventLog(Protocol):

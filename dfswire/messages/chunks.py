@@ -17,6 +17,12 @@ def chunk_name(chunk: int) -> str:
     return f"{epoch:08x}-{counter}"
 
 
+def chunk_id(name: str) -> int:
+    """The inverse of `chunk_name`."""
+    epoch, _, counter = name.partition("-")
+    return int(epoch, 16) << COUNTER_BITS | int(counter)
+
+
 class Fragment(Message, frozen=True, array_like=True, gc=False):
     """Which part of a coded chunk a file holds. It says all that decoding needs to know.
 

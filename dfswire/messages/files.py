@@ -212,6 +212,26 @@ class LocateChunks(Request[list[LocatedChunk]], frozen=True):
 WriteMode = Literal["create", "overwrite", "append"]
 
 
+class ChunkPlace(Message, frozen=True):
+    """Where a chunk is in a file, which is how people name it."""
+
+    path: str
+    number: Count
+    """From 1."""
+    offset: Count
+
+    def __str__(self) -> str:
+        return f"chunk {self.number} of {self.path}"
+
+
+class NameChunks(Request[dict[int, ChunkPlace]], frozen=True):
+    """Ask where these chunks are. Those that are in no file which the caller sees are left out."""
+
+    chunks: Annotated[list[Count], Meta(max_length=PAGE_ITEMS)]
+    within: str = ""
+    """The one file to look in. Only so are the files of a snapshot looked in."""
+
+
 class WriteGrant(Message, frozen=True):
     """The NameNode's permission to write: where to start, and in chunks of what size."""
 

@@ -185,6 +185,8 @@ class ReleaseJob(Mutation[None], frozen=True):
     job: Name
     kill: bool = False
     """The job is to publish nothing more, even if no scheduler could be told so."""
+    lines_skipped: Count | None = None
+    """For the report, if a record made the job fail: its input goes with the staging folder."""
 
 
 class JobRecord(Message, frozen=True):

@@ -167,6 +167,12 @@ class RecordPlace(Message, frozen=True):
     """Line breaks between `counted_from_offset` and the record."""
     text: str
     """The start of the record."""
+    lines_skipped: Count | None = None
+    """Line breaks before `counted_from_offset`, once the job's submitter has counted them."""
+
+    @property
+    def is_counted(self) -> bool:
+        return self.lines_skipped is not None or not self.counted_from_offset
 
 
 class TaskFailure(Message, frozen=True, tag=True):

@@ -6,13 +6,16 @@
 import re
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from os import sep
 from pathlib import Path
 from typing import BinaryIO
 
+from msgspec.structs import replace
+
 from dfswire.errors import DfsError, JobError, QuotaExceeded
-from dfswire.messages.tasks import InputFile, MapOutput, RecordPlace, TaskFailure
+from dfswire.messages.tasks import InputFile, MapOutput, TaskFailure
 from dfswire.text import printable
 from mrclient.engine.attempt import TaskAttempt
 
@@ -146,13 +149,8 @@ def describe_circumstances(
 ) -> list[str]:
     """The lines that follow the traceback."""
     lines = []
-    is_range = failure.first_given is not None
-    if failure.record is not None:
-        lines += _describe_record(failure.record, is_range, open_input)
-    if failure.key is not None and is_range:
-        lines.append(f"after it was given the keys from {failure.first_given} to {failure.key}")
-    elif failure.key is not None:
-        lines.append(f"while working on the key {failure.key}")
+    for words, record in whereabouts(with_lines_counted(failure, open_input)):
+        lines += [words] if record is None else [words, f"    {record}"]
     if failure.log_tail:
         lines.append("The last that it printed:")
         lines += [f"    {line}" for line in failure.log_tail.split("\n")]
@@ -161,19 +159,33 @@ def describe_circumstances(
     return list(map(printable, lines))
 
 
-def _describe_record(
-    record: RecordPlace, is_range: bool, open_input: Callable[[InputFile], BinaryIO]
-) -> list[str]:
-    name, breaks, counting = record.file.name, 0, ""
-    try:
-        with open_input(record.file) as stream:
-            breaks = _count_line_breaks(stream, record.counted_from_offset)
-    except OSError:  # The job's failure is the news, and a second fault must not hide it.
-        counting = f", counting from byte {record.counted_from_offset}"
-    line = breaks + record.lines_before + 1
-    if is_range:
-        return [f"after it was given lines {breaks + 1} to {line} of {name}{counting}"]
-    return [f"while reading {name}:{line}{counting}", f"    {record.text}"]
+def whereabouts(failure: TaskFailure) -> Iterator[tuple[str, str | None]]:
+    """What the task was working on, in words, each with the record's text if it is about one."""
+    is_range = failure.first_given is not None
+    if record := failure.record:
+        name, first = record.file.name, (record.lines_skipped or 0) + 1
+        line = first + record.lines_before
+        counting = "" if record.is_counted else f", counting from byte {record.counted_from_offset}"
+        if is_range:
+            yield f"after it was given lines {first} to {line} of {name}{counting}", None
+        else:
+            yield f"while reading {name}:{line}{counting}", record.text
+    if failure.key is not None and is_range:
+        yield f"after it was given the keys from {failure.first_given} to {failure.key}", None
+    elif failure.key is not None:
+        yield f"while working on the key {failure.key}", None
+
+
+def with_lines_counted(
+    failure: TaskFailure, open_input: Callable[[InputFile], BinaryIO]
+) -> TaskFailure:
+    """With the lines that come before the task's own piece of the file, if it can be read."""
+    if (record := failure.record) and not record.is_counted:
+        # The job's failure is the news, and a second fault must not hide it.
+        with suppress(OSError), open_input(record.file) as stream:
+            lines = _count_line_breaks(stream, record.counted_from_offset)
+            return replace(failure, record=replace(record, lines_skipped=lines))
+    return failure
 
 
 def _count_line_breaks(stream: BinaryIO, bytes_left: int) -> int:

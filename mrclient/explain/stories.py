@@ -1,93 +1,95 @@
-"""The daemons' events, read back: the story of a file or a NameNode, and events as they happen.
+"""The daemons' events, read back: the story of a file, a node, a NameNode or a job.
 
-A story says why each chunk was put where it was, and all that has happened to it since.
+`dfs explain` prints these stories, and the dashboard draws them. `causes.py` says what is in each.
 """
 
+import heapq
+import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import pairwise
-from typing import NamedTuple
+from functools import cache
+from typing import NamedTuple, Protocol
 
 from dfswire import events
 from dfswire.cluster.home import NAMENODE, SCHEDULER
 from dfswire.errors import NotRunning, TryAgain
 from dfswire.events import LoggedEvent
+from dfswire.events.narration import narrate
 from dfswire.limits import PAGE_ITEMS
+from dfswire.messages import Reply, Request
 from dfswire.messages.admin import GetReport, ReadEvents, ReadStory
 from dfswire.messages.chunks import LocatedChunk
+from dfswire.messages.files import ChunkPlace, NameChunks
 from dfswire.rpc.client import Caller
-from mrclient.files.filesystem import FileSystem
+from mrclient.explain import causes
+from mrclient.explain.causes import Woven
 
 MOST_PAGES_BACK = 20
-"""How far to look for a user's latest events among those of others."""
+"""How far one look goes for a user's or a node's events, among all the others."""
+
+Sieve = Callable[[list[LoggedEvent]], list[LoggedEvent]]
+"""Picks from one page of a log."""
 
 
-class ChunkStory(NamedTuple):
-    """A chunk, and the events about it and the nodes that held it, oldest first."""
+class Daemons(Protocol):
+    """Whatever can ask the NameNode and the scheduler, as a `Caller` can."""
 
-    chunk: LocatedChunk
-    events: list[LoggedEvent]
-
-    @property
-    def is_complete(self) -> bool:
-        """The log is bounded, so an old chunk's beginning may be forgotten."""
-        return any(isinstance(entry.event, events.ReplicaPlaced) for entry in self.events)
+    def ask(self, daemon: str, request: Request[Reply]) -> Reply: ...
 
 
-def stories_of(fs: FileSystem, path: str) -> Iterator[ChunkStory]:
-    chunks = fs.chunks(path)
-    of_nodes = list(events_about(fs, [node.name for node in fs.ask(GetReport()).nodes]))
-    for start in range(0, len(chunks), PAGE_ITEMS):
-        page = chunks[start : start + PAGE_ITEMS]
-        by_chunk: dict[int, list[LoggedEvent]] = defaultdict(list)
-        for entry in events_about(fs, [chunk.replica.chunk for chunk in page]):
-            by_chunk[getattr(entry.event, "chunk", 0)].append(entry)
-        for chunk in page:
-            yield ChunkStory(chunk, weave(by_chunk[chunk.replica.chunk], of_nodes))
+class Impatient:
+    """`Daemons` that does not wait for those named, if they are away."""
+
+    def __init__(self, caller: Caller, *daemons: str) -> None:
+        self._caller = caller
+        self._daemons = daemons
+
+    def ask(self, daemon: str, request: Request[Reply]) -> Reply:
+        if daemon not in self._daemons:
+            return self._caller.ask(daemon, request)
+        patience_s = self._caller.home.timers.heartbeat_s
+        return self._caller.ask(daemon, request, retry_s=0, timeout_s=patience_s)
 
 
-def events_about(fs: FileSystem, subjects: Sequence[int | str]) -> Iterator[LoggedEvent]:
+def events_about(daemons: Daemons, subjects: Sequence[int | str]) -> Iterator[LoggedEvent]:
     after = 0
     while True:
-        page = fs.ask(ReadStory(list(subjects), after))
-        yield from _shown(page)
+        page = daemons.ask(NAMENODE, ReadStory(list(subjects), after))
+        yield from shown(page)
         if len(page) < PAGE_ITEMS:
             return
         after = page[-1].number
 
 
-def _shown(page: list[LoggedEvent]) -> list[LoggedEvent]:
+def shown(page: list[LoggedEvent]) -> list[LoggedEvent]:
     """Events about others' files and jobs only hold their places, for paging."""
     return [entry for entry in page if not isinstance(entry.event, events.Withheld)]
 
 
-def weave(of_chunk: list[LoggedEvent], of_nodes: list[LoggedEvent]) -> list[LoggedEvent]:
-    """Add what happened to each node while it held the chunk, leaving out uneventful restarts."""
-    held: set[tuple[str, int | None]] = set()  # A node, and the index if it is of a fragment.
-    troubled: set[str] = set()
-    story = []
-    for entry in sorted(of_chunk + of_nodes, key=lambda entry: entry.number):
-        match entry.event:
-            case events.NodeChanged(node, state):
-                is_recovery = state in ("live", "active")
-                if (
-                    all(node != holder for holder, _ in held)
-                    or state == "stale"
-                    or (is_recovery and node not in troubled)
-                ):
-                    continue
-                troubled = troubled - {node} if is_recovery else troubled | {node}
-            case events.ChunkSealed(nodes=nodes):
-                held = {(node, None) for node in nodes}
-            case events.CopyEnded(node=node, error="", fragment=index):
-                held.add((node, index))
-            case events.DeletionOrdered(node=node, fragment=index):
-                held.discard((node, index))
-            case events.ReplicaLost(node=node):
-                held = {each for each in held if each[0] != node}
-        story.append(entry)
-    return story
+# Words
+
+
+def chunk_of(entry: LoggedEvent) -> int:
+    """0 if it is about none."""
+    return getattr(entry.event, "chunk", 0)
+
+
+def places_of(daemons: Daemons, chunks: Iterable[int]) -> dict[int, ChunkPlace]:
+    """A chunk has none if it is in no file any more, or while the NameNode is away."""
+    wanted = sorted(set(chunks) - {0})
+    places: dict[int, ChunkPlace] = {}
+    with suppress(TryAgain, NotRunning):
+        for start in range(0, len(wanted), PAGE_ITEMS):
+            places |= daemons.ask(NAMENODE, NameChunks(wanted[start : start + PAGE_ITEMS]))
+    return places
+
+
+def sentence(entry: LoggedEvent, places: Mapping[int, ChunkPlace]) -> str:
+    text = narrate(entry.event, str(places.get(chunk_of(entry), "")))
+    if entry.is_from_scheduler and isinstance(entry.event, events.NodeChanged):
+        return f"to the scheduler, {text}"  # It has its own heartbeats.
+    return text
 
 
 def fragments_text(chunk: LocatedChunk) -> str:
@@ -98,28 +100,139 @@ def fragments_text(chunk: LocatedChunk) -> str:
     )
 
 
-def failovers(fs: FileSystem) -> list[LoggedEvent]:
-    """The elections in which one NameNode took over from another."""
-    elections = [
-        (entry, entry.event.namenode)
-        for entry in events_about(fs, [NAMENODE])
-        if isinstance(entry.event, events.NameNodeElected)
-    ]
-    return [entry for (_, before), (entry, winner) in pairwise(elections) if winner != before]
+# Files
 
 
-def story_of_namenodes(fs: FileSystem, names: Sequence[str]) -> list[LoggedEvent]:
-    """All that is told of these NameNodes, and each election that put one of them out of office."""
-    story, active = [], ""
-    for entry in events_about(fs, [NAMENODE]):
-        match entry.event:
-            case events.NameNodeElected(winner):
-                if winner in names or active in names:
-                    story.append(entry)
-                active = winner
-            case events.NameNodeChanged(name) if name in names:
-                story.append(entry)
-    return story
+class ChunkStory(NamedTuple):
+    """A chunk, and the events about it and the nodes that held it, oldest first."""
+
+    chunk: LocatedChunk
+    events: Woven
+
+    @property
+    def is_complete(self) -> bool:
+        """The log is bounded, so an old chunk's beginning may be forgotten."""
+        return any(isinstance(entry.event, events.ReplicaPlaced) for entry in self.events)
+
+
+class FileStory(NamedTuple):
+    """The stories of a file's chunks, and what else has happened since the first was placed."""
+
+    chunks: list[ChunkStory]
+    of_path: list[LoggedEvent]
+    failovers: list[LoggedEvent]
+
+
+def story_of_file(daemons: Daemons, path: str, chunks: Sequence[LocatedChunk]) -> FileStory:
+    """It says why each of these chunks was put where it was, and all that has befallen it."""
+    others = _of_daemons(daemons, path)
+    woven = _weave_each(daemons, [chunk.replica.chunk for chunk in chunks], others)
+    stories = [ChunkStory(chunk, woven[chunk.replica.chunk]) for chunk in chunks]
+    beginnings = (next(iter(story.events)).number if story.is_complete else 0 for story in stories)
+    first = min(beginnings, default=math.inf)
+    of_path = [e for e in others if hasattr(e.event, "path") and (e.number > first or not chunks)]
+    failovers = [entry for entry in causes.failovers_among(others) if entry.number > first]
+    return FileStory(stories, of_path, failovers)
+
+
+def _of_daemons(daemons: Daemons, *paths: str) -> list[LoggedEvent]:
+    """What the NameNode has noted of the nodes, the NameNodes, the schedulers and these paths."""
+    nodes = [node.name for node in daemons.ask(NAMENODE, GetReport()).nodes]
+    return list(events_about(daemons, [*nodes, NAMENODE, SCHEDULER, *paths]))
+
+
+def _weave_each(daemons: Daemons, chunks: list[int], others: list[LoggedEvent]) -> dict[int, Woven]:
+    of_nodes = causes.troubles(others)
+    by_chunk: dict[int, list[LoggedEvent]] = defaultdict(list)
+    for start in range(0, len(chunks), PAGE_ITEMS):
+        for entry in events_about(daemons, chunks[start : start + PAGE_ITEMS]):
+            by_chunk[chunk_of(entry)].append(entry)
+    return {chunk: causes.weave(by_chunk[chunk], of_nodes) for chunk in chunks}
+
+
+# NameNodes and jobs
+
+
+def story_of_namenodes(daemons: Daemons, names: Sequence[str]) -> list[LoggedEvent]:
+    return causes.about_namenodes(names, events_about(daemons, [NAMENODE]))
+
+
+def upsets(daemons: Daemons) -> list[LoggedEvent]:
+    """A job's story is its report, and those of these that came while it ran."""
+    return causes.upsets_among(_of_daemons(daemons))
+
+
+# Nodes, and the whole cluster. No index leads to their events, so the logs are read backwards.
+
+
+class Bookmark(NamedTuple):
+    """For each log, the number below which it has yet to be read: None for all, and 0 for none."""
+
+    namenode: int | None = None
+    scheduler: int | None = None
+
+
+READ_THROUGH = Bookmark(0, 0)
+
+
+def sieve_for(daemons: Daemons, node: str) -> Sieve:
+    """What names the node, the copies that its loss caused, and the trims that its return did."""
+    others = cache(lambda: _of_daemons(daemons))
+
+    def sieve(page: list[LoggedEvent]) -> list[LoggedEvent]:
+        repaired = {chunk_of(entry) for entry in page if isinstance(entry.event, causes.REPAIRS)}
+        woven = _weave_each(daemons, sorted(repaired), others()) if repaired else {}
+        return [
+            entry
+            for entry in page
+            if node in causes.nodes_named(entry.event)
+            or node in woven.get(chunk_of(entry), {}).get(entry, ())
+        ]
+
+    return sieve
+
+
+def story_of_node(daemons: Daemons, node: str) -> list[LoggedEvent]:
+    sieve, bookmark, parts = sieve_for(daemons, node), Bookmark(), []
+    while bookmark != READ_THROUGH:
+        part, bookmark = look_back(daemons, bookmark, PAGE_ITEMS, sieve)
+        parts.append(part)
+    return [entry for part in reversed(parts) for entry in part]
+
+
+def look_back(
+    daemons: Daemons, bookmark: Bookmark, count: int, sieve: Sieve = list
+) -> tuple[list[LoggedEvent], Bookmark]:
+    """Up to `count` events from just before the bookmark, oldest first, and where to go on.
+
+    Its cost is bounded, so it may find fewer, or none, although there are earlier ones.
+    """
+    logs = [_read_back(daemons, NAMENODE, bookmark.namenode, count, sieve), ([], 0)]
+    with suppress(TryAgain, NotRunning):  # Its events are in its memory, and go with it.
+        logs[1] = _read_back(daemons, SCHEDULER, bookmark.scheduler, count, sieve)
+    merged = list(heapq.merge(*(found for found, _ in logs), key=lambda entry: entry.time))
+    taken = merged[-count:]
+    left = set(merged[:-count])
+    marks = (
+        max((entry.number + 1 for entry in found if entry in left), default=unread_below)
+        for found, unread_below in logs
+    )
+    return taken, Bookmark(*marks)
+
+
+def _read_back(
+    daemons: Daemons, daemon: str, below: int | None, count: int, sieve: Sieve
+) -> tuple[list[LoggedEvent], int]:
+    """Whole pages, until they have yielded `count`. Also the number below which it has not read."""
+    found: list[LoggedEvent] = []
+    for _ in range(MOST_PAGES_BACK):
+        if below == 0 or (below and len(found) >= count):
+            break
+        after = None if below is None else max(0, below - 1 - PAGE_ITEMS)
+        page = [e for e in daemons.ask(daemon, ReadEvents(after)) if not below or e.number < below]
+        found[:0] = sieve(shown(page))
+        below = page[0].number if len(page) == PAGE_ITEMS else 0
+    return found, below or 0
 
 
 class EventFollower:
@@ -129,7 +242,7 @@ class EventFollower:
     """
 
     def __init__(self, caller: Caller) -> None:
-        self._caller = caller
+        self.daemons = Impatient(caller, NAMENODE, SCHEDULER)
         self._after: dict[str, int | None] = {NAMENODE: None, SCHEDULER: None}
 
     def latest(self, count: int) -> list[LoggedEvent]:
@@ -137,15 +250,11 @@ class EventFollower:
         found: list[LoggedEvent] = []
         for daemon in self._after:
             with suppress(TryAgain, NotRunning):
-                page, before = self._next_page(daemon), len(found)
-                found[:0] = _shown(page)
-                for _ in range(MOST_PAGES_BACK):
-                    if len(page) < PAGE_ITEMS or len(found) - before >= count:
-                        break
-                    end = page[0].number
-                    earlier = self._page_after(daemon, max(0, end - 1 - PAGE_ITEMS))
-                    page = [entry for entry in earlier if entry.number < end]
-                    found[:0] = _shown(page)
+                page = self._next_page(daemon)
+                found[:0] = last = shown(page)
+                if len(page) == PAGE_ITEMS:
+                    wanted = count - len(last)
+                    found[:0] = _read_back(self.daemons, daemon, page[0].number, wanted, list)[0]
         return sorted(found, key=lambda entry: entry.time)[max(0, len(found) - count) :]
 
     def poll(self) -> list[LoggedEvent]:
@@ -154,16 +263,12 @@ class EventFollower:
         for daemon in self._after:
             with suppress(TryAgain, NotRunning):
                 while page := self._next_page(daemon):
-                    fresh += _shown(page)
+                    fresh += shown(page)
                     if len(page) < PAGE_ITEMS:
                         break
         return sorted(fresh, key=lambda entry: entry.time)
 
     def _next_page(self, daemon: str) -> list[LoggedEvent]:
-        page = self._page_after(daemon, self._after[daemon])
+        page = self.daemons.ask(daemon, ReadEvents(self._after[daemon]))
         self._after[daemon] = page[-1].number if page else self._after[daemon] or 0
         return page
-
-    def _page_after(self, daemon: str, number: int | None) -> list[LoggedEvent]:
-        patience_s = self._caller.home.timers.heartbeat_s
-        return self._caller.ask(daemon, ReadEvents(number), retry_s=0, timeout_s=patience_s)

@@ -1,6 +1,5 @@
 """`-r spark`: a job on Spark, from its submitter's side."""
 
-import io
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -164,8 +163,8 @@ class SparkJob:
         lines = blocks.count_lines_before(
             self._inputs, record.file.path, record.counted_from_offset
         )
-        record = replace(record, counted_from_offset=0, lines_before=lines + record.lines_before)
-        return describe_failure(replace(failure, record=record), lambda file: io.BytesIO())
+        record = replace(record, lines_skipped=lines)
+        return describe_failure(replace(failure, record=record), open_input)
 
     def _run_step(self, inputs: Files) -> Files:
         number, step = self._number, self.schedule[self._number]

@@ -20,7 +20,7 @@ from dfswire.messages import jobs
 from dfswire.messages.jobs import PYTHON_VERSION, JobReport, JobSpec
 from dfswire.messages.tasks import InputFile
 from dfswire.text import printable
-from mrclient.engine.failures import describe_failure
+from mrclient.engine.failures import describe_failure, with_lines_counted
 from mrclient.engine.program import BaseProgram, pack
 from mrclient.engine.schedule import own_progress, own_report, schedule_of, with_split_ends
 from mrclient.engine.settings import USER_NAME
@@ -73,7 +73,7 @@ class Staging:
         for start in range(0, len(files), PAGE_ITEMS):
             yield from self._fs.ask(jobs.PinFiles(self.id, files[start : start + PAGE_ITEMS]))
 
-    def release(self, kill: bool = False) -> None:
+    def release(self, kill: bool = False, lines_skipped: int | None = None) -> None:
         """Let the NameNode remove the folder, once no running job uses it."""
         self._fs.leases.drop(self.id)
         caller = self._fs.caller
@@ -84,7 +84,8 @@ class Staging:
                     caller.ask(SCHEDULER, jobs.KillJob(self.id), retry_s=patience_s)
         finally:
             with suppress(DfsError):  # Failing that, the lease runs out, and frees the staging.
-                caller.ask(NAMENODE, jobs.ReleaseJob(self.id, kill=kill), retry_s=patience_s)
+                release = jobs.ReleaseJob(self.id, kill, lines_skipped)
+                caller.ask(NAMENODE, release, retry_s=patience_s)
 
 
 class ClusterJob:
@@ -107,6 +108,7 @@ class ClusterJob:
         self._is_draft = is_draft
         self._bundle = pack(program.with_settings({USER_NAME: fs.user}))
         self._may_be_running = False
+        self._lines_skipped: int | None = None
         require_running(fs.caller.home, SCHEDULER)
         self._staging = Staging(fs)
         self.id = self._staging.id
@@ -115,7 +117,7 @@ class ClusterJob:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._staging.release(kill=self._may_be_running)
+        self._staging.release(self._may_be_running, self._lines_skipped)
 
     def submit(self, inputs: Sequence[Input], sources: Sequence[int] = ()) -> None:
         """`sources` has each input's `InputFile.source`, if the job tells them apart."""
@@ -144,7 +146,11 @@ class ClusterJob:
             why = f": {report.error}" if report.error in (jobs.UNWANTED, jobs.REVOKED) else ""
             raise JobKilled(f"{self.id} was killed{why}")
         if report.state != "succeeded":
-            story = f"\n{describe_failure(report.failure, self._open)}" if report.failure else ""
+            story = ""
+            if report.failure:
+                failure = with_lines_counted(report.failure, self._open)
+                self._lines_skipped = failure.record.lines_skipped if failure.record else None
+                story = f"\n{describe_failure(failure, self._open)}"
             raise JobError(f"{self.id} failed: {printable(report.error)}{story}")
 
     @property

@@ -15,6 +15,9 @@ from dfswire.topology import Peer
 from mrclient.engine.schedule import own_report
 from mrclient.files.filesystem import FileSystem, require_running
 
+NO_SCHEDULER = "a scheduler"
+"""What a job waits for while none answers."""
+
 
 def list_jobs(fs: FileSystem) -> list[JobSummary]:
     """The caller's jobs, oldest first. The administrator gets everyone's."""
@@ -27,7 +30,7 @@ def with_waits(
     listed: list[JobSummary], ask_scheduler: Callable[[jobs.GetWaitingJobs], dict[str, str]]
 ) -> list[JobSummary]:
     """The NameNode's list, with what the scheduler says each unfinished job is waiting for."""
-    unfinished = dict.fromkeys((job.job for job in listed if job.state == "running"), "a scheduler")
+    unfinished = dict.fromkeys((job.job for job in listed if job.state == "running"), NO_SCHEDULER)
     try:
         waits = ask_scheduler(jobs.GetWaitingJobs()) if unfinished else {}
     except (TryAgain, NotRunning):
@@ -55,7 +58,7 @@ def report_of(fs: FileSystem, name: str) -> JobReport:
     if job.state == "running" and any(map(home.url_of, home.names_for(SCHEDULER))):
         record = JobRecord(record.spec, fs.caller.ask(SCHEDULER, jobs.GetJobReport(job.job)))
     elif record.report.state == "running":
-        record = replace(record, report=replace(record.report, waiting_for="a scheduler"))
+        record = replace(record, report=replace(record.report, waiting_for=NO_SCHEDULER))
     return own_report(record)
 
 

@@ -76,6 +76,9 @@ class Permissions:
                 self._use(who, path, READ, also_for_a_folder=ENTER)
             case files.OpenFile(path):
                 self._use(who, path, READ)
+            case files.NameChunks(within=path):
+                if path:  # Otherwise `chunk_names.py` judges each file that it comes upon.
+                    self._use(who, path, READ)
             case files.LocateChunks(file, snapshot=snapshot):
                 self._read_by_id(who, self._tree.way_to(file, snapshot))
             case snapshots.ListSnapshots(path):

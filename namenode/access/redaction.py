@@ -62,3 +62,14 @@ def redact(
         else LoggedEvent(entry.number, 0, Withheld())
         for entry in page
     ]
+
+
+def without_traces_of_paths(
+    page: list[LoggedEvent], redacted: list[LoggedEvent]
+) -> list[LoggedEvent]:
+    """For events that were asked for by path: a placeholder would confirm a guess at a name."""
+    return [
+        told
+        for entry, told in zip(page, redacted, strict=True)
+        if hasattr(entry.event, "chunk") or not isinstance(told.event, Withheld)
+    ]

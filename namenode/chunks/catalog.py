@@ -107,6 +107,11 @@ class Catalog:
         query = "SELECT inode FROM extents WHERE chunk = ? ORDER BY inode"
         return [inode for (inode,) in self._db.execute(query, (chunk,))]
 
+    def starts_of(self, chunk: int) -> list[tuple[int, int]]:
+        """Each file that reads it, in the order of `files_of`, with its offset there."""
+        query = "SELECT inode, start FROM extents WHERE chunk = ? AND start >= 0 ORDER BY inode"
+        return [(inode, start) for inode, start in self._db.execute(query, (chunk,))]
+
     def extents(self, inode: int, offset: int = 0, limit: int = -1) -> list[Extent]:
         """A file's chunks in order, from the last one that starts at or before `offset`."""
         rows = self._db.execute(
@@ -119,9 +124,10 @@ class Catalog:
         )
         return [Extent(start, Chunk(*chunk)) for start, *chunk in rows]
 
-    def count_extents(self, inode: int) -> int:
-        query = "SELECT count(*) FROM extents WHERE inode = ? AND start >= 0"
-        return int(self._db.execute(query, (inode,)).get)
+    def count_extents(self, inode: int, offset: int = 0, end: int = 2**63 - 1) -> int:
+        """Of those that start from `offset` on, and before `end`."""
+        query = "SELECT count(*) FROM extents WHERE inode = ? AND start >= ? AND start < ?"
+        return int(self._db.execute(query, (inode, offset, end)).get)
 
     def add_extent(self, inode: int, start: int, chunk: int) -> None:
         self._db.execute("INSERT INTO extents VALUES (?, ?, ?)", (inode, start, chunk))

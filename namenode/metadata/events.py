@@ -58,4 +58,6 @@ def _subject(event: Event) -> int | str | None:
         return NAMENODE
     if isinstance(event, SchedulerChosen):
         return SCHEDULER
-    return event.node if isinstance(event, NodeChanged) else getattr(event, "chunk", None)
+    if isinstance(event, NodeChanged):
+        return event.node
+    return getattr(event, "chunk", getattr(event, "path", None))

@@ -126,7 +126,7 @@ CREATE TABLE replies (                  -- so that a retried change is applied o
 CREATE TABLE events (                   -- the latest decisions, for `dfs explain`
     number  INTEGER PRIMARY KEY,
     time    REAL NOT NULL,
-    subject,                            -- a chunk's id, a node's name, or NULL
+    subject,                            -- a chunk's id, a node's name, a path, or NULL
     event   BLOB NOT NULL
 );
 CREATE INDEX events_by_subject ON events (subject) WHERE subject IS NOT NULL;

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import apsw
 import msgspec
+from msgspec.structs import replace
 
 from dfswire.clock import AwakeTimer, Clock
 from dfswire.cluster.settings import Settings
@@ -102,8 +103,17 @@ class JobLedger:
         is_unwanted = request.kill or self._needs_submitter(request.job)
         query = "UPDATE jobs SET released = 1, unwanted = max(unwanted, ?) WHERE id = ?"
         self._db.execute(query, (is_unwanted, request.job))
+        if request.lines_skipped is not None:
+            self._note_lines_skipped(request.job, request.lines_skipped)
         self._leases.end(request.job)
         self._remove_staging_if_unused(request.job)
+
+    def _note_lines_skipped(self, job: str, lines: int) -> None:
+        report = self.get_record(jobs.GetJobRecord(job)).report
+        if report.failure and (record := report.failure.record):
+            failure = replace(report.failure, record=replace(record, lines_skipped=lines))
+            encoded = msgspec.msgpack.encode(replace(report, failure=failure))
+            self._db.execute("UPDATE jobs SET report = ? WHERE id = ?", (encoded, job))
 
     def call_off_all_of(self, user: Principal) -> None:
         for staging in self._tree.children(JOBS, limit=-1):

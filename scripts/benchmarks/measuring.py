@@ -92,7 +92,7 @@ class Bench:
     def deaths(self) -> int:
         """How often a node has been given up for dead."""
         with connect(self.cluster.home.folder) as fs:
-            news = events_about(fs, [node.name for node in self.cluster.home.settings.nodes])
+            news = events_about(fs.caller, [n.name for n in self.cluster.home.settings.nodes])
             return sum(isinstance(e.event, NodeChanged) and e.event.state == "dead" for e in news)
 
     def timed_start(self, namenodes: int | None = None) -> float:

@@ -90,7 +90,7 @@ def _rack_dies_and_returns(many: Stocked, rack: str) -> Iterator[Result]:
     resume(processes)
     waits_s.append(many.watch_until(lambda report: report.exposed_chunks == 0))
     others = [node.name for node in home.settings.nodes if node.name not in victims]
-    doubts = sum(logged.time > struck_at for logged in events_about(many.fs, others))
+    doubts = sum(logged.time > struck_at for logged in events_about(many.fs.caller, others))
     what = "The same, as a rack dies and returns"
     yield at_most(f"{what}: longest wait", max(waits_s), "s", home.timers.stale_s)
     yield at_most(f"{what}: others called stale", doubts, "times", 0)

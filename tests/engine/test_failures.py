@@ -2,6 +2,7 @@ import io
 
 import msgspec
 import pytest
+from msgspec.structs import replace
 
 from dfswire.errors import DataUnavailable
 from mrclient.engine.failures import describe_failure
@@ -138,4 +139,6 @@ def test_a_failure_is_described_even_if_its_input_is_gone(fake_cluster):
         raise FileNotFoundError(file.path)
 
     failure = fake_cluster.run(DIVIDE, b"1\n0\n").failure
-    assert "input.txt:2, counting from byte 0" in describe_failure(failure, gone)
+    assert "input.txt:2\n" in describe_failure(failure, gone)
+    further_on = replace(failure, record=replace(failure.record, counted_from_offset=7))
+    assert "input.txt:2, counting from byte 7" in describe_failure(further_on, gone)

@@ -12,6 +12,8 @@ from tests.scheduler.conftest import World, user
 
 ONE_TRY = TaskLimits(attempts=1, backups=False)
 
+IN_LINE = "and its user is number %d in line"
+
 
 class Class(World):
     """A world with so many slots, in which each job's tasks end by themselves."""
@@ -53,11 +55,12 @@ def test_slots_go_by_user_and_then_by_job_within_5_s():
         room.start(f"ada{number}", 1, maps=9)
     room.start("bob0", 2, maps=9)
     room.start("bob1", 2, maps=9)
-    assert room.waiting_for("bob0") == "a slot: other users have them all"
+    assert room.waiting_for("bob0") == f"a slot: other users have them all, {IN_LINE % 1}"
     assert room.waiting_for("ada1") == "a slot: its user's other jobs have them all"
     room.run(5)
     assert room.slots() == {"ada0": 3, "bob0": 2, "bob1": 1}
-    assert room.waiting_for("ada1") == "a slot: its user's other jobs and other users have them all"
+    both = "a slot: its user's other jobs and other users have them all"
+    assert room.waiting_for("ada1") == f"{both}, {IN_LINE % 2}"
     assert room.waiting_for("bob0") == ""
     room.run(60)
     assert room.preempted() == {"ada0": 3}

@@ -67,6 +67,7 @@ def table(it):
         files.Stat(file),
         files.ListFolder(it.home),
         files.OpenFile(file, "client"),
+        files.NameChunks([], file),
         files.GetQuota(it.home),
         files.MakeFolder(nothing, "ada"),
         files.Rename(nothing, nothing),
@@ -98,6 +99,7 @@ def table(it):
         admin.GetReport(),
         admin.PING,
         admin.ReadStory([]),
+        files.NameChunks([]),
         namenodes.IsActive(),
         namenodes.GetNameNodeState(),
     ):

@@ -55,7 +55,8 @@ def test_folders_and_chunks_come_in_pages(visitor, fs, folder):
     [holder] = fs.chunks(path)[-1].holders
     assert last["holders"] == {holder.node.name: "good"}
     story = visitor.json("story", path=path, offset=last["offset"])
-    assert story["lines"][0]["text"].startswith(f"it is placed on {holder.node.name}: ")
+    placed = f"chunk {MAX_CHUNKS + 1} of {path} is placed on {holder.node.name}: "
+    assert story["lines"][0]["text"].startswith(placed)
 
 
 @pytest.mark.parametrize(

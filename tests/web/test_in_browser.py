@@ -56,10 +56,10 @@ def test_put_a_file_kill_a_rack_and_see_it_heal(page, new_cluster):
     expect(page.get_by_label(f"Start {rack}", exact=True)).to_be_focused()
 
     page.keyboard.press("2")
-    expect(page.locator(".narration")).to_contain_text("it was copied to")
+    expect(page.locator(".narration")).to_contain_text("was copied to")
     page.keyboard.press("4")
     expect(page.locator(".events .narration")).to_contain_text("was copied to")
-    expect(page.locator(".events .narration")).not_to_contain_text("is dead")
+    expect(page.locator(".events .narration")).to_contain_text("is dead")
     page.get_by_role("link", name="Show all").click()
     page.get_by_label("Node", exact=True).select_option(f"{rack}n1")
     expect(page.locator(".events .narration")).not_to_contain_text(f"{rack}n2 is dead")

@@ -1,11 +1,10 @@
 """`dfs explain` and `dfs events`: asking the cluster what it decided, and why."""
 
 import json
-import math
 import sys
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import groupby
 from typing import Any
@@ -20,21 +19,26 @@ from dfslab.local.members import Survey
 from dfslab.local.status import daemon_status
 from dfswire.cluster.home import NAMENODE, SCHEDULER, ClusterHome
 from dfswire.errors import NotRunning, TryAgain
-from dfswire.events import LoggedEvent
+from dfswire.events import LoggedEvent, NodeChanged
 from dfswire.events.narration import narrate
-from dfswire.messages.admin import PING
-from dfswire.messages.chunks import chunk_name
+from dfswire.messages.admin import PING, GetReport
+from dfswire.messages.chunks import chunk_id, chunk_name
+from dfswire.messages.files import ChunkPlace
 from dfswire.messages.jobs import AttemptReport, JobReport
 from dfswire.rpc.client import Caller
 from dfswire.text import count_of, format_size
-from mrclient.explain import what_if
+from mrclient.explain import causes, what_if
 from mrclient.explain.stories import (
     EventFollower,
-    events_about,
-    failovers,
+    Impatient,
+    chunk_of,
     fragments_text,
-    stories_of,
+    places_of,
+    sentence,
+    story_of_file,
     story_of_namenodes,
+    story_of_node,
+    upsets,
 )
 from mrclient.files.filesystem import FileSystem, connect
 from mrclient.files.fsck import check_files, settled_report
@@ -44,17 +48,21 @@ from mrclient.submit.progress import headline
 FOLLOW_EVERY_S = 0.2
 MOST_FAILOVERS_SHOWN = 5
 
+Places = Mapping[int, ChunkPlace]
+NO_PLACES: Places = {}
+
 
 @click.command()
 @click.option("--if-lost", is_flag=True, help="Predict the loss of those named.")
 @json_option
-@click.argument("names", nargs=-1, required=True, type=DFS_PATH, metavar="PATH|JOB|NAMENODE...")
+@click.argument("names", nargs=-1, required=True, type=DFS_PATH, metavar="PATH|JOB|NODE...")
 def explain(names: tuple[str, ...], if_lost: bool, as_json: bool) -> None:
-    """Tell the story of a file's chunks, a job's tasks, or a NameNode.
+    """Tell the story of a file's chunks, a job's tasks, a node or a NameNode.
 
     \b
       dfs explain /data/file       why these nodes, and each loss, copy and deletion since
       dfs explain last             why each task ran where it did, and why any ran twice
+      dfs explain r1n1             all that befell it, and the copies that its death caused
       dfs explain nn2              how it stands, and its elections; `namenode` is all of them
       dfs explain --if-lost r2 r1n1 nn1 [/PATH]      what would be unreadable or exposed
     """
@@ -72,34 +80,41 @@ def explain(names: tuple[str, ...], if_lost: bool, as_json: bool) -> None:
             told.append(_tell_of_namenodes(fs, name, is_served, as_json))
         elif is_job and not fs.exists(name):
             told.append(_tell_of_job(fs, history.report_of(fs, name), as_json))
+        elif _is_node(fs, name) and not fs.exists(name):
+            told.append(_tell_of_node(fs, name, as_json))
         else:
             tops = all_matches(fs, [name])
             below = (file for top in tops for file in fs.files_at(top, report_refusal))
             files = fs.readable(below, report_refusal)
-            takeovers = failovers(fs)
-            told += [_tell_of_file(fs, file.path, takeovers, as_json) for file in files]
+            told += [_tell_of_file(fs, file.path, as_json) for file in files]
     if as_json:
         show_json(told)
 
 
-def _tell_of_file(
-    fs: FileSystem, path: str, takeovers: list[LoggedEvent], as_json: bool
-) -> dict[str, Any]:
-    stories = list(stories_of(fs, path))
-    beginnings = (story.events[0].number if story.is_complete else 0 for story in stories)
-    first = min(beginnings, default=math.inf)
-    takeovers = [entry for entry in takeovers if entry.number > first]
+def _is_node(fs: FileSystem, name: str) -> bool:
+    return "/" not in name and any(node.name == name for node in fs.ask(GetReport()).nodes)
+
+
+def _tell_of_file(fs: FileSystem, path: str, as_json: bool) -> dict[str, Any]:
+    stories, of_path, takeovers = story_of_file(fs.caller, path, fs.chunks(path))
     if as_json:
+        places = {
+            chunk.replica.chunk: ChunkPlace(path, number, chunk.offset)
+            for number, (chunk, _) in enumerate(stories, 1)
+        }
         return {
             "path": path,
+            "events": _events_json(of_path),
             "chunks": [
-                {"id": chunk_name(chunk.replica.chunk), "events": list(map(_event_json, entries))}
+                {"id": chunk_name(chunk.replica.chunk), "events": _events_json(entries, places)}
                 for chunk, entries in stories
             ],
-            "failovers": list(map(_event_json, takeovers)),
+            "failovers": _events_json(takeovers),
         }
     size = sum(story.chunk.size for story in stories)
     show(f"{path}: {format_size(size)} in {count_of(len(stories), 'chunk')}")
+    for entry in of_path:
+        show(f"  {_event_line(entry)}")
     for number, story in enumerate(stories, 1):
         chunk = story.chunk
         show("")
@@ -107,7 +122,7 @@ def _tell_of_file(
         if not story.is_complete:
             show("  (the event log no longer reaches back to when it was written)")
         for entry in story.events:
-            show(f"  {_event_line(entry, chunk='it')}")
+            show(f"  {moment_text(entry.time)}  {narrate(entry.event, 'it')}")
         holders = sorted(
             f"{holder.node.rack}/{holder.node.name}"
             + f" ({holder.state})" * (holder.state != "good")
@@ -121,26 +136,49 @@ def _tell_of_file(
     return {}
 
 
+def _tell_of_node(fs: FileSystem, name: str, as_json: bool) -> dict[str, Any]:
+    story = story_of_node(Impatient(fs.caller, SCHEDULER), name)
+    places = places_of(fs.caller, map(chunk_of, story))
+    if as_json:
+        return {"node": name, "events": _events_json(story, places)}
+    for entry in story:
+        show(_event_line(entry, places))
+    if not story:
+        show(f"As far back as the events go, nothing has befallen {name}.")
+    return {}
+
+
 def _tell_of_job(fs: FileSystem, report: JobReport, as_json: bool) -> dict[str, Any]:
-    takeovers = sorted([*failovers(fs), *events_about(fs, [SCHEDULER])], key=lambda e: e.number)
-    takeovers = [e for e in takeovers if report.started <= e.time <= (report.ended or math.inf)]
+    meanwhile = causes.during(report.started, report.ended, upsets(fs.caller))
+    of_nodes = [entry for entry in meanwhile if isinstance(entry.event, NodeChanged)]
+    takeovers = [entry for entry in meanwhile if not isinstance(entry.event, NodeChanged)]
     if as_json:
         return {
             "job": report.job,
             "state": report.state,
             "waiting_for": report.waiting_for,
             "attempts": report.attempts,
-            "failovers": list(map(_event_json, takeovers)),
+            "nodes": _events_json(of_nodes),
+            "failovers": _events_json(takeovers),
         }
     show(headline(report))
+    places = places_of(fs.caller, (chunk_id(each.chunk) for each in report.attempts if each.chunk))
     for (step, kind, task), group in groupby(report.attempts, lambda a: (a.step, a.kind, a.task)):
         attempts = list(group)
-        reads = f", reading chunk {attempts[0].chunk}" if attempts[0].chunk else ""
+        reads = ""
+        if chunk := attempts[0].chunk:
+            place = places.get(chunk_id(chunk))
+            reads = f", reading {place} ({chunk})" if place else f", reading chunk {chunk}"
         times = f", ran {len(attempts)} times" if len(attempts) > 1 else ""
         show(f"Step {step + 1}, {kind} {task}{reads}{times}")
         for attempt in attempts:
             for line in _attempt_lines(attempt):
                 show(f"  {line}")
+    if of_nodes:
+        show("")
+        show("What befell the nodes while it ran:")
+        for entry in of_nodes:
+            show(f"  {_event_line(entry)}")
     _show_failovers(takeovers, "while it ran")
     return {}
 
@@ -175,7 +213,7 @@ def _has_active(fs: FileSystem) -> bool:
 def _tell_of_namenodes(fs: FileSystem, name: str, is_served: bool, as_json: bool) -> dict[str, Any]:
     home = fs.caller.home
     names, survey = home.names_for(name), Survey(home)
-    story = story_of_namenodes(fs, names) if is_served else []
+    story = story_of_namenodes(fs.caller, names) if is_served else []
     members = [
         {
             "name": member,
@@ -186,7 +224,7 @@ def _tell_of_namenodes(fs: FileSystem, name: str, is_served: bool, as_json: bool
         for member in names
     ]
     if as_json:
-        return {"namenodes": members, "events": list(map(_event_json, story))}
+        return {"namenodes": members, "events": _events_json(story)}
     for member in members:
         show(str(member["text"]))
     show("")
@@ -267,8 +305,9 @@ def events(follow: bool, last: int, as_json: bool) -> None:
     follower = EventFollower(connect().caller)
     entries = follower.latest(last)
     while True:
+        places = places_of(follower.daemons, map(chunk_of, entries))
         for entry in entries:
-            show(json.dumps(_event_json(entry)) if as_json else _event_line(entry))
+            show(json.dumps(_event_json(entry, places)) if as_json else _event_line(entry, places))
         if not follow:
             return
         sys.stdout.flush()
@@ -276,12 +315,18 @@ def events(follow: bool, last: int, as_json: bool) -> None:
         entries = follower.poll()
 
 
-def _event_line(entry: LoggedEvent, chunk: str = "") -> str:
-    return f"{moment_text(entry.time)}  {narrate(entry.event, chunk)}"
+def _event_line(entry: LoggedEvent, places: Places = NO_PLACES) -> str:
+    return f"{moment_text(entry.time)}  {sentence(entry, places)}"
 
 
-def _event_json(entry: LoggedEvent) -> dict[str, Any]:
+def _events_json(
+    entries: Iterable[LoggedEvent], places: Places = NO_PLACES
+) -> list[dict[str, Any]]:
+    return [_event_json(entry, places) for entry in entries]
+
+
+def _event_json(entry: LoggedEvent, places: Places) -> dict[str, Any]:
     fields = msgspec.to_builtins(entry.event)
     if "chunk" in fields:
         fields["chunk"] = chunk_name(fields["chunk"])
-    return {"time": entry.time, **fields, "text": narrate(entry.event)}
+    return {"time": entry.time, **fields, "text": sentence(entry, places)}

@@ -1,78 +1,60 @@
-"""What the page asks for: the latest frame, and one chunk, job or attempt."""
+"""What the page asks for: the latest frame, and one story, job or attempt."""
 
 import math
 import os
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import lru_cache
+from typing import NamedTuple
 
 from aiohttp import web
+from msgspec.structs import replace
 
-from dfslab.web.routes import VISITOR, files, json_from, parameters_of
+from dfslab.web.routes import files
 from dfslab.web.routes.questions import Answer, routes_for
-from dfslab.web.views.files import locate
 from dfslab.web.views.frames import Frame, take_frame
-from dfslab.web.views.jobs import job_list, job_page
-from dfslab.web.views.narration import Line, Narrator, line_of, shown
+from dfslab.web.views.jobs import JobWatch, job_list
+from dfslab.web.views.narration import Line, Narrator
 from dfslab.web.views.source import ClusterSource, LiveSource
+from dfslab.web.views.stories import Story, Subject, story_page
 from dfswire.cluster.home import NAMENODE, SCHEDULER
-from dfswire.errors import NotFound
+from dfswire.errors import NotFound, NotRunning, TryAgain
 from dfswire.messages import Count, Message, Name
 from dfswire.messages.accounts import ADMINISTRATOR
 from dfswire.messages.admin import GetReport
 from dfswire.messages.workers import PermitLogs, ReadTaskLog
 from dfswire.topology import Peer
-from mrclient.explain.stories import ChunkStory, events_about, weave
 from mrclient.webhdfs.visitors import MAX_VISITORS, Visitor
 
 FRAME_LIFE_S = 0.2
 USERS_FRAME_LIFE_S = 1
 """Longer, since a whole class may be watching, and each has frames of their own."""
 MAX_LINES = 3000
+STORY_LIFE_S = 5
+"""Of a story, while no event is logged. A rename or a change of mode logs none."""
+MAX_STORIES = 4
 
 
 class Question(Message, frozen=True):
-    path: str = "/"
-    offset: Count = 0
     job: Name = "none"
     attempt: Name = "none"
     node: Name = "none"
 
 
-class Story(Message, frozen=True):
-    lines: list[Line]
-    is_complete: bool
-
-
 def routes() -> list[web.RouteDef]:
-    answers: dict[str, Answer[Question]] = {
+    feed_of = lru_cache(MAX_VISITORS)(_Feed)
+    about_jobs: dict[str, Answer[Question]] = {
         "jobs": lambda source, _, asked: job_list(source),
-        "job": lambda source, _, asked: job_page(source, asked.job),
-        "story": _story,
+        "job": lambda _, visitor, asked: feed_of(visitor).jobs.page(asked.job),
         "log": _log,
     }
     return [
-        web.get("/api/frame", partial(_latest, lru_cache(MAX_VISITORS)(_Feed))),
-        *routes_for(Question, answers),
+        *routes_for(Cursor, {"frame": lambda _, who, asked: feed_of(who).update_since(asked)}),
+        *routes_for(Subject, {"story": lambda _, who, asked: feed_of(who).story(asked)}),
+        *routes_for(Question, about_jobs),
         *files.routes(),
     ]
-
-
-async def _latest(feed_of: "Callable[[Visitor], _Feed]", http: web.Request) -> web.Response:
-    feed = feed_of(VISITOR.get())
-    return await json_from(partial(feed.update_since, parameters_of(http, Cursor)))
-
-
-def _story(source: ClusterSource, visitor: Visitor, asked: Question) -> Story:
-    _, chunks = locate(source, asked.path, asked.offset)
-    if not chunks:
-        raise NotFound("it has no chunks", asked.path)
-    nodes = [node.name for node in source.ask(NAMENODE, GetReport()).nodes]
-    of_chunk = shown(events_about(visitor.fs, [chunks[0].replica.chunk]))
-    story = ChunkStory(chunks[0], weave(of_chunk, shown(events_about(visitor.fs, nodes))))
-    return Story([line_of(entry, "it") for entry in story.events], story.is_complete)
 
 
 def _log(source: ClusterSource, visitor: Visitor, asked: Question) -> str:
@@ -100,6 +82,12 @@ class Update(Message, frozen=True):
     is_temporary: bool
 
 
+class _Told(NamedTuple):
+    story: Story
+    lines_ever: int
+    until_s: float
+
+
 class _Feed:
     """The latest frame and narration as one account may see them, which its pages poll for.
 
@@ -113,6 +101,7 @@ class _Feed:
         self._source = LiveSource(visitor.fs.caller)
         name = ADMINISTRATOR.name if who.is_administrator else who.name
         self._account = name if home.machine else ""
+        self._user = "" if who.is_administrator else who.name
         self._is_temporary = home.settings.temporary
         self._life_s = FRAME_LIFE_S if who.is_administrator else USERS_FRAME_LIFE_S
         self._narrator = Narrator(self._source)
@@ -121,18 +110,42 @@ class _Feed:
         self._taken_s = -math.inf
         self._lines: deque[Line] = deque(maxlen=MAX_LINES)
         self._lines_ever = 0
+        self._stories: dict[Subject, _Told] = {}
+        self.jobs = JobWatch(self._source)
 
     def update_since(self, cursor: Cursor) -> Update:
         with self._lock:
-            if time.monotonic() - self._taken_s > self._life_s:
-                self._refresh()
+            self._refresh()
             unseen = self._lines_ever - (cursor.lines if cursor.feed == self._name else 0)
             lines = list(self._lines)[-unseen:] if unseen > 0 else []
             onward = Cursor(self._name, self._lines_ever)
             return Update(self._frame, lines, onward, self._account, self._is_temporary)
 
+    def story(self, subject: Subject) -> Story:
+        """It is read again only once something has happened, since a whole class may be asking."""
+        with self._lock:
+            self._refresh()
+            last, lines_ever = self._stories.get(subject), self._lines_ever
+        if last and last.lines_ever == lines_ever and time.monotonic() < last.until_s:
+            return last.story
+        try:
+            story = story_page(self._source, self.jobs, subject)
+        except (TryAgain, NotRunning):
+            if last is None:
+                raise
+            return replace(last.story, is_old=True)
+        with self._lock:
+            self._stories.pop(subject, None)
+            self._stories[subject] = _Told(story, lines_ever, time.monotonic() + STORY_LIFE_S)
+            if len(self._stories) > MAX_STORIES:
+                del self._stories[next(iter(self._stories))]
+        return story
+
     def _refresh(self) -> None:
+        if time.monotonic() - self._taken_s <= self._life_s:
+            return
         fresh = self._narrator.poll()
+        self.jobs.glance(line.job for line in fresh if line.job)
         self._lines += fresh
         self._lines_ever += len(fresh)
-        self._frame, self._taken_s = take_frame(self._source), time.monotonic()
+        self._frame, self._taken_s = take_frame(self._source, self._user), time.monotonic()

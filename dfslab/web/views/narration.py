@@ -1,9 +1,7 @@
 """The narration: each event's sentence, with the names that the page filters and draws it by."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 from contextlib import suppress
-
-from msgspec.structs import replace
 
 from dfslab.web.views.frames import Tone
 from dfslab.web.views.source import ClusterSource
@@ -11,12 +9,14 @@ from dfswire import events
 from dfswire.cluster.home import NAMENODE, SCHEDULER
 from dfswire.errors import NotRunning, TryAgain
 from dfswire.events import LoggedEvent
-from dfswire.events.narration import narrate
 from dfswire.limits import PAGE_ITEMS
 from dfswire.messages import Message
 from dfswire.messages.admin import ReadEvents
 from dfswire.messages.chunks import chunk_name
+from dfswire.messages.files import ChunkPlace
 from dfswire.text import count_of, printable
+from mrclient.explain.causes import nodes_named
+from mrclient.explain.stories import chunk_of, places_of, sentence, shown
 
 _TONE_OF_STATE: dict[str, Tone] = {
     "live": "good", "succeeded": "good",
@@ -39,26 +39,30 @@ class Line(Message, frozen=True, omit_defaults=True):
     chunk: str = ""
     path: str = ""
     job: str = ""
+    place: ChunkPlace | None = None
+    name: str = ""
+    """The words of `text` that name the chunk by its place."""
+    number: int = 0
+    """The event's, in its log."""
+    stories: tuple[str, ...] = ()
+    """In a recording, those that it belongs to, such as `node r1n1`."""
 
 
-def shown(entries: Iterable[LoggedEvent]) -> list[LoggedEvent]:
-    """Without the placeholders for what the reader may not see."""
-    return [entry for entry in entries if not isinstance(entry.event, events.Withheld)]
-
-
-def line_of(entry: LoggedEvent, chunk_alias: str = "") -> Line:
-    event = entry.event
-    node, chunk = getattr(event, "node", ""), getattr(event, "chunk", None)
+def line_of(entry: LoggedEvent, places: Mapping[int, ChunkPlace]) -> Line:
+    event, chunk = entry.event, chunk_of(entry)
     return Line(
         entry.time,
         type(event).__name__,
         _tone_of(event),
-        printable(narrate(event, chunk_alias)),
-        nodes=(node,) if node else getattr(event, "nodes", ()),
+        printable(sentence(entry, places)),
+        nodes=nodes_named(event),
         source=getattr(event, "source", ""),
-        chunk="" if chunk is None else chunk_name(chunk),
+        chunk=chunk_name(chunk) if chunk else "",
         path=getattr(event, "path", ""),
         job=getattr(event, "job", ""),
+        place=places.get(chunk),
+        name=printable(str(places.get(chunk, ""))),
+        number=entry.number,
     )
 
 
@@ -79,13 +83,6 @@ def _tone_of(event: events.Event) -> Tone:
     return _TONE_OF_STATE.get(getattr(event, "state", ""), "plain")
 
 
-def _told_by(daemon: str, entry: LoggedEvent) -> Line:
-    line = line_of(entry)
-    if daemon == SCHEDULER and isinstance(entry.event, events.NodeChanged):
-        return replace(line, text=f"to the scheduler, {line.text}")  # It has its own heartbeats.
-    return line
-
-
 class Narrator:
     """Turns new events into lines. When it is more than two pages behind, it skips, and says so."""
 
@@ -103,7 +100,7 @@ class Narrator:
     def _fresh_lines(self, daemon: str) -> list[Line]:
         after = self._after[daemon]
         page = self._source.ask(daemon, ReadEvents(after))
-        lines = [_told_by(daemon, entry) for entry in shown(page)]
+        lines = self._lines_of(shown(page))
         if after is not None and len(page) == PAGE_ITEMS:
             seen = page[-1].number
             page = self._source.ask(daemon, ReadEvents(None))
@@ -111,6 +108,10 @@ class Narrator:
                 text = f"{count_of(skipped, 'event')} left out here; `dfs explain` has them"
                 time = lines[-1].time if lines else self._source.now()
                 lines.append(Line(time, "Gap", "plain", text))
-            lines += (_told_by(daemon, entry) for entry in shown(page) if entry.number > seen)
+            lines += self._lines_of([entry for entry in shown(page) if entry.number > seen])
         self._after[daemon] = page[-1].number if page else after or 0
         return lines
+
+    def _lines_of(self, entries: list[LoggedEvent]) -> list[Line]:
+        places = places_of(self._source, map(chunk_of, entries))
+        return [line_of(entry, places) for entry in entries]

@@ -1,80 +1,137 @@
-// The running narration, newest first.
+// What has happened, newest first: to the whole cluster, or as `dfs explain` tells it of one thing.
 
 import { h } from "../lib/dom.js";
-import { SIGNS, link, note, panel } from "../lib/parts.js";
+import { SIGNS, answered, link, note, panel } from "../lib/parts.js";
 import { linkTo } from "../lib/route.js";
-import { byName, countOf, printable } from "../lib/text.js";
+import { byName, countOf, number, printable } from "../lib/text.js";
+import { PAGE_LINES } from "../sources/stories.js";
+import { NO_CHUNKS_CHOSEN } from "./folder.js";
 
 export const title = "Events";
 
-const MAX_LINES = 300;
+const FILTERS = ["file", "chunk", "node", "namenode", "job"];
+const LATEST = { of: "", before: "", start: "" };
 const MAX_CHOICES = 200;
+const GRID_CHUNKS = 64; // In a page of the Files view.
 
-export function questions({ file }) {
-  return { file: file && { path: file } };
+/** Other views change the filters too, so a page in the address says which story it is of. */
+const storyName = (route) => FILTERS.map((filter) => route[filter] ?? "").join(",");
+
+const pageOf = (route) => (route.of === storyName(route) ? route : {});
+
+const isFiltered = (route) => FILTERS.some((filter) => route[filter]);
+
+export function questions(route) {
+  const { file: path, chunk, node, namenode, job } = route;
+  const { before, start } = pageOf(route);
+  const subject = { path, offset: path && chunk, start, node, namenode, job, before };
+  return {
+    story: Object.fromEntries(Object.entries(subject).filter(([, value]) => value)),
+    jobs: {},
+  };
 }
 
 export function draw(page) {
-  const { lines, frame, route } = page;
-  const matching = lines.filter(filterOf(page));
-  const named = (field) =>
-    lines
-      .map((line) => line[field])
-      .filter(Boolean)
-      .reverse();
-  const filters = [
-    choice(route, "file", "File", named("path")),
-    choice(route, "node", "Node", frame.nodes.map((node) => node.name).sort(byName)),
-    choice(route, "job", "Job", named("job")),
-    (route.file || route.node || route.job) && link({ file: "", node: "", job: "" }, "Show all"),
+  const { answers, route, lines } = page;
+  const lastHeard = () => [
+    note("No NameNode answers, so only the latest are here."),
+    newestFirst(page, lines.slice(-PAGE_LINES)),
   ];
-  const shown = matching.slice(-MAX_LINES).reverse();
+  const isCutOff = answers.story?.error && !isFiltered(route);
+  const content = isCutOff ? lastHeard() : answered(answers.story, (story) => told(page, story));
+  const nothing = { ...Object.fromEntries(FILTERS.map((filter) => [filter, ""])), ...LATEST };
+  const showAll = isFiltered(route) && link({ ...nothing, ...NO_CHUNKS_CHOSEN }, "Show all");
+  return h(".events", null, panel("Events", showAll, filters(page), content));
+}
+
+function filters({ lines, frame, route, answers }) {
+  const story = answers.story?.value;
+  const paths = [...lines, ...(story?.lines ?? [])].map((line) => line.place?.path ?? line.path);
+  const latest = [...new Set(paths.filter(Boolean).reverse())].slice(0, MAX_CHOICES);
+  const names = (values) => values.toSorted(byName).map((value) => [value, printable(value)]);
+  const chunks = (story?.chunks ?? []).map(([n, offset]) => [String(offset), `chunk ${n}`, n]);
+  const chunkAt = (offset) => {
+    const [, , n] = chunks.find(([value]) => value === offset) ?? [];
+    return n ? choosing({ path: route.file, number: n, offset }) : NO_CHUNKS_CHOSEN;
+  };
+  const jobs = (answers.jobs?.value ?? []).map(({ job, name }) => [job, `${printable(name)}, ${job}`]);
   return h(
-    ".events",
+    ".filters",
     null,
-    panel(
-      "Events",
-      h(".filters", null, filters),
-      note(`The latest ${countOf(shown.length, "event")}, newest first.`),
-      narration(page, shown),
-    ),
+    choice(route, "file", "File", names(latest), (file) => ({ file, ...NO_CHUNKS_CHOSEN })),
+    route.file && choice(route, "chunk", "Chunk", chunks, chunkAt),
+    choice(route, "node", "Node", names(frame.nodes.map(({ name }) => name))),
+    choice(route, "namenode", "NameNode", names(frame.namenodes.map(({ name }) => name))),
+    choice(route, "job", "Job", jobs, (job) => ({ job, attempt: "", on: "" })),
   );
 }
 
-export function narration({ source }, lines) {
+/** `offered` is `[[value, words], ...]`. What the address has chosen is always among them. */
+function choice(route, name, label, offered, changes = (value) => ({ [name]: value })) {
+  const chosen = route[name] ?? "";
+  const options = new Map([["", "any"], ...offered]);
+  if (!options.has(chosen)) options.set(chosen, name === "chunk" ? "…" : printable(chosen));
+  const option = ([value, words]) =>
+    h("option", { key: value, value, selected: value === chosen }, words);
+  const onchange = ({ target }) => (location.hash = linkTo({ ...changes(target.value), ...LATEST }));
+  // Once a user has chosen, only `value` moves the choice, and Back would put theirs back.
+  const props = { value: chosen, autocomplete: "off", onchange, "aria-label": label };
+  return h("label", { key: name }, label, h("select", props, [...options].map(option)));
+}
+
+function told(page, story) {
+  const { route } = page;
+  const { lines, earlier, chunks, next_start } = story;
+  const { before, start } = pageOf(route);
+  const to = (changes, words) => link({ ...LATEST, start, of: storyName(route), ...changes }, words);
+  const isPart = !route.chunk && (start || next_start > 0) && chunks.length > 0;
+  const amount = lines.length ? `${countOf(lines.length, "event")}, newest first` : "No events";
+  const part = isPart ? `, of chunks ${number(chunks[0][0])} to ${number(chunks.at(-1)[0])}` : "";
+  const pages = [
+    before && to({}, "Latest events"),
+    earlier && to({ before: earlier }, "Earlier events"),
+    isPart && start && to({ start: "" }, "First chunks"),
+    isPart && next_start > 0 && to({ start: next_start }, "Next chunks"),
+  ].filter(Boolean);
+  const hasGaps = !earlier && !story.is_complete;
+  return [
+    h("nav.pages", { "aria-label": "Pages" }, note(`${amount}${part}.`), pages),
+    story.is_old && h("p.note.problem", null, "No NameNode answers, so this may be out of date."),
+    newestFirst(page, lines),
+    hasGaps && note("The event log no longer reaches back to when it was written."),
+    earlier && lines.length > 20 ? h("p.pages", null, to({ before: earlier }, "Earlier events")) : null,
+  ];
+}
+
+const newestFirst = (page, lines) => narration(page, lines.toReversed(), { withIds: true });
+
+/** The choices that name a chunk, in the Files view as here. */
+function choosing({ path, number: place, offset }) {
+  const first = place - 1 - ((place - 1) % GRID_CHUNKS);
+  return { ...NO_CHUNKS_CHOSEN, file: path, chunk: String(offset), first };
+}
+
+/** A chunk's name leads to its story, unless `chunkAs` says what to call it instead. */
+export function narration({ source }, lines, { chunkAs, withIds } = {}) {
+  const words = ({ text, name, place, chunk }) => {
+    if (!name) return text;
+    const at = text.indexOf(name);
+    const alone = { view: "events", node: "", namenode: "", job: "", ...LATEST };
+    const href = linkTo({ ...choosing(place), ...alone });
+    return [
+      text.slice(0, at),
+      chunkAs ?? h("a", { href, title: `Its id is ${chunk}` }, name),
+      text.slice(at + name.length),
+    ];
+  };
   const row = (line) =>
     h(
       "li",
       { class: `${line.tone} ${line.kind === "Remark" ? "remark" : ""}` },
       h("time", null, source.timeOf(line.time)),
       h("span.sign", { "aria-hidden": "true" }, SIGNS[line.tone]),
-      h("span", null, line.text),
+      h("span.words", null, words(line)),
+      withIds && line.name && h("span.id", null, line.chunk),
     );
   return h("ol.narration", null, lines.map(row));
-}
-
-/** Most events about a file name only one of its chunks. */
-function filterOf({ lines, route: { file, node, job }, answers }) {
-  const chunks = new Set([
-    ...lines.filter((line) => file && line.path === file && line.chunk).map((line) => line.chunk),
-    ...(answers.file?.value?.chunks ?? []).map((chunk) => chunk.name),
-  ]);
-  return (line) =>
-    (!file || line.path === file || chunks.has(line.chunk)) &&
-    (!node || line.nodes?.includes(node)) &&
-    (!job || line.job === job);
-}
-
-function choice(route, name, label, values) {
-  const chosen = route[name] ?? "";
-  const offered = new Set(["", ...[...new Set(values)].slice(0, MAX_CHOICES), chosen]);
-  const option = (value) =>
-    h("option", { key: value, value, selected: value === chosen }, printable(value) || "any");
-  const onchange = ({ target }) => (location.hash = linkTo({ [name]: target.value }));
-  return h(
-    "label",
-    null,
-    label,
-    h("select", { onchange, "aria-label": label }, [...offered].map(option)),
-  );
 }

@@ -52,29 +52,37 @@ function jobList({ answers, source }, jobs) {
       h(
         "a",
         { href: linkTo({ job, attempt: "", on: "" }), "aria-current": job === shown && "true" },
-        h("span.name", null, printable(name), h("small", null, job, byline(user))),
+        h(
+          "span.name",
+          null,
+          printable(name),
+          h("small", null, job, byline(user)),
+          status.waiting_for ? h("small.wait", null, `Waiting for ${status.waiting_for}`) : null,
+        ),
         jobBadge(status),
       ),
     );
   return h("ul.entries", null, jobs.map(entry));
 }
 
-function jobDetail(page, { report, progress, shuffle, attempts_left_out }) {
+function jobDetail(page, job) {
+  const { report, progress, shuffle, attempts_left_out } = job;
   const tookS = Math.max(0, (report.ended ?? page.frame.time) - report.started);
   const waitingFor = progress?.waiting_for || report.waiting_for;
+  const itsEvents = { view: "events", job: report.job, file: "", chunk: "", node: "", namenode: "" };
   const chosen = report.attempts.find(({ attempt }) => attempt === page.route.attempt);
   return [
     panel(
       printable(report.name),
-      [h("span.note", null, duration(tookS)), jobBadge(report)],
+      [link(itsEvents, "Its events"), h("span.note", null, duration(tookS)), jobBadge(report)],
       progress && phases(progress),
-      waitingFor ? h("p", null, `Waiting for ${waitingFor}.`) : null,
+      waitingFor ? h("p.wait", null, `Waiting for ${waitingFor}.`) : null,
       report.error ? h("p.note.problem", null, report.error) : null,
-      timeline(page, report),
+      timeline(page, job),
       attempts_left_out > 0 && note(`${number(attempts_left_out)} earlier attempts are left out.`),
     ),
     chosen && attemptDetail(page, chosen),
-    report.failure && failure(report.failure),
+    report.failure && failure(report.failure, job.whereabouts),
     h(".pair", { key: "pair" }, shuffleTable(page, shuffle), counters(report.step_counters)),
   ];
 }
@@ -108,13 +116,17 @@ function attemptDetail({ answers, source }, attempt) {
   );
 }
 
-function failure({ summary, traceback, record, key, hint, log_tail }) {
+function failure({ summary, traceback, hint, log_tail }, whereabouts) {
+  const keepingTabs = (text) => text.split("\t").map(printable).join("\t");
+  const where = ([words, record]) => [
+    h("p.whereabouts", null, keepingTabs(words[0].toUpperCase() + words.slice(1))),
+    record != null && h("pre.record", { tabindex: 0 }, keepingTabs(record)),
+  ];
   return panel(
     "Why it failed",
     null,
     h("pre.traceback", { tabindex: 0 }, traceback || summary),
-    record && h("p", null, `The record, in ${record.file.name}: `, h("code", null, record.text)),
-    key != null && h("p", null, "The key: ", h("code", null, key)),
+    whereabouts.map(where),
     hint ? h("p", null, `Hint: ${hint}`) : null,
     log_tail ? [note("The last that it printed:"), h("pre", { tabindex: 0 }, log_tail)] : null,
   );
