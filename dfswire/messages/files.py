@@ -57,6 +57,8 @@ class ListFolder(Request[list[FileStatus]], frozen=True):
 
     path: str
     after: str = ""
+    backwards: bool = False
+    """Go the other way: the names that sort before `after`, the nearest first."""
 
 
 class MakeFolder(Mutation[None], frozen=True, tag=True):

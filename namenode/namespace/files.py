@@ -40,7 +40,7 @@ class Files:
 
     def list_folder(self, request: files.ListFolder) -> list[files.FileStatus]:
         folder = _as_folder(self._tree.look_up(request.path), request.path)
-        children = self._tree.entries(folder, request.after)
+        children = self._tree.entries(folder, request.after, request.backwards)
         return [child.status(posixpath.join(request.path, child.name)) for child in children]
 
     def open(self, request: files.OpenFile) -> files.OpenedFile:

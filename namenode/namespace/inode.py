@@ -63,3 +63,8 @@ class Inode(NamedTuple):
         return FileStatus(
             path, self.id, bool(self.is_folder), *self[4:10], self.coding, self.snapshot
         )
+
+
+def name_order(backwards: bool) -> tuple[str, str]:
+    """For the SQL of a listing: the comparison with the name to start from, and the order."""
+    return ("<", "name DESC") if backwards else (">", "name")

@@ -10,7 +10,7 @@ from dfswire.clock import Clock
 from dfswire.errors import BadRequest, IsAFolder, NotAFolder, NotFound, in_snapshot
 from dfswire.limits import MAX_CHUNK_BYTES, MAX_DEPTH, MAX_NAME_BYTES, MAX_PATH_BYTES, PAGE_ITEMS
 from namenode.metadata.database import GARBAGE, JOBS, KEPT, ROOT, TRASH
-from namenode.namespace.inode import PRIVATE, Inode, Owner
+from namenode.namespace.inode import PRIVATE, Inode, Owner, name_order
 from namenode.namespace.quotas import Quotas
 from namenode.namespace.versions import FOR_EVER, Versions
 
@@ -50,19 +50,24 @@ class Tree:
         row = self._db.execute(query, (parent, name)).fetchone()
         return Inode(*row) if row else None
 
-    def children(self, parent: int, after: str = "", limit: int = PAGE_ITEMS) -> list[Inode]:
-        query = "SELECT * FROM inodes WHERE parent = ? AND name > ? ORDER BY name LIMIT ?"
+    def children(
+        self, parent: int, after: str = "", limit: int = PAGE_ITEMS, backwards: bool = False
+    ) -> list[Inode]:
+        past, order = name_order(backwards)
+        query = f"SELECT * FROM inodes WHERE parent = ? AND name {past} ? ORDER BY {order} LIMIT ?"
         return [Inode(*row) for row in self._db.execute(query, (parent, after, limit))]
 
-    def entries(self, folder: Inode, after: str) -> list[Inode]:
+    def entries(self, folder: Inode, after: str, backwards: bool = False) -> list[Inode]:
         """One page of a folder that `look_up` has found."""
         if folder.snapshot == _ALL_SNAPSHOTS:
-            query = "SELECT name FROM snapshots WHERE folder = ? AND name > ? ORDER BY name LIMIT ?"
+            past, order = name_order(backwards)
+            query = f"""SELECT name FROM snapshots WHERE folder = ? AND name {past} ?
+                        ORDER BY {order} LIMIT ?"""
             names = list(self._db.execute(query, (folder.id, after, PAGE_ITEMS)))
             return [top for (name,) in names if (top := self._entry(folder, name))]
         if folder.snapshot:
-            return self.versions.children(folder.id, after, PAGE_ITEMS, folder.snapshot)
-        return self.children(folder.id, after)
+            return self.versions.children(folder.id, after, PAGE_ITEMS, folder.snapshot, backwards)
+        return self.children(folder.id, after, PAGE_ITEMS, backwards)
 
     def look_up(self, path: str) -> Inode:
         """For reading: it may be in a snapshot."""

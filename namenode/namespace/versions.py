@@ -10,7 +10,7 @@ and not on where they are now, since a folder may have been moved out with all t
 
 import apsw
 
-from namenode.namespace.inode import COLUMNS, Inode
+from namenode.namespace.inode import COLUMNS, Inode, name_order
 
 FOR_EVER = 2**63 - 1
 
@@ -35,8 +35,12 @@ class Versions:
         row = self._db.execute(query, {"parent": parent, "name": name, "at": at}).fetchone()
         return Inode(*row) if row else None
 
-    def children(self, parent: int, after: str, limit: int, at: int) -> list[Inode]:
-        query = _AS_OF.format("parent = :parent AND name > :after") + " ORDER BY 3 LIMIT :limit"
+    def children(
+        self, parent: int, after: str, limit: int, at: int, backwards: bool = False
+    ) -> list[Inode]:
+        past, order = name_order(backwards)
+        query = _AS_OF.format(f"parent = :parent AND name {past} :after")
+        query += f" ORDER BY {order} LIMIT :limit"
         values = {"parent": parent, "after": after, "limit": limit, "at": at}
         return [Inode(*row) for row in self._db.execute(query, values)]
 

@@ -135,6 +135,8 @@ def test_a_listing_comes_in_pages(cluster):
     assert cluster.names() == names[:PAGE_ITEMS]
     rest = cluster.ask(ListFolder("/", after=names[PAGE_ITEMS - 1]))
     assert [status.name for status in rest] == names[PAGE_ITEMS:]
+    back = cluster.ask(ListFolder("/", after=names[-1], backwards=True))
+    assert [status.name for status in back] == names[-2::-1][:PAGE_ITEMS]
 
 
 def test_chunks_come_in_pages_from_any_offset(cluster):

@@ -43,15 +43,15 @@ def test_folders_and_chunks_come_in_pages(visitor, fs, folder):
     for number in range(MAX_ENTRIES + 1):
         fs.mkdir(f"{folder}/{number:03}")
     page = visitor.json("folder", path=folder)
-    assert (len(page["entries"]), page["has_more"]) == (MAX_ENTRIES, True)
-    page = visitor.json("folder", path=folder, after=f"{MAX_ENTRIES - 1:03}")
-    assert (len(page["entries"]), page["has_more"]) == (1, False)
+    assert (len(page["entries"]), page["next"]) == (MAX_ENTRIES, f"{MAX_ENTRIES:03}")
+    page = visitor.json("folder", path=folder, start=page["next"])
+    assert (len(page["entries"]), page["next"]) == (1, None)
 
     put(
         fs, path := f"{folder}/file", b"x" * 1024 * (MAX_CHUNKS + 1), chunk_size=1024, replication=1
     )
     assert len(visitor.json("file", path=path)["chunks"]) == MAX_CHUNKS
-    [last] = visitor.json("file", path=path, offset=1024 * MAX_CHUNKS)["chunks"]
+    [last] = visitor.json("file", path=path, first=MAX_CHUNKS)["chunks"]
     [holder] = fs.chunks(path)[-1].holders
     assert last["holders"] == {holder.node.name: "good"}
     story = visitor.json("story", path=path, offset=last["offset"])
@@ -64,7 +64,7 @@ def test_folders_and_chunks_come_in_pages(visitor, fs, folder):
     [
         ("/api/file?path=/nothing", 404),
         ("/api/file?path=relative", 400),
-        ("/api/file?path=/&offset=-1", 400),
+        ("/api/file?path=/&first=-1", 400),
         ("/api/folder?path=/%00", 400),
         ("/api/job?job=a/b", 400),
         ("/api/log?node=r9n9", 404),

@@ -49,6 +49,9 @@ ROUTES = {
     ("GET", "/api/job"):            FOR_THE_OWNER,
     ("GET", "/api/log"):            FOR_THE_OWNER,
     ("GET", "/api/folder"):         FOR_THE_OWNER,
+    ("GET", "/api/folder-facts"):   FOR_THE_OWNER,
+    ("GET", "/api/readable"):       FOR_THE_OWNER,
+    ("GET", "/api/transfer"):       FOR_ANY_ACCOUNT,
     ("GET", "/api/file"):           FOR_THE_OWNER,
     ("GET", "/api/story"):          FOR_THE_OWNER,
     ("GET", "/api/preview"):        FOR_THE_OWNER,
@@ -116,7 +119,7 @@ class Guest(Visitor):
 
 def revoke(classroom, guest):
     classroom.fs.ask(RemoveAccount("user", guest.name))
-    wait_until(lambda: guest.get("/api/folder", offset="bad").status == 401)
+    wait_until(lambda: guest.get("/api/folder", first="bad").status == 401)
 
 
 @pytest.fixture(scope="module")
@@ -168,7 +171,7 @@ def test_every_route_and_operation_has_a_row(shared_cluster):
 @pytest.mark.parametrize(("method", "route"), ROUTES)
 def test_a_route(people, attempt, method, route):
     def status_for(guest, headers):
-        path = people.owner.folder if route == "/api/folder" else people.file
+        path = people.owner.folder if route.startswith("/api/folder") else people.file
         path += os.urandom(4).hex() * (method == "PUT")
         asked = {"path": path, "user": "x", "action": "kill", "target": "r9", **attempt}
         response = guest.request(method, route.format(name="main.js"), None, headers, **asked)

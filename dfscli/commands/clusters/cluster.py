@@ -14,7 +14,7 @@ from dfscli.output import confirm, say, show, show_json, show_table
 from dfslab.drills.model import HolderOf, parse_role
 from dfslab.local.cluster import ACTIVE, LocalCluster, to_revive
 from dfslab.local.folder import shape_of
-from dfslab.local.members import active_now
+from dfslab.local.members import active_now, is_paused
 from dfslab.local.status import NodeStatus, advice_on_new_node, cluster_status
 from dfslab.web.auth.link import (
     check_proxy,
@@ -24,7 +24,7 @@ from dfslab.web.auth.link import (
     save_address,
 )
 from dfswire.cluster.home import NAMENODE, WEB, ClusterHome, default_folder
-from dfswire.errors import BadRequest
+from dfswire.errors import BadRequest, NotRunning, Unreachable
 from dfswire.messages.namenodes import NameNodeCount
 from dfswire.text import count_of, format_size
 from mrclient.files.filesystem import connect
@@ -238,7 +238,10 @@ for command in (machines.init, machines.invite, machines.join):
     "'' forgets it.",
 )
 def web(no_browser: bool, proxy: str | None) -> None:
-    """Print a login link for the dashboard, and open it."""
+    """Print a login link for the dashboard, and open it.
+
+    If this machine's `web` process is stopped or paused, it is started, and no other daemon is.
+    """
     local = LocalCluster()
     if local.home.machine is None and local.home.is_down() and not local.process(WEB):
         raise local.home.not_running(WEB)
@@ -246,9 +249,17 @@ def web(no_browser: bool, proxy: str | None) -> None:
         check_proxy(proxy)
         local.kill(WEB)
         save_address(local.home, replace(read_address(local.home), proxy=proxy))
-    if not local.home.url_of(WEB):
+    if not local.home.url_of(WEB) or is_paused(local.home, WEB):
         local.start(WEB)
-    show_dashboard(local.home, in_browser=not no_browser)
+    try:
+        show_dashboard(local.home, in_browser=not no_browser)
+    except Unreachable as error:
+        if WEB in local.home.processes():
+            raise
+        hosts = " or ".join(seat.host for seat in local.home.seats() if seat.host)
+        raise NotRunning(
+            f"{error}; the administrator starts it with `dfs web` on {hosts}"
+        ) from None
 
 
 def show_dashboard(home: ClusterHome, in_browser: bool) -> None:

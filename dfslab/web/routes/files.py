@@ -3,7 +3,7 @@
 from aiohttp import web
 
 from dfslab.web.routes.questions import Answer, routes_for
-from dfslab.web.views.files import file_page, folder_page
+from dfslab.web.views.files import file_page, folder_facts, folder_page, require_readable
 from dfslab.web.views.source import ClusterSource
 from dfswire.messages import Count, Message
 from dfswire.text import KIB
@@ -14,8 +14,8 @@ PREVIEW_BYTES = 16 * KIB
 
 class Question(Message, frozen=True):
     path: str = "/"
-    after: str = ""
-    offset: Count = 0
+    start: str = ""
+    first: Count = 0
 
 
 class Preview(Message, frozen=True):
@@ -26,8 +26,10 @@ class Preview(Message, frozen=True):
 
 def routes() -> list[web.RouteDef]:
     answers: dict[str, Answer[Question]] = {
-        "folder": lambda source, _, asked: folder_page(source, asked.path, asked.after),
-        "file": lambda source, _, asked: file_page(source, asked.path, asked.offset),
+        "folder": lambda source, _, asked: folder_page(source, asked.path, asked.start),
+        "folder-facts": lambda source, _, asked: folder_facts(source, asked.path),
+        "file": lambda source, _, asked: file_page(source, asked.path, asked.first),
+        "readable": lambda source, _, asked: require_readable(source, asked.path),
         "preview": _preview,
     }
     return routes_for(Question, answers)

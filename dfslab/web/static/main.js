@@ -4,8 +4,10 @@
 // `draw(page)`. It keeps no state, so a live cluster and a replay are drawn alike.
 
 import { h, patch } from "./lib/dom.js";
+import { Notices } from "./lib/notices.js";
 import { SIGNS } from "./lib/parts.js";
 import { currentRoute, linkTo } from "./lib/route.js";
+import { drawSkips, skipToNextPart } from "./lib/skips.js";
 import { LiveSource } from "./sources/live.js";
 import { ReplaySource } from "./sources/replay.js";
 import * as cluster from "./views/cluster.js";
@@ -16,11 +18,13 @@ import * as jobs from "./views/jobs.js";
 const VIEWS = { cluster, files, jobs, events };
 const REST_FACTOR = 4; // A costly question is asked less often, so as not to slow the cluster.
 const MAX_REST_MS = 5000;
+const FACTS_REST_MS = 2000;
 
 const recording = document.getElementById("recording");
 const source = recording ? await ReplaySource.unpack(recording.textContent) : new LiveSource();
 const known = new Map(); // By question: its latest answer, and whether another is on its way.
-let notice = null;
+const notices = new Notices(drawSoon);
+let knownFor; // The account that those answers were given to. Another tab can change it.
 let isDrawDue = false;
 
 const viewOf = (route) => (Object.hasOwn(VIEWS, route.view) ? VIEWS[route.view] : cluster);
@@ -36,44 +40,46 @@ function questions() {
 
 /** Asks the view's questions afresh, or with `onlyNew` just those that an answer has raised. */
 function refresh({ onlyNew } = {}) {
-  const wanted = questions();
+  if (knownFor !== source.account) known.clear();
+  knownFor = source.account;
+  const wanted = source.frame ? questions() : new Map();
   for (const key of known.keys()) if (!wanted.has(key)) known.delete(key);
   for (const [key, [name, parameters]] of wanted) {
     if (!known.has(key)) known.set(key, { name });
     const entry = known.get(key);
-    const isSettled = onlyNew ? entry.answer : source.isLive && canWait(entry);
+    const isSettled = onlyNew ? entry.answer : source.isLive && isResting(entry);
     if (!entry.isPending && !isSettled) ask(entry, parameters);
   }
   drawSoon();
 }
 
-function canWait({ name, answer, restsUntilMs }) {
-  const hasEnded = name === "job" && answer?.value?.report.ended;
-  return hasEnded || (name === "preview" && answer?.value) || performance.now() < restsUntilMs;
+const isResting = ({ restsUntilMs }) => performance.now() < restsUntilMs;
+
+/** Only a preview is never asked for again, since its question changes whenever its file does. */
+function restMs({ name, answer }, tookMs) {
+  if (name === "preview" && answer.value) return Infinity;
+  if (name === "job" && answer.value?.is_final) return MAX_REST_MS;
+  const leastMs = name === "folder-facts" ? FACTS_REST_MS : 0;
+  return Math.min(MAX_REST_MS, Math.max(leastMs, REST_FACTOR * tookMs));
 }
 
+/** While `web` is out of reach an old answer stays, and the banner says that it is old. */
 async function ask(entry, parameters) {
   const beganMs = performance.now();
   entry.isPending = true;
   entry.answer = await source.ask(entry.name, parameters).then(
     (value) => ({ value }),
-    (error) => ({ error: error.message }),
+    (error) => (error.isOutOfReach && entry.answer) || { error: error.message },
   );
   entry.isPending = false;
-  entry.restsUntilMs = beganMs + Math.min(MAX_REST_MS, REST_FACTOR * (performance.now() - beganMs));
+  entry.restsUntilMs = beganMs + restMs(entry, performance.now() - beganMs);
   refresh({ onlyNew: true });
 }
 
 /** Says `words` while `work` goes on, and afterwards why it failed, if it did. */
 async function perform(words, work) {
-  const mine = (notice = { tone: "plain", words });
-  drawSoon();
-  try {
-    await work();
-    if (notice === mine) notice = null;
-  } catch (error) {
-    notice = { tone: "bad", words: error.message };
-  }
+  await notices.during(words, work);
+  for (const entry of known.values()) if (entry.name !== "preview") entry.restsUntilMs = 0;
   refresh();
 }
 
@@ -93,10 +99,11 @@ function draw() {
     masthead(view),
     banner(source.trouble ?? source.frame?.verdict),
     h("main", { key: route.view, class: source.trouble && "old" }, content),
-    notice && toast(),
+    notices.draw(),
     source.controls?.(),
   ];
   patch(document.getElementById("app"), parts.filter(Boolean));
+  drawSkips();
   if (source.frame) view.afterDraw?.(page);
 }
 
@@ -132,19 +139,6 @@ function banner(verdict) {
   );
 }
 
-function toast() {
-  const dismiss = () => {
-    notice = null;
-    drawSoon();
-  };
-  return h(
-    ".toast",
-    { key: "toast", class: notice.tone, role: "alert" },
-    notice.words,
-    h("button", { onclick: dismiss }, "Dismiss"),
-  );
-}
-
 function isDark() {
   const chosen = document.documentElement.dataset.theme;
   return chosen ? chosen === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
@@ -157,15 +151,20 @@ function switchTheme() {
   localStorage.setItem("minidfs-theme", theme);
 }
 
-function switchViewByKey(event) {
+function onKey(event) {
   const view = Object.keys(VIEWS)[Number(event.key) - 1];
   const isTyping = event.target.matches("input[type=search], select");
   const isShortcut = event.ctrlKey || event.metaKey || event.altKey;
-  if (view && !isTyping && !isShortcut) location.hash = linkTo({ view });
+  if (isShortcut) return;
+  if (view && !isTyping) location.hash = linkTo({ view });
+  if (event.key === "/") {
+    event.preventDefault(); // No name has one, so it is of no use in a search either.
+    skipToNextPart();
+  }
 }
 
 addEventListener("hashchange", refresh);
 addEventListener("resize", drawSoon);
-addEventListener("keydown", switchViewByKey);
+addEventListener("keydown", onKey);
 source.start(refresh);
 document.documentElement.dataset.theme = localStorage.getItem("minidfs-theme") ?? "";

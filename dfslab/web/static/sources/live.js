@@ -5,6 +5,7 @@ import { clockTime } from "../lib/text.js";
 
 const POLL_MS = 400;
 const PATIENCE_MS = 10_000;
+const PROGRESS_MS = 250;
 const MAX_LINES = 5000;
 const LOGIN_ITEM = `minidfs-login ${location.pathname}`;
 
@@ -28,7 +29,7 @@ export class LiveSource {
         await this.#poll();
         onChange();
       }
-      await new Promise((resolve) => setTimeout(resolve, POLL_MS));
+      await sleep(POLL_MS);
     }
   }
 
@@ -41,15 +42,47 @@ export class LiveSource {
     return call("act", parameters, { method: "POST" });
   }
 
-  upload(path, file) {
-    return call("content", { path }, { method: "PUT", body: file });
+  async upload(path, file, onProgress) {
+    const [ticket, ending] = [newTicket(), new AbortController()];
+    onProgress({ moved_bytes: 0, size: file.size });
+    const options = { method: "PUT", body: file, signal: ending.signal };
+    const sent = call("content", { path, ticket }, options);
+    // A browser would send all of a refused file before it read the refusal.
+    const refused = this.#follow(ticket, onProgress, () => ending.signal.aborted).then(
+      (problem) => (problem ? Promise.reject(new Error(problem)) : sent),
+      () => sent,
+    );
+    await Promise.race([sent, refused]).finally(() => ending.abort());
   }
 
-  /** A link can carry no header, and is kept in the browser's history. So it has a code. */
-  async download(path) {
+  /**
+   * The browser fetches the file itself, so that it need not fit in memory. Its link can carry no
+   * header, and is kept in the history, so it has a code. Only the reply names the file, and no
+   * refusal does.
+   */
+  async download(path, onProgress) {
+    await this.ask("readable", { path });
     const code = await (await call("download-code", { path }, { method: "POST" })).text();
-    const href = urlOf("content", { path, code });
+    const [ticket, beganMs] = [newTicket(), performance.now()];
+    const href = urlOf("content", { path, code, ticket });
     Object.assign(document.createElement("a"), { href, download: "" }).click();
+    const isOverdue = (transfer) => !transfer && performance.now() > beganMs + PATIENCE_MS;
+    const problem = await this.#follow(ticket, onProgress, isOverdue);
+    if (problem !== "") throw new Error(problem ?? "the browser may have blocked it, or `web` restarted");
+  }
+
+  /** Resolves to why a transfer failed, to "" if it did not, or to null once `givesUp` holds. */
+  async #follow(ticket, onProgress, givesUp) {
+    for (;;) {
+      await sleep(PROGRESS_MS);
+      const transfer = await this.ask("transfer", { ticket }).catch((error) => {
+        if (error.status || error.isOutOfReach) throw error;
+        return {}; // Transfers can take up all of the browser's connections.
+      });
+      if (givesUp(transfer)) return null;
+      if (transfer?.is_over) return transfer.problem;
+      if (transfer?.size) onProgress(transfer);
+    }
   }
 
   timeOf = clockTime;
@@ -71,12 +104,18 @@ export class LiveSource {
       if (isLoggedOut) [this.frame, this.lines, this.account, this.#cursor] = [null, [], "", {}];
       const [headline, detail] = isLoggedOut
         ? ["Not logged in", this.#whyNoLogin || error.message]
-        : [
-            "The dashboard has lost the cluster",
-            "The picture below is old. It carries on by itself after “dfs cluster up”.",
-          ];
+        : ["The dashboard has lost the cluster", `The picture below is old. ${this.#advice(error)}`];
       this.trouble = { tone: "bad", headline, detail };
     }
+  }
+
+  /** Never `dfs cluster up`, which would also start the daemons that were killed on purpose. */
+  #advice(error) {
+    if (error.status && !error.isOutOfReach) return error.message;
+    if (this.account)
+      return `Run “dfs web” for a link to a dashboard that is up. If none is, the administrator runs it on this one's machine.`;
+    const where = this.isTemporary ? " with this temporary cluster's DFS_HOME, unless it has ended" : "";
+    return `Run “dfs web”${where}. It starts only the dashboard, and this page then carries on.`;
   }
 }
 
@@ -97,9 +136,26 @@ async function logIn() {
 
 const urlOf = (name, parameters) => `api/${name}?${new URLSearchParams(parameters)}`;
 
+const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+
+const newTicket = () => crypto.getRandomValues(new Uint32Array(2)).join("-");
+
+/** Its errors have the reply's `status`, if one came, and `isOutOfReach` if `web` seems to be down. */
 async function call(name, parameters, options) {
   const headers = { "X-Minidfs-Key": storedLogin()?.key ?? "" };
-  const response = await fetch(urlOf(name, parameters), { ...options, headers });
+  const response = await fetch(urlOf(name, parameters), { ...options, headers }).catch((error) => {
+    const isSlow = error.name === "TimeoutError";
+    const words = isSlow ? "No answer came in time." : "The connection to the dashboard failed.";
+    throw Object.assign(new Error(words), { isOutOfReach: !isSlow });
+  });
   if (response.ok) return response;
-  throw Object.assign(new Error(await response.text()), { status: response.status });
+  const { status } = response;
+  const isOurs = response.headers.get("Content-Type")?.startsWith("text/plain");
+  const words = isOurs ? await response.text() : `A proxy in front of the dashboard ${ofProxy(status)}`;
+  throw Object.assign(new Error(words), { status, isOutOfReach: !isOurs && status >= 502 });
 }
+
+const ofProxy = (status) =>
+  status === 413
+    ? "refused a file this large. Raise its limit (client_max_body_size in nginx), or use “dfs put”."
+    : `answered with error ${status}.`;

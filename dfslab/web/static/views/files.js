@@ -1,40 +1,93 @@
 // Browsing, and one file in full: its chunks by nodes, each chunk's story, and its first bytes.
 
 import { h } from "../lib/dom.js";
-import { answered, chipsOf, link, note, panel, racksOf } from "../lib/parts.js";
+import { SIGNS, answered, meter, note, panel } from "../lib/parts.js";
 import { linkTo } from "../lib/route.js";
-import { countOf, dateTime, ownership, printable, size } from "../lib/text.js";
+import { baseName, countOf, dateTime, number, ownership, printable, size } from "../lib/text.js";
 import { actButton } from "./breaking.js";
 import { narration } from "./events.js";
-import { NO_CHUNKS_CHOSEN, chunkQuestion, firstPlace, folderQuestion, listing } from "./folder.js";
+import { NO_CHUNKS_CHOSEN, chunkQuestion, folderQuestion, listing } from "./folder.js";
+import { chunkPager, grid, isDense, piecesOf } from "./grid.js";
+import { history, originNote } from "./snapshots.js";
 
 export const title = "Files";
 
-export function questions(route, isLive) {
+const NO_FILE_CHOSEN = { file: "", ...NO_CHUNKS_CHOSEN };
+
+export function questions(route, isLive, answers) {
   const { file: path } = route;
+  const file = answers.file?.value;
+  const hasChunks = file?.status.path === path && file?.chunks.length > 0;
   return {
     folder: folderQuestion(route),
+    "folder-facts": isLive && { path: route.folder ?? "/" },
     file: chunkQuestion(route),
-    story: isLive && path && { path, offset: route.chunk ?? route.offset ?? 0 },
-    preview: isLive && path && { path },
+    story: isLive && hasChunks && { path, offset: chosenChunk(route, file).offset },
+    preview: isLive && hasChunks && { path, version: versionOf(file) },
   };
 }
 
+/** It changes with whatever could change the preview, which is asked for once for each. */
+const versionOf = ({ status, protection }) =>
+  [status.id, status.size, status.modified, protection.lost_chunks].join(" ");
+
+const chosenChunk = (route, { chunks }) =>
+  chunks.find((chunk) => String(chunk.offset) === route.chunk) ?? chunks[0];
+
 export function draw(page) {
-  const { route, answers, source } = page;
-  const canUpload = source.isLive && !answers.folder?.value?.is_in_snapshot;
+  const { route, answers, source, frame } = page;
+  const file = answers.file?.value;
+  const chunk = file && chosenChunk(route, file);
+  const told = chunk && story(page, file, chunk);
+  const isFull = chunk && isDense(frame, file); // The story would be out of sight below the grid.
+  const shown = answers.preview;
   const detail = route.file
-    ? answered(answers.file, (file) => fileDetail(page, file))
-    : h("p.empty", null, "Choose a file to see where its chunks are, and why.");
+    ? [
+        filePanel(page, chunk),
+        !isFull && told,
+        source.isLive && chunk && panel("Preview", null, answered(shown, preview(file.status))),
+      ]
+    : folderDetail(answers["folder-facts"]?.value);
   return h(
     ".beside.files",
     null,
-    h(
-      "aside",
-      null,
-      panel("Browse", canUpload && uploader(page), listing(page), source.isLive && skipper()),
-    ),
+    h("aside", null, browser(page), isFull && told),
     h(".stack", null, detail),
+  );
+}
+
+function browser(page) {
+  const { answers, source, route } = page;
+  const canUpload = source.isLive && !answers.folder?.value?.is_in_snapshot;
+  const limits = answers["folder-facts"]?.value?.quota;
+  return panel(
+    "Browse",
+    canUpload && uploader(page),
+    source.isLive && finder(route),
+    listing(page, NO_FILE_CHOSEN),
+    limits && quota(limits),
+  );
+}
+
+function folderDetail(facts) {
+  if (facts?.history.snapshots.length) return history(facts.history);
+  return h("p.empty", null, "Choose a file to see where its chunks are, and why.");
+}
+
+function quota({ folder, report: { max_bytes, max_names, used, in_trash, in_snapshots } }) {
+  const limit = (amount, most, words) =>
+    most != null && [note(words), meter(most ? amount / most : 1, words)];
+  const parts = [
+    in_trash.bytes > 0 && `${size(in_trash.bytes)} in the trash`,
+    in_snapshots.bytes > 0 && `${size(in_snapshots.bytes)} for snapshots`,
+  ].filter(Boolean);
+  const space = `${size(used.bytes)} of ${size(max_bytes ?? 0)}, with replicas`;
+  return h(
+    ".folder-quota",
+    { key: "quota" },
+    h("b", null, `Quota of ${printable(folder)}`),
+    limit(used.bytes, max_bytes, parts.length ? `${space} (${parts.join(", ")})` : space),
+    limit(used.names, max_names, `${number(used.names)} of ${countOf(max_names ?? 0, "name")}`),
   );
 }
 
@@ -42,150 +95,94 @@ function uploader({ route, source, perform }) {
   const onchange = ({ target }) => {
     const chosen = [...target.files];
     target.value = "";
-    perform(`Uploading ${countOf(chosen.length, "file")}…`, async () => {
-      for (const file of chosen) await source.upload(`${route.folder ?? ""}/${file.name}`, file);
-    });
+    const work = (report) => uploadEach(source, route.folder ?? "", chosen, report);
+    perform(`Uploading ${countOf(chosen.length, "file")}…`, work);
   };
   return h("label.button", null, "Upload", h("input", { type: "file", multiple: true, onchange }));
 }
 
-function skipper() {
-  const onchange = ({ target }) => (location.hash = linkTo({ after: target.value }));
-  const words = "Skip to names after…";
+/** One that fails does not hold up the rest. */
+async function uploadEach(source, folder, files, report) {
+  const failures = [];
+  for (const [index, file] of files.entries()) {
+    const [name, path] = [printable(file.name), `${folder}/${file.name}`];
+    const words = `Uploading ${name}${files.length > 1 ? `, ${index + 1} of ${files.length}` : ""}…`;
+    await source
+      .upload(path, file, (progress) => report(words, progress))
+      .catch((error) => failures.push(`${name}: ${reasonIn(error, path)}`));
+  }
+  if (!failures.length) return;
+  const tally = `Uploaded ${files.length - failures.length} of ${countOf(files.length, "file")}.`;
+  throw new Error([`${tally} Not uploaded:`, ...failures].join("\n"));
+}
+
+/** An error's words, without the path that most begin with. */
+const reasonIn = ({ message }, path) =>
+  message.startsWith(`${path}: `) ? message.slice(path.length + 2) : message;
+
+function downloader({ source, perform }, { path }) {
+  const name = printable(baseName(path));
+  const words = `Downloading ${name}…`;
+  const work = (report) =>
+    source
+      .download(path, (progress) => report(words, progress))
+      .catch((error) => {
+        throw new Error(`${name} was not downloaded: ${reasonIn(error, path)}`);
+      });
+  return h("button", { onclick: () => perform(words, work) }, "Download");
+}
+
+function finder({ folder, start }) {
+  const words = "Find a name, or its beginning";
   return h("input", {
-    key: "skip",
+    key: `find in ${folder}`,
     type: "search",
+    value: start,
     placeholder: words,
     "aria-label": words,
-    onchange,
+    onchange: ({ target }) => (location.hash = linkTo({ start: target.value })),
   });
 }
 
-function fileDetail(page, { status, chunks }) {
-  const { source, route, answers, perform } = page;
-  const facts = [
-    size(status.size),
-    `chunks of ${size(status.chunk_size)}`,
-    status.coding && `coded as ${status.coding}`,
-    (!status.coding || chunks.some((chunk) => !chunk.fragments.length)) &&
-      `replication ${status.replication}`,
-    source.isLive && ownership(status),
-    source.isLive && dateTime(status.modified),
-  ];
-  const onclick = () => perform("Starting the download…", () => source.download(status.path));
+function filePanel(page, chunk) {
+  const { source, route, answers } = page;
+  const file = answers.file?.value;
+  const backToItsEntry = () => document.querySelector(".entries [aria-current]")?.focus();
   const actions = [
-    link({ view: "cluster" }, "Show on the cluster"),
-    source.isLive && h("button", { onclick }, "Download"),
+    chunkPager(file),
+    h("a", { key: "show", href: linkTo({ view: "cluster" }) }, "Show on the cluster"),
+    source.isLive && file && downloader(page, file.status),
+    h("a", { key: "close", href: linkTo(NO_FILE_CHOSEN), onclick: backToItsEntry }, "Close"),
   ];
-  const index = Math.max(
-    0,
-    chunks.findIndex((chunk) => String(chunk.offset) === route.chunk),
-  );
-  return [
-    panel(
-      printable(status.path),
-      actions,
-      note(facts.filter(Boolean).join(" · ")),
-      chunks.length > 0 && [grid(page, chunks, index), paging(page, status, chunks)],
-    ),
-    chunks.length > 0 && story(page, chunks[index], firstPlace(route) + index),
-    source.isLive &&
-      status.size > 0 &&
-      panel("Preview", null, answered(answers.preview, preview(status))),
+  const body = ({ status, origin, protection }) => [
+    note(factsOf(status, source.isLive)),
+    origin && originNote(origin, status),
+    protection && [protectionNote(protection), grid(page, file, chunk)],
   ];
+  return panel(printable(route.file), actions, answered(answers.file, body));
 }
 
-/** A row for each node, and a column for each chunk. */
-function grid({ frame, route }, chunks, chosenIndex) {
-  const first = firstPlace(route);
-  const heading = (chunk, index) =>
-    h(
-      "th",
-      { scope: "col", class: index === chosenIndex && "chosen" },
-      h(
-        "a",
-        {
-          href: linkTo({ chunk: String(chunk.offset) }),
-          "aria-label": `Chunk ${first + index + 1}`,
-        },
-        first + index + 1,
-      ),
-    );
-  const chips = chunks.map((chunk, index) => chipsOf(chunk, first + index));
-  const cell = (node) => (_, index) =>
-    h(
-      "td",
-      { class: index === chosenIndex && "chosen" },
-      chips[index].filter(([holder]) => holder === node.name).map(([, chip]) => chip),
-    );
-  const row = (node, index) =>
-    h(
-      "tr",
-      { class: !index && "opens-rack" },
-      h("th", { scope: "row" }, node.name, node.state !== "live" && h("small", null, node.state)),
-      chunks.map(cell(node)),
-    );
-  const holds = (node) => chips.flat().some(([holder]) => holder === node.name);
-  const shown = (nodes) => (frame.nodes.length > 16 ? nodes.filter(holds) : nodes);
-  return h(
-    ".scroller",
-    { tabindex: 0 },
-    h(
-      "table.grid",
-      null,
-      h("thead", null, h("tr", null, h("th", null, "chunk"), chunks.map(heading))),
-      h(
-        "tbody",
-        null,
-        racksOf(frame).map(([, nodes]) => shown(nodes).map(row)),
-      ),
-      h(
-        "tfoot",
-        null,
-        h(
-          "tr.opens-rack",
-          null,
-          h("th", null, isCoded(chunks) ? "good" : "good copies"),
-          chunks.map((chunk) => h("td", null, chunk.good)),
-        ),
-      ),
-    ),
-  );
+function factsOf(status, isLive) {
+  const facts = [size(status.size), `chunks of ${size(status.chunk_size)}`];
+  return [...facts, ...(isLive ? [ownership(status), dateTime(status.modified)] : [])].join(" · ");
 }
 
-const isCoded = (chunks) => chunks.some((chunk) => chunk.fragments.length > 0);
-
-function paging({ route, source }, status, chunks) {
-  const end = chunks.at(-1).offset + chunks.at(-1).size;
-  const onward = { offset: end, first: firstPlace(route) + chunks.length, chunk: "" };
-  return h(
-    ".paging",
-    null,
-    h(
-      "span.note",
-      null,
-      "Choose a chunk's number for its story. ? stale, ✕ damaged, struck out: dead.",
-      isCoded(chunks) && " D is a data fragment, and P, in outline, a parity fragment.",
-    ),
-    route.offset && link(NO_CHUNKS_CHOSEN, "First chunks"),
-    end < status.size &&
-      (source.isLive ? link(onward, "Next chunks") : note("No more were recorded.")),
-  );
+function protectionNote({ scheme, cost, margin, tone }) {
+  const sign = h("span", { "aria-hidden": "true" }, `${SIGNS[tone]} `);
+  return h("p.protection", null, `${scheme} ${cost} `, h("b", { class: tone }, sign, margin));
 }
 
-function story(page, chunk, place) {
+function story(page, file, chunk) {
   const { source, answers } = page;
   const told = ({ lines, is_complete }) => [
     !is_complete && note("The event log no longer reaches back to when it was written."),
     narration(page, lines),
   ];
-  const { replica, holders, fragments } = chunk;
-  const whole = Object.entries(holders).map(([node, state]) => ({ node, state, replica }));
-  const good = [...whole, ...fragments].filter(({ state }) => state === "good");
+  const good = piecesOf(chunk).filter(({ state }) => state === "good");
   const corrupt = ({ node, replica }) =>
     actButton(page, { action: "corrupt", target: node, replica });
   return panel(
-    `The story of chunk ${place + 1}`,
+    `The story of chunk ${file.first + file.chunks.indexOf(chunk) + 1}`,
     h("span.note", null, `${chunk.name} · ${size(chunk.size)}`),
     source.isLive
       ? answered(answers.story, told)

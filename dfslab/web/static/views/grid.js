@@ -1,0 +1,108 @@
+// Where a file's chunks are: a row for each node, and a column for each chunk.
+
+import { h } from "../lib/dom.js";
+import { chipsOf, note, racksOf } from "../lib/parts.js";
+import { linkTo } from "../lib/route.js";
+import { countOf } from "../lib/text.js";
+import { pager } from "./folder.js";
+
+const MAX_ROOMY_CHUNKS = 12;
+const MAX_ROOMY_ROWS = 12;
+const MAX_NODES_ALL_SHOWN = 16;
+const LABEL_EVERY = 4;
+const SIGNS = { stale: "?", damaged: "✕", dead: "–" };
+
+/** `[[node, ...], ...]` by rack. On a large cluster, only those that hold some of the chunks. */
+function rowsOf(frame, chunks) {
+  const holders = new Set(chunks.flatMap(piecesOf).map(({ node }) => node));
+  const isShown = ({ name }) => frame.nodes.length <= MAX_NODES_ALL_SHOWN || holders.has(name);
+  return racksOf(frame).map(([, nodes]) => nodes.filter(isShown));
+}
+
+/** Whether a cell has room for only one letter. */
+export const isDense = (frame, { chunks }) =>
+  chunks.length > MAX_ROOMY_CHUNKS || rowsOf(frame, chunks).flat().length > MAX_ROOMY_ROWS;
+
+/** A chunk's replicas and fragments. Only a fragment has a `label`. */
+export function piecesOf({ holders, fragments, replica }) {
+  const whole = Object.entries(holders).map(([node, state]) => ({ node, state, replica }));
+  return [...whole, ...fragments];
+}
+
+export function grid({ frame }, file, chosen) {
+  const { chunks, first } = file;
+  const [racks, dense] = [rowsOf(frame, chunks), isDense(frame, file)];
+  const hasFragments = chunks.some((chunk) => chunk.fragments.length > 0);
+  const chips = chunks.map((chunk, index) => (dense ? lettersOf : chipsOf)(chunk, first + index));
+  const linkOf = (chunk) => linkTo({ chunk: String(chunk.offset) });
+  const heading = (chunk, index) => {
+    const isLabelled = !dense || chunks.length <= MAX_ROOMY_CHUNKS || index % LABEL_EVERY === 0;
+    const name = `Chunk ${first + index + 1}`;
+    const props = { href: linkOf(chunk), "aria-label": name, title: name };
+    return h(
+      "th",
+      { scope: "col", class: chunk === chosen && "chosen" },
+      h("a", props, isLabelled && h("span", null, first + index + 1)),
+    );
+  };
+  const cell = (node) => (chunk, index) =>
+    h(
+      "td",
+      { class: chunk === chosen && "chosen", onclick: () => (location.hash = linkOf(chunk)) },
+      chips[index].filter(([holder]) => holder === node.name).map(([, chip]) => chip),
+    );
+  const row = (node, index) =>
+    h(
+      "tr",
+      { class: !index && "opens-rack" },
+      h("th", { scope: "row" }, node.name, node.state !== "live" && h("small", null, node.state)),
+      chunks.map(cell(node)),
+    );
+  const total = ({ good }) => h("td", { title: good }, dense ? oneFigure(parseInt(good)) : good);
+  const table = h(
+    "table.grid",
+    { class: dense && "dense", style: `--rows: ${racks.flat().length + 2}` },
+    h("thead", null, h("tr", null, h("th", null, "chunk"), chunks.map(heading))),
+    h(
+      "tbody",
+      null,
+      racks.map((nodes) => nodes.map(row)),
+    ),
+    h(
+      "tfoot",
+      null,
+      h(
+        "tr.opens-rack",
+        null,
+        h("th", null, hasFragments || dense ? "good" : "good copies"),
+        chunks.map(total),
+      ),
+    ),
+  );
+  const legend = [
+    "Choose a chunk for its story.",
+    hasFragments && "D is a data fragment, P parity.",
+    `? stale, ✕ damaged, ${dense ? "–" : "struck out:"} dead.`,
+  ];
+  return [h(".scroller", null, table), note(legend.filter(Boolean).join(" "))];
+}
+
+export function chunkPager(file) {
+  const isPaged = file && (file.first > 0 || file.next != null);
+  const range = isPaged && `Chunks ${file.first + 1} to ${file.first + file.chunks.length}`;
+  return [
+    file?.chunks.length > 0 && h("span.note", null, range || countOf(file.chunks.length, "chunk")),
+    pager("chunks", file, (first) => ({ first, chunk: "" })),
+  ];
+}
+
+const oneFigure = (count) => (count > 9 ? "+" : count);
+
+/** Like `chipsOf`, but with one letter at most. The column says which chunk it is. */
+function lettersOf(chunk, place) {
+  return piecesOf(chunk).map(({ node, state, label = "" }) => {
+    const kind = { D: "data", P: "parity" }[label[0]] ?? "";
+    const title = `chunk ${place + 1}${label && `, fragment ${label}`} on ${node}: ${state}`;
+    return [node, h("span.chip", { class: `${state} ${kind}`, title }, SIGNS[state] ?? label[0])];
+  });
+}
