@@ -15,7 +15,7 @@ from mrclient import connect
 from tests.support.browsers import choose_upload, download, installed, open_file, open_view
 from tests.support.clusters import QUICK, Command, wait_until
 
-pytest.importorskip("playwright.sync_api")
+expect = pytest.importorskip("playwright.sync_api").expect
 pytestmark = pytest.mark.full
 
 HOST = "proxy.localhost"
@@ -104,3 +104,20 @@ def test_a_login_an_upload_and_a_download(page, cluster, log_in_through, name):
     with cluster.fs.open(f"/{name}", "rb") as file:
         assert file.read() == LARGE
     assert page.url.startswith(f"http://{HOST}:{cluster.proxy_port}{PREFIX}/#")
+
+
+def test_the_proxys_own_refusals_are_told_in_a_sentence(page, cluster, log_in_through):
+    log_in_through(f"proxy_pass {cluster.home.url_of('web')}/;")
+    alert = page.get_by_role("alert")
+    choose_upload(page, "refused", LARGE)
+    expect(alert).to_contain_text("client_max_body_size")
+    assert "proxy" in alert.inner_text() and "<" not in alert.inner_text()
+    assert not cluster.fs.exists("/refused")
+
+    cluster.kill("web")
+    try:
+        choose_upload(page, "small", b"text")
+        expect(alert).to_contain_text("502")
+        assert "<" not in page.locator("body").inner_text()
+    finally:
+        cluster.start("web")
