@@ -185,14 +185,8 @@ def _set_up_environment(folder: Path) -> None:
 def _cluster_map(status: ClusterStatus) -> Picture:
     rows = [["", each.name, each.process, each.role or "", ""] for each in status.namenodes]
     rows += [
-        [
-            node.rack,
-            node.name,
-            node.process,
-            node.state,
-            "" if node.replicas is None else f"{node.replicas:,}",
-        ]
-        for node in status.nodes
+        [n.rack, n.name, n.process, n.state, "" if n.replicas is None else f"{n.replicas:,}"]
+        for n in status.nodes
     ]
     active = next((each.name for each in status.namenodes if each.role == "active"), "no NameNode")
     title = f"minidfs in {status.home}: {active} is active"

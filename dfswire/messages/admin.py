@@ -137,7 +137,7 @@ class ReadStory(Request[list[LoggedEvent]], frozen=True):
     """One page of the events about these chunks, by id, and these nodes, by name.
 
     The subject `namenode` stands for all elections and changes of members, and `scheduler` for
-    each choice of the active scheduler.
+    each choice of the active scheduler. A path stands for the events that name it and no chunk.
     """
 
     subjects: Annotated[list[Count | str], Meta(max_length=10 * PAGE_ITEMS)]

@@ -72,7 +72,7 @@ class LiveSource:
         return self._caller.ask(daemon, request, retry_s=0, timeout_s=PATIENCE_S)
 
     def _glance_at(self, namenode: str, request: Request[Reply]) -> Reply:
-        """One that is frozen on another machine holds up one frame. It is then asked on the side."""
+        """One frozen on another machine holds up one frame. It is then asked on the side."""
         earlier = self._overdue.get(namenode)
         if earlier is None or earlier.done():
             thread = ThreadPoolExecutor(1)

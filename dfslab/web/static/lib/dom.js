@@ -11,7 +11,50 @@ export function h(selector, props, ...children) {
   return { tag: tag || "div", props: { ...props, class: names || null }, children: kept };
 }
 
+/** It also looks after the focus, so that no view has to. */
 export function patch(parent, children) {
+  const focused = document.activeElement;
+  if (!parent.contains(focused)) return updateChildren(parent, children);
+  const bearings = bearingsOf(focused, parent);
+  updateChildren(parent, children);
+  heirOf(focused, bearings)?.focus({ preventScroll: true });
+}
+
+const controlledBy = (element) => document.getElementById(element.getAttribute("aria-controls"));
+
+/** Not fields, since those would swallow the keys that switch views. */
+const controlsIn = (element) => [...element.querySelectorAll("a[href], button:enabled")];
+
+/** What must be noted before an update, since afterwards the element may have no place. */
+function bearingsOf(focused, root) {
+  const ancestors = [];
+  for (let at = focused; at !== root; at = at.parentElement) ancestors.push(at.parentElement);
+  const isBefore = (other) =>
+    focused.compareDocumentPosition(other) & Node.DOCUMENT_POSITION_PRECEDING;
+  const earlier = controlsIn(root).filter(isBefore);
+  const openers = [...root.querySelectorAll("[aria-controls]")];
+  const opener = openers.find((each) => controlledBy(each)?.contains(focused));
+  return { ancestors, earlier, opener, opened: controlledBy(focused) };
+}
+
+/**
+ * Where the focus goes: into a panel that its link has opened, back to that link when the panel
+ * closes, and from any other control that is gone to whichever has taken its place.
+ */
+function heirOf(focused, { ancestors, earlier, opener, opened }) {
+  if (focused.isConnected && !focused.disabled) {
+    const panel = !opened && controlledBy(focused);
+    return panel ? controlsIn(panel)[0] : focused === document.activeElement ? null : focused;
+  }
+  if (opener?.isConnected && !controlledBy(opener)) return opener;
+  for (const ancestor of ancestors.filter((each) => each.isConnected)) {
+    const controls = controlsIn(ancestor).filter((control) => control.checkVisibility());
+    const place = controls.filter((control) => earlier.includes(control)).length;
+    if (controls.length) return controls[place] ?? controls.at(-1);
+  }
+}
+
+function updateChildren(parent, children) {
   const keyed = new Map();
   for (const node of parent.childNodes) {
     if (node.described?.props.key != null) keyed.set(node.described.props.key, node);
@@ -46,7 +89,7 @@ function updateElement(old, described) {
     if (name !== "key" && props[name] !== before[name]) setProperty(element, name, props[name]);
   }
   element.described = described;
-  if (!props["data-drawn-later"]) patch(element, children);
+  if (!props["data-drawn-later"]) updateChildren(element, children);
   return element;
 }
 

@@ -8,20 +8,26 @@ export const SIGNS = { good: "✓", plain: "·", warn: "!", bad: "✕" };
 
 const TONES = {
   good: ["live", "running", "succeeded", "active"],
-  warn: ["stale", "paused", "retiring", "full", "killed", "lost", "no role", "waiting"],
-  bad: ["dead", "stopped", "failing", "failed"],
+  warn: [
+    ...["stale", "paused", "retiring", "full", "killed", "lost", "waiting", "cut off"],
+    ...["none active", "leader", "candidate", "pre-vote", "follower", "no vote", "no data"],
+  ],
+  bad: ["dead", "stopped", "failing", "failed", "wiped", "destroyed", "silent", "bad disk"],
 };
 
 export const toneOf = (state) =>
   Object.keys(TONES).find((t) => TONES[t].includes(state)) ?? "plain";
 
-export function badge(state, words = state) {
-  const sign = state === "running" ? "▸" : SIGNS[toneOf(state)];
+export const isHalted = (process) => ["stopped", "paused", "wiped"].includes(process);
+
+const signOf = (state) => (state === "running" ? "▸" : SIGNS[toneOf(state)]);
+
+export function badge(state, words = state, sign = signOf(state)) {
   return h(
     "span.badge",
     { class: toneOf(state) },
     h("span", { "aria-hidden": "true" }, sign),
-    words,
+    h("span.words", null, words),
   );
 }
 
@@ -57,16 +63,18 @@ export function racksOf(frame) {
 }
 
 /** A replica or fragment of the chunk that has this place in its file, counted from 0. */
-function chip(place, state, label = "") {
+export function chip(place, state, label = "") {
   const sign = { good: "", stale: "?", damaged: "✕", dead: "" }[state];
   const kind = { D: "data", P: "parity" }[label[0]];
   const what = kind ? `, ${kind} fragment ${label.slice(1)}` : "";
   const props = {
     class: kind ? `${state} ${kind}` : state,
+    "data-kind": label.slice(0, 1),
     style: `--hue: ${(place * 137.5 + 215) % 360}`,
     title: `chunk ${place + 1}${what}: ${state}`,
   };
-  return h("span.chip", props, place + 1, label && h("small", null, label), sign);
+  const marks = [label && h("small", null, label), sign && h("span.sign", null, sign)];
+  return h("span.chip", props, h("span", null, place + 1), marks);
 }
 
 /** `[[node, chip], ...]` for each replica and each fragment of a chunk. */

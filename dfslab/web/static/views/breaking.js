@@ -12,12 +12,14 @@ const LABELS = {
   corrupt: "Flip a bit on",
 };
 
+const isStopped = (process) => process === "stopped" || process === "wiped";
+
 /** What can be done to a daemon or a rack whose processes are in these states. */
 export function switches(page, target, states, more = []) {
   if (!page.source.isLocal) return null;
   const actions = [
-    states.some((state) => state !== "stopped") && "kill",
-    states.includes("stopped") && "start",
+    !states.every(isStopped) && "kill",
+    states.some(isStopped) && "start",
     states.includes("paused") ? "resume" : states.includes("running") && "pause",
   ];
   const buttons = [...actions.filter(Boolean), ...more].map((action) =>
@@ -29,5 +31,5 @@ export function switches(page, target, states, more = []) {
 export function actButton(page, act, text = `${LABELS[act.action]} ${act.target}`) {
   const name = `${LABELS[act.action]} ${act.target}`;
   const onclick = () => page.perform(`${name}…`, () => page.source.act(act));
-  return h("button", { class: act.action, "aria-label": name, onclick }, text);
+  return h("button", { key: name, class: act.action, "aria-label": name, onclick }, text);
 }

@@ -1,215 +1,99 @@
-// The machine room: racks of nodes under one switch, with the narration beside them.
+// The machine room: the masters above the racks, and beside them what has been chosen and narrated.
 
 import { h } from "../lib/dom.js";
-import { answered, badge, chipsOf, link, meter, note, panel, racksOf, toneOf } from "../lib/parts.js";
-import { linkTo } from "../lib/route.js";
-import { baseName, countOf, printable, size } from "../lib/text.js";
+import { answered, badge, chip, link, meter, note, panel } from "../lib/parts.js";
+import { baseName, countOf, number, printable, size } from "../lib/text.js";
 import { switches } from "./breaking.js";
 import { narration } from "./events.js";
-import { chunkQuestion, folderQuestion, firstPlace, listing } from "./folder.js";
-import { arrivals, drawTraffic, trafficKey } from "./traffic.js";
+import { chunkQuestion, folderQuestion, listing } from "./folder.js";
+import { fitRoom } from "./layout.js";
+import { masters } from "./masters.js";
+import { chipsByNode, hasSlots, holdings, loadOf, room, slot } from "./room.js";
+import { drawTraffic, trafficKey } from "./traffic.js";
 
 export const title = "Cluster";
-export const afterDraw = drawTraffic;
 
-const MAX_ROOMY_NODES = 16;
-const MAX_DRAWN_SLOTS = 3;
 const MAX_LINES = 30;
 
 export function questions(route) {
   return { folder: folderQuestion(route), file: chunkQuestion(route) };
 }
 
+/** The side comes first, so that Tab reaches the files before every node's buttons. */
 export function draw(page) {
-  const racks = racksOf(page.frame);
-  const isDense = page.frame.nodes.length > MAX_ROOMY_NODES;
-  const room = {
-    ...page,
-    isDense,
-    chips: chipsByNode(page),
-    arrivals: arrivals(page),
-    mostBytes: Math.max(1, ...page.frame.nodes.map((node) => node.disk?.used_bytes ?? 0)),
-  };
   return h(
-    ".beside.cluster",
+    ".cluster",
     null,
-    h(
-      "section.room",
-      { class: isDense && "dense", "aria-label": "Racks and nodes" },
-      h(
-        ".masters",
-        null,
-        h(".master.client", { "data-node": "client" }, h("strong", null, "Clients")),
-        page.frame.namenodes.length > 1 ? namenodes(page) : master(page, "namenode", "NameNode"),
-        master(page, "scheduler", "Scheduler", page.frame.schedulers),
-      ),
-      h(".spine", null, h("span", null, "between racks")),
-      h(
-        ".racks",
-        null,
-        racks.map(([name, nodes]) => rack(room, name, nodes)),
-      ),
-      trafficKey(page),
-      h("svg.traffic", { "aria-hidden": "true", "data-drawn-later": true }),
-    ),
-    h("aside", null, inspector(page), picker(page), recent(page)),
+    h("aside", null, ownShare(page), picker(page), inspector(page), recent(page)),
+    masters(page),
+    room(page),
+    trafficKey(page),
+    h("svg.traffic", { "aria-hidden": "true", "data-drawn-later": true }),
   );
 }
 
-function master(page, daemon, label, processes = [page.frame[daemon]]) {
-  const state = page.frame[daemon];
-  return h(
-    ".master",
-    { class: toneOf(state), "data-node": daemon },
-    h("strong", null, label),
-    badge(state),
-    switches(page, daemon, processes),
+export function afterDraw(page) {
+  fitRoom(loadOf(page));
+  drawTraffic(page);
+}
+
+function ownShare({ frame }) {
+  if (!frame.own) return null;
+  const { quota, share } = frame.own;
+  const unknown = (what) => gauge(what, frame.chunks == null ? "not known" : "no quota");
+  const limited = (what, used, most, inWords) =>
+    most == null
+      ? gauge(what, `${inWords(used)}, no limit`)
+      : gauge(what, `${inWords(used)} of ${inWords(most)}`, most ? used / most : 1);
+  const queue = share?.place ? `${share.place} of ${countOf(share.waiting_users, "user")}` : null;
+  const section = panel(
+    "Your share",
+    null,
+    quota ? limited("Space", quota.used.bytes, quota.max_bytes, size) : unknown("Space"),
+    quota && limited("Names", quota.used.names, quota.max_names, number),
+    share
+      ? gauge("Slots", `${share.held} of ${share.slots}`, share.held / (share.slots || 1))
+      : gauge("Slots", "not known"),
+    share && gauge("Queue", queue ? `place ${queue}` : "no task waits"),
   );
+  return h(".own", { key: "own" }, section);
 }
 
-/** The first buttons act on all of them. */
-function namenodes(page) {
-  const members = page.frame.namenodes;
-  const processes = members.map(({ process }) => process);
-  const member = ({ name, process, role }) =>
-    h(
-      ".member",
-      { key: name, "data-namenode": name },
-      h("b", null, name),
-      badge(role ?? (process === "running" ? "no role" : process)),
-      switches(page, name, [process]),
-    );
-  return h(
-    ".master.several",
-    { class: !members.some(({ role }) => role === "active") && "bad", "data-node": "namenode" },
-    h(".member", null, h("strong", null, "NameNodes"), switches(page, "namenode", processes)),
-    members.map(member),
-  );
-}
-
-function rack(room, name, nodes) {
-  const processes = nodes.map((node) => node.process);
-  return h(
-    "section.rack",
-    { key: name, "data-rack": name },
-    h(
-      "header",
-      null,
-      h("h2", null, room.isDense ? name : `Rack ${name}`),
-      switches(room, name, processes, room.isDense ? [] : ["restart"]),
-    ),
-    h(
-      ".nodes",
-      null,
-      nodes.map((node) => nodeCard(room, node)),
-    ),
-  );
-}
-
-function nodeCard(room, node) {
-  const chips = room.chips.get(node.name);
-  const isHalted = ["stopped", "paused"].includes(node.process);
-  const classes = [toneOf(node.state), isHalted && "halted", chips && "lit"];
-  const props = {
-    key: node.name,
-    class: classes.filter(Boolean).join(" "),
-    "data-node": node.name,
-  };
-  const chosen = room.route.node === node.name;
-  const name = h("a.name", { href: linkTo({ node: chosen ? "" : node.name }) }, node.name);
-  const used =
-    node.disk && meter(node.disk.used_bytes / room.mostBytes, "Used, against the fullest");
-  if (room.isDense) {
-    const state = isHalted && node.state === "live" ? node.process : node.state;
-    const holds = chips && h("b.held", { title: "chunks of the chosen file" }, chips.length);
-    const busy = node.slots?.running.length > 0 && h("span", { title: "running a task" }, "▸");
-    return h(
-      ".node",
-      { ...props, title: `${node.name}: ${state}` },
-      h(".top", null, name, busy, state === "live" ? holds : badge(state, "")),
-      used,
-    );
-  }
-  const silence = node.silent_s ? `, ${node.silent_s} s` : "";
-  return h(
-    ".node",
-    props,
-    h(
-      ".top",
-      null,
-      name,
-      isHalted && h("span.process", null, node.process),
-      badge(node.state, node.state + silence),
-    ),
-    h(".holdings", null, node.disk ? holdings(node.disk) : h("span", null, "no report")),
-    h(".space", null, used, node.disk && h("span", null, size(node.disk.used_bytes))),
-    h(".chips", null, chips),
-    h(".arrivals", null, room.arrivals.has(node.name) && `↓ ${room.arrivals.get(node.name)}`),
-    h(".bottom", null, slots(node), switches(room, node.name, [node.process])),
-  );
-}
-
-function holdings(disk) {
-  return [
-    h("b", { title: "Replicas and fragments" }, countOf(disk.replicas, "piece")),
-    h("span.free", null, `${size(disk.free_bytes)} free`),
-  ];
-}
-
-function slots({ slots: report, state, process }) {
-  const isAway = state === "dead" || process === "stopped";
-  const slot = (_, index) => {
-    const task = report.running[index];
-    return h("span.slot", { class: task && "busy" }, task ? `▸ ${task}` : "free slot");
-  };
-  const drawn = () =>
-    report.slots > MAX_DRAWN_SLOTS
-      ? h("span.slot", null, `${report.running.length} of ${report.slots} slots busy`)
-      : Array.from({ length: report.slots }, slot);
-  return h(".slots", null, report && !isAway && drawn());
-}
-
-function chipsByNode({ answers, route }) {
-  const chips = new Map();
-  for (const [index, chunk] of (answers.file?.value?.chunks ?? []).entries()) {
-    for (const [node, chip] of chipsOf(chunk, firstPlace(route) + index)) {
-      chips.set(node, [...(chips.get(node) ?? []), chip]);
-    }
-  }
-  return chips;
+function gauge(what, words, fraction) {
+  const bar = fraction != null && meter(fraction, `${what}: ${words}`);
+  return h(".gauge", null, h("span", null, what), h("b", null, words), bar);
 }
 
 function inspector(page) {
-  const node = page.frame.nodes.find(({ name }) => name === page.route.node);
-  if (!node) return null;
+  const { frame, route } = page;
+  const node = frame.nodes.find(({ name }) => name === route.node);
+  const inRack = frame.nodes.filter(({ rack }) => rack === route.rack);
+  if (!node && !inRack.length) return null;
+  const close = link({ node: "", rack: "" }, "Close");
+  const processes = inRack.map(({ process }) => process);
+  const section = node
+    ? panel(node.name, [badge(node.state), close], aboutNode(page, node))
+    : panel(`Rack ${route.rack}`, close, switches(page, route.rack, processes, ["restart"]));
+  const id = `about-${node?.name ?? route.rack}`;
+  return h(".inspector", { key: id, id }, section);
+}
+
+function aboutNode(page, node) {
+  const { name, disk, process, slots } = node;
   const more = ["restart", page.source.isTemporary && "wipe"].filter(Boolean);
-  const section = panel(
-    node.name,
-    [badge(node.state), link({ node: "" }, "Close")],
-    node.disk && h(".holdings", null, holdings(node.disk), `${size(node.disk.used_bytes)} used`),
-    node.disk?.fault ? h("p.note.problem", null, node.disk.fault) : null,
-    slots(node),
-    switches(page, node.name, [node.process], more),
-  );
-  return h(".inspector", { key: "inspector" }, section);
+  const chips = chipsByNode(page).get(name);
+  const sizes = disk && `${size(disk.used_bytes)} used, ${size(disk.free_bytes)} free`;
+  const eachSlot = () => Array.from({ length: slots.slots }, (_, at) => slot(slots.running[at]));
+  return [
+    h(".holdings", null, holdings(node), process !== "wiped" && h("small", null, sizes)),
+    disk?.fault ? h("p.note.problem", null, disk.fault) : null,
+    switches(page, name, [process], more),
+    h(".scroller", null, hasSlots(node) && eachSlot(), chips),
+  ];
 }
 
 function picker(page) {
   const { answers, route, frame } = page;
-  const chosen = ({ status, chunks }) => {
-    const first = firstPlace(route);
-    const isWhole = !first && chunks.reduce((sum, chunk) => sum + chunk.size, 0) === status.size;
-    const shown = isWhole
-      ? countOf(chunks.length, "chunk")
-      : `chunks ${first + 1} to ${first + chunks.length}`;
-    return h(
-      "p.note",
-      null,
-      h("b", null, printable(baseName(status.path))),
-      `: ${shown} lit. `,
-      link({ file: "" }, "Clear"),
-    );
-  };
   const total =
     frame.chunks == null ? null : h("span.note", null, `${countOf(frame.chunks, "chunk")} in all`);
   return h(
@@ -219,9 +103,29 @@ function picker(page) {
       "Light up a file",
       total,
       listing(page),
-      route.file && !answers.folder?.error && answered(answers.file, chosen),
+      route.file && !answers.folder?.error && answered(answers.file, chosenFile),
     ),
   );
+}
+
+function chosenFile({ status, chunks, first }) {
+  const isWhole = !first && chunks.reduce((sum, chunk) => sum + chunk.size, 0) === status.size;
+  const shown = isWhole
+    ? countOf(chunks.length, "chunk")
+    : `chunks ${first + 1} to ${first + chunks.length}`;
+  const coded = chunks.findIndex((chunk) => chunk.fragments.length);
+  const sample = (label, words) => h("li", null, chip(first + coded, "good", label), words);
+  return [
+    h(
+      "p.note",
+      null,
+      h("b", null, printable(baseName(status.path))),
+      `: ${shown} lit. `,
+      link({ file: "" }, "Clear"),
+    ),
+    coded >= 0 &&
+      h("ul.key", { "aria-label": "Fragments" }, sample("D1", "data"), sample("P1", "parity")),
+  ];
 }
 
 function recent(page) {

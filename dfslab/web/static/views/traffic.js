@@ -1,13 +1,12 @@
 // Replicas on the move, as the NameNode ordered them in the last few seconds.
 //
 // Within a rack they go down its right side as round dots. Between racks they go up the left side
-// and over the spine as squares, which is the costly way.
+// and over the top as squares, which is the costly way. No wire crosses a card.
 
 import { h, patch } from "../lib/dom.js";
 import { countOf } from "../lib/text.js";
 
 const MAX_FLOWS = 36;
-const LANES = 3;
 const LABELS = { within: "within a rack", across: "across racks", inbound: "from a client" };
 
 function flowsOf({ frame, lines, source }) {
@@ -60,7 +59,7 @@ export function trafficKey(page) {
   return h("ul.key", { "aria-label": "Replicas on the move" }, Object.entries(LABELS).map(entry));
 }
 
-/** Runs after the rest is drawn, since it needs to know where the nodes are. */
+/** Runs after the room is fitted, since it needs to know where the nodes are. */
 export function drawTraffic(page) {
   const canvas = document.querySelector(".traffic");
   const origin = canvas.getBoundingClientRect();
@@ -68,52 +67,26 @@ export function drawTraffic(page) {
     const { left, top, width, height } = element.getBoundingClientRect();
     return { x: left - origin.left, y: top - origin.top, width, height };
   };
-  const spine = box(document.querySelector(".spine"));
   const ends = new Map();
   for (const element of document.querySelectorAll("[data-node]")) {
     const rack = element.closest(".rack");
     ends.set(element.dataset.node, { ...box(element), rack: rack && box(rack) });
   }
+  const arrows = () => {
+    const [room, first] = [".racks", ".rack"].map((part) => box(document.querySelector(part)));
+    const gutter = box(document.querySelector(".node")).x - first.x;
+    const network = { room, gutter, spine: first.y - room.y, trunk: first.x - room.x };
+    canvas.style.setProperty("--mark", `${Math.round(0.38 * gutter)}px`);
+    return flows.map((flow) => arrow(flow, ends.get(flow.from), ends.get(flow.to), network));
+  };
   const flows = flowsOf(page).slice(-MAX_FLOWS);
-  const drawn = flows.map((flow) => arrow(flow, ends.get(flow.from), ends.get(flow.to), spine));
-  patch(canvas, drawn);
+  patch(canvas, flows.length ? arrows() : []);
 }
 
-function arrow({ key, kind }, from, to, spine) {
-  const isEastward = to.x > from.x;
-  const lane = kind === "inbound" ? 1 : isEastward ? 2 : 3; // No two directions share a wire.
-  const gutter = Math.min(to.x - to.rack.x, 48);
-  const leaves = from.y + from.height * 0.3;
-  const arrives = to.y + to.height * 0.6;
-  let points;
-  if (kind === "within") {
-    const right = (end) => end.x + end.width;
-    const margin = Math.min(right(to.rack) - right(to), 32);
-    const x = Math.max(right(to), right(from)) + margin * (to.y > from.y ? 0.8 : 0.45);
-    points = [
-      [right(from), leaves],
-      [x, leaves],
-      [x, arrives],
-      [right(to), arrives],
-    ];
-  } else {
-    const y = spine.y + (spine.height * lane) / (LANES + 1);
-    const [down, up] = [to.rack.x + gutter * 0.32, from.rack?.x + gutter * 0.72];
-    const middle = from.x + from.width / 2;
-    const start = from.rack
-      ? [
-          [from.x, leaves],
-          [up, leaves],
-          [up, y],
-        ]
-      : [
-          [middle, from.y + from.height],
-          [middle, y],
-        ];
-    points = [...start, [down, y], [down, arrives], [to.x, arrives]];
-  }
+function arrow({ key, kind }, from, to, network) {
+  const points = (kind === "within" ? wayWithin : wayAcross)(from, to, network);
   const d = `M${points.join("L")}`;
-  const reach = Math.min(13, gutter * 0.5) * (kind === "within" ? 1 : -1);
+  const reach = 0.36 * network.gutter * (kind === "within" ? 1 : -1);
   const head = `M${points.at(-1)}l${reach} ${reach * 0.7}v${-reach * 1.4}z`;
   return h(
     "g",
@@ -122,4 +95,51 @@ function arrow({ key, kind }, from, to, spine) {
     h("path.flow", { class: kind, d }),
     h("path.head", { d: head }),
   );
+}
+
+const leaves = (card) => card.y + card.height * 0.3;
+const arrives = (card) => card.y + card.height * 0.65;
+const right = (card) => card.x + card.width;
+
+/** Down the right of the cards, and to another column over the top of the rack. */
+function wayWithin(from, to, { gutter }) {
+  const [out, back] = [from, to].map((card) => right(card) + gutter * (to.y > from.y ? 0.5 : 0.4));
+  const over = to.rack.y + 3;
+  const detour = [
+    [out, over],
+    [back, over],
+  ];
+  return [
+    [right(from), leaves(from)],
+    [out, leaves(from)],
+    ...(from.x === to.x ? [] : detour),
+    [back, arrives(to)],
+    [right(to), arrives(to)],
+  ];
+}
+
+/** Up the left of the cards to the bar over their shelf, and to another shelf by the trunk. */
+function wayAcross(from, to, { room, gutter, spine, trunk }) {
+  const lane = !from.rack ? 0.2 : to.x > from.x ? 0.4 : 0.6; // No two directions share a wire.
+  const barOver = (card) => (card.rack ? card.rack.y - spine : room.y) + spine * lane;
+  const [up, down] = [from.x - gutter * 0.42, to.x - gutter * 0.74];
+  const middle = from.x + from.width / 2;
+  const start = from.rack
+    ? [
+        [from.x, leaves(from)],
+        [up, leaves(from)],
+        [up, barOver(from)],
+      ]
+    : [
+        [middle, from.y + from.height],
+        [middle, barOver(from)],
+      ];
+  const isOneShelf = Math.abs(barOver(from) - barOver(to)) < 1;
+  const detour = [from, to].map((card) => [room.x + trunk * lane, barOver(card)]);
+  const end = [
+    [down, barOver(to)],
+    [down, arrives(to)],
+    [to.x, arrives(to)],
+  ];
+  return [...start, ...(isOneShelf ? [] : detour), ...end];
 }
