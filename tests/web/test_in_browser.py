@@ -1,5 +1,6 @@
 """The dashboard in headless Chromium, used as a class would use it."""
 
+import re
 from contextlib import ExitStack
 from urllib.parse import urlsplit
 
@@ -44,7 +45,7 @@ def test_put_a_file_kill_a_rack_and_see_it_heal(page, new_cluster):
     rack = cluster.fs.chunks("/notes.txt")[0].holders[0].node.rack
     # Moves show only briefly, so the page itself keeps watch for one.
     page.evaluate("""() => new MutationObserver(() => {
-        window.sawRepair ||= /cop(y|ies)/.test(document.querySelector(".room .key")?.textContent)
+        window.sawRepair ||= /cop(y|ies)/.test(document.querySelector(".room + .key")?.textContent)
             && document.querySelector(".traffic .flow") !== null;
     }).observe(document.body, {subtree: true, childList: true, characterData: true})""")
     page.get_by_label(f"Kill {rack}", exact=True).press("Enter")
@@ -162,6 +163,10 @@ def test_a_student_sees_their_own_and_another_port_gets_nothing(page, classroom)
     open_view(page, "Cluster")
     expect(page.locator(".node")).to_have_count(2)
     expect(page.locator(".switches")).to_have_count(0)
+    used = ada.fs.quota(".").used
+    expect(page.locator(".own")).to_contain_text(f"Space{used.bytes} B")
+    expect(page.locator(".own")).to_contain_text(re.compile(r"Slots0 of \d+Queueno task waits"))
+    expect(page.locator("[data-namenode=nn1]")).to_contain_text("activeterm")
 
     # Bob's page, on another port of the host, finds nothing, and sends her to his own login link.
     assert page.context.cookies() == []

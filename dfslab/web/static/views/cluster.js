@@ -16,7 +16,8 @@ export const title = "Cluster";
 const MAX_LINES = 30;
 
 export function questions(route) {
-  return { folder: folderQuestion(route), file: chunkQuestion(route) };
+  const story = route.node && { node: route.node };
+  return { folder: folderQuestion(route), file: chunkQuestion(route), story };
 }
 
 /** The side comes first, so that Tab reaches the files before every node's buttons. */
@@ -130,10 +131,9 @@ function chosenFile({ status, chunks, first }) {
 
 function recent(page) {
   const { node } = page.route;
-  const lines = node ? page.lines.filter((line) => line.nodes?.includes(node)) : page.lines;
-  const content = lines.length
-    ? narration(page, lines.slice(-MAX_LINES).reverse())
-    : note("Nothing yet.");
+  const latest = ({ lines }) =>
+    lines.length ? narration(page, lines.slice(-MAX_LINES).reverse()) : note("Nothing yet.");
+  const content = node ? answered(page.answers.story, latest) : latest(page);
   return h(
     ".recent",
     { key: "recent" },
