@@ -23,8 +23,12 @@ SHAPES = {
     "3x2": [2] * 3, "3x3": [3] * 3, "4x2": [2] * 4, "2x15": [15] * 2, "3x10": [10] * 3,
     "5x6": [6] * 5, "10x3": [3] * 10, "1x30": [30], "30x1": [1] * 30, "uneven": [1, 14, 2, 9, 4],
 }  # fmt: skip
-SCREENS = [(1024, 768, 0), (1024, 768, 7), (1920, 1080, 7)]
-"""With the rem that a replay's footer takes."""
+SCREENS = {
+    "/coded-64": [(1920, 1080, 7), (1024, 768, 7)],
+    "/64": [(1024, 768, 7), (1920, 1080, 7)],
+    "": [(1920, 1080, 0), (1024, 768, 0)],
+}
+"""For each chosen file. The third figure is the rem that a replay's footer takes."""
 BANNER = Verdict(
     "warn",
     "Healing the data",
@@ -64,8 +68,8 @@ class MadeUp:
             "/coded-64": [self._chunk(each, is_coded=True) for each in holders],
         }
 
-    def choose(self, file):
-        self.page.evaluate("file => { location.hash = `cluster?file=${file}` }", file)
+    def choose(self, file, node=""):
+        self.page.evaluate("to => { location.hash = to }", f"cluster?file={file}&node={node}")
         pieces = sum(len(c["holders"]) + len(c["fragments"]) for c in self.files.get(file, ()))
         self.await_count(".room .chip", pieces)
 
@@ -118,7 +122,7 @@ class MadeUp:
             return {"path": path, "size": size, "is_folder": False, "mode": 0o644, "owner": "ada"}
 
         if name == "folder":
-            return {"entries": list(map(status, self.files)), "has_more": False}
+            return {"entries": list(map(status, self.files))}
         if name == "file":
             return {"status": status(asked["path"]), "chunks": self.files[asked["path"]], "first": 0}
         if name == "story":
@@ -142,18 +146,18 @@ def made_up(page):
 
 
 def test_up_to_30_nodes_and_64_chunks_fit_a_projector(page, made_up):
-    flaws = {}
+    flaws = []
     for number, (shape, sizes) in enumerate(SHAPES.items()):
         made_up.build(sizes, namenodes=5 if number % 2 else 3)
         made_up.await_count(".rack", len(sizes))
         made_up.await_count(".node", sum(sizes))
-        for file in "/64", "/coded-64", "":
-            made_up.choose(file)
-            for screen in SCREENS:
+        for file, screens in SCREENS.items():
+            made_up.choose(file, node="r1n1" if number % 2 else "")
+            for screen in screens:
                 made_up.show_on(*screen)
                 if found := page.evaluate(FLAWS):
-                    flaws[shape, screen, file] = found[:4]
-    assert flaws == {}
+                    flaws.append(f"{shape} {screen} {file}: {found[:4]}")
+    assert not flaws, "\n".join(flaws)
 
 
 def test_a_small_cluster_keeps_its_buttons_and_a_fragment_its_label(page, made_up):

@@ -10,14 +10,22 @@ const MOST_TYPE_REM = 1.3;
 const LETTER_EM = 0.72; // A bold digit of the widest common font.
 const CHIP_GAP_PX = 2;
 
-/** What a card needs besides its chips, in em, with a name like r1n1. cluster.css draws each. */
+/**
+ * What a card needs besides its chips, in em, with a name like r1n1. cluster.css draws each.
+ * Those in one list show the same, and each list shows less than the one before.
+ */
 const DETAILS = [
-  { name: "wide", width: 17.5, height: 8, padding: 1.4, countWidth: 11.5 },
-  { name: "full", width: 13, height: 9.6, padding: 1.4, countWidth: 11.5 },
-  { name: "brief", width: 13, height: 4, padding: 0.9, countWidth: 11 },
-  { name: "small", width: 6, height: 3.9, padding: 0.9, countWidth: 7.5 },
-  { name: "tiny", width: 5.4, height: 2, padding: 0.9, isTallied: true },
-  { name: "least", width: 5, height: 2, padding: 0.9 },
+  [
+    { name: "wide", width: 17.5, height: 8, padding: 1.4, countWidth: 11.5 },
+    { name: "full", width: 13, height: 9.6, padding: 1.4, countWidth: 11.5 },
+  ],
+  [{ name: "brief", width: 13, height: 4, padding: 0.9, countWidth: 11 }],
+  [{ name: "small", width: 6, height: 3.9, padding: 0.9, countWidth: 7.5 }],
+  [
+    { name: "narrow", width: 5.6, height: 3.9, padding: 0.9, countWidth: 4.5 },
+    { name: "tiny", width: 5.4, height: 2, padding: 0.9 },
+  ],
+  [{ name: "least", width: 5, height: 2, padding: 0.9 }],
 ];
 
 /** Runs after the room is drawn. `load` is what `loadOf` in room.js finds on the cards. */
@@ -80,14 +88,15 @@ function bestLook(width, height, load, remPx) {
   const inPx = (rem) => Math.max(LEAST_TYPE_PX, Math.round(rem * remPx));
   const forms = chipForms(load);
   for (const chip of forms) {
-    for (const detail of chip.details ?? DETAILS) {
+    for (const details of chip.details ?? DETAILS) {
       for (let typePx = inPx(MOST_TYPE_REM); typePx >= inPx(chip.leastRem); typePx--) {
-        const look = { detail, chip, typePx };
-        if (fits(look, width / typePx, height / typePx, load)) return look;
+        const looks = details.map((detail) => ({ detail, chip, typePx }));
+        const look = looks.find((each) => fits(each, width / typePx, height / typePx, load));
+        if (look) return look;
       }
     }
   }
-  return { detail: DETAILS.at(-1), chip: forms.at(-1), typePx: LEAST_TYPE_PX };
+  return { detail: DETAILS.at(-1)[0], chip: forms.at(-1), typePx: LEAST_TYPE_PX };
 }
 
 /** From the plainest to the smallest, in em. */
@@ -99,7 +108,7 @@ function chipForms({ chips, placeLength, isCoded }) {
   const labelled = form("labelled", numbered.width + (isCoded ? 2.8 : 1), 1.5);
   return [
     // A replica's only label is the sign of its state, which is not worth a card's buttons.
-    { ...labelled, details: isCoded ? DETAILS : DETAILS.slice(0, 2) },
+    { ...labelled, details: isCoded ? DETAILS : DETAILS.slice(0, 1) },
     numbered,
     { ...numbered, leastRem: 0 },
     ...[0.9, 0.7, 0.5, 0.35].map((size) => form("dots", size, size)),
@@ -108,7 +117,8 @@ function chipForms({ chips, placeLength, isCoded }) {
 }
 
 function fits({ detail, chip, typePx }, width, height, load) {
-  const hasTally = chip.name === "dots" ? detail.name !== "least" : !chip.height && detail.isTallied;
+  const isTallied = chip.name === "dots" || (chip.name === "none" && detail.name === "tiny");
+  const hasTally = isTallied && detail.name !== "least";
   const letters = load.nameLength - 4 + (hasTally ? load.tallyLength : 0);
   const topWidth = detail.width + letters * LETTER_EM;
   const countWidth = detail.countWidth ? detail.countWidth + load.countLength * LETTER_EM : 0;

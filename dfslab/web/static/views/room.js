@@ -3,7 +3,7 @@
 import { h } from "../lib/dom.js";
 import { badge, chipsOf, isHalted, meter, racksOf, toneOf } from "../lib/parts.js";
 import { linkTo } from "../lib/route.js";
-import { countOf, number, size } from "../lib/text.js";
+import { number, size } from "../lib/text.js";
 import { switches } from "./breaking.js";
 import { arrivals } from "./traffic.js";
 
@@ -108,11 +108,14 @@ function card(room, node) {
 
 /** Of a node that is out of touch, the NameNode knows only what it had. */
 export function holdings({ disk, state, process }) {
-  if (!disk) return h("span.count", null, "count unknown");
+  if (!disk) return h("span.count", null, noun("count "), "unknown");
   const isPast = process !== "wiped" && (isHalted(process) || ["stale", "dead"].includes(state));
-  const words = `${isPast ? "had " : ""}${countOf(disk.replicas, "piece")}`;
+  const pieces = noun(disk.replicas === 1 ? " piece" : " pieces");
+  const words = [isPast && "had ", number(disk.replicas), pieces];
   return h("span.count", { title: "Replicas and fragments" }, words);
 }
+
+const noun = (words) => h("span.noun", null, words);
 
 /** For a card with little room: its pieces of the chosen file by kind, or else all of its pieces. */
 function tally(node, chipsByNode) {
