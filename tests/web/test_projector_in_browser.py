@@ -124,7 +124,11 @@ class MadeUp:
         if name == "folder":
             return {"entries": list(map(status, self.files))}
         if name == "file":
-            return {"status": status(asked["path"]), "chunks": self.files[asked["path"]], "first": 0}
+            return {
+                "status": status(asked["path"]),
+                "chunks": self.files[asked["path"]],
+                "first": 0,
+            }
         if name == "story":
             return {"lines": self.lines}
         schedulers = ["stopped", "running"]

@@ -18,7 +18,9 @@ class Source(source.LiveSource):
             self.asked.append(daemon)
             return answer(daemon)
 
-        home = SimpleNamespace(names_for=lambda name: [*processes] if name == "namenode" else [name])
+        home = SimpleNamespace(
+            names_for=lambda name: [*processes] if name == "namenode" else [name]
+        )
         super().__init__(SimpleNamespace(home=home, ask=ask))
         self.process, self.asked = processes.get, []
 

@@ -15,9 +15,6 @@ export function chunkQuestion({ file, first }) {
   return file && { path: file, ...(Number(first) > 0 && { first }) };
 }
 
-/** The place in its file of the first chunk that is asked for. */
-export const firstPlace = (route) => Number(route.first) || 0;
-
 export const toFolder = (path) => ({ folder: path === "/" ? "" : path, start: "" });
 
 /** `alsoForFolders` is what else changes in the address when a folder is chosen. */

@@ -117,13 +117,14 @@ function chipForms({ chips, placeLength, isCoded }) {
 }
 
 function fits({ detail, chip, typePx }, width, height, load) {
-  const isTallied = chip.name === "dots" || (chip.name === "none" && detail.name === "tiny");
-  const hasTally = isTallied && detail.name !== "least";
+  const isBare = chip.name === "none" && detail.name === "tiny"; // It gets its count and bar back.
+  const hasTally = isBare || (chip.name === "dots" && detail.name !== "least");
   const letters = load.nameLength - 4 + (hasTally ? load.tallyLength : 0);
   const topWidth = detail.width + letters * LETTER_EM;
   const countWidth = detail.countWidth ? detail.countWidth + load.countLength * LETTER_EM : 0;
   const gap = CHIP_GAP_PX / typePx;
   const inRow = Math.floor((width - detail.padding + gap) / (chip.width + gap));
   const chipsHeight = chip.height && Math.ceil(load.chips / inRow) * (chip.height + gap);
-  return width >= Math.max(topWidth, countWidth) && height >= detail.height + chipsHeight;
+  const wholeHeight = detail.height + (isBare ? 0.8 : chipsHeight);
+  return width >= Math.max(topWidth, countWidth) && height >= wholeHeight;
 }
