@@ -80,7 +80,7 @@ html_option = click.option(
     "--html",
     type=click.Path(dir_okay=False, writable=True, path_type=Path),
     callback=_writable_place,
-    help="Save a replay: one page with a time slider.",
+    help="Save a replay: one page that tells the run in steps.",
 )
 paths_argument = click.argument("paths", nargs=-1, required=True, type=DFS_PATH)
 

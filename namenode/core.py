@@ -117,7 +117,7 @@ class NameNodeCore:
         self.tick_s = timers.heartbeat_s / 4
         self.events = events = StoredEvents(db, clock)
         self._db, self._clock = db, clock
-        timer = AwakeTimer(clock, longest_gap_s=2 * self.tick_s)
+        self.timer = timer = AwakeTimer(clock, longest_gap_s=2 * self.tick_s)
         uptime = Uptime(db, timer, save_every_s=min(60, timers.trash_s / 100))
         self._retry_cache = RetryCache(db, uptime)
 

@@ -99,7 +99,7 @@ def show(stage: Stage, step: DrillStep) -> None:
 
 def encode(stage: Stage, step: DrillStep) -> None:
     path, fs = step.subject, stage.new_client()
-    stage.narrator.tell("action", f"code {path} as {fs.set_coding(path, step.policy)}")
+    stage.narrator.tell("intent", f"code {path} as {fs.set_coding(path, step.policy)}")
     fs.await_coding(path, lambda done, total: stage.narrator.catch_up())
     for chunk in fs.chunks(path):
         for holder in chunk.fragments:
@@ -138,25 +138,25 @@ def delete_snapshot(stage: Stage, step: DrillStep) -> None:
     folder, name, _ = parse_snapshot_path(step.subject)
     for kept in stage.inspector.files_at(stage.inspector.stat(step.subject)):
         stage.label_chunks(kept.path)
-    stage.narrator.tell("action", f"delete the snapshot {name} of {folder}")
+    stage.narrator.tell("intent", f"delete the snapshot {name} of {folder}")
     stage.new_client().delete_snapshot(folder, name)
 
 
 def start(stage: Stage, step: DrillStep) -> None:
     """Also wakes what is paused."""
     daemons = cast(stage, step.subject)
-    stage.narrator.tell("action", f"start {', '.join(daemons)}")
+    stage.narrator.tell("intent", f"start {', '.join(daemons)}")
     stage.cluster.start(*daemons)
 
 
 def hand_over(stage: Stage, step: DrillStep) -> None:
     heir = cast(stage, step.subject)[0]
-    stage.narrator.tell("action", f"hand over to {heir}")
+    stage.narrator.tell("intent", f"hand over to {heir}")
     stage.wait_for(lambda: stage.inspector.ask(HandOver(heir)))
 
 
 def mend(stage: Stage, step: DrillStep) -> None:
-    stage.narrator.tell("action", "mend every link, make room on every disk, restore every speed")
+    stage.narrator.tell("intent", "mend every link, make room on every disk, restore every speed")
     stage.slowdowns.close()
     stage.switchboard.heal()
 

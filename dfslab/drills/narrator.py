@@ -12,13 +12,14 @@ from dfswire.events.narration import narrate
 from dfswire.paths import JOBS_FOLDER
 from mrclient.explain.stories import EventFollower
 
-Kind = Literal["say", "action", "picture", "fault", "prediction", "event", "held", "failed"]
+Kind = Literal[
+    "say", "intent", "action", "picture", "fault", "prediction", "event", "held", "failed"
+]
+"""An intent is told before the drill acts, and an action afterwards."""
 SomeEvent = TypeVar("SomeEvent")
 
 TOLD_OF_A_KIND = 2
 """Between two of the drill's own remarks. The rest of that kind are only counted."""
-FIRST_OF_THE_SCHEDULER = 1 << 32
-"""The scheduler's events are numbered from its epoch times this, and the NameNode's from 1."""
 
 
 class Line(NamedTuple):
@@ -67,7 +68,7 @@ class Narrator:
         for entry in self._follower.poll():
             event = entry.event
             self._has_job |= isinstance(event, events.JobChanged)
-            if isinstance(event, events.NodeChanged) and entry.number >= FIRST_OF_THE_SCHEDULER:
+            if isinstance(event, events.NodeChanged) and entry.is_from_scheduler:
                 if self._has_job:  # It has heartbeats of its own, and its own opinion.
                     self.tell("event", f"to the scheduler, {narrate(event)}", entry.time)
                 continue

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
 from dfslab.drills.actions import ACTIONS, FAULTS, bring_write_half_way, victims_of
 from dfslab.drills.expectations import EXPECTATIONS
 from dfslab.drills.model import VERBS, Drill, DrillStep
@@ -17,10 +19,14 @@ from dfslab.local.folder import shape_of
 from dfswire.errors import DfsError
 from dfswire.events import CopyEnded
 from dfswire.messages.jobs import JobReport
+from dfswire.text import format_size
 
 
 class DrillObserver:
     """Is told what a drill says and does, in the drill's own thread. This base ignores it all."""
+
+    def began(self, step: DrillStep, victims: list[str]) -> None:
+        """Before a step is told or taken. Its `say` and `ask` have their braces filled in."""
 
     def narrated(self, line: Line) -> None:
         pass
@@ -45,6 +51,13 @@ class Verdict:
     strikes: list[Strike] = field(default_factory=list)
     compared_bytes: int = 0
     lesson: str = ""
+
+    def __str__(self) -> str:
+        return (
+            f"Verdict: {'FAILED' if self.failure else 'passed'}. {self.held} of "
+            f"{self.expectations} expectations held, and {format_size(self.compared_bytes)} "
+            "compared equal byte for byte."
+        )
 
 
 def run_drill(
@@ -107,8 +120,10 @@ class _Run:
         victims = victims_of(self._stage, step) if kind == "fault" else []
         if step.alias:
             self._stage.aliases[step.alias] = victims
+        step = replace(step, say=self._fill_in(step.say), ask=self._fill_in(step.ask))
+        self._observer.began(step, victims)
         if step.say:
-            self._narrator.tell("say", self._fill_in(step.say))
+            self._narrator.tell("say", step.say)
         if kind == "fault":
             self._strike(step, victims)
         elif kind == "expectation":
@@ -118,7 +133,7 @@ class _Run:
 
     def _strike(self, step: DrillStep, victims: list[str]) -> None:
         stage = self._stage
-        self._ask(self._fill_in(step.ask) or f"Next: {step}. What will happen?")
+        self._ask(step.ask or f"Next: {step}. What will happen?")
         if stage.write and stage.write.is_halted:
             bring_write_half_way(stage)
         job_before = self._job_report()

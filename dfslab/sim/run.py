@@ -50,6 +50,7 @@ PATIENCE_S = 300
 AUDIT_EVERY_S = 2
 MAX_STORY_LINES = 40
 SEEDS_TO_SEARCH = range(1, 51)
+NO_VIOLATION = "No violation: nothing was lost, every answer was right, and the cluster healed."
 
 
 class Breach(Message, frozen=True):
@@ -59,6 +60,9 @@ class Breach(Message, frozen=True):
     text: str
     time_s: float
     story: list[str]
+
+    def __str__(self) -> str:
+        return str(Violation(self.kind, self.text))
 
 
 class Figures(Message, frozen=True):
@@ -107,12 +111,17 @@ class Glimpse(NamedTuple):
 
     time_s: float
     namenode: NameNodeCore | None
-    """The active one's, or None if none could answer. Ask both only what changes nothing."""
+    """The active one's, or None if none runs. Ask both only what changes nothing."""
     scheduler: SchedulerCore | None
     entries: list[Entry]
     """All that has happened since the last glimpse."""
     members: dict[str, NameNodeState | Literal["paused", "stopped"]]
     """What each NameNode says of itself, if it can."""
+    cluster: Cluster
+    """Its machines, disks and ledger: the truth, which the daemons may not know yet."""
+    is_last: bool = False
+    violation: Violation | None = None
+    """What has ended the run, if it came to harm."""
 
 
 @dataclass(frozen=True)
@@ -121,6 +130,8 @@ class Observer:
 
     see: Callable[[Glimpse], None]
     every_s: float = 1
+    sees_each_fault: bool = False
+    """Whether it is also shown the very moment of each fault."""
 
 
 def simulate(scenario: Scenario, observer: Observer | None = None) -> Outcome:
@@ -207,19 +218,22 @@ class _Run:
         self._next_glimpse_s = 0.0
 
     def to_the_end(self) -> Outcome:
-        cluster, breach = self._cluster, None
+        cluster, observer, breach = self._cluster, self._observer, None
         cluster.start()
         self._director.spawn(self._direct())
         try:
             while not self._director.is_idle:
+                entries_before = len(self._entries)
                 self._step()
-                if self._observer and self._timeline.now_s >= self._next_glimpse_s:
-                    self._show(self._observer)
+                if observer and self._is_due(observer, self._entries[entries_before:]):
+                    self._show(observer)
+            if observer:
+                self._show(observer, is_last=True)
         except Violation as violation:
             story = _story_of(violation, self._entries, cluster)
             breach = Breach(violation.kind, violation.text, self._timeline.now_s, story)
-        if self._observer:
-            self._show(self._observer, is_last=True)
+            if observer:
+                self._show(observer, is_last=True, violation=violation)
         reports = [submitter.report for submitter in self._submitters if submitter.report]
         return Outcome(_figures_of(self._scenario, cluster, reports), breach, self._entries)
 
@@ -233,15 +247,24 @@ class _Run:
         if self._cluster.ledger.touched:
             self._cluster.ledger.check_what_was_touched()
 
-    def _show(self, observer: Observer, is_last: bool = False) -> None:
+    def _is_due(self, observer: Observer, news: list[Entry]) -> bool:
+        if observer.sees_each_fault and any(entry.is_harm for entry in news):
+            return True
+        late_s = self._timeline.now_s - self._next_glimpse_s
+        # It waits a little for a batch, since most are on a majority of disks in a moment.
+        return late_s >= observer.every_s / 2 or (late_s >= 0 and bool(self._cluster.settled_core))
+
+    def _show(
+        self, observer: Observer, is_last: bool = False, violation: Violation | None = None
+    ) -> None:
         cluster, now_s = self._cluster, self._timeline.now_s
-        may_wait = now_s < self._next_glimpse_s + observer.every_s / 2 and not is_last
-        if may_wait and not cluster.settled_core:
-            return  # Most batches are on a majority of disks in a moment.
         news, self._entries_shown = self._entries[self._entries_shown :], len(self._entries)
         scheduler = cluster.scheduler.core
         members = {name: _state_of(host) for name, host in cluster.namenodes.hosts.items()}
-        cluster.show(lambda core: observer.see(Glimpse(now_s, core, scheduler, news, members)))
+        glimpse = Glimpse(
+            now_s, cluster.active_core, scheduler, news, members, cluster, is_last, violation
+        )
+        cluster.show(lambda: observer.see(glimpse))
         self._next_glimpse_s = (now_s // observer.every_s + 1) * observer.every_s
 
     async def _direct(self) -> None:

@@ -23,7 +23,10 @@ if TYPE_CHECKING:
     from dfslab.local.cluster import LocalCluster
 
 WIDEST = 100
-LABELS = {"fault": "FAULT", "held": "ok", "failed": "FAILED", "prediction": "you", "action": "do"}
+LABELS = {
+    "fault": "FAULT", "held": "ok", "failed": "FAILED",
+    "prediction": "you", "intent": "do", "action": "do",
+}  # fmt: skip
 COLOURS = {"fault": "red", "failed": "red", "held": "green", "prediction": "cyan"}
 
 
@@ -141,14 +144,7 @@ def _show_verdict(verdict: "Verdict") -> None:
     if verdict.lesson:
         _show_wrapped("", verdict.lesson)
         show("")
-    _show_wrapped(
-        "",
-        f"Verdict: {'FAILED' if verdict.failure else 'passed'}. {verdict.held} of "
-        f"{verdict.expectations} expectations held, and {format_size(verdict.compared_bytes)} "
-        "compared equal byte for byte.",
-        colour="red" if verdict.failure else "green",
-        bold=True,
-    )
+    _show_wrapped("", str(verdict), colour="red" if verdict.failure else "green", bold=True)
 
 
 def _seconds(duration_s: float | None) -> str | None:

@@ -140,7 +140,7 @@ def sim(
 
 
 def _run_one(scenario: "Scenario", with_trace: bool, html: Path | None, as_json: bool) -> bool:
-    from dfslab.sim.run import simulate
+    from dfslab.sim.run import NO_VIOLATION, simulate
     from dfslab.sim.world.trace import digest_of
     from dfslab.web.replay.simulation import simulate_onto
 
@@ -168,7 +168,7 @@ def _run_one(scenario: "Scenario", with_trace: bool, html: Path | None, as_json:
     if violation:
         _tell(scenario, figures.seed, violation)
     else:
-        show("No violation: nothing was lost, every answer was right, and the cluster healed.")
+        show(NO_VIOLATION)
     return not violation
 
 
@@ -245,7 +245,7 @@ def _tell(scenario: "Scenario", seed: int, violation: "Breach") -> None:
     without = f", without {scenario.without}" if scenario.without else ""
     for line in ("", f"The story of seed {seed}{without} (! marks a fault):", *violation.story):
         show(line)
-    show(f"{violation.time_s:8.3f} s   {violation.kind.upper()}: {violation.text}")
+    show(f"{violation.time_s:8.3f} s   {violation}")
     if lesson := PARTS_WITHOUT[scenario.without].lesson:
         click.echo("\n" + click.wrap_text(lesson, width=100))
 

@@ -24,6 +24,9 @@ class Violation(Exception):
     job: str | None = None
     path: str | None = None
 
+    def __str__(self) -> str:
+        return f"{self.kind.upper()}: {self.text}"
+
 
 @dataclass
 class PromisedFile:
@@ -48,6 +51,10 @@ class TrashedFile:
     replaced: bool
     may_go: bool = False
     """It was replaced, and since then a disk that holds some of it has been full."""
+
+    @property
+    def title(self) -> str:
+        return f"the {'replaced' if self.replaced else 'removed'} {self.path}"
 
 
 class Ledger:
@@ -99,8 +106,8 @@ class Ledger:
         self._guard(file, path)
 
     def promise_in_trash(self, path: str, file: PromisedFile, replaced: bool) -> None:
-        self.trash.append(TrashedFile(path, file, replaced))
-        self._guard(file, f"the {'replaced' if replaced else 'removed'} {path}")
+        self.trash.append(trashed := TrashedFile(path, file, replaced))
+        self._guard(file, trashed.title)
 
     def keep(self, in_snapshots: dict[str, PromisedFile]) -> None:
         """Call with the files of all snapshots, after one is taken and before one is deleted."""
@@ -164,6 +171,19 @@ class Ledger:
 
     def sound_on(self, replica: ReplicaId) -> list[str]:
         return [disk.node for disk in self.ever_on[replica] if disk.has_sound(replica)]
+
+    def ever_held(self, replica: ReplicaId) -> list[tuple[MemoryDisk, Fragment | None]]:
+        """Each disk that has had a chunk, or a fragment of it, whatever has become of that."""
+        fragments = ((disk, fragment) for fragment, disk in self._fragments.get(replica, ()))
+        return [*((disk, None) for disk in self.ever_on.get(replica, ())), *fragments]
+
+    def file_with(self, chunk: int) -> tuple[str, PromisedFile] | None:
+        """A promised file that has this chunk, and what a violation would call it."""
+        trashed = ((trashed.title, trashed.file) for trashed in self.trash)
+        for path, file in (*self.files.items(), *self.in_snapshots.items(), *trashed):
+            if any(written.replica.chunk == chunk for written in file.chunks):
+                return path, file
+        return None
 
     def note_torn(self, node: str, replica: ReplicaId) -> None:
         """A power cut may take a new copy whole. One that kept its name would pass for sound."""

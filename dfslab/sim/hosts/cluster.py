@@ -24,6 +24,7 @@ from dfswire.limits import PAGE_ITEMS
 from dfswire.messages.nodes import DiskState
 from dfswire.replicas.checksums import chunk_digest, segment_checksums
 from dfswire.topology import Peer
+from namenode.active import Active
 from namenode.chunks.catalog import Catalog, Chunk, ChunkIds
 from namenode.chunks.placement import PlacementPolicy, RackAwarePlacement
 from namenode.core import NameNodeCore
@@ -74,18 +75,31 @@ class Cluster:
         self.scheduler = Schedulers(self.site, scheduling(), parts.scheduler)
 
     @property
-    def settled_core(self) -> NameNodeCore | None:
-        """The active NameNode's, if it runs, and holds nothing that may yet be undone."""
-        host = self.namenodes.leader
-        active = host.member.active if host and host.member and not host.process.is_paused else None
-        return active.core if active and not active.batch else None
+    def active_core(self) -> NameNodeCore | None:
+        """The active NameNode's, if it runs."""
+        return active.core if (active := self._active()) else None
 
-    def show(self, look: Callable[[NameNodeCore | None], None]) -> None:
-        """Let an outsider read that core, and leave no mark: locating a chunk uses up chance."""
+    @property
+    def settled_core(self) -> NameNodeCore | None:
+        """The same, if it holds nothing that may yet be undone."""
+        return active.core if (active := self._active()) and not active.batch else None
+
+    def _active(self) -> Active | None:
+        host = self.namenodes.leader
+        return host.member.active if host and host.member and not host.process.is_paused else None
+
+    def show(self, look: Callable[[], None]) -> None:
+        """Let an outsider read the cores, and leave no mark.
+
+        Locating a chunk uses up chance, and a look at its timer tells a core that it is awake.
+        """
         members = [host.member for host in self.namenodes.hosts.values() if host.member]
         databases = [member.store.image.db for member in members if member.store.image]
         luck, changes = self.namenodes.random.getstate(), [db.total_changes() for db in databases]
-        look(self.settled_core)
+        timer = vars(core.timer) if (core := self.active_core) else {}
+        readings = dict(timer)
+        look()
+        timer.update(readings)
         self.namenodes.random.setstate(luck)
         if [db.total_changes() for db in databases] != changes:
             raise RuntimeError("an observer may only read, but this one changed the metadata")

@@ -49,11 +49,14 @@ class Entry(Message, frozen=True):
     time_s: float
     what: Event | Fault | Remark
 
+    @property
+    def is_harm(self) -> bool:
+        return isinstance(self.what, Fault) and self.what.kind != "return"
+
     def __str__(self) -> str:
         what = self.what
         text = what.text if isinstance(what, Fault | Remark) else narrate(what)
-        is_harm = isinstance(what, Fault) and what.kind != "return"
-        return f"{self.time_s:8.3f} s {'!' if is_harm else ' '} {text}"
+        return f"{self.time_s:8.3f} s {'!' if self.is_harm else ' '} {text}"
 
 
 class Trace:

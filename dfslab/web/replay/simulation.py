@@ -1,109 +1,106 @@
-"""Recording a simulation: the dashboard's questions go straight to the two cores."""
+"""Recording a simulation: its faults become the steps, and the checker's verdict the last one."""
 
+from itertools import groupby
 from pathlib import Path
-from typing import Any, cast
 
 from msgspec.structs import replace
 
-from dfslab.sim.run import Glimpse, Observer, Outcome, simulate
+from dfslab.sim.checks.ledger import Violation
+from dfslab.sim.run import NO_VIOLATION, WARM_UP_S, Glimpse, Observer, Outcome, simulate
+from dfslab.sim.safeguards import PARTS_WITHOUT
 from dfslab.sim.scenario import Scenario
 from dfslab.sim.world.timeline import START_WALL_S
-from dfslab.sim.world.trace import Fault
-from dfslab.web.replay.recorder import EVERY_S, Recorder, save_replay
-from dfswire.cluster.home import NAMENODE, SCHEDULER
-from dfswire.cluster.settings import Settings
-from dfswire.errors import NotRunning
-from dfswire.events import LoggedEvent
-from dfswire.messages import Reply, Request
-from dfswire.messages.accounts import ADMINISTRATOR
-from dfswire.messages.admin import ReadEvents
-from dfswire.messages.jobs import GetJobReport, GetWaitingJobs, WatchJob
-from dfswire.messages.namenodes import GetNameNodeState, NameNodeState
-from dfswire.messages.workers import GetSlots
-from scheduler.core import SchedulerCore
+from dfslab.sim.world.trace import Entry, Fault
+from dfslab.web.replay.page import save_replay
+from dfslab.web.replay.recorder import EVERY_S, Focus, Recorder, Step, step_of_all
+from dfslab.web.replay.simulated_source import SimulatedSource
+from dfslab.web.views.verdict import Tone, Verdict
+from dfswire.text import count_of, printable
+
+FIRST_FILE = "/data/1"
+"""Every run has it. It is lit if no other file comes to harm."""
 
 
 def simulate_onto(page: Path, scenario: Scenario) -> Outcome:
     """Like `simulate`, and with the same outcome, but it also writes a replay."""
-    source = _Cores(scenario.settings())
-    recorder = Recorder(source)
-
-    def see(glimpse: Glimpse) -> None:
-        # Each period has one glimpse, except that the end of the run gets one more.
-        is_last = glimpse.time_s // EVERY_S == source.glimpse.time_s // EVERY_S
-        source.glimpse = glimpse
-        for entry in glimpse.entries:
-            if isinstance(fault := entry.what, Fault):
-                time = START_WALL_S + entry.time_s
-                is_harm = fault.kind != "return"
-                recorder.remark(time, "bad" if is_harm else "good", fault.text, fault.targets)
-        recorder.look(is_last)
-
-    outcome = simulate(scenario, Observer(see, EVERY_S))
-    if breach := outcome.violation:
-        recorder.remark(source.now(), "bad", f"{breach.kind.upper()}: {breach.text}")
+    scribe = _Scribe(scenario)
+    outcome = simulate(scenario, Observer(scribe.see, EVERY_S, sees_each_fault=True))
     without = f", without {scenario.without}" if scenario.without else ""
-    save_replay(recorder.recording(f"seed {scenario.seed}{without}"), page)
+    save_replay(scribe.recorder.recording(f"seed {scenario.seed}{without}", scribe.file), page)
     return outcome
 
 
-class _Cores:
-    """The `ClusterSource` of a simulation, as it stood at the latest glimpse."""
+class _Scribe:
+    """Makes steps of the glimpses of a run."""
 
-    def __init__(self, settings: Settings) -> None:
-        self.glimpse = Glimpse(-EVERY_S, None, None, [], {})
-        self._settings = settings
+    def __init__(self, scenario: Scenario) -> None:
+        self._scenario = scenario
+        self._source = SimulatedSource(scenario.settings())
+        self._has_begun = False
+        self.recorder = Recorder(self._source)
+        self.file = FIRST_FILE
 
-    def ask(self, daemon: str, request: Request[Reply]) -> Reply:
-        namenode, scheduler = self.glimpse.namenode, self.glimpse.scheduler
-        if daemon == NAMENODE and namenode and isinstance(request, ReadEvents):
-            return cast(Reply, list(map(self._dated_in_the_run, namenode.handle(request))))
-        if daemon == NAMENODE and isinstance(request, GetNameNodeState) and self._states():
-            newest = max(self._states(), key=lambda state: (state.role == "leader", state.office))
-            return cast(Reply, newest)
-        if isinstance(state := self.glimpse.members.get(daemon), NameNodeState):
-            return cast(Reply, state)
-        if daemon == NAMENODE and namenode:
-            return namenode.handle(request, "")
-        if daemon == SCHEDULER and scheduler:
-            return cast(Reply, _answer_of(scheduler, request))
-        raise NotRunning(f"{daemon} is down")
+    def see(self, glimpse: Glimpse) -> None:
+        self._source.advance(glimpse)
+        if not self._has_begun:
+            if glimpse.time_s < WARM_UP_S - EVERY_S and not glimpse.is_last:
+                return
+            self._has_begun = True
+            self.recorder.tell(self._opening())
+        for step in self._steps_of(glimpse.entries):
+            self.recorder.announce(step)
+        if glimpse.violation:
+            self._end_in_harm(glimpse, glimpse.violation)
+        elif glimpse.is_last:
+            self.recorder.end(Step("good", NO_VIOLATION))
+        elif any(isinstance(entry.what, Fault) for entry in glimpse.entries):
+            self.recorder.tell()
+        else:
+            self.recorder.look()
 
-    def process(self, daemon: str) -> str:
-        if state := self.glimpse.members.get(daemon):
-            return state if isinstance(state, str) else "running"
-        if daemon == NAMENODE and self._states():
-            return "running"
-        cores = {NAMENODE: self.glimpse.namenode, SCHEDULER: self.glimpse.scheduler}
-        if daemon not in cores:
-            return ""  # A modelled node has no process. What befalls it is told in remarks.
-        return "running" if cores[daemon] else "stopped"
+    def _opening(self) -> Step:
+        scenario = self._scenario
+        nodes, racks = scenario.shape()
+        shape = f"{count_of(nodes, 'node')} on {count_of(racks, 'rack')}"
+        chunks = count_of(scenario.chunks_at_start(), "chunk")
+        missing = f"One safeguard is taken away: {scenario.without}." if scenario.without else ""
+        return Step("plain", f"Seed {scenario.seed}: {shape}, {chunks} at the start.", missing)
 
-    def settings(self) -> Settings:
-        return self._settings
+    def _steps_of(self, entries: list[Entry]) -> list[Step]:
+        """Each fault is a step. What returns from one within the same glimpse shares a step."""
+        steps = []
+        faults = [(entry, entry.what) for entry in entries if isinstance(entry.what, Fault)]
+        for entry, fault in faults:
+            tone: Tone = "bad" if entry.is_harm else "good"
+            self.recorder.remark(START_WALL_S + entry.time_s, tone, fault.text, fault.targets)
+        for is_harm, run in groupby(faults, key=lambda each: each[0].is_harm):
+            if is_harm:
+                steps += [Step("bad", fault.text, focus=self._focus_of(fault)) for _, fault in run]
+            else:
+                steps.append(step_of_all("good", [fault.text for _, fault in run], Focus()))
+        return steps
 
-    def now(self) -> float:
-        return START_WALL_S + self.glimpse.time_s
+    def _focus_of(self, fault: Fault) -> Focus:
+        cluster = self._source.glimpse.cluster
+        is_one_node = len(fault.targets) == 1 and fault.targets[0] in cluster.machines
+        focus = Focus(node=fault.targets[0] if is_one_node else "")
+        promised = cluster.ledger.file_with(fault.chunk) if fault.chunk else None
+        return focus.on_file(promised[0]) if promised else focus
 
-    def _states(self) -> list[NameNodeState]:
-        return [state for state in self.glimpse.members.values() if not isinstance(state, str)]
-
-    def _dated_in_the_run(self, logged: LoggedEvent) -> LoggedEvent:
-        """The NameNode's clock may have been wrong by a year, which the slider must not span."""
-        is_right = START_WALL_S <= logged.time <= self.now()
-        return logged if is_right else replace(logged, time=self.now())
-
-
-def _answer_of(core: SchedulerCore, request: Request[Any]) -> object:
-    match request:
-        case GetWaitingJobs():
-            return core.waiting_jobs(ADMINISTRATOR)
-        case GetSlots():
-            return core.slots()
-        case ReadEvents(after):
-            return core.events.page_after(after)
-        case GetJobReport(job) if job in core.jobs:
-            return core.jobs[job].report()
-        case WatchJob(job) if job in core.jobs:
-            return core.progress(core.jobs[job])
-    raise NotRunning("the scheduler is not running this job")
+    def _end_in_harm(self, glimpse: Glimpse, violation: Violation) -> None:
+        focus, detail = Focus(), printable(violation.text)
+        if violation.chunk and (promised := glimpse.cluster.ledger.file_with(violation.chunk)):
+            path, file = promised
+            self._source.vouch_for(path, file)
+            place = [written.replica.chunk for written in file.chunks].index(violation.chunk)
+            offset = sum(written.size for written in file.chunks[:place])
+            focus = replace(focus.on_file(path), chunk=str(offset))
+            detail += f". That is chunk {place + 1} of the file."
+        elif violation.job:
+            focus = Focus("jobs", job=violation.job)
+        elif violation.path:
+            focus = focus.on_file(violation.path)
+        self.file = focus.file or FIRST_FILE
+        banner = Verdict("bad", violation.kind.capitalize(), detail)
+        lesson = PARTS_WITHOUT[self._scenario.without].lesson
+        self.recorder.end(Step("bad", str(violation), lesson, focus), banner)
