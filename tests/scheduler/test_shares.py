@@ -49,6 +49,19 @@ class Class(World):
         return Counter(event.job for event in self.events(AttemptPreempted))
 
 
+def test_users_who_wait_learn_their_places_in_the_line():
+    room = Class(slots=1)
+    for uid, job in enumerate(("ada", "bob", "cy"), 1):
+        room.start(job, uid)
+    assert [room.waiting_for(job).rpartition(", ")[2] for job in ("ada", "bob", "cy")] == [
+        "",
+        IN_LINE % 1,
+        IN_LINE % 2,
+    ]
+    room.finish("r1n1")
+    assert room.waiting_for("cy").endswith(IN_LINE % 1)
+
+
 def test_slots_go_by_user_and_then_by_job_within_5_s():
     room = Class()
     for number in range(3):

@@ -10,9 +10,10 @@ export function recordedStory(lines, { path, offset, job, namenode, node, before
     namenode && `namenode ${namenode}`,
   ].filter(Boolean);
   const isIn = (line, name) => line.stories?.includes(name);
-  const isOfNode = (line) => isIn(line, `node ${node}`) || line.nodes?.includes(node);
+  const isNamed = (line) => !names.length || names.some((name) => isIn(line, name));
+  const isFirstCause = (line) => line.kind === "Remark" && line.tone !== "plain"; // A fault, say.
   const told = lines.filter(
-    (line) => (!names.length || names.some((name) => isIn(line, name))) && (!node || isOfNode(line)),
+    (line) => isFirstCause(line) || (isNamed(line) && (!node || isIn(line, `node ${node}`))),
   );
   const end = Math.min(told.length, Number(before) || Infinity);
   const begin = Math.max(0, end - PAGE_LINES);

@@ -10,7 +10,7 @@ import { NO_CHUNKS_CHOSEN } from "./folder.js";
 export const title = "Events";
 
 const FILTERS = ["file", "chunk", "node", "namenode", "job"];
-const LATEST = { of: "", before: "", start: "" };
+const LATEST = { of: "", before: "", from: "" };
 const MAX_CHOICES = 200;
 const GRID_CHUNKS = 64; // In a page of the Files view.
 
@@ -23,7 +23,7 @@ const isFiltered = (route) => FILTERS.some((filter) => route[filter]);
 
 export function questions(route) {
   const { file: path, chunk, node, namenode, job } = route;
-  const { before, start } = pageOf(route);
+  const { before, from: start } = pageOf(route);
   const subject = { path, offset: path && chunk, start, node, namenode, job, before };
   return {
     story: Object.fromEntries(Object.entries(subject).filter(([, value]) => value)),
@@ -82,16 +82,16 @@ function choice(route, name, label, offered, changes = (value) => ({ [name]: val
 function told(page, story) {
   const { route } = page;
   const { lines, earlier, chunks, next_start } = story;
-  const { before, start } = pageOf(route);
-  const to = (changes, words) => link({ ...LATEST, start, of: storyName(route), ...changes }, words);
-  const isPart = !route.chunk && (start || next_start > 0) && chunks.length > 0;
+  const { before, from } = pageOf(route);
+  const to = (changes, words) => link({ ...LATEST, from, of: storyName(route), ...changes }, words);
+  const isPart = !route.chunk && (from || next_start > 0) && chunks.length > 0;
   const amount = lines.length ? `${countOf(lines.length, "event")}, newest first` : "No events";
   const part = isPart ? `, of chunks ${number(chunks[0][0])} to ${number(chunks.at(-1)[0])}` : "";
   const pages = [
     before && to({}, "Latest events"),
     earlier && to({ before: earlier }, "Earlier events"),
-    isPart && start && to({ start: "" }, "First chunks"),
-    isPart && next_start > 0 && to({ start: next_start }, "Next chunks"),
+    isPart && from && to({ from: "" }, "First chunks"),
+    isPart && next_start > 0 && to({ from: next_start }, "Next chunks"),
   ].filter(Boolean);
   const hasGaps = !earlier && !story.is_complete;
   return [
