@@ -174,10 +174,6 @@ def _absences(report: JobReport, upsets: list[LoggedEvent]) -> list[Absence]:
     return [*absences, *open_ones.values()]
 
 
-def job_page(source: ClusterSource, job: str) -> JobPage:
-    return JobWatch(source).page(job)
-
-
 def _shuffle_of(source: ClusterSource, report: JobReport) -> list[tuple[str, str, int]]:
     rack_of = {node.name: node.rack for node in source.ask(NAMENODE, GetReport()).nodes}
     sizes: Counter[tuple[str, str]] = Counter()

@@ -11,6 +11,7 @@ export const title = "Events";
 
 const FILTERS = ["file", "chunk", "node", "namenode", "job"];
 const LATEST = { of: "", before: "", from: "" };
+export const ONLY_A_FILES_EVENTS = { view: "events", node: "", namenode: "", job: "", ...LATEST };
 const MAX_CHOICES = 200;
 const GRID_CHUNKS = 64; // In a page of the Files view.
 
@@ -116,8 +117,7 @@ export function narration({ source }, lines, { chunkAs, withIds } = {}) {
   const words = ({ text, name, place, chunk }) => {
     if (!name) return text;
     const at = text.indexOf(name);
-    const alone = { view: "events", node: "", namenode: "", job: "", ...LATEST };
-    const href = linkTo({ ...choosing(place), ...alone });
+    const href = linkTo({ ...choosing(place), ...ONLY_A_FILES_EVENTS });
     return [
       text.slice(0, at),
       chunkAs ?? h("a", { href, title: `Its id is ${chunk}` }, name),

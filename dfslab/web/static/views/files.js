@@ -1,11 +1,11 @@
 // Browsing, and one file in full: its chunks by nodes, each chunk's story, and its first bytes.
 
 import { h } from "../lib/dom.js";
-import { SIGNS, answered, meter, note, panel } from "../lib/parts.js";
+import { SIGNS, answered, link, meter, note, panel } from "../lib/parts.js";
 import { linkTo } from "../lib/route.js";
 import { baseName, countOf, dateTime, number, ownership, printable, size } from "../lib/text.js";
 import { actButton } from "./breaking.js";
-import { narration } from "./events.js";
+import { ONLY_A_FILES_EVENTS, narration } from "./events.js";
 import { NO_CHUNKS_CHOSEN, chunkQuestion, folderQuestion, listing } from "./folder.js";
 import { chunkPager, grid, isDense, piecesOf } from "./grid.js";
 import { history, originNote } from "./snapshots.js";
@@ -22,7 +22,7 @@ export function questions(route, isLive, answers) {
     folder: folderQuestion(route),
     "folder-facts": isLive && { path: route.folder ?? "/" },
     file: chunkQuestion(route),
-    story: isLive && hasChunks && { path, offset: chosenChunk(route, file).offset },
+    story: hasChunks && { path, offset: chosenChunk(route, file).offset },
     preview: isLive && hasChunks && { path, version: versionOf(file) },
   };
 }
@@ -174,9 +174,10 @@ function protectionNote({ scheme, cost, margin, tone }) {
 
 function story(page, file, chunk) {
   const { source, answers } = page;
-  const told = ({ lines, is_complete }) => [
+  const told = ({ lines, earlier, is_complete }) => [
     !is_complete && note("The event log no longer reaches back to when it was written."),
-    narration(page, lines),
+    earlier ? link({ ...ONLY_A_FILES_EVENTS, chunk: String(chunk.offset) }, "Earlier events") : null,
+    narration(page, lines, { chunkAs: "it" }),
   ];
   const good = piecesOf(chunk).filter(({ state }) => state === "good");
   const corrupt = ({ node, replica }) =>
@@ -184,12 +185,7 @@ function story(page, file, chunk) {
   return panel(
     `The story of chunk ${file.first + file.chunks.indexOf(chunk) + 1}`,
     h("span.note", null, `${chunk.name} · ${size(chunk.size)}`),
-    source.isLive
-      ? answered(answers.story, told)
-      : narration(
-          page,
-          page.lines.filter((line) => line.chunk === chunk.name),
-        ),
+    answered(answers.story, told),
     source.isLocal && source.isTemporary && h(".switches", null, good.map(corrupt)),
   );
 }
