@@ -181,7 +181,7 @@ class NameNodeCore:
         self._permits = Permits(users, members)
         self._audit = Audit(db, self._writes, self._jobs, clock)
         self._redact = partial(redact, tree=tree, catalog=catalog)
-        self._chunk_names = ChunkNames(tree, catalog, self._writes)
+        self._chunk_names = ChunkNames(tree, catalog, locations, self._writes)
 
         self._handlers = self._route_requests()
         self._handlers_with_caller = self._route_requests_with_caller()
@@ -316,6 +316,7 @@ class NameNodeCore:
             files.Restore: self._trash.restore,
             files.EmptyTrash: self._trash.empty,
             files.NameChunks: self._chunk_names.name,
+            files.ListHolders: self._chunk_names.holders,
             files.BeginWrite: self._writes.begin,
             snapshots.CreateSnapshot: self._snapshots.create,
             snapshots.ListSnapshots: self._list_snapshots,

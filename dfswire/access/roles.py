@@ -21,7 +21,7 @@ _FOR_TASKS: frozenset[type[Request[Any]]] = frozenset({
     files.MakeFolder, files.Rename, files.Touch, files.SetAttributes, files.SetReplication,
     files.Remove, files.ListTrash, files.Restore, files.EmptyTrash, files.GetQuota,
     files.BeginWrite, files.PlaceChunk, files.SealChunk, files.FinishWrite, files.AbortWrite,
-    files.RenewLeases, files.NameChunks, chunks.CheckReplica,
+    files.RenewLeases, files.NameChunks, files.ListHolders, chunks.CheckReplica,
     snapshots.CreateSnapshot, snapshots.RenameSnapshot, snapshots.DeleteSnapshot,
     snapshots.ListSnapshots, coding.SetCoding, coding.CheckCoding,
     admin.GetReport, admin.ReadEvents, admin.ReadStory,

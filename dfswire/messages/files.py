@@ -234,6 +234,16 @@ class NameChunks(Request[dict[int, ChunkPlace]], frozen=True):
     """The one file to look in. Only so are the files of a snapshot looked in."""
 
 
+Piece = tuple[str, int | None]
+"""A node, and the index if what it holds of a chunk is a fragment."""
+
+
+class ListHolders(Request[dict[int, list[Piece]]], frozen=True):
+    """Ask who holds these chunks, the dead included. It leaves out what `NameChunks` would."""
+
+    chunks: Annotated[list[Count], Meta(max_length=PAGE_ITEMS)]
+
+
 class WriteGrant(Message, frozen=True):
     """The NameNode's permission to write: where to start, and in chunks of what size."""
 

@@ -6,6 +6,7 @@ from itertools import pairwise
 
 from dfswire import events
 from dfswire.events import LoggedEvent
+from dfswire.messages.files import Piece
 from dfswire.messages.jobs import JobReport
 
 RECOVERIES = ("live", "active")
@@ -13,8 +14,6 @@ LOSSES = ("dead", "retiring", "retired")
 """A node's states in which its replicas no longer count."""
 REPAIRS = (events.CopyOrdered, events.CopyEnded, events.DeletionOrdered)
 
-Piece = tuple[str, int | None]
-"""A node, and the index if what it holds is a fragment."""
 Woven = dict[LoggedEvent, set[str]]
 """Events in order, each with the nodes that it names or that brought it about."""
 
@@ -39,9 +38,19 @@ def troubles(of_nodes: Iterable[LoggedEvent]) -> list[LoggedEvent]:
     return found
 
 
-def weave(of_chunk: list[LoggedEvent], of_nodes: list[LoggedEvent]) -> Woven:
-    """A chunk's events, and what befell each node while it held the chunk, short of a silence."""
-    chunk, story = _Chunk(), {}
+def has_beginning(of_chunk: Iterable[LoggedEvent]) -> bool:
+    """The log is bounded, so the writing of an old chunk may be forgotten."""
+    return any(isinstance(entry.event, events.ReplicaPlaced) for entry in of_chunk)
+
+
+def weave(
+    of_chunk: list[LoggedEvent], of_nodes: list[LoggedEvent], holders: Iterable[Piece] | None = None
+) -> Woven:
+    """A chunk's events, and what befell each node while it held the chunk, short of a silence.
+
+    If its beginning is forgotten, pass its `holders` as they were at any time since.
+    """
+    chunk, story = _Chunk(set() if holders is None else _first_holders(of_chunk, holders)), {}
     for entry in sorted(of_chunk + of_nodes, key=lambda entry: entry.number):
         event = entry.event
         if not isinstance(event, events.NodeChanged) or chunk.is_touched_by(event):
@@ -49,11 +58,23 @@ def weave(of_chunk: list[LoggedEvent], of_nodes: list[LoggedEvent]) -> Woven:
     return story
 
 
+def _first_holders(of_chunk: list[LoggedEvent], later: Iterable[Piece]) -> set[Piece]:
+    """Undo the events, the latest first."""
+    held = set(later)
+    for entry in reversed(of_chunk):
+        match entry.event:
+            case events.CopyEnded(node=node, error="", fragment=index):
+                held.discard((node, index))
+            case events.DeletionOrdered() | events.ReplicaLost() | events.ReplicaDamaged() as loss:
+                held.add((loss.node, loss.fragment))
+    return held
+
+
 class _Chunk:
     """Who holds one chunk as its story goes on, and on whose account it is copied and trimmed."""
 
-    def __init__(self) -> None:
-        self._held: set[Piece] = set()
+    def __init__(self, held: set[Piece]) -> None:
+        self._held = held
         self._troubled: set[str] = set()
         self._missed: set[Piece] = set()
         """The pieces that no longer count, until there are as many new ones."""

@@ -20,7 +20,7 @@ from dfswire.limits import PAGE_ITEMS
 from dfswire.messages import Reply, Request
 from dfswire.messages.admin import GetReport, ReadEvents, ReadStory
 from dfswire.messages.chunks import LocatedChunk
-from dfswire.messages.files import ChunkPlace, NameChunks
+from dfswire.messages.files import ChunkPlace, ListHolders, NameChunks, Piece
 from dfswire.rpc.client import Caller
 from mrclient.explain import causes
 from mrclient.explain.causes import Woven
@@ -111,8 +111,7 @@ class ChunkStory(NamedTuple):
 
     @property
     def is_complete(self) -> bool:
-        """The log is bounded, so an old chunk's beginning may be forgotten."""
-        return any(isinstance(entry.event, events.ReplicaPlaced) for entry in self.events)
+        return causes.has_beginning(self.events)
 
 
 class FileStory(NamedTuple):
@@ -147,7 +146,15 @@ def _weave_each(daemons: Daemons, chunks: list[int], others: list[LoggedEvent]) 
     for start in range(0, len(chunks), PAGE_ITEMS):
         for entry in events_about(daemons, chunks[start : start + PAGE_ITEMS]):
             by_chunk[chunk_of(entry)].append(entry)
-    return {chunk: causes.weave(by_chunk[chunk], of_nodes) for chunk in chunks}
+    holders = holders_of(daemons, [c for c in chunks if not causes.has_beginning(by_chunk[c])])
+    return {chunk: causes.weave(by_chunk[chunk], of_nodes, holders.get(chunk)) for chunk in chunks}
+
+
+def holders_of(daemons: Daemons, chunks: list[int]) -> dict[int, list[Piece]]:
+    holders: dict[int, list[Piece]] = {}
+    for start in range(0, len(chunks), PAGE_ITEMS):
+        holders |= daemons.ask(NAMENODE, ListHolders(chunks[start : start + PAGE_ITEMS]))
+    return holders
 
 
 # NameNodes and jobs

@@ -9,9 +9,10 @@ from functools import cache
 
 from dfswire import paths
 from dfswire.messages.accounts import Principal
-from dfswire.messages.files import ChunkPlace, NameChunks
+from dfswire.messages.files import ChunkPlace, ListHolders, NameChunks, Piece
 from namenode.access.permissions import READ, allows, can_find
 from namenode.chunks.catalog import Catalog
+from namenode.chunks.replicas import Locations
 from namenode.metadata.database import DRAFTS, JOBS, ROOT
 from namenode.namespace.tree import Tree
 from namenode.namespace.writes import Write, Writes
@@ -19,10 +20,11 @@ from namenode.namespace.writes import Write, Writes
 
 @dataclass
 class ChunkNames:
-    """The handler of `NameChunks`."""
+    """The handlers of `NameChunks` and `ListHolders`."""
 
     _tree: Tree
     _catalog: Catalog
+    _locations: Locations
     _writes: Writes
 
     def name(self, request: NameChunks, who: Principal) -> dict[int, ChunkPlace]:
@@ -44,6 +46,13 @@ class ChunkNames:
             for start, number in self._numbers(file, sorted(chunks)).items()
         }
 
+    def holders(self, request: ListHolders, who: Principal) -> dict[int, list[Piece]]:
+        visible = self._catalog.get_many(list(self.name(NameChunks(request.chunks), who)))
+        return {
+            chunk.id: [(node, replica.index) for node, replica in self._locations.all_of(chunk)]
+            for chunk in visible.values()
+        }
+
     def _path_for(self, who: Principal, file: int) -> str:
         """Empty if no path leads to the file, or if the caller may not know it."""
         inode = self._tree[file]
@@ -61,14 +70,15 @@ class ChunkNames:
     def _numbers(self, file: int, starts: list[int]) -> dict[int, int]:
         """By rising offset. Appends leave short chunks, so those before each must be counted."""
         count = self._catalog.count_extents
-        if write := self._write_to(file):  # A draft has gaps, where chunks are yet to be placed.
-            before = count(write.appends_to, 0, write.start) if write.appends_to else 0
-            size = self._tree[file].chunk_size
-            return {start: before + (start - write.start) // size + 1 for start in starts}
         numbers, number, counted_to = {}, 1, 0
         for start in starts:
             number += count(file, counted_to, start)
             numbers[start], counted_to = number, start
+        if write := self._write_to(file):
+            before = count(write.appends_to, 0, write.start) if write.appends_to else 0
+            size = self._tree[file].chunk_size
+            for start in starts:  # A draft may have gaps, where chunks are yet to be placed.
+                numbers[start] = before + max(numbers[start], (start - write.start) // size + 1)
         return numbers
 
     def _write_to(self, file: int) -> Write | None:

@@ -126,6 +126,8 @@ class Permissions:
                 pass  # Each request of a batch comes here by itself.
             case accounts.Enrol() if who.role == "invitation":
                 pass
+            case files.ListHolders():
+                pass  # `chunk_names.py` judges each chunk.
             case admin.ReadEvents() | admin.ReadStory():
                 pass  # `redaction.py` goes over the reply.
             case _:

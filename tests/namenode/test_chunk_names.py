@@ -5,7 +5,14 @@ import pytest
 from dfswire.errors import PermissionDenied
 from dfswire.messages import jobs
 from dfswire.messages.admin import ReadStory
-from dfswire.messages.files import MakeFolder, NameChunks, Remove, Rename, SetAttributes
+from dfswire.messages.files import (
+    ListHolders,
+    MakeFolder,
+    NameChunks,
+    Remove,
+    Rename,
+    SetAttributes,
+)
 from dfswire.messages.snapshots import CreateSnapshot
 from tests.namenode.cluster import CHUNK
 
@@ -29,6 +36,13 @@ def test_chunks_are_counted_through_short_ones_and_keep_their_numbers(cluster):
     assert names(cluster, replicas[:0:-2]) == ["chunk 4 of /g", "chunk 2 of /g"]
 
 
+def test_a_short_chunk_counts_in_a_file_that_is_being_written(cluster):
+    write = cluster.begin("/f")
+    write.send(1)
+    write.send(CHUNK)
+    assert names(cluster, write.replicas) == ["chunk 1 of /f", "chunk 2 of /f"]
+
+
 def test_a_removed_files_chunk_has_a_name_only_within_a_snapshot(cluster):
     replica = cluster.put("/d/f", 2 * CHUNK)
     cluster.ask(CreateSnapshot("/d", "s"))
@@ -49,6 +63,7 @@ def test_a_user_is_told_no_name_that_they_could_not_find(cluster):
     assert names(ada, replicas) == [f"chunk 1 of {path}" for path in (*paths, "/tmp/draft")]
     assert names(bob, replicas) == ["chunk 1 of /tmp/open", "", "", "", ""]
     assert names(bob, replicas[1:], "/tmp/open") == [""] * 4
+    assert list(bob.ask(ListHolders([each.chunk for each in replicas]))) == [replicas[0].chunk]
     with pytest.raises(PermissionDenied):
         names(bob, replicas, "/user/ada/f")
 

@@ -100,6 +100,7 @@ def table(it):
         admin.PING,
         admin.ReadStory([]),
         files.NameChunks([]),
+        files.ListHolders([]),
         namenodes.IsActive(),
         namenodes.GetNameNodeState(),
     ):

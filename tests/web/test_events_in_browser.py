@@ -1,12 +1,15 @@
 """The Events view in Chromium, held against `dfs explain`."""
 
+import re
 from contextlib import contextmanager
 
 import pytest
 
 from dfslab.local.cluster import temporary_cluster
 from dfslab.local.folder import new_settings
+from dfslab.sim.scenario import Scenario
 from dfslab.web.auth.link import login_link
+from dfslab.web.replay.simulation import simulate_onto
 from dfslab.web.views.stories import PAGE_LINES
 from mrclient import connect
 from tests.support.clusters import QUICK, Command, wait_until
@@ -138,3 +141,20 @@ def test_a_chunk_is_picked_from_a_line_and_back_restores_the_filters(events):
     expect(events.locator(".narration")).to_contain_text("r1n1 is dead")
     events.get_by_role("link", name="Files", exact=True).click()
     expect(events.locator(".grid th.chosen a")).to_have_accessible_name(f"Chunk {number}")
+
+
+def test_a_replay_keeps_cause_with_effect_too(page, tmp_path):
+    simulate_onto(file := tmp_path / "replay.html", Scenario(1, faults="rack-loss"))
+    page.goto(file.as_uri())
+    page.get_by_label("Time", exact=True).press("End")
+    dead = page.locator(".node.bad").first.get_attribute("data-node")
+    page.get_by_role("link", name="Events", exact=True).click()
+    show_all(page)
+    pick(page, "Node", dead)
+    with redrawn(page):
+        page.locator(".narration li", has_text="was copied to").get_by_role("link").first.click()
+    story = re.compile(f"was copied to.*{dead} is dead.*a fire destroys")
+    expect(page.locator(".narration")).to_contain_text(story)
+    assert len(set(page.locator(".narration .id").all_text_contents())) == 1
+    page.get_by_label("Time", exact=True).press("Home")
+    expect(page.get_by_text("was copied to")).to_have_count(0)

@@ -7,6 +7,7 @@ from dfslab.web.views.jobs import JobWatch
 from dfslab.web.views.stories import Chronicler, Subject, story_page
 from dfswire.errors import NotFound, NotRunning, PermissionDenied
 from dfswire.limits import PAGE_ITEMS
+from dfswire.messages.chunks import chunk_name
 from dfswire.messages.files import AbortWrite, Rename
 from mrclient.explain.stories import story_of_node
 from tests.namenode.cluster import CHUNK, SteppedCluster
@@ -88,6 +89,25 @@ def test_a_recording_has_the_stories_that_the_cluster_would_have_told(cluster):
     }.items():
         live = [line.number for line in told(cluster, **subject)]
         assert live and [line.number for line in lines if name in line.stories] == live, name
+
+
+def test_a_death_is_still_tied_to_chunks_whose_writing_is_forgotten(cluster):
+    cluster.put_on("/copied", "r1n1 r2n1 r2n2")
+    cluster.put_on("/lost", "r1n1")
+    cluster.db.execute("DELETE FROM events")
+    chronicler = Chronicler(Source(cluster))
+    chronicler.follow([chunk_name(cluster.replicas("/lost")[0].chunk)])
+    cluster.kill("r1n1")
+    cluster.settle()
+    recorded = chronicler.in_stories(chronicler.poll())
+    for name, subject, kinds in (
+        ("file /copied", {"path": "/copied"}, ["NodeChanged", "CopyOrdered", "CopyEnded"]),
+        ("file /lost", {"path": "/lost"}, ["NodeChanged"]),
+        ("node r1n1", {"node": "r1n1"}, ["NodeChanged", "NodeChanged", "CopyOrdered", "CopyEnded"]),
+    ):
+        assert [line.kind for line in told(cluster, **subject)] == kinds
+        assert [line.kind for line in recorded if name in line.stories] == kinds
+    assert not page_of(cluster, path="/copied").is_complete
 
 
 def test_a_long_file_is_told_in_parts_and_any_chunk_can_be_picked(cluster):

@@ -2,7 +2,8 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Annotated
 
 from msgspec import Meta
@@ -13,11 +14,11 @@ from dfslab.web.views.narration import Line, Narrator, line_of
 from dfslab.web.views.source import ClusterSource
 from dfswire import events
 from dfswire.cluster.home import NAMENODE
-from dfswire.errors import IsAFolder, NotFound
+from dfswire.errors import IsAFolder, NotFound, NotRunning, TryAgain
 from dfswire.events import LoggedEvent
 from dfswire.messages import Count, Message, files
-from dfswire.messages.chunks import LocatedChunk
-from dfswire.messages.files import ChunkPlace
+from dfswire.messages.chunks import LocatedChunk, chunk_id, chunk_name
+from dfswire.messages.files import ChunkPlace, Piece
 from dfswire.rpc.network import CLIENT
 from mrclient.explain import causes, stories
 from mrclient.explain.stories import READ_THROUGH, Bookmark, chunk_of
@@ -139,6 +140,12 @@ class Chronicler(Narrator):
     def __init__(self, source: ClusterSource) -> None:
         super().__init__(source)
         self._entries: list[LoggedEvent] = []
+        self._holders: dict[int, list[Piece] | None] = {}
+        """Of each chunk when it was first met, or None if that was as it was being written."""
+
+    def follow(self, chunks: Iterable[str]) -> None:
+        """These chunks have stories too, though no event may name them."""
+        self._meet(map(chunk_id, chunks))
 
     def in_stories(self, lines: list[Line]) -> list[Line]:
         """The same lines, each with its `stories`."""
@@ -148,8 +155,17 @@ class Chronicler(Narrator):
         return [replace(line, stories=tuple(sorted(names[line.number]))) for line in lines]
 
     def _lines_of(self, entries: list[LoggedEvent]) -> list[Line]:
-        self._entries += entries[: max(0, MAX_CHRONICLED - len(self._entries))]
+        kept = entries[: max(0, MAX_CHRONICLED - len(self._entries))]
+        self._entries += kept
+        self._holders |= {chunk_of(entry): None for entry in kept if causes.has_beginning([entry])}
+        self._meet(filter(None, map(chunk_of, kept)))
         return super()._lines_of(entries)
+
+    def _meet(self, chunks: Iterable[int]) -> None:
+        """At once, since a NameNode that takes office never hears what dead nodes held."""
+        new = sorted(set(chunks).difference(self._holders))
+        with suppress(TryAgain, NotRunning):
+            self._holders |= dict.fromkeys(new) | stories.holders_of(self._source, new)
 
     def _memberships(self, lines: list[Line]) -> Iterator[tuple[str, LoggedEvent]]:
         others = [e for e in self._entries if not chunk_of(e) and not e.is_from_scheduler]
@@ -174,15 +190,17 @@ class Chronicler(Narrator):
     ) -> Iterator[tuple[str, LoggedEvent]]:
         """A chunk is in the story of each path that it has had."""
         of_nodes, failovers = causes.troubles(others), causes.failovers_among(others)
-        by_chunk: dict[int, list[LoggedEvent]] = defaultdict(list)
+        by_chunk: dict[int, list[LoggedEvent]] = {chunk: [] for chunk in self._holders}
         for entry in filter(chunk_of, self._entries):
-            by_chunk[chunk_of(entry)].append(entry)
+            by_chunk.setdefault(chunk_of(entry), []).append(entry)
         places_then = {line.number: line.place for line in lines}
         places_now = stories.places_of(self._source, by_chunk)
         for chunk, own in by_chunk.items():
             places = {places_now.get(chunk), *(places_then.get(entry.number) for entry in own)}
-            woven = causes.weave(own, of_nodes)
-            told = [*woven, *(entry for entry in failovers if entry.number > own[0].number)]
+            woven = causes.weave(own, of_nodes, self._holders.get(chunk))
+            first = own[0].number if causes.has_beginning(own) else 0
+            told = [*woven, *(entry for entry in failovers if entry.number > first)]
+            yield from ((f"id {chunk_name(chunk)}", entry) for entry in told)
             for place in filter(None, places):
                 for name in f"file {place.path}", f"chunk {place.offset} {place.path}":
                     yield from ((name, entry) for entry in told)

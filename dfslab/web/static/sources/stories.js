@@ -2,14 +2,22 @@
 
 export const PAGE_LINES = 200;
 
+const isIn = (line, name) => line.stories?.includes(name);
+
+/** The name of a chunk's story. If the file has been written again, it is the newest chunk's. */
+function chunkAt(lines, path, offset) {
+  const name = `chunk ${offset} ${path}`;
+  const ids = new Set(lines.filter((line) => line.chunk && isIn(line, name)).map((line) => line.chunk));
+  return ids.size ? `id ${[...ids].at(-1)}` : name;
+}
+
 /** What a live cluster answers to `story`, from the lines up to the chosen moment. */
 export function recordedStory(lines, { path, offset, job, namenode, node, before }) {
   const names = [
-    path && (offset == null ? `file ${path}` : `chunk ${offset} ${path}`),
+    path && (offset == null ? `file ${path}` : chunkAt(lines, path, offset)),
     job && `job ${job}`,
     namenode && `namenode ${namenode}`,
   ].filter(Boolean);
-  const isIn = (line, name) => line.stories?.includes(name);
   const isNamed = (line) => !names.length || names.some((name) => isIn(line, name));
   const isFirstCause = (line) => line.kind === "Remark" && line.tone !== "plain"; // A fault, say.
   const told = lines.filter(
