@@ -93,6 +93,7 @@ class MadeUp:
         process, state = states.get(index, ("running", "live"))
         disk = DiskState(900 * GIB, int(875.5 * GIB), int((383.5 - 9 * index) * MIB), 64 - index)
         slots = SlotReport(1, [("reduce 12",), (ANOTHERS_TASK,), ()][index % 3])
+        disk = None if index == 5 else disk
         silent_s = 9 * (state == "stale")
         return NodeFrame(f"r{rack}n{number}", f"r{rack}", process, state, silent_s, disk, slots)
 
@@ -171,6 +172,10 @@ def test_a_small_cluster_keeps_its_buttons_and_a_fragment_its_label(page, made_u
     expect(page.locator(".room .chip.data small:visible")).to_have_count(8 * 4)
     expect(page.locator(".room .chip.parity small:visible")).to_have_count(8 * 2)
     expect(page.locator("[data-namenode=nn2]")).to_contain_text("candidateterm 13, edit 10,480")
+
+    page.get_by_label("Kill r1n1").focus()
+    made_up.choose("/coded-64")  # Its chips take the buttons' room.
+    expect(page.get_by_role("link", name="r1n1", exact=True)).to_be_focused()
 
 
 def test_a_student_sees_their_quota_and_their_place(page, made_up):

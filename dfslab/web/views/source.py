@@ -54,7 +54,7 @@ class LiveSource:
         for name in awake:
             with suppress(Standby, Unreachable, NotRunning):
                 return self._ask_once(name, request)
-        raise Unreachable(f"no {daemon} is active")
+        raise Unreachable(f"none of {', '.join(states)} is active")
 
     def process(self, daemon: str) -> str:
         home, kind = self._caller.home, kind_of(daemon)

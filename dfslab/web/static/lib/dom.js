@@ -11,12 +11,16 @@ export function h(selector, props, ...children) {
   return { tag: tag || "div", props: { ...props, class: names || null }, children: kept };
 }
 
-/** It also looks after the focus, so that no view has to. */
 export function patch(parent, children) {
+  keepingFocus(parent, () => updateChildren(parent, children));
+}
+
+/** Runs `update`, which may remove, hide or disable the focused control within `root`. */
+export function keepingFocus(root, update) {
   const focused = document.activeElement;
-  if (!parent.contains(focused)) return updateChildren(parent, children);
-  const bearings = bearingsOf(focused, parent);
-  updateChildren(parent, children);
+  if (!root.contains(focused)) return update();
+  const bearings = bearingsOf(focused, root);
+  update();
   heirOf(focused, bearings)?.focus({ preventScroll: true });
 }
 
@@ -42,7 +46,7 @@ function bearingsOf(focused, root) {
  * closes, and from any other control that is gone to whichever has taken its place.
  */
 function heirOf(focused, { ancestors, earlier, opener, opened }) {
-  if (focused.isConnected && !focused.disabled) {
+  if (focused.checkVisibility() && !focused.disabled) {
     const panel = !opened && controlledBy(focused);
     return panel ? controlsIn(panel)[0] : focused === document.activeElement ? null : focused;
   }

@@ -4,6 +4,8 @@
 // most detail, and the largest type, that it has room for. Both follow from sizes and counts, and
 // not from the words on the cards, so the picture holds still while states change.
 
+import { keepingFocus } from "../lib/dom.js";
+
 const LEAST_TYPE_PX = 12;
 const LEAST_TYPE_REM = 0.7; // On a large screen, detail goes before type falls below this.
 const MOST_TYPE_REM = 1.3;
@@ -42,7 +44,8 @@ export function fitRoom(load) {
   const cards = [...racks.querySelectorAll(".node")].map((node) => node.getBoundingClientRect());
   const least = (side) => Math.min(...cards.map((card) => card[side]));
   const { detail, chip, typePx } = bestLook(least("width"), least("height"), load, remPx);
-  Object.assign(racks.dataset, { detail: detail.name, chips: chip.name });
+  const shown = { detail: detail.name, chips: chip.name };
+  keepingFocus(racks, () => Object.assign(racks.dataset, shown));
   setVariables(racks, { "type-px": typePx, "chip-width": chip.width, "chip-height": chip.height });
 }
 
@@ -67,7 +70,7 @@ function bestGrid(sizes, width, height) {
       // cards are large enough, that counts for more than their size.
       const plainness = (shelves > 1 ? 0.85 : 1) * (all > spans.length ? 0.9 : 1);
       const score = Math.min(size, 1 + size / 100) * plainness;
-      if (score > best.score) best = { score, rows, columns, shelves, gutter, spine };
+      if (score >= best.score) best = { score, rows, columns, shelves, gutter, spine };
     }
   }
   const { score, ...grid } = best;

@@ -108,7 +108,7 @@ function card(room, node) {
 
 /** Of a node that is out of touch, the NameNode knows only what it had. */
 export function holdings({ disk, state, process }) {
-  if (!disk) return h("span.count", null, noun("count "), "unknown");
+  if (!disk) return h("span.count", { title: "Not known" }, "?", noun(" pieces"));
   const isPast = process !== "wiped" && (isHalted(process) || ["stale", "dead"].includes(state));
   const pieces = noun(disk.replicas === 1 ? " piece" : " pieces");
   const words = [isPast && "had ", number(disk.replicas), pieces];
@@ -130,7 +130,8 @@ function activity(node, arriving) {
   if (isUnmissed(node)) return "not missed yet";
   if (silent_s) return `silent for ${silent_s} s`;
   if (arriving) return h("b", null, `↓ ${arriving}`);
-  return disk && state !== "dead" && !isHalted(process) ? `${size(disk.free_bytes)} free` : null;
+  if (!disk) return "count not known";
+  return state !== "dead" && !isHalted(process) ? `${size(disk.free_bytes)} free` : null;
 }
 
 export const hasSlots = ({ slots, state, process }) =>
