@@ -52,6 +52,10 @@ def test_break_one_thing_after_another(page, new_cluster, tmp_path):
     page.locator(".room").get_by_role("link", name="r2n1").press("Enter")
     press("Wipe the disk r2n1")
     expect(page.locator("[data-node=r2n1] .holdings")).to_have_text("0 pieceswiped")
+    nodes = cluster.dfs.json("cluster", "status")["nodes"]
+    counts = {node["name"]: node["replicas"] for node in nodes}
+    assert counts["r2n1"] == 0
+    expect(page.locator("[data-node=r2n2] .count")).to_contain_text(f"had {counts['r2n2']} piece")
     press("Start r2")
     expect(headline).to_have_text("The data is safe")
 
