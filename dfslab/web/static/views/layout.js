@@ -21,7 +21,7 @@ const DETAILS = [
     { name: "wide", width: 17.5, height: 8, padding: 1.4, countWidth: 11.5 },
     { name: "full", width: 13, height: 9.6, padding: 1.4, countWidth: 11.5 },
   ],
-  [{ name: "brief", width: 13, height: 4, padding: 0.9, countWidth: 11 }],
+  [{ name: "brief", width: 13, height: 4, padding: 0.9, countWidth: 11, leastRem: 0.85 }],
   [{ name: "small", width: 6, height: 3.9, padding: 0.9, countWidth: 7.5 }],
   [
     { name: "narrow", width: 5.6, height: 3.9, padding: 0.9, countWidth: 4.5 },
@@ -92,7 +92,8 @@ function bestLook(width, height, load, remPx) {
   const forms = chipForms(load);
   for (const chip of forms) {
     for (const details of chip.details ?? DETAILS) {
-      for (let typePx = inPx(MOST_TYPE_REM); typePx >= inPx(chip.leastRem); typePx--) {
+      const leastPx = inPx(Math.max(chip.leastRem, details[0].leastRem ?? 0));
+      for (let typePx = inPx(MOST_TYPE_REM); typePx >= leastPx; typePx--) {
         const looks = details.map((detail) => ({ detail, chip, typePx }));
         const look = looks.find((each) => fits(each, width / typePx, height / typePx, load));
         if (look) return look;
