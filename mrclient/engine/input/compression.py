@@ -73,7 +73,11 @@ def format_named(name: str) -> Format | None:
 
 def decompressed(stream: BinaryIO, format: Format, name: str) -> BinaryIO:
     """The text in a file. Reading it raises a `JobError` that names the file, if it must."""
-    return io.BufferedReader(_Parts(_text_of(stream, format, name)), READ_BYTES)
+    return as_stream(_text_of(stream, format, name))
+
+
+def as_stream(parts: Iterator[bytes]) -> BinaryIO:
+    return io.BufferedReader(_Parts(parts), READ_BYTES)
 
 
 def _by_content(stream: BinaryIO, suffix: str = "", reads_ahead: bool = True) -> Format | None:

@@ -2,21 +2,20 @@
 
 import codecs
 import io
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, BinaryIO, ClassVar, NamedTuple
+from typing import BinaryIO, ClassVar, NamedTuple
 
 import polars as pl
 
 from dfswire.errors import JobError
-from dfswire.messages.tasks import InputFile
+from dfswire.messages.tasks import InputFile, Piece
 from dfswire.text import KIB, MIB
-from mrclient.engine.input.compression import ONE_ZIPPED, ZIP, Format, decompressed, format_of
+from mrclient.engine.input import compression
+from mrclient.engine.input.lines import seek_first_line
 from mrclient.tables.datastore.source import TableError
-
-if TYPE_CHECKING:
-    from _typeshed import WriteableBuffer
 
 HEAD_BYTES = 256 << 10
 _BOMS = {
@@ -31,7 +30,7 @@ MAX_RECORD_BYTES = 16 * MIB
 """Without a limit, one quote that is never closed would pull the rest of the file into memory."""
 TOO_LONG = f"a record is longer than {MAX_RECORD_BYTES // MIB} MiB"
 
-_RETURN, _LINE_FEED = b"\r\n"
+_LINE_FEED = ord("\n")
 _STRETCH_BYTES = 512 * KIB
 """This much, and the result of comparing it, fit the processor's cache."""
 
@@ -64,37 +63,20 @@ class Syntax:
     columns: tuple[str, ...] = ("line",)
     block_bytes: ClassVar[int] = 6 * MIB
 
-    def simplest_for(self, data: bytes) -> "Syntax":
-        """One that reads these bytes as this one does, perhaps with less work."""
-        return self
-
     def ends_inside_quotes(self, lines: bytes, starts_inside: bool) -> bool:
         return False
 
     def cells(self, data: bytes, columns: Sequence[str] | None) -> Cells:
         """`data` is whole records, and ends with a line feed. It is a `Fault` unless UTF-8."""
         require_utf8(data)
-        lines = pl.Series("line", split_lines(data), pl.Binary).cast(pl.String)
+        lines = pl.Series("line", data.split(b"\n")[:-1], pl.Binary).cast(pl.String)
         return Cells(lines.str.strip_chars_end("\r").to_frame(), range(len(lines)))
-
-
-@dataclass(frozen=True)
-class Layout:
-    """Where one file's records lie, and how they are written. Offsets are those of its text."""
-
-    size: int
-    storage: "Storage"
-    syntax: Syntax
-    start: int
-    start_line: int
-    end: int
 
 
 class Block(NamedTuple):
     """Some whole records, as they stand in the text."""
 
     data: bytes
-    syntax: Syntax
     start: int
     cut: int
     """No record starts from here to the block's end."""
@@ -111,25 +93,24 @@ class Block(NamedTuple):
     def last_line_start(self) -> int:
         return self.start + self.data.rfind(b"\n", 0, -1) + 1
 
-    def cells(self, columns: Sequence[str] | None) -> Cells:
+    def cells(self, syntax: Syntax, columns: Sequence[str] | None) -> Cells:
         data = self.data if self.data.endswith(b"\n") else self.data + b"\n"
-        if len(self.data) > MAX_RECORD_BYTES:
-            split_lines(data)  # Refuses a long line before its cut end is blamed on the encoding.
-        return self.syntax.cells(data, columns)
+        for number, line in enumerate(data.split(b"\n") if len(data) > MAX_RECORD_BYTES else ()):
+            if len(line) >= MAX_RECORD_BYTES:  # Before its cut end can be blamed on the encoding.
+                raise Fault(number, TOO_LONG)
+        return syntax.cells(data, columns)
 
 
-def read_blocks(
-    text: BinaryIO, syntax: Syntax, start: int, end: int, block_bytes: int | None = None
-) -> Iterator[Block]:
+def read_blocks(text: BinaryIO, syntax: Syntax, start: int, end: int) -> Iterator[Block]:
     """The records that start in `range(start, end)`. The text stands at `start`, as does one."""
     while start < end:
-        size = min(block_bytes or syntax.block_bytes, end - start)
+        size = min(syntax.block_bytes, end - start)
         if not (data := _read_whole_lines(text, size)):
             return
-        cut, simplest = start + min(size, len(data)), syntax.simplest_for(data)
-        if simplest.ends_inside_quotes(data, False):
-            data += finish_quoted_record(text, syntax, MAX_RECORD_BYTES)
-        yield Block(data, simplest, start, cut)
+        cut = start + min(size, len(data))
+        if syntax.ends_inside_quotes(data, False):
+            data += finish_quoted(text, syntax, MAX_RECORD_BYTES)
+        yield Block(data, start, cut)
         start += len(data)
 
 
@@ -141,7 +122,7 @@ def _read_whole_lines(text: BinaryIO, min_bytes: int) -> bytes:
     return lines.getvalue()
 
 
-def finish_quoted_record(text: BinaryIO, syntax: Syntax, max_bytes: int) -> bytes:
+def finish_quoted(text: BinaryIO, syntax: Syntax, max_bytes: int) -> bytes:
     """Read on from a line that starts inside quotes."""
     rest = bytearray()
     while len(rest) < max_bytes and (line := text.readline(MAX_RECORD_BYTES)):
@@ -149,15 +130,6 @@ def finish_quoted_record(text: BinaryIO, syntax: Syntax, max_bytes: int) -> byte
         if not syntax.ends_inside_quotes(line, True):
             break
     return bytes(rest)
-
-
-def split_lines(data: bytes) -> list[bytes]:
-    lines = data.split(b"\n")[:-1]
-    if len(data) > MAX_RECORD_BYTES:
-        for number, line in enumerate(lines):
-            if len(line) >= MAX_RECORD_BYTES:
-                raise Fault(number, TOO_LONG)
-    return lines
 
 
 def require_utf8(data: bytes) -> None:
@@ -196,15 +168,6 @@ def may_contain(data: bytes, *words: bytes) -> bool:
     return any((stretch == pair).any() for stretch in lowered for pair in wanted)
 
 
-def has_return_within_a_line(data: bytes) -> bool:
-    if _RETURN not in data:
-        return False
-    import numpy as np
-
-    codes = np.frombuffer(data, np.uint8)
-    return bool(((codes[:-1] == _RETURN) & (codes[1:] != _LINE_FEED)).any())
-
-
 def is_spread_evenly(data: bytes, code: int, per_line: int) -> bool:
     """Whether each line has that many of the byte, given that the total is right."""
     import numpy as np
@@ -218,12 +181,17 @@ def is_spread_evenly(data: bytes, code: int, per_line: int) -> bool:
 
 
 @dataclass(frozen=True)
-class Storage:
-    """How a file's text is stored: its compression, its encoding and its line ends."""
+class Layout:
+    """How one file's text is stored, and where its records lie. Offsets are those of the text."""
 
-    compression: Format | None
+    file: InputFile
+    packing: compression.Format | None
     encoding: str = "utf-8"
     ends_lines_with_cr: bool = False
+    syntax: Syntax = field(default_factory=Syntax)
+    start: int = 0
+    start_line: int = 1
+    end: int = sys.maxsize
 
     @property
     def is_recoded(self) -> bool:
@@ -232,63 +200,55 @@ class Storage:
     @property
     def can_be_cut(self) -> bool:
         """Whether an offset in the file is also one in its text."""
-        return not (self.compression or self.is_recoded)
+        return not (self.packing or self.is_recoded)
+
+    def share_of(self, piece: Piece) -> range:
+        """Where the piece's records may start. If the text cannot be cut, the first has it all."""
+        if self.can_be_cut:
+            return range(max(piece.start, self.start), min(piece.end, self.end))
+        return range(self.start, self.end) if piece.start == 0 < piece.end else range(0)
 
     @contextmanager
-    def open(self, stream: BinaryIO, name: str) -> Iterator[BinaryIO]:
+    def open(self, stream: BinaryIO, offset: int = 0) -> Iterator[tuple[BinaryIO, int]]:
+        """The text, and where it stands: at the table's start, or at a line from `offset` on."""
         if self.can_be_cut:
-            yield stream
+            is_later, rest = offset > self.start, Piece(self.file, offset, self.file.size)
+            yield stream, seek_first_line(stream, rest) if is_later else stream.seek(self.start)
             return
         stream.seek(0)
-        plain = decompressed(stream, self.compression, name) if self.compression else stream
+        name = self.file.name
+        plain = compression.decompressed(stream, self.packing, name) if self.packing else stream
         # Undecodable bytes become invalid UTF-8, to be refused where their line is known.
         newline = None if self.ends_lines_with_cr else ""
-        text = io.TextIOWrapper(plain, self.encoding, "surrogateescape", newline)
+        decoded = io.TextIOWrapper(plain, self.encoding, "surrogateescape", newline)
+        utf8 = iter(lambda: decoded.read(HEAD_BYTES).encode(errors="surrogatepass"), b"")
         try:
-            yield io.BufferedReader(_Utf8(text)) if self.is_recoded else plain
+            text = compression.as_stream(utf8) if self.is_recoded else plain
+            yield text, len(text.read(self.start))
         except JobError as error:
             raise TableError(str(error.strerror), error.filename) from None
         except UnicodeError as error:
             raise TableError(f"is not {self.encoding} text: {error}", name) from None
         finally:
-            if not text.closed:
-                text.detach()  # Or it would close the caller's stream.
+            if not decoded.closed:
+                decoded.detach()  # Or it would close the caller's stream.
 
-
-def read_head(stream: BinaryIO, file: InputFile, encoding: str | None) -> tuple[Storage, bytes]:
-    """How the file is stored, and up to `HEAD_BYTES` of its text."""
-
-    def head_as(storage: Storage) -> bytes:
-        stream.seek(0)
-        with storage.open(stream, file.name) as text:
+    def head(self, stream: BinaryIO) -> bytes:
+        with self.open(stream) as (text, _):
             return text.read(HEAD_BYTES)
 
-    packing = format_of(stream, file)
-    storage = Storage(ONE_ZIPPED if packing is ZIP else packing)
-    head = head_as(storage)
+    def error(self, lines_before: int, why: str) -> TableError:
+        return TableError(why, f"{self.file.name}:{self.start_line + lines_before}")
+
+
+def as_stored(stream: BinaryIO, file: InputFile, encoding: str | None) -> Layout:
+    """The layout of a file's whole text, but for a byte-order mark."""
+    packing = compression.format_of(stream, file)
+    layout = Layout(file, compression.ONE_ZIPPED if packing is compression.ZIP else packing)
+    head = layout.head(stream)
     marked = next((name for bom, name in _BOMS.items() if head.startswith(bom)), None)
-    storage = replace(storage, encoding=codecs.lookup(marked or encoding or "utf-8").name)
-    if storage.is_recoded:
-        head = head_as(storage)
-    if b"\r" in head.partition(b"\n")[0].rstrip(b"\r"):
-        storage = replace(storage, ends_lines_with_cr=True)
-        head = head_as(storage)
-    return storage, head
-
-
-class _Utf8(io.RawIOBase):
-    """Text of any encoding, as a stream of UTF-8 bytes."""
-
-    def __init__(self, text: io.TextIOWrapper) -> None:
-        self._text = text
-        self._pending = b""
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: "WriteableBuffer") -> int:
-        view = memoryview(buffer)
-        data = self._pending or self._text.read(len(view)).encode(errors="surrogatepass")
-        data, self._pending = data[: len(view)], data[len(view) :]
-        view[: len(data)] = data
-        return len(data)
+    layout = replace(layout, encoding=codecs.lookup(marked or encoding or "utf-8").name)
+    head = layout.head(stream) if layout.is_recoded else head
+    has_cr = b"\r" in head.partition(b"\n")[0].rstrip(b"\r")
+    start = len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0
+    return replace(layout, ends_lines_with_cr=has_cr, start=start)

@@ -7,7 +7,7 @@ sets of kinds leaves its choice as it was, so does adding both.
 import re
 from collections.abc import Mapping, Set
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import lru_cache
 
 import polars as pl
 
@@ -16,32 +16,26 @@ from mrclient.tables.datastore.kinds import MARKERS, Kind, Sieve
 from mrclient.tables.datastore.options import Options
 
 _TRUTH = {"true": True, "false": False, "1": True, "0": False, "yes": True, "no": False}
-_INCIDENTAL = {Kind.MARKER, Kind.NAN, Kind.PLACEHOLDER, Kind.FITS_FORMAT, Kind.DEFIES_FORMAT}
+_VALUES = numbers.KINDS | dates.KINDS | {Kind.TRUTH}
+_TELLING = _VALUES | {Kind.TEXT, Kind.MOSTLY_TEXT, Kind.CODE}
 _DOUBTFUL = {".": Kind.DOUBTFUL_POINT, ",": Kind.DOUBTFUL_COMMA}
 _CONTRADICTS = {
     ".": (Kind.DECIMAL_COMMA, Kind.GROUPING_POINTS),
     ",": (Kind.DECIMAL_POINT, Kind.GROUPING_COMMAS),
 }
 
-_MARKER = "|".join(re.sub(r"\\", r"\\\\", marker) for marker in MARKERS)
-_PLACEHOLDER = r"#[A-Z/0]+[!?]|[^\pL\pN]+|-?[1-9][0-9]{0,2}(?: [0-9]{3})+"
-_CODE = r"[-+]?0[0-9]+|\+[0-9]+"
+_SPELLINGS = {
+    Kind.MARKER: "|".join(MARKERS).replace("\\", "\\\\"),
+    Kind.CODE: r"[-+]?0[0-9]+|\+[0-9]+",
+    Kind.TRUTH: "(?i)true|false",
+    Kind.PLACEHOLDER: r"#[A-Z/0]+[!?]|[^\pL\pN]+|-?[1-9][0-9]{0,2}(?: [0-9]{3})+",
+}
+_VALUE_LIKE = re.compile(rf"(?is)({dates.MONTH}|(?![a-z])).*\d|(true|false|nan|-?inf)$")
 _LABEL = r"^(?:[0-9]+ ?[a-fA-F]|[A-Z][A-Z./ -]*[0-9][A-Z0-9-]*)$"  # 12a, A4 or PC 17599
 _MIN_LABEL_SHARE = 0.05
 """Fewer labels than this among numbers may be slips of the finger."""
 _MAX_ODD_SPELLINGS = 10
 """With more different texts than this among its numbers, a column holds names or codes."""
-
-
-class Example(NamedTuple):
-    """A cell of some kind and where it lies, to show the user."""
-
-    file: str
-    line: int
-    cell: str
-
-
-Evidence = Mapping[Kind, Example]
 
 
 @dataclass(frozen=True)
@@ -73,8 +67,9 @@ class Reading:
         if self.dtype != pl.Int64:
             return None
         values = cells.cast(pl.Int64, strict=False)
-        is_plain = _first_failure(cells, values) is None and numbers.are_shortest(cells, values)
-        return values if is_plain else None
+        is_code = cells.str.starts_with("0") & (cells != "0")  # The cast also takes 007 and +7.
+        is_code |= cells.str.starts_with("+") | cells.str.starts_with("-0")
+        return None if is_code.any() or _first_failure(cells, values) is not None else values
 
     def _parse(self, cells: pl.Series) -> pl.Series:
         if self.dtype.is_numeric():
@@ -97,29 +92,28 @@ def is_text_for_good(column: str, kinds: Set[Kind], options: Options) -> bool:
     if declared is not None:
         return not (declared.is_numeric() or declared.is_temporal())
     is_text = Kind.MOSTLY_TEXT in kinds or Kind.CODE in kinds
-    return is_text and (Kind.DEFIES_FORMAT in kinds or not options.date_format)
+    return is_text and (Kind.DEFIES_FORMAT in kinds or not options.shared_date_format)
 
 
 def choose(column: str, kinds: Set[Kind], options: Options, usual_mark: str | None) -> Reading:
     """`usual_mark` is the decimal mark that the table as a whole suggests."""
-    declared = options.types.get(column)
-    if date_format := options.date_formats.get(column):
-        return Reading(declared or dates.dtype_of(date_format), date_format=date_format)
+    declared, date_format = options.types.get(column), options.shared_date_format
+    own = options.date_format.get(column) if isinstance(options.date_format, Mapping) else None
     all_fit = Kind.FITS_FORMAT in kinds and Kind.DEFIES_FORMAT not in kinds
-    if options.date_format and all_fit and (declared is None or declared.is_temporal()):
-        dtype = declared or dates.dtype_of(options.date_format)
-        return Reading(dtype, date_format=options.date_format)
+    is_dated = all_fit and (declared is None or declared.is_temporal())
+    if fitting := own or (is_dated and date_format):
+        return Reading(declared or dates.dtype_of(fitting), date_format=fitting)
     if declared is None:
         return _infer(column, kinds, options, usual_mark)
     if declared.is_numeric():
         return _numbers(column, kinds, options.decimal, usual_mark, declared)
     if declared.is_temporal():
-        return _dates(column, kinds, options.date_format, declared)
+        return _dates(column, kinds, date_format, declared)
     return Reading(declared)
 
 
 def _infer(column: str, kinds: Set[Kind], options: Options, usual_mark: str | None) -> Reading:
-    telling = kinds - _INCIDENTAL
+    telling = kinds & _TELLING
     odd = Kind.TEXT if Kind.TEXT in kinds else Kind.PLACEHOLDER
     if telling == {Kind.TRUTH}:
         reading = Reading(pl.Boolean())
@@ -128,7 +122,7 @@ def _infer(column: str, kinds: Set[Kind], options: Options, usual_mark: str | No
     elif telling - {odd} <= numbers.KINDS and telling - {odd, Kind.NOT_FINITE}:
         reading = _numbers(column, kinds, options.decimal, usual_mark, None)
     elif telling and telling <= dates.KINDS and not {Kind.LOCAL_TIME, Kind.ZONED_TIME} <= kinds:
-        reading = _dates(column, kinds, options.date_format, None)
+        reading = _dates(column, kinds, options.shared_date_format, None)
     else:
         return Reading(pl.String())
     if odd in kinds:  # As text, 9 would pass for more than 100.
@@ -182,14 +176,9 @@ def _dates(
     if dtype is None:
         zone = "UTC" if Kind.ZONED_TIME in kinds else None
         dtype = pl.Datetime("us", zone) if zone or Kind.LOCAL_TIME in kinds else pl.Date()
-    if (
-        date_format
-        and "%d" in date_format
-        and "%m" in date_format
-        and date_format[:2].lower() != "%y"
-    ):
+    if order := re.match(r"(?!%[yY]).*?%([dm]).*%(?!\1)[dm]", date_format or ""):
         # It also tells the order in columns that it does not quite fit, such as those with times.
-        day_first = date_format.index("%d") < date_format.index("%m")
+        day_first = order[1] == "d"
     elif Kind.SHORT_YEAR in kinds and Kind.YEAR_LAST not in kinds:
         why = 'may have the year first or last; pass a date_format= such as "%d/%m/%y"'
         return Reading(dtype, doubt=(Kind.SHORT_YEAR, why))
@@ -230,31 +219,42 @@ def _decode_json(cells: pl.Series, dtype: pl.DataType) -> pl.Series:
         return pl.concat([_decode_json(part, dtype) for part in (cells[:half], cells[half:])])
 
 
-def kinds_in(
-    cells: pl.Series, date_format: str | None = None, is_head: bool = False
-) -> dict[Kind, str]:
+def kinds_in(cells: pl.Series, options: Options, is_head: bool = False) -> dict[Kind, str]:
     """The first cell of each kind that occurs."""
-    distinct = cells.drop_nulls().unique(maintain_order=True)
-    sieve = Sieve(distinct)
-    numbers.sift_integers(sieve)
-    sieve.take(_CODE, Kind.CODE)
+    sieve = Sieve(distinct := cells.drop_nulls().unique(maintain_order=True))
     sieve.take("NaN|nan", Kind.NAN)
-    sieve.take(_MARKER, Kind.MARKER)
-    numbers.sift_others(sieve)
-    sieve.take("(?i)true|false", Kind.TRUTH)
-    sieve.take(_PLACEHOLDER, Kind.PLACEHOLDER)
+    numbers.sift(sieve)
+    for kind, pattern in _SPELLINGS.items():
+        sieve.take(pattern, kind)
     dates.sift(sieve)
-    sieve.note(Kind.TEXT, sieve.left)
-    if is_head and len(sieve.left):
+    sieve.note(Kind.TEXT, words := sieve.left)
+    if is_head:
         # Spellings are counted, not cells: "unknown" is one odd value, however often it stands.
-        is_text = distinct.is_in(sieve.left.implode())
-        others = len(distinct.filter(distinct.str.contains("[0-9]") & ~is_text))
-        has_labels = sieve.left.str.contains(_LABEL).sum() >= _MIN_LABEL_SHARE * len(distinct)
-        if has_labels or len(sieve.left) >= min(others, _MAX_ODD_SPELLINGS + 1):
-            sieve.note(Kind.MOSTLY_TEXT, sieve.left)
-    if date_format:
+        others = len(
+            distinct.filter(distinct.str.contains("[0-9]") & ~distinct.is_in(words.implode()))
+        )
+        has_labels = words.str.contains(_LABEL).sum() >= _MIN_LABEL_SHARE * len(distinct)
+        if has_labels or len(words) >= min(others, _MAX_ODD_SPELLINGS + 1):
+            sieve.note(Kind.MOSTLY_TEXT, words)
+        plain = distinct.filter(distinct.cast(pl.Float64, strict=False).is_finite()).sort()
+        is_text = len(words) or Kind.CODE in sieve.examples
+        if len(plain) >= len(words) and not (is_text and plain.cast(pl.Float64).is_sorted()):
+            sieve.note(Kind.MOSTLY_NUMBERS, plain)
+    if date_format := options.shared_date_format:
         present = distinct.filter(~distinct.is_in(MARKERS))
         fits = dates.parse_as(present, dates.dtype_of(date_format), date_format).is_not_null()
         sieve.note(Kind.FITS_FORMAT, present.filter(fits))
         sieve.note(Kind.DEFIES_FORMAT, present.filter(~fits))
     return sieve.examples
+
+
+@lru_cache(maxsize=1024)
+def kinds_of(*cells: str | None) -> Set[Kind]:
+    return kinds_in(pl.Series(cells, dtype=pl.String), Options()).keys()
+
+
+def are_values(*cells: str | None) -> bool:
+    """Names mostly fail the first test, which spares a wide table many calls to polars."""
+    present = [cell for cell in cells if cell and cell not in MARKERS]
+    kinds = kinds_of(*present) - {Kind.NOT_FINITE} if all(map(_VALUE_LIKE.match, present)) else None
+    return bool(kinds and kinds <= _VALUES)

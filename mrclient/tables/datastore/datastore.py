@@ -3,6 +3,7 @@
 import copy
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain, starmap
 from pathlib import Path
 from tempfile import gettempdir
 from typing import TYPE_CHECKING, BinaryIO, Literal
@@ -14,15 +15,8 @@ from dfswire.messages.tasks import InputFile, Piece
 from dfswire.text import count_of
 from mrclient.submit.inputs import Dfs, InlineInputs, Input, local_size, resolve_inputs
 from mrclient.tables.arrow_stream import arrow_stream
-from mrclient.tables.datastore import partitions
-from mrclient.tables.datastore.opening import as_written, open_table
-from mrclient.tables.datastore.options import (
-    BATCH_ROWS,
-    Format,
-    Options,
-    as_dtype,
-    as_tuple,
-)
+from mrclient.tables.datastore.opening import as_written, open_table, whole
+from mrclient.tables.datastore.options import BATCH_ROWS, Format, Options, as_dtype, as_tuple
 from mrclient.tables.datastore.source import NeedsSurvey, TableError, TableSource
 
 if TYPE_CHECKING:
@@ -62,9 +56,7 @@ class Datastore:
     @property
     def partitions(self) -> pl.DataFrame:
         """The columns that `key=value` folders give, with a row for each of `files`."""
-        if not isinstance(self.source, partitions.Partitioned):
-            return pl.DataFrame(height=len(self.files))
-        return self.source.values[[self.source.rows[file.name] for file, _ in self.files]]
+        return self.source.folders[[self.source.folder_rows[file.name] for file, _ in self.files]]
 
     def of_files(self, keep: Sequence[bool] | pl.Series) -> "Datastore":
         """The same table without some files. `keep` has a truth value for each of `files`."""
@@ -99,8 +91,7 @@ class Datastore:
 
     def settle(self) -> TableSource:
         if not self.source.is_settled:
-            surveys = [self.source.survey(stream, piece) for stream, piece in self._whole_files()]
-            self.source = self.source.settled(surveys)
+            self.source = self.source.settled(starmap(self.source.survey, self._whole_files()))
         return self.source
 
     def _read(self, max_rows: int | None) -> pl.DataFrame:
@@ -118,13 +109,10 @@ class Datastore:
         return pl.concat(batches).slice(0, max_rows)
 
     def _batches(self) -> Iterator[pl.DataFrame]:
-        for stream, piece in self._whole_files():
-            yield from self.source.batches(stream, piece)
+        return chain.from_iterable(starmap(self.source.batches, self._whole_files()))
 
     def _whole_files(self) -> Iterator[tuple[BinaryIO, Piece]]:
-        for file, _ in self.files:
-            with self.open(file) as stream:
-                yield stream, Piece(file, 0, file.size)
+        return whole((file for file, _ in self.files), self.open)
 
 
 def datastore(
@@ -154,30 +142,11 @@ def datastore(
 
     `Options` says what each option means. Those left at None are worked out from the data.
     """
+    given = {name: value for name, value in locals().items() if value is not None}
+    given |= {name: as_tuple(given[name]) for name in {"select", "missing", "names"} & set(given)}
+    given["types"] = {name: as_dtype(name, wanted) for name, wanted in (types or {}).items()}
+    options = Options(**{name: given[name] for name in given.keys() - {"path", "fs"}})
     paths = [os.fspath(each) for each in ([path] if isinstance(path, str | os.PathLike) else path)]
-    if isinstance(missing, Mapping):
-        raise BadRequest("missing must be a list of cells for all columns, not a dict")
-    options = Options(
-        select=None if select is None else as_tuple(select),
-        types={name: as_dtype(name, wanted) for name, wanted in (types or {}).items()},
-        missing=as_tuple(missing),
-        batch_size=batch_size,
-        format=format,
-        encoding=encoding,
-        delimiter=delimiter,
-        quotes=quotes,
-        decimal=decimal,
-        date_format=date_format if isinstance(date_format, str) else None,
-        date_formats=dict(date_format) if isinstance(date_format, Mapping) else {},
-        header=header,
-        names=None if names is None else as_tuple(names),
-        skip_rows=skip_rows,
-        units_rows=units_rows,
-        footer_rows=footer_rows,
-        short_rows=short_rows,
-        empty_rows=empty_rows,
-        totals=totals,
-    )
     dfs = Dfs(fs)
     inputs = resolve_inputs(paths, dfs) if paths else []
     if not inputs:

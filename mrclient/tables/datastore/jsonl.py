@@ -8,7 +8,7 @@ from itertools import chain
 import polars as pl
 
 from mrclient.engine.input.lines import excerpt
-from mrclient.tables.datastore.blocks import Cells, Fault, Syntax, require_utf8, split_lines
+from mrclient.tables.datastore.blocks import Cells, Fault, Syntax, require_utf8
 
 
 @dataclass(frozen=True)
@@ -19,11 +19,8 @@ class JsonLines(Syntax):
 
     def cells(self, data: bytes, columns: Sequence[str] | None) -> Cells:
         require_utf8(data)
-        records = {
-            number: _decode(line, number)
-            for number, line in enumerate(split_lines(data))
-            if line.strip()
-        }
+        lines = enumerate(data.split(b"\n"))
+        records = {number: _decode(line, number) for number, line in lines if line.strip()}
         names = list(dict.fromkeys(chain.from_iterable(records.values())))
         table, strings = {}, {}
         for name in names if columns is None else columns:

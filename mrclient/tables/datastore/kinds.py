@@ -20,7 +20,8 @@ class Kind(Enum):
     PLACEHOLDER = auto()  # Odd among numbers, however common: #DIV/0!, .. or 1 200
     TEXT = auto()
     CODE = auto()  # 007, or JSON's "7"
-    MOSTLY_TEXT = auto()  # Said only of the data's head, which no cut changes.
+    MOSTLY_TEXT = auto()  # This and the next are said only of the head, which no cut changes.
+    MOSTLY_NUMBERS = auto()  # But not text that sorts as its numbers do, such as postcodes.
     TRUTH = auto()
 
     INTEGER = auto()
@@ -79,5 +80,6 @@ class Sieve:
         return taken
 
 
-def only_where(keep: pl.Series, values: pl.Series) -> pl.Series:
-    return pl.select(pl.when(keep).then(values)).to_series()
+def without(is_out: pl.Series, values: pl.Series) -> pl.Series:
+    """With null in those places."""
+    return pl.select(pl.when(~is_out.fill_null(False)).then(values)).to_series()

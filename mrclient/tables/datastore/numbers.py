@@ -1,10 +1,8 @@
 """Numbers, as programs and spreadsheets in various countries spell them."""
 
-from itertools import takewhile
-
 import polars as pl
 
-from mrclient.tables.datastore.kinds import Kind, Sieve, only_where
+from mrclient.tables.datastore.kinds import Kind, Sieve, without
 
 _MINUS = "\N{MINUS SIGN}"
 _SIGN = f"[-+{_MINUS}]?"
@@ -15,9 +13,7 @@ _EXPONENT = "[eE][-+]?[0-9]{1,3}"
 _AMOUNT = f"[-+]?[0-9][0-9.,{_GAPS}]*"
 _UNIT = r"\s?(?:[%\p{Sc}]|°[CF]?)|\s(?:[kcm]?[gml]|lbs?|m?s|min|h|USD|EUR|GBP|CHF)"
 _OTHER_MARK = {".": ",", ",": "."}
-
-# Eight digits or more after a plus are a telephone number.
-INTEGER = rf"-?{_WHOLE}|\+(?:0|[1-9][0-9]{{0,6}})"
+_INTEGER = rf"-?{_WHOLE}|\+(?:0|[1-9][0-9]{{0,6}})"  # With more digits, + dials a telephone.
 _SAFE_DIGITS = 18
 
 
@@ -50,51 +46,25 @@ _IN_LEDGER = rf"(?:{_SYMBOL})?\((?:{_WITH_SYMBOL}|{_DIGITS})\)|{_DIGITS}-"
 KINDS = frozenset({*_PATTERNS, *UNITS, Kind.LEDGER_NEGATIVE, Kind.PAST_64_BITS, Kind.PAST_128_BITS})
 
 
-def sift_integers(sieve: Sieve) -> None:
-    integers = sieve.take(INTEGER, Kind.INTEGER)
-    long = integers.filter(integers.str.len_bytes() > _SAFE_DIGITS)
-    if len(long):
+def sift(sieve: Sieve) -> None:
+    integers = sieve.take(_INTEGER, Kind.INTEGER)
+    if len(long := integers.filter(integers.str.len_bytes() > _SAFE_DIGITS)):
         for kind, dtype in (Kind.PAST_64_BITS, pl.Int64), (Kind.PAST_128_BITS, pl.Int128):
             sieve.note(kind, long.filter(long.cast(dtype, strict=False).is_null()))
-
-
-def sift_others(sieve: Sieve) -> None:
     amounts = pl.concat([sieve.take(_IN_LEDGER, Kind.LEDGER_NEGATIVE), sieve.take(_WITH_SYMBOL)])
     if len(amounts):
         for kind, symbol in UNITS.items():
             sieve.note(kind, amounts.filter(amounts.str.contains(symbol, literal=True)))
-        inner = Sieve(bare := _undressed(amounts))
-        sift_integers(inner)
-        _sift_plain(inner)
+        sift(inner := Sieve(bare := _undressed(amounts)))
         inner.note(Kind.TEXT, inner.left)
         for kind, cell in inner.examples.items():
             sieve.note(kind, amounts.filter(bare == cell))
-    _sift_plain(sieve)
-
-
-def _undressed(cells: pl.Series) -> pl.Series:
-    return cells.str.replace(_SYMBOL, "").str.replace(_LEDGER, "-${1}${2}")
-
-
-def _sift_plain(sieve: Sieve) -> None:
     for kind, pattern in _PATTERNS.items():
         sieve.take(pattern, kind)
 
 
-def are_shortest(cells: pl.Series, integers: pl.Series) -> bool:
-    """Whether each integer that a cast made of a cell was written as Python would write it.
-
-    The cast also takes 007 and +7. Those are longer than need be, so the total length tells.
-    """
-    powers = [10**digits for digits in range(_SAFE_DIGITS + 1)]
-    # A number has one character, and one more for each of these that it reaches.
-    above = ((integers >= power).sum() for power in powers[1:])
-    below = ((integers <= -power).sum() for power in powers)
-    shortest = integers.count() + sum(takewhile(bool, above)) + sum(takewhile(bool, below))
-    lengths = cells.str.len_bytes()
-    if integers.null_count() > cells.null_count():
-        lengths = lengths.filter(integers.is_not_null())
-    return lengths.sum() == shortest
+def _undressed(cells: pl.Series) -> pl.Series:
+    return cells.str.replace(_SYMBOL, "").str.replace(_LEDGER, "-${1}${2}")
 
 
 def parse(cells: pl.Series, dtype: pl.DataType, mark: str) -> pl.Series:
@@ -105,7 +75,7 @@ def parse(cells: pl.Series, dtype: pl.DataType, mark: str) -> pl.Series:
     separator = f"[{other} {_GAPS}]"
     is_grouped = cells.str.contains(f"^[-+]?{_LEAD}(?:{separator}[0-9]{{3}})+(?:[{mark}].*)?$")
     cells = cells.str.replace_all(separator, "").zip_with(is_grouped, cells)
-    cells = only_where(~cells.str.contains(other, literal=True), cells)
+    cells = without(cells.str.contains(other, literal=True), cells)
     cells = cells.str.replace(mark, ".", literal=True)
     if is_percent.any():  # Dividing by 100 would round a second time.
         cells = (cells + "e-2").zip_with(is_percent, cells)

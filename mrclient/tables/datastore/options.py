@@ -1,33 +1,24 @@
 """What the user may say about a table, checked once."""
 
-import datetime
 import io
-import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import date, datetime, time
 from difflib import get_close_matches
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import polars as pl
 
 from dfswire.errors import BadRequest
-from mrclient.tables.datastore.kinds import only_where
-from mrclient.tables.datastore.source import TableError
+from mrclient.tables.datastore.kinds import without
 
 Format = Literal["csv", "tsv", "jsonl", "parquet", "text"]
 BATCH_ROWS = 100_000
 
-_PLAIN_TYPES: dict[object, type[pl.DataType]] = {
-    int: pl.Int64,
-    float: pl.Float64,
-    str: pl.String,
-    bool: pl.Boolean,
-    datetime.date: pl.Date,
-    datetime.datetime: pl.Datetime,
-    datetime.time: pl.Time,
-}
-_TYPE_NAMES = {getattr(plain, "__name__", ""): dtype for plain, dtype in _PLAIN_TYPES.items()} | {
-    "string": pl.String,
+_TYPES_BY_NAME: dict[str, Any] = {
+    **{each.__name__: each for each in (int, float, str, bool, date, datetime, time)},
+    "string": str,
     "categorical": pl.Categorical,
     "category": pl.Categorical,
 }
@@ -49,10 +40,8 @@ class Options:
     quotes: bool = True
     """If not, a double quote is a character like any other."""
     decimal: str | None = None
-    date_format: str | None = None
-    """For every column whose values all fit it."""
-    date_formats: Mapping[str, str] = field(default_factory=dict)
-    """For the columns named, whose values must fit."""
+    date_format: str | Mapping[str, str] | None = None
+    """For every column whose values all fit it, or for the columns named, whose values must."""
     header: bool | None = None
     names: tuple[str, ...] | None = None
     """For a table without a header, or, with `header=True`, in place of the header's."""
@@ -69,8 +58,6 @@ class Options:
     totals: Literal["skip", "keep"] | None = None
     is_exact: bool = False
     """The files are our own output, so `""` is an empty string and NaN a float."""
-    stored: tuple[str, ...] = ()
-    """Columns known to be in the files, even if a `key=value` folder has the same name."""
 
     def __post_init__(self) -> None:
         formats, delimiter = get_args(Format), self.delimiter or ","
@@ -104,50 +91,47 @@ class Options:
 
     @property
     def columns_named(self) -> list[str]:
-        return [*(self.select or ()), *self.types, *self.date_formats]
+        dated = self.date_format if isinstance(self.date_format, Mapping) else ()
+        return [*(self.select or ()), *self.types, *dated]
+
+    @property
+    def shared_date_format(self) -> str | None:
+        return self.date_format if isinstance(self.date_format, str) else None
 
     def present(self, cells: pl.Series) -> pl.Series:
         """With the cells that the user calls missing made null. A number is so in any spelling."""
         for marker in self.missing:
             number = pl.Series([marker]).cast(pl.Float64, strict=False)
-            whole = re.sub(r"^(-?[0-9]+)\.0+$", r"\1", marker)
-            if cells.dtype == pl.String:
-                is_missing = (cells == marker) | (cells == whole)
+            whole = pl.Series([marker]).str.replace(r"^(-?[0-9]+)\.0+$", "${1}")
+            if cells.dtype.is_numeric():
+                cells = without(cells == whole.cast(cells.dtype, strict=False), cells)
+            elif cells.dtype in (pl.String, pl.Categorical, pl.Enum):
+                text = cells.cast(pl.String)
+                cells = without((text == marker) | (text == whole), cells)
                 if number.item() is not None:
-                    # Whole numbers must match as text: a float cannot tell long ones apart.
-                    floats = cells.str.replace(",([0-9]{1,2})$", ".${1}")
-                    is_equal = floats.cast(pl.Float64, strict=False) == number
-                    is_missing |= is_equal & floats.str.contains("[.eE]")
-            elif cells.dtype.is_numeric():
-                exact = pl.Series([whole]).cast(cells.dtype, strict=False)
-                is_missing = cells == exact
-            elif cells.dtype in (pl.Categorical, pl.Enum):
-                is_missing = cells.cast(pl.String) == marker
-            else:
-                break
-            if is_missing.any():
-                cells = only_where(~is_missing, cells).alias(cells.name)
+                    # Whole numbers have matched as text: a float cannot tell long ones apart.
+                    text = text.str.replace(",([0-9]{1,2})$", ".${1}")
+                    is_equal = text.cast(pl.Float64, strict=False) == number
+                    cells = without(is_equal & text.str.contains("[.eE]"), cells)
         return cells
 
 
 def as_tuple(values: object) -> tuple[str, ...]:
-    is_several = isinstance(values, Iterable) and not isinstance(values, str)
-    return tuple(map(str, values if isinstance(values, Iterable) and is_several else [values]))
+    if isinstance(values, Mapping):
+        raise BadRequest(f"give a list, not a dict such as {values}")
+    if isinstance(values, str) or not isinstance(values, Iterable):
+        return (str(values),)
+    return tuple(map(str, values))
 
 
-def as_dtype(column: str, wanted: object) -> pl.DataType:
-    dtype = _TYPE_NAMES.get(wanted.lower()) if isinstance(wanted, str) else wanted
-    dtype = _PLAIN_TYPES.get(dtype, dtype) if isinstance(dtype, type) else dtype
-    if isinstance(dtype, pl.DataType):
-        return dtype
-    if isinstance(dtype, type) and issubclass(dtype, pl.DataType):
-        try:
-            return dtype()
-        except TypeError:
-            raise BadRequest(f"the type {dtype} of {column!r} needs its arguments") from None
-    raise BadRequest(
-        f"{wanted!r} is no type for {column!r}; give a polars type, or {', '.join(_TYPE_NAMES)}"
-    )
+def as_dtype(column: str, wanted: Any) -> pl.DataType:
+    dtype = _TYPES_BY_NAME.get(wanted.lower(), wanted) if isinstance(wanted, str) else wanted
+    with suppress(TypeError):
+        dtype = dtype() if isinstance(dtype, type) and issubclass(dtype, pl.DataType) else dtype
+        if (dtype := pl.Schema({column: dtype})[column]) != pl.Object:
+            return dtype
+    why = f"give a polars type with its arguments, or {', '.join(_TYPES_BY_NAME)}"
+    raise BadRequest(f"{wanted!r} is no type for {column!r}; {why}")
 
 
 def require_columns(wanted: Iterable[str], present: Collection[str], file: str | None) -> None:
@@ -157,15 +141,3 @@ def require_columns(wanted: Iterable[str], present: Collection[str], file: str |
             near = get_close_matches(name.lower(), by_lower_case, n=1)
             hint = f" (did you mean {by_lower_case[near[0]]!r}?)" if near else ""
             raise BadRequest(f"no column {name!r}{hint} among {list(present)}", file)
-
-
-def same_columns(headers: Mapping[str, Sequence[str]], options: Options) -> Sequence[str]:
-    """The columns to read, given each file's. Their order in a file does not matter."""
-    (first, columns), *others = headers.items()
-    require_columns(options.columns_named, columns, first)
-    for name, header in others:
-        require_columns(options.select or (), header, name)
-        if options.select is None and (odd := set(header) ^ set(columns)):
-            why = f"differs from {first} in the columns {sorted(odd)}; select= those they share"
-            raise TableError(why, name)
-    return options.select or columns

@@ -1,6 +1,6 @@
 """Parquet. A row group belongs to the piece in which it starts, and footers settle the types."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, BinaryIO
@@ -12,48 +12,38 @@ import pyarrow.parquet  # type: ignore[import-untyped]
 from dfswire.errors import DfsError
 from dfswire.messages.tasks import InputFile, Piece
 from dfswire.text import MIB
-from mrclient.tables.datastore.options import Options, require_columns, same_columns
 from mrclient.tables.datastore.source import TableError, TableSource
 
 BATCH_BYTES = 32 * MIB
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False, eq=False)
 class ParquetSource(TableSource):
     """The source for Parquet files. It guesses nothing, so it is settled from the start."""
 
-    options: Options
     dtypes: Mapping[str, pl.DataType]
 
     @property
-    def schema(self) -> pl.Schema:
-        return pl.Schema(self.dtypes)
+    def stored(self) -> Mapping[str, pl.DataType]:
+        return self.dtypes
 
-    def batches(
-        self, stream: BinaryIO, piece: Piece, columns: Sequence[str] | None = None
-    ) -> Iterator[pl.DataFrame]:
-        columns = list(self.dtypes if columns is None else columns)
-        require_columns(columns, self.dtypes, None)
+    def read(self, stream: BinaryIO, piece: Piece, columns: list[str]) -> Iterator[pl.DataFrame]:
         if piece.start == piece.end:
             return
         with _opened(stream, piece.file) as parquet:
             rows_before = 0
             for index in range(parquet.num_row_groups):
                 group = parquet.metadata.row_group(index)
-                if group.num_rows and piece.start <= _start_of(group) < piece.end:
-                    row = rows_before
-                    for table in self._read_group(parquet, index, columns):
-                        typed = [self._column(table[name], piece.file, row) for name in columns]
-                        yield pl.DataFrame(typed or None, height=table.height)
-                        row += table.height
-                rows_before += group.num_rows
-
-    def _read_group(self, parquet: Any, index: int, columns: list[str]) -> Iterator[pl.DataFrame]:
-        group = parquet.metadata.row_group(index)
-        fitting = BATCH_BYTES * group.num_rows // max(group.total_byte_size, 1)
-        rows = max(min(self.options.batch_size, fitting), 1)
-        for batch in parquet.iter_batches(rows, [index], columns, use_threads=False):
-            yield pl.DataFrame(batch) if columns else pl.DataFrame(height=batch.num_rows)
+                if not (group.num_rows and piece.start <= _start_of(group) < piece.end):
+                    rows_before += group.num_rows
+                    continue
+                fitting = BATCH_BYTES * group.num_rows // max(group.total_byte_size, 1)
+                rows = max(min(self.options.batch_size, fitting), 1)
+                for batch in parquet.iter_batches(rows, [index], columns, use_threads=False):
+                    table = pl.DataFrame(batch)
+                    typed = [self._column(table[name], piece.file, rows_before) for name in columns]
+                    yield pl.DataFrame(typed or None, height=batch.num_rows)
+                    rows_before += batch.num_rows
 
     def _column(self, stored: pl.Series, file: InputFile, rows_before: int) -> pl.Series:
         dtype = self.dtypes[stored.name]
@@ -70,19 +60,13 @@ class ParquetSource(TableSource):
         return values
 
 
-def open_parquet(
-    files: Sequence[InputFile], open_file: Callable[[InputFile], BinaryIO], options: Options
-) -> ParquetSource:
-    schemas = {}
-    for file in [file for file in files if file.size] or files:
-        with open_file(file) as stream, _opened(stream, file) as parquet:
-            schema = schemas[file.name] = pl.DataFrame(parquet.schema_arrow.empty_table()).schema
-            for name in [name for name in schema if schema[name] == pl.Decimal(38, 0)]:
-                # Parquet's only way to hold a wide integer, such as a sum.
-                schema[name] = pl.Int64() if _fits_64_bits(parquet.metadata, name) else pl.Int128()
-    columns = same_columns({name: list(schema) for name, schema in schemas.items()}, options)
-    dtypes = {name: options.types.get(name) or _common_dtype(name, schemas) for name in columns}
-    return ParquetSource(options, dtypes)
+def schema_of(stream: BinaryIO, file: InputFile) -> pl.Schema:
+    with _opened(stream, file) as parquet:
+        schema = pl.DataFrame(parquet.schema_arrow.empty_table()).schema
+        for name in [name for name in schema if schema[name] == pl.Decimal(38, 0)]:
+            # Parquet's only way to hold a wide integer, such as a sum.
+            schema[name] = pl.Int64() if _fits_64_bits(parquet.metadata, name) else pl.Int128()
+    return schema
 
 
 def _fits_64_bits(footer: Any, column: str) -> bool:
@@ -94,7 +78,7 @@ def _fits_64_bits(footer: Any, column: str) -> bool:
     )
 
 
-def _common_dtype(column: str, schemas: Mapping[str, pl.Schema]) -> pl.DataType:
+def common_dtype(column: str, schemas: Mapping[str, pl.Schema]) -> pl.DataType:
     files = {schema[column]: name for name, schema in schemas.items() if schema[column] != pl.Null}
     if len(files) > 1 and not all(dtype.is_numeric() for dtype in files):
         found = " and ".join(f"{dtype} in {name}" for dtype, name in files.items())

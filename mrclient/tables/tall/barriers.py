@@ -36,6 +36,7 @@ from mrclient.tables.tall.summaries import (
     SummarySink,
     quantile_named,
 )
+from mrclient.tables.tall.text_order import check_can_be_ordered, doubt_about_order
 
 Method = str | Callable[[pl.Series], Any]
 
@@ -62,6 +63,7 @@ class Rows(Barrier):
         return frozenset(self.parent.empty().columns[:1]) if columns == frozenset() else columns
 
     def sink(self, wanted: Columns, rows_of: RowsOf) -> Sink:
+        check_can_be_ordered(self.parent, self.order.by)
         columns, cuts = self.reads(wanted), None
         if self.is_large_sort:
             sample = self.order.sort(rows_of(self.sides[0]))
@@ -169,6 +171,7 @@ class GroupTop(_Choice):
         self._order = Order(tuple(directions), tuple(directions.values()))
 
     def sink(self, wanted: Columns, rows_of: RowsOf) -> Sink:
+        check_can_be_ordered(self.parent, self._order.by[len(self._groups) :])
         return GroupTopSink(self._columns(wanted), self._groups, self._order, self._count)
 
 
@@ -201,9 +204,9 @@ class Description(Barrier):
 
     def sink(self, wanted: Columns, rows_of: RowsOf) -> DescriptionSink:
         schema = self.parent.empty().schema
-        return DescriptionSink(
-            [name for name in schema if wanted is None or name in wanted], schema
-        )
+        columns = [name for name in schema if wanted is None or name in wanted]
+        unordered = {name for name in columns if doubt_about_order(self.parent, name)}
+        return DescriptionSink(columns, schema, unordered)
 
     def _make_empty(self) -> pl.DataFrame:
         if "statistic" in self.parent.empty():
@@ -236,7 +239,10 @@ class Summary(Barrier):
         return frozenset([*self._keys, *self._columns(self._measures_for(wanted))])
 
     def sink(self, wanted: Columns, rows_of: RowsOf) -> SummarySink:
-        return SummarySink(self._keys, self._measures_for(wanted), self.parent.empty().schema)
+        measures = self._measures_for(wanted)
+        extremes = [each for each in measures if each.method in ("min", "max")]
+        check_can_be_ordered(self.parent, self._columns(extremes))
+        return SummarySink(self._keys, measures, self.parent.empty().schema)
 
     def _make_empty(self) -> pl.DataFrame:
         check_distinct([*self._keys, *(measure.name for measure in self._measures)])

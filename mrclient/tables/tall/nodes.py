@@ -15,7 +15,6 @@ import polars as pl
 from dfswire.errors import BadRequest
 from mrclient.tables.datastore.datastore import Datastore
 from mrclient.tables.datastore.options import require_columns
-from mrclient.tables.datastore.partitions import Partitioned
 from mrclient.tables.datastore.source import NeedsSurvey, TableSource
 from mrclient.tables.datastore.text_source import TextSource
 from mrclient.tables.mapreduce import speculating
@@ -76,7 +75,7 @@ class Node(ABC):
 
     def all_columns(self) -> list[str]:
         """Also those that only a late row of JSON reveals, which takes a pass to find."""
-        _settle(store for store in self.stores if store.source.may_gain_columns)
+        _settle(filter(_may_gain_columns, self.stores))
         return self.empty().columns
 
     def final_schema(self) -> pl.Schema:
@@ -111,8 +110,14 @@ def _settle(stores: Iterable[Datastore]) -> None:
 
 
 def _has_blank_column(store: Datastore) -> bool:
-    source = store.source.inner if isinstance(store.source, Partitioned) else store.source
-    return isinstance(source, TextSource) and not all(source.evidence.values())
+    return isinstance(store.source, TextSource) and not all(store.source.evidence.values())
+
+
+def _may_gain_columns(store: Datastore) -> bool:
+    source = store.source
+    if not isinstance(source, TextSource) or source.options.select:
+        return False
+    return not any(layout.syntax.columns for layout in source.layouts.values())
 
 
 def label_of(name: str) -> str:

@@ -60,6 +60,11 @@ class Compute(ColumnStep):
                 return not formula.draft().meta.is_column_selection()
         return not self.keeps_others
 
+    def computes(self, name: str) -> bool:
+        """Whether the column is more than one of the parent's, under whatever name."""
+        drafts = (formula.draft() for formula in self._formulas_for(frozenset([name])))
+        return not all(draft.meta.is_column_selection(allow_aliasing=True) for draft in drafts)
+
     def reads(self, wanted: Columns) -> Columns:
         reads = [formula.reads() for formula in self._formulas_for(wanted)]
         if self.keeps_others:

@@ -329,13 +329,14 @@ class DescriptionSink(Sink):
         "max": "max",
     }
 
-    def __init__(self, columns: Sequence[str], schema: pl.Schema) -> None:
+    def __init__(self, columns: Sequence[str], schema: pl.Schema, unordered: set[str]) -> None:
         self._dtypes = {name: schema[name] for name in columns}
         measures = [
             Measure(f"{label} {name}", method, name)
             for name in columns
             for label, method in self._METHODS.items()
             if suits("quantile" if quantile_named(method) else method, schema[name])
+            if method == "count" or name not in unordered
         ]
         self._summary = SummarySink([], [Measure("rows", "count", None), *measures], schema)
 

@@ -12,6 +12,7 @@ import pytest
 
 from dfswire.messages.tasks import Piece
 from mrclient.tables.datastore import blocks, delimited, text_source
+from mrclient.tables.datastore.options import Options
 from mrclient.tables.datastore.source import NeedsSurvey, TableError
 
 FIELDS = [
@@ -47,7 +48,7 @@ def test_every_cut_agrees_with_pythons_csv(store, as_tasks, seed):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_settled_source_is_right_for_other_cuts(store, as_tasks, monkeypatch, seed):
     monkeypatch.setattr(delimited.Delimited, "block_bytes", 30)
-    monkeypatch.setattr(delimited, "_IRREGULAR_BYTES", 10)
+    monkeypatch.setattr(delimited, "_SPLIT_BYTES", 10)
     text, expected = awkward_csv(seed, rows=20)
     table, size = store(text, delimiter=","), len(text.encode())
     found, settled = as_tasks(table, range(1, size))
@@ -143,7 +144,9 @@ def test_a_bad_row_is_found_deep_in_a_large_block(store, as_tasks, row, message)
 @pytest.mark.parametrize("compress", [gzip.compress, zlib.compress])
 def test_a_block_that_looks_compressed_is_not_unpacked(compress):
     with pytest.raises(blocks.Fault, match="encoding="):
-        delimited.Delimited("|", False, ("a",)).cells(compress(b"x\n") + b"\n", None)
+        delimited.Delimited("|", Options(quotes=False), ("a",)).cells(
+            compress(b"x\n") + b"\n", None
+        )
 
 
 def test_a_doubt_about_one_column_does_not_stop_the_others(store, as_tasks):

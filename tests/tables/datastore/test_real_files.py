@@ -36,7 +36,7 @@ from mrclient.tables.datastore.source import TableError
         ('"","a"\n"1",5\n"2",6\n', {}, [(1, 5), (2, 6)]),
         ("a,b,a\n1,2,3\n", {"select": "a_2"}, [(3,)]),
         ("a,b\tc\n1,x\t2\n", {"name": "t.tsv"}, [("1,x", 2)]),
-        ("k,n\nA,1\nTotal,2\nA,1\nTotal,2\n", {}, [("A", 1), ("Total", 2)] * 2),
+        ("k,n\nA,1\nTotal,1\nA,1\nTotal,1\n", {"totals": "skip"}, [("A", 1)] * 2),
         ("k,c,n\nTotal,FR,2\n", {}, [("Total", "FR", 2)]),
         ('k,n\n"a\nTotal,3\n",1\n', {"delimiter": ","}, [("a\nTotal,3\n", 1)]),
         (
@@ -59,11 +59,12 @@ def test_rows(store, as_tasks, content, options, rows):
         ("k,a\nx,USD 9\ny,USD 100\n", "t.csv", ":2: 'USD 9'"),
         ("k,n\na,1\nb,2\nTotal,3\nSource: us\n", "t.csv", ":4: .*counted twice"),
         (gzip.compress(b"k,n\n" + b"a,1\n" * 70_000 + b"Total,3\nb,1\n"), "t.csv.gz", "twice"),
+        ("k,n\nA,1\nTotal,1\nA,1\nTotal,1\n", "t.csv", ":3: .*counted twice"),
         ("a,b;c\nx,y;z\n", "t.csv", "delimiter="),
         ('[{"a": 1}]', "t.json", "JSON array"),
         ("ORC", "t.orc", "is ORC"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_refusals(store, content, name, message):
     with pytest.raises(TableError, match=message):
