@@ -56,6 +56,12 @@ def test_the_page_follows_a_file_that_changes(page, shared_cluster, fs, folder):
     put(fs, path, b"anew")
     expect(preview).to_have_text("anew")
 
+    def as_bob(route):
+        route.fulfill(json=route.fetch().json() | {"account": "bob"})
+
+    with page.expect_request("**/api/preview?*"):  # Another login gets nothing that was kept.
+        page.route("**/api/frame?*", as_bob, times=1)
+
 
 def test_an_upload_goes_on_past_a_file_that_exists(page, shared_cluster, fs, folder):
     put(fs, f"{folder}/b", b"old")
@@ -107,24 +113,26 @@ def test_failed_downloads_and_then_a_lost_dashboard(page, new_cluster):
     expect(page.locator("main.old .entries")).to_contain_text("rotten")
     follow_advice(page, cluster.dfs)
     expect(page.locator(".banner")).to_contain_text("Some data cannot be read")
+    cluster.pause("web")
+    assert "/login?code=" in cluster.dfs("web", "--no-browser").out
     assert not cluster.process(victim.name)
 
 
 def test_a_student_is_refused_a_download_and_told_who_starts_the_dashboard(page, tmp_path):
-    with running_classroom(tmp_path, racks=("r1",)) as room:
+    with running_classroom(tmp_path, racks=()) as room:
         ada = room.add_user()
-        put(room.fs, "/tmp/marks", b"text", replication=1)
+        put(room.fs, "/tmp/marks", b"")
         open_files(page, ada.fs.caller.home, folder=ada.fs.resolve("."), file="/tmp/marks")
         expect(page.locator(".folder-quota")).to_contain_text("0 B of 10 GiB")
         download(page, lambda: room.fs.set_attributes("/tmp/marks", mode=0o600))
         expect(page.get_by_role("alert")).to_contain_text("not downloaded: permission denied")
 
-        room.cluster.kill("r1", "web")
+        room.cluster.kill("scheduler", "web")
         refusal = follow_advice(page, ada.dfs)
         assert f"starts it with `dfs web` on {room.cluster.home.host()}" in refusal
         follow_advice(page, room.dfs)
         expect(page.locator("main.old")).to_have_count(0)
-        assert not room.cluster.process("r1n1")
+        assert not room.cluster.process("scheduler")
 
 
 def test_search_pages_and_the_keyboard(page, shared_cluster, fs, folder):
@@ -134,10 +142,10 @@ def test_search_pages_and_the_keyboard(page, shared_cluster, fs, folder):
     page.goto(login_link(shared_cluster.home))
     expect(page.locator(".entries")).to_be_visible()
     picker = page.locator(".picker :focus")
-    for presses in range(3):  # The first, second or third button leads to the picker.
-        page.locator("#skips button").nth(presses).press("Enter")
-        if picker.count():
-            break
+    page.keyboard.press("Tab")
+    if "Light up a file" not in page.locator(":focus").inner_text():
+        page.keyboard.press("Tab")
+    page.keyboard.press("Enter")
     expect(picker).to_have_count(1)
 
     page.evaluate("folder => { location.hash = `files?folder=${folder}` }", folder)
@@ -146,6 +154,7 @@ def test_search_pages_and_the_keyboard(page, shared_cluster, fs, folder):
     for step, name in ("Next", "100/"), ("Previous", "000/"):
         link(page, f"{step} page").press("Enter")
         expect(first).to_have_text(name)
+        expect(page.locator("aside :focus")).to_have_count(1)
     page.locator(".masthead button").press("/")
     expect(search).to_be_focused()
     page.keyboard.type("notes\n")
@@ -212,6 +221,7 @@ def test_64_coded_chunks_on_30_nodes_fit_a_projector(page, shared_cluster, fs, f
     expect(page.locator(".grid .chip")).to_have_count(64 * 6)
     expect(page.locator(".grid tbody tr")).to_have_count(30)
     expect(page.locator(".grid")).to_be_in_viewport(ratio=1)
+    expect(page.get_by_text("Choose a chunk for its story")).to_be_in_viewport(ratio=1)
     sizes = page.locator(".grid, .grid *").evaluate_all(
         "all => all.map((each) => parseFloat(getComputedStyle(each).fontSize))"
     )

@@ -24,7 +24,7 @@ const recording = document.getElementById("recording");
 const source = recording ? await ReplaySource.unpack(recording.textContent) : new LiveSource();
 const known = new Map(); // By question: its latest answer, and whether another is on its way.
 const notices = new Notices(drawSoon);
-let knownFor; // The account that those answers were given to. Another tab can change it.
+let knownUnder = {}; // The account and the banner when the answers were last looked over.
 let isDrawDue = false;
 
 const viewOf = (route) => (Object.hasOwn(VIEWS, route.view) ? VIEWS[route.view] : cluster);
@@ -40,8 +40,7 @@ function questions() {
 
 /** Asks the view's questions afresh, or with `onlyNew` just those that an answer has raised. */
 function refresh({ onlyNew } = {}) {
-  if (knownFor !== source.account) known.clear();
-  knownFor = source.account;
+  dropWhatIsOutdated();
   const wanted = source.frame ? questions() : new Map();
   for (const key of known.keys()) if (!wanted.has(key)) known.delete(key);
   for (const [key, [name, parameters]] of wanted) {
@@ -51,6 +50,18 @@ function refresh({ onlyNew } = {}) {
     if (!entry.isPending && !isSettled) ask(entry, parameters);
   }
   drawSoon();
+}
+
+/** Another tab can log in as someone else. And no answer may lag behind the banner. */
+function dropWhatIsOutdated() {
+  const now = { account: source.account, headline: source.frame?.verdict.headline };
+  if (now.account !== knownUnder.account) known.clear();
+  if (now.headline !== knownUnder.headline) endRests();
+  knownUnder = now;
+}
+
+function endRests() {
+  for (const entry of known.values()) if (entry.restsUntilMs < Infinity) entry.restsUntilMs = 0;
 }
 
 const isResting = ({ restsUntilMs }) => performance.now() < restsUntilMs;
@@ -79,7 +90,7 @@ async function ask(entry, parameters) {
 /** Says `words` while `work` goes on, and afterwards why it failed, if it did. */
 async function perform(words, work) {
   await notices.during(words, work);
-  for (const entry of known.values()) if (entry.name !== "preview") entry.restsUntilMs = 0;
+  endRests();
   refresh();
 }
 

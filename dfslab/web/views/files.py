@@ -147,15 +147,6 @@ def _all_chunks(source: ClusterSource, opened: OpenedFile) -> Iterator[LocatedCh
         chunks = source.ask(NAMENODE, files.LocateChunks(file.id, end, CLIENT, file.snapshot))
 
 
-def locate(source: ClusterSource, path: str, offset: int) -> tuple[FileStatus, list[LocatedChunk]]:
-    """A page of chunks, from the one that holds `offset`."""
-    opened = source.ask(NAMENODE, files.OpenFile(path, CLIENT))
-    if not 0 < offset < opened.status.size:
-        return opened.status, opened.chunks
-    request = files.LocateChunks(opened.status.id, offset, CLIENT, opened.status.snapshot)
-    return opened.status, source.ask(NAMENODE, request)
-
-
 def _row_of(chunk: LocatedChunk) -> ChunkRow:
     holders = dict(sorted((holder.node.name, holder.state) for holder in chunk.holders))
     name = chunk_name(chunk.replica.chunk)

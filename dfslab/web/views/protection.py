@@ -77,7 +77,7 @@ def _margin(status: FileStatus, chunks: list[LocatedChunk], lost: int) -> tuple[
         else "but one rack could take a chunk with it"
     )
     nodes = count_of(spare, "more node" if is_short else "node")
-    return "warn" if is_short else "good", f"It can bear the loss of any {nodes}, {racks}"
+    return "warn" if is_short else "good", f"It can lose any {nodes}, {racks}"
 
 
 def _spare_nodes(chunk: LocatedChunk) -> int:

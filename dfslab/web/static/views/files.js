@@ -51,12 +51,12 @@ export function draw(page) {
   return h(
     ".beside.files",
     null,
-    h("aside", null, browser(page), isFull && told),
+    h("aside", null, browser(page, isFull), isFull && told),
     h(".stack", null, detail),
   );
 }
 
-function browser(page) {
+function browser(page, isCramped) {
   const { answers, source, route } = page;
   const canUpload = source.isLive && !answers.folder?.value?.is_in_snapshot;
   const limits = answers["folder-facts"]?.value?.quota;
@@ -65,7 +65,7 @@ function browser(page) {
     canUpload && uploader(page),
     source.isLive && finder(route),
     listing(page, NO_FILE_CHOSEN),
-    limits && quota(limits),
+    limits && !isCramped && quota(limits),
   );
 }
 
@@ -133,7 +133,7 @@ function downloader({ source, perform }, { path }) {
 }
 
 function finder({ folder, start }) {
-  const words = "Find a name, or its beginning";
+  const words = "Find a name";
   return h("input", {
     key: `find in ${folder}`,
     type: "search",
@@ -149,20 +149,19 @@ function filePanel(page, chunk) {
   const file = answers.file?.value;
   const backToItsEntry = () => document.querySelector(".entries [aria-current]")?.focus();
   const actions = [
-    chunkPager(file),
     h("a", { key: "show", href: linkTo({ view: "cluster" }) }, "Show on the cluster"),
     source.isLive && file && downloader(page, file.status),
     h("a", { key: "close", href: linkTo(NO_FILE_CHOSEN), onclick: backToItsEntry }, "Close"),
   ];
   const body = ({ status, origin, protection }) => [
-    note(factsOf(status, source.isLive)),
     origin && originNote(origin, status),
     protection && [protectionNote(protection), grid(page, file, chunk)],
   ];
-  return panel(printable(route.file), actions, answered(answers.file, body));
+  const facts = h(".file-facts", null, note(file && factsOf(file, source.isLive)), chunkPager(file));
+  return panel(printable(route.file), actions, facts, answered(answers.file, body));
 }
 
-function factsOf(status, isLive) {
+function factsOf({ status }, isLive) {
   const facts = [size(status.size), `chunks of ${size(status.chunk_size)}`];
   return [...facts, ...(isLive ? [ownership(status), dateTime(status.modified)] : [])].join(" · ");
 }
@@ -176,7 +175,10 @@ function story(page, file, chunk) {
   const { source, answers } = page;
   const told = ({ lines, earlier, is_complete }) => [
     !is_complete && note("The event log no longer reaches back to when it was written."),
+<<<<<<< HEAD
     earlier ? link({ ...ONLY_A_FILES_EVENTS, chunk: String(chunk.offset) }, "Earlier events") : null,
+=======
+>>>>>>> 0c549a3 (Fit the chunk grid to the view, and keep answers abreast of the banner)
     narration(page, lines, { chunkAs: "it" }),
   ];
   const good = piecesOf(chunk).filter(({ state }) => state === "good");

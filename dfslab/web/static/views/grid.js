@@ -19,7 +19,7 @@ function rowsOf(frame, chunks) {
   return racksOf(frame).map(([, nodes]) => nodes.filter(isShown));
 }
 
-/** Whether a cell has room for only one letter. */
+/** Whether the cells are too small for chips that carry their chunk's number. */
 export const isDense = (frame, { chunks }) =>
   chunks.length > MAX_ROOMY_CHUNKS || rowsOf(frame, chunks).flat().length > MAX_ROOMY_ROWS;
 
@@ -33,10 +33,13 @@ export function grid({ frame }, file, chosen) {
   const { chunks, first } = file;
   const [racks, dense] = [rowsOf(frame, chunks), isDense(frame, file)];
   const hasFragments = chunks.some((chunk) => chunk.fragments.length > 0);
-  const chips = chunks.map((chunk, index) => (dense ? lettersOf : chipsOf)(chunk, first + index));
+  const isNarrow = chunks.length > MAX_ROOMY_CHUNKS;
+  const chips = chunks.map((chunk, index) =>
+    dense ? plainChipsOf(chunk, first + index, isNarrow) : chipsOf(chunk, first + index),
+  );
   const linkOf = (chunk) => linkTo({ chunk: String(chunk.offset) });
   const heading = (chunk, index) => {
-    const isLabelled = !dense || chunks.length <= MAX_ROOMY_CHUNKS || index % LABEL_EVERY === 0;
+    const isLabelled = !isNarrow || index % LABEL_EVERY === 0;
     const name = `Chunk ${first + index + 1}`;
     const props = { href: linkOf(chunk), "aria-label": name, title: name };
     return h(
@@ -58,10 +61,10 @@ export function grid({ frame }, file, chosen) {
       h("th", { scope: "row" }, node.name, node.state !== "live" && h("small", null, node.state)),
       chunks.map(cell(node)),
     );
-  const total = ({ good }) => h("td", { title: good }, dense ? oneFigure(parseInt(good)) : good);
+  const total = ({ good }) => h("td", { title: good }, isNarrow ? oneFigure(parseInt(good)) : good);
   const table = h(
     "table.grid",
-    { class: dense && "dense", style: `--rows: ${racks.flat().length + 2}` },
+    { class: dense && (isNarrow ? "dense narrow" : "dense") },
     h("thead", null, h("tr", null, h("th", null, "chunk"), chunks.map(heading))),
     h(
       "tbody",
@@ -84,7 +87,8 @@ export function grid({ frame }, file, chosen) {
     hasFragments && "D is a data fragment, P parity.",
     `? stale, ✕ damaged, ${dense ? "–" : "struck out:"} dead.`,
   ];
-  return [h(".scroller", null, table), note(legend.filter(Boolean).join(" "))];
+  const style = `--rows: ${racks.flat().length + 2}; --columns: ${chunks.length}`;
+  return [h(".scroller", { class: dense && "fitted", style }, table), note(legend.filter(Boolean).join(" "))];
 }
 
 export function chunkPager(file) {
@@ -98,11 +102,12 @@ export function chunkPager(file) {
 
 const oneFigure = (count) => (count > 9 ? "+" : count);
 
-/** Like `chipsOf`, but with one letter at most. The column says which chunk it is. */
-function lettersOf(chunk, place) {
+/** Like `chipsOf`, but only the column says which chunk it is. A narrow one has one letter. */
+function plainChipsOf(chunk, place, isNarrow) {
   return piecesOf(chunk).map(({ node, state, label = "" }) => {
     const kind = { D: "data", P: "parity" }[label[0]] ?? "";
     const title = `chunk ${place + 1}${label && `, fragment ${label}`} on ${node}: ${state}`;
-    return [node, h("span.chip", { class: `${state} ${kind}`, title }, SIGNS[state] ?? label[0])];
+    const text = SIGNS[state] ?? (isNarrow ? label[0] : label);
+    return [node, h("span.chip", { class: `${state} ${kind}`, title }, text)];
   });
 }
