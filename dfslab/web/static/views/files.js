@@ -175,10 +175,7 @@ function story(page, file, chunk) {
   const { source, answers } = page;
   const told = ({ lines, earlier, is_complete }) => [
     !is_complete && note("The event log no longer reaches back to when it was written."),
-<<<<<<< HEAD
     earlier ? link({ ...ONLY_A_FILES_EVENTS, chunk: String(chunk.offset) }, "Earlier events") : null,
-=======
->>>>>>> 0c549a3 (Fit the chunk grid to the view, and keep answers abreast of the banner)
     narration(page, lines, { chunkAs: "it" }),
   ];
   const good = piecesOf(chunk).filter(({ state }) => state === "good");
