@@ -4,6 +4,8 @@ import argparse
 import os
 import platform
 import sys
+import time
+import traceback
 from importlib.metadata import version
 
 from scripts.benchmarks import (
@@ -60,17 +62,26 @@ def main() -> None:
         print(f"HDFS {HADOOP_VERSION}")
     if against_engines in modules:
         print(f"{python_peer_versions()}, polars {version('polars')}")
-    all_met = True
-    for name in names:
+    started_s = time.monotonic()
+    failed = [name for name in names if not _passes(name)]
+    minutes = (time.monotonic() - started_s) / 60
+    print(f"In all {minutes:.1f} minutes. Missed or broken: {', '.join(failed) or 'none'}.")
+    sys.exit(1 if failed else 0)
+
+
+def _passes(name: str) -> bool:
+    """Runs one benchmark and prints its results. If it breaks, the others can still run."""
+    started_s, passed = time.monotonic(), True
+    try:
         with bench_on_new_cluster() as bench:
             for result in BENCHMARKS[name](bench):
-                verdict = "ok" if result.met else "MISSED"
-                print(
-                    f"{result.what:<60}{result.measured:<36}{result.target:<18}{verdict}",
-                    flush=True,
-                )
-                all_met &= result.met
-    sys.exit(0 if all_met else 1)
+                print(result.line(), flush=True)
+                passed &= result.met
+    except (Exception, SystemExit):
+        print(f"BROKEN: {name}\n{traceback.format_exc()}", end="")
+        passed = False
+    print(f"  ({name} took {time.monotonic() - started_s:.0f} s)", flush=True)
+    return passed
 
 
 main()

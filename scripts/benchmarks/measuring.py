@@ -24,7 +24,7 @@ from mrclient import connect
 from mrclient.explain.stories import events_about
 
 RUNS = 3
-RUN_ONCE_PAST_S = 60
+RUN_ONCE_PAST_S = 20
 """A contestant that takes longer than this is timed only once."""
 WARMED_BYTES = min(6 * GIB, psutil.virtual_memory().available // 2 // GIB * GIB) or GIB
 DFS = Path(sys.executable).with_name("dfs")
@@ -33,13 +33,20 @@ DFS = Path(sys.executable).with_name("dfs")
 class Result(NamedTuple):
     what: str
     measured: str
-    target: str
-    met: bool
+    target: str = ""
+    """Empty for a figure that is only reported."""
+    met: bool = True
+
+    def line(self) -> str:
+        verdict = "MISSED" if not self.met else "ok" if self.target else ""
+        return f"{self.what:<59} {self.measured:<35} {self.target:<17} {verdict}".rstrip()
 
 
-def times_as_fast(what: str, ours_s: float, theirs_s: float, target: float) -> Result:
+def times_as_fast(what: str, ours_s: float, theirs_s: float, target: float | None) -> Result:
     ratio = theirs_s / ours_s
     measured = f"{ratio:.2f} ({ours_s:.3g} s against {theirs_s:.3g} s)"
+    if target is None:
+        return Result(what, measured)
     return Result(what, measured, f">= {target}", ratio >= target)
 
 

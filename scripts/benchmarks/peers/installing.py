@@ -15,7 +15,8 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "mini
 PROGRAMS = Path(__file__).with_name("programs")
 
 # mrjob needs distutils and pipes, which newer Pythons lack.
-PYTHON_PEERS = ("dask[dataframe]", "pyspark==4.1.4", "mrjob==0.7.4", "setuptools", "standard-pipes")
+_MRJOB = ("mrjob==0.7.4", "setuptools", "standard-pipes")
+PYTHON_PEERS = ("dask[dataframe]", "duckdb", "pyspark==4.1.4", *_MRJOB)
 
 HADOOP_VERSION = "3.5.0"
 HADOOP_TOOLS_VERSION = "3.4.2"
@@ -43,19 +44,22 @@ def cached(name: str, fill: Callable[[Path], None]) -> Path:
 
 
 def peers_python() -> Path:
-    """A Python of our own version, with Dask, PySpark and mrjob."""
+    """A Python of our own version, with Dask, DuckDB, PySpark and mrjob."""
 
     def fill(folder: Path) -> None:
         subprocess.run([sys.executable, "-m", "venv", folder], check=True)
         subprocess.run([folder / "bin/pip", "install", "--quiet", *PYTHON_PEERS], check=True)
 
-    return cached("python{}.{}".format(*sys.version_info), fill) / "bin/python"
+    digest = hashlib.sha256(" ".join(PYTHON_PEERS).encode()).hexdigest()
+    name = "python{}.{}".format(*sys.version_info)
+    return cached(f"{name}-{digest[:12]}", fill) / "bin/python"
 
 
 def python_peer_versions() -> str:
     folders = [str(folder) for folder in peers_python().parents[1].glob("lib/*/site-packages")]
     versions = {package.name: package.version for package in distributions(path=folders)}
-    return ", ".join(f"{name} {versions[name]}" for name in ("dask", "pandas", "pyspark", "mrjob"))
+    names = "dask", "pandas", "duckdb", "pyspark", "mrjob"
+    return ", ".join(f"{name} {versions[name]}" for name in names)
 
 
 def hadoop_jars() -> Path:
