@@ -110,7 +110,7 @@ class NameNodeLink:
                 self._queues[type(accepted.order)].submit(self._carry_out, accepted)
             if rest.after_news_s is None:
                 time.sleep(rest.length_s)
-            elif self._urgent_news.wait(rest.length_s):
+            elif self._urgent_news.wait(admission.until_next(rest.length_s)):
                 time.sleep(rest.after_news_s)
 
     def _carry_out(self, accepted: AcceptedOrder) -> None:
@@ -146,7 +146,7 @@ def _beat_to_scheduler(
         beat = core.next_request()
         orders, rest_s = core.take_reply(beat, _ask_once(caller, SCHEDULER, beat))
         slots.obey(orders, core)
-        changed.wait(rest_s)
+        changed.wait(admission.until_next(rest_s))
 
 
 def _ask_once(caller: Caller, daemon: str, request: Request[Reply]) -> Reply | DfsError:
@@ -158,7 +158,7 @@ def _ask_once(caller: Caller, daemon: str, request: Request[Reply]) -> Reply | D
 
 def _tend_disk(store: ReplicaStore, node: str, pause_s: float) -> NoReturn:
     while True:
-        time.sleep(pause_s)
+        time.sleep(admission.until_next(pause_s))
         # If this fails, so does the store's check of the disk, and the NameNode hears of that.
         with suppress(OSError):
             if not is_whole(store.folder):

@@ -4,7 +4,7 @@ It is a core: requests, replies and ticks go in, and its disk and its shell are 
 leads, `active.py` serves the cluster. Whatever its role, `store.py` mends what its disk loses.
 """
 
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from random import Random
@@ -208,9 +208,8 @@ class Member:
         if not followers:
             return None
         replies = [followers[name].reply for name in roster.voters if name in followers]
-        found = Counter([self.store.digest, *(reply.digest for reply in replies if reply)])
-        digest, count = found.most_common(1)[0]
-        return digest if count >= roster.majority else None
+        found = [self.store.digest, *(reply.digest for reply in replies if reply)]
+        return next((each for each in found if each and found.count(each) >= roster.majority), None)
 
     # Applying edits, and serving.
 

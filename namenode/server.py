@@ -5,8 +5,8 @@ import logging
 import shutil
 import time
 from collections import defaultdict
-from collections.abc import Callable
-from contextlib import closing, nullcontext, suppress
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from random import Random
@@ -34,16 +34,17 @@ from dfswire.messages.accounts import ADMINISTRATOR, Principal
 from dfswire.messages.namenodes import Addresses, Appended, AppendEdits, RequestVote, Vote
 from dfswire.platform.fsync import sync_path
 from dfswire.platform.locks import sole_use_of
-from dfswire.rpc.admission import credential_in, run_until_stopped
+from dfswire.rpc.admission import credential_in, run_until_stopped, until_next
 from dfswire.rpc.aiohttp_server import listening, make_app
 from dfswire.rpc.client import Caller
 from dfswire.rpc.connections import blaming
 from dfswire.rpc.gate import Gate
 from dfswire.rpc.network import Network
+from dfswire.rpc.response import STILL_WORKING
 from namenode.active import Active, Call
 from namenode.backup import make_backup
 from namenode.consensus.roster import seat_of
-from namenode.links import Link
+from namenode.links import SLOWEST_BYTES_PER_S, Link
 from namenode.member import Member
 from namenode.metadata.accounts import keyring_in, version_in
 from namenode.metadata.checkpoints import checkpoints_in, keep_checkpoint, make_checkpoint
@@ -124,15 +125,18 @@ class _Shell:
                 await asyncio.sleep(0)
 
     async def _tick_for_ever(self) -> None:
+        period_s = self._caller.home.timers.heartbeat_s / 4
         while True:
             self._last_turn_s = time.monotonic()
             pause_s = self.member.tick()
+            if self.member.active:  # Its own tick may be due in a moment, when nothing wakes it.
+                self.member.active.tick_soon()
             self._has_news.set()
             self._log_condition()
             self._publish_addresses()
             with self.member.store.coping():
                 self._share_keyring()
-            await asyncio.sleep(pause_s)
+            await asyncio.sleep(min(pause_s, until_next(period_s)))
 
     def _log_condition(self) -> None:
         member, raft = self.member, self.member.raft
@@ -283,7 +287,8 @@ class _Shell:
                 copy_database(pinned, copy)
 
         try:
-            return await self._send_copy(http, copy_image)
+            with self._keeping_waiting(http):
+                return await self._send_copy(http, copy_image)
         except (OSError, apsw.Error) as error:
             self._loop.call_soon(self._chores.create_task, self._report(error))
             raise TryAgain(f"{self.member.name} cannot copy its database ({error})") from None
@@ -293,12 +298,36 @@ class _Shell:
 
     async def send_backup(self, http: web.Request) -> web.StreamResponse:
         index = await self.answer(namenodes.TakeCheckpoint(), "", ADMINISTRATOR)
-        made = await asyncio.shield(self._checkpoint) if self._checkpoint else None
-        if isinstance(made, Exception) and not damage_in(made):
-            raise DfsError(f"{self.member.name} cannot make a checkpoint: {made}")
-        if not isinstance(made, tuple) or made[1] != index:
-            raise TryAgain(f"{self.member.name} could not make a checkpoint; see its log")
-        return await self._send_copy(http, partial(make_backup, made[0]))
+        with self._keeping_waiting(http):
+            made = await asyncio.shield(self._checkpoint) if self._checkpoint else None
+            if isinstance(made, Exception) and not damage_in(made):
+                raise DfsError(f"{self.member.name} cannot make a checkpoint: {made}")
+            if not isinstance(made, tuple) or made[1] != index:
+                raise TryAgain(f"{self.member.name} could not make a checkpoint; see its log")
+            return await self._send_copy(http, partial(make_backup, made[0]))
+
+    @contextmanager
+    def _keeping_waiting(self, http: web.Request) -> Iterator[None]:
+        """A copy of a large database outlasts the caller's patience, and so would each retry.
+
+        The caller is told to wait on, but no longer than the size explains: the disk may be hung.
+        """
+        pause_s = self._caller.home.timers.retry_s / 4
+        longest_s = 0.0
+        with suppress(OSError):  # The copying meets that too, and deals with it.
+            longest_s = self._folder.image_path.stat().st_size / SLOWEST_BYTES_PER_S
+
+        async def reassure() -> None:
+            for _ in range(int(longest_s / pause_s)):
+                await asyncio.sleep(pause_s)
+                if http.transport and not http.transport.is_closing():
+                    http.transport.write(STILL_WORKING)
+
+        reassuring = asyncio.create_task(reassure())
+        try:
+            yield
+        finally:
+            reassuring.cancel()
 
     async def _send_copy(
         self, http: web.Request, make: Callable[[Path], None]

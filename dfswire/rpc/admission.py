@@ -5,6 +5,7 @@ import logging
 import resource
 import signal
 import socket
+import time
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
@@ -25,6 +26,8 @@ log = logging.getLogger(__name__)
 BACKLOG = 1024
 OPEN_FILES_WANTED = 80_000, 10_000
 """Enough for every connection that a chunkserver takes, or else what every macOS allows."""
+EARLY_SHARE = 0.01
+"""A timer may go off early by this share of its period, and must not then go off again at once."""
 
 Decoded = TypeVar("Decoded")
 
@@ -86,6 +89,17 @@ async def run_until_stopped(*duties: Awaitable[None]) -> None:
             duty.cancel()
     for duty in ended:
         duty.result()
+
+
+def until_next(period_s: float) -> float:
+    """The seconds until this machine's clock is at a multiple of the period.
+
+    What recurs sleeps by this, so the daemons of one machine wake together. Most of what a small
+    chore costs is waking, with cold caches. Each machine's clock has a zero of its own, so those of
+    a large cluster do not all call at once.
+    """
+    early_s = EARLY_SHARE * period_s
+    return min(period_s, period_s + early_s - (time.monotonic() + early_s) % period_s)
 
 
 def credential_in(header: Callable[[str, str], str]) -> str:

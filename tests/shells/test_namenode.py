@@ -1,14 +1,19 @@
 """A lone NameNode's shell: sync the log first, and reply second."""
 
+import asyncio
 import errno
+import threading
 from contextlib import closing
 
 import apsw
 import pytest
 import pytest_asyncio
 
+from dfswire.cluster.settings import Timers
 from dfswire.messages.admin import PING
 from dfswire.messages.files import BeginWrite, MakeFolder, Stat
+from dfswire.rpc.response import STILL_WORKING
+from namenode import server
 from namenode.metadata.folder import Folder
 
 pytestmark = pytest.mark.asyncio
@@ -81,3 +86,24 @@ async def test_a_backup_has_the_files_and_not_the_writes_under_way(site, tmp_pat
     with closing(apsw.Connection(str(tmp_path / "backup"))) as db:
         names = db.execute("SELECT name FROM inodes WHERE parent").fetchall()
     assert status == 200 and names == [("a",)]
+
+
+@pytest.mark.parametrize("target", ["/backup", "/image"])
+async def test_whoever_waits_for_a_slow_copy_is_told_to_wait_on(site, monkeypatch, target):
+    go = threading.Event()
+
+    def held(work):
+        return lambda *arguments: (go.wait(60), work(*arguments))
+
+    for name in ("make_backup", "copy_database"):
+        monkeypatch.setattr(server, name, held(getattr(server, name)))
+    monkeypatch.setattr(server, "SLOWEST_BYTES_PER_S", 1000)
+    site.home.timers = Timers(heartbeat_s=0.2, retry_s=0.04)
+    wire = site.wire().send(f"GET {target}")
+    try:
+        for _ in range(2):
+            assert await asyncio.to_thread(wire.socket.recv, len(STILL_WORKING)) == STILL_WORKING
+    finally:
+        go.set()
+    status, copy = await wire.reply()
+    assert status == 200 and copy.startswith(b"SQLite format 3")
