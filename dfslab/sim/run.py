@@ -3,12 +3,13 @@
 Its outcome is figures, a trace, and, if a promise was broken, the story of how.
 """
 
+import gc
 import multiprocessing
 import signal
 import traceback
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Literal, NamedTuple
@@ -50,6 +51,8 @@ PATIENCE_S = 300
 AUDIT_EVERY_S = 2
 MAX_STORY_LINES = 40
 SEEDS_TO_SEARCH = range(1, 51)
+ALLOCATIONS_BETWEEN_COLLECTIONS = 20_000
+"""At Python's own 700, its collector walks all the replicas of a large cluster over and over."""
 NO_VIOLATION = "No violation: nothing was lost, every answer was right, and the cluster healed."
 
 
@@ -140,7 +143,7 @@ def simulate(scenario: Scenario, observer: Observer | None = None) -> Outcome:
         if observer:
             raise BadRequest("NameNodes that run alone have no cluster to show; use --trace")
         return _simulate_namenodes(scenario)
-    with closing(_Run(scenario, observer)) as run:
+    with _collecting_rarely(), closing(_Run(scenario, observer)) as run:
         return run.to_the_end()
 
 
@@ -159,6 +162,16 @@ def first_harmful_seed(scenario: Scenario) -> int:
     harm = PARTS_WITHOUT[scenario.without].harm
     outcomes = sweep(scenario, SEEDS_TO_SEARCH)
     return next((o.figures.seed for o in outcomes if o.violation and o.violation.kind == harm), 1)
+
+
+@contextmanager
+def _collecting_rarely() -> Iterator[None]:
+    thresholds = gc.get_threshold()
+    gc.set_threshold(ALLOCATIONS_BETWEEN_COLLECTIONS)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
 
 
 def _simulate_namenodes(scenario: Scenario) -> Outcome:

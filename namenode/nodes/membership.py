@@ -27,7 +27,7 @@ class Session:
     reported: bool = False
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Node:
     """A chunkserver, as the NameNode knows it. HDFS calls it a DataNode."""
 

@@ -7,13 +7,16 @@ its new scheme asks for, which is a repair, and then all that it had before is s
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 
 from dfswire.coding import CODINGS
-from dfswire.messages.chunks import Fragment
+from dfswire.messages.chunks import Fragment, ReplicaId
 from namenode.chunks.catalog import Chunk
 from namenode.chunks.replicas import Census, Held
 from namenode.nodes.membership import Node
+
+Additions = Iterable[tuple[Node, ReplicaId]]
+"""Nodes, each with the piece that it could take. Plain pairs, as there is one for most nodes."""
 
 
 def spans_racks(nodes: Iterable[Node]) -> bool:
@@ -68,7 +71,7 @@ class Scheme(ABC):
         """The sound pieces that add to the chunk's safety, with those that will once they come."""
 
     @abstractmethod
-    def additions(self, pieces: list[Held], census: Census, free: Iterable[Node]) -> Iterable[Held]:
+    def additions(self, pieces: list[Held], census: Census, free: Iterable[Node]) -> Additions:
         """What any one of the free nodes could take, to make up for what `pieces` lack."""
 
     @abstractmethod
@@ -86,14 +89,14 @@ class Replication(Scheme):
     def counted(self, census: Census, coming: Iterable[Held] = ()) -> list[Held]:
         return self.sound([*census, *coming])
 
-    def additions(self, pieces: list[Held], census: Census, free: Iterable[Node]) -> Iterator[Held]:
+    def additions(self, pieces: list[Held], census: Census, free: Iterable[Node]) -> Additions:
         """A node whose replica is damaged can take one, which replaces it."""
         is_short, replica = len(pieces) < self.wanted, self.chunk.replica
         if is_short or not self.is_spread(pieces):
             taken = {held.node for held in census if not (held.is_damaged or held.replica.fragment)}
             for node in free:
                 if node not in taken and (is_short or node.rack != pieces[0].node.rack):
-                    yield Held(node, replica)
+                    yield node, replica
 
     def may_move(self, pieces: list[Held], piece: Held, target: Node) -> bool:
         nodes = [each.node for each in pieces]
@@ -112,7 +115,7 @@ class ErasureCoding(Scheme):
     def counted(self, census: Census, coming: Iterable[Held] = ()) -> list[Held]:
         return self._select([*self._rarest_first(census), *self.sound(list(coming))])
 
-    def additions(self, pieces: list[Held], census: Census, free: Iterable[Node]) -> list[Held]:
+    def additions(self, pieces: list[Held], census: Census, free: Iterable[Node]) -> Additions:
         """A damaged fragment is rebuilt in place if it can be, so that needs no spare node."""
         present = {piece.replica.index for piece in pieces}
         absent = [
@@ -123,8 +126,8 @@ class ErasureCoding(Scheme):
         nodes = [node for node in free if absent and self._has_place(pieces, node)]
         in_place = [held for held in census if held.node in nodes and held.replica in absent]
         if in_place:
-            return [Held(held.node, held.replica) for held in in_place]
-        return [Held(node, absent[0]) for node in nodes]
+            return [(held.node, held.replica) for held in in_place]
+        return [(node, absent[0]) for node in nodes]
 
     def may_move(self, pieces: list[Held], piece: Held, target: Node) -> bool:
         others = [other for other in pieces if other != piece]

@@ -15,7 +15,7 @@ from namenode.chunks.placement import PlacementPolicy, choose_for_fragment
 from namenode.chunks.replicas import Census, Held, Replicas, give_chunk_back
 from namenode.nodes.membership import Membership, Node
 from namenode.nodes.orders import OrderBook
-from namenode.repair.redundancy import GoalOf, Scheme, former_schemes
+from namenode.repair.redundancy import Additions, GoalOf, Scheme, former_schemes
 
 # An order cannot be overtaken once given. Backlogs are short, so that an urgent chunk waits little.
 MAX_BACKLOG_CHUNKS = 64
@@ -126,7 +126,7 @@ class Replicator:
         coming = (Held(self._members[each.node], each.order.replica) for each in copies)
         return [piece for piece in coming if piece.node.can_take(scheme.piece_bytes)]
 
-    def _additions(self, plan: Plan, census: Census) -> Iterable[Held]:
+    def _additions(self, plan: Plan, census: Census) -> Additions:
         return plan.scheme.additions(plan.pieces, census, self.free_nodes(plan.scheme))
 
     def _try_one_copy(self, chunk: Chunk) -> Literal["ordered", "busy", "no target"]:
@@ -134,7 +134,7 @@ class Replicator:
         if (plan := self.plan(chunk, census)) is None:
             return "no target"
         scheme, holders = plan.scheme, [piece.node for piece in plan.pieces]
-        additions = {piece.node: piece for piece in self._additions(plan, census)}
+        additions = dict(self._additions(plan, census))
         if scheme.policy:
             choice = choose_for_fragment(list(additions), holders, self._random)
         else:
@@ -142,7 +142,7 @@ class Replicator:
         target = self._members[choice.node.name]
         if not self.has_capacity(target):
             return "busy"
-        piece, why = additions.get(target, Held(target, chunk.replica)), choice.reason
+        piece, why = Held(target, additions.get(target, chunk.replica)), choice.reason
         if scheme.policy and piece._replace(is_damaged=True) in census:
             why = "its own is damaged, and can be rebuilt in place"
         if len(holders) < scheme.wanted:
