@@ -40,7 +40,7 @@ class Admin:
         return admin.ClusterReport(
             nodes=[self._node_report(node) for node in self._members],
             safe_mode=self._safe_mode.current(),
-            chunks=self._catalog.count(),
+            chunks=self._catalog.count,
             missing_chunks=len(self._monitor.missing),
             chunks_to_repair=self._monitor.count_unsettled(),
             damaged_replicas=self._locations.count_damaged(),

@@ -148,7 +148,7 @@ class NameNodeCore:
         allocator = Allocator(
             catalog, ids, locations, replicas, members, placement, monitor, events, random
         )
-        self._tree = tree
+        self._tree, self._catalog = tree, catalog
         self._snapshots = kept = Snapshots(db, tree, monitor, clock, events)
         self._trash = trash = Trash(db, tree, kept, users, clock, uptime, timers.trash_s)
         self._eviction = eviction = Eviction(
@@ -262,6 +262,7 @@ class NameNodeCore:
         if not isinstance(request, ALLOWED_IN_SAFE_MODE):
             self._safe_mode.require_writable()
         self._db.execute("SAVEPOINT request")
+        chunks_before = self._catalog.count
         try:
             self._audit.record(request, who)
             reply = handle(request)
@@ -269,6 +270,7 @@ class NameNodeCore:
             raise
         except BaseException:
             self._db.execute("ROLLBACK TO request; RELEASE request")
+            self._catalog.count = chunks_before
             raise
         self._db.execute("RELEASE request")
         return reply

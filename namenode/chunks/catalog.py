@@ -49,8 +49,8 @@ class Catalog:
 
     def __init__(self, db: apsw.Connection) -> None:
         self._db = db
-        self._counts_after: dict[int, int] = {}
-        """A cache for `count`, which reads the whole table and is polled during a start."""
+        self.count: int = db.execute("SELECT count(*) FROM chunks").get
+        """Kept here, since SQLite reads the whole table for it. Whoever rolls back restores it."""
 
     def get(self, chunk: int) -> Chunk | None:
         row = self._db.execute("SELECT * FROM chunks WHERE id = ?", (chunk,)).fetchone()
@@ -84,19 +84,13 @@ class Catalog:
         query = "SELECT * FROM chunks WHERE pipeline IS NOT NULL"
         return [Chunk(*row) for row in self._db.execute(query)]
 
-    def count(self, after: int = BEFORE_ALL_CHUNKS) -> int:
-        if after not in self._counts_after:
-            query = "SELECT count(*) FROM chunks WHERE id > ?"
-            self._counts_after[after] = self._db.execute(query, (after,)).get
-        return self._counts_after[after]
-
     def save(self, chunk: Chunk) -> None:
-        self._counts_after.clear()
+        self.count += self.get(chunk.id) is None
         self._db.execute("REPLACE INTO chunks VALUES (?, ?, ?, ?, ?, ?, ?)", chunk)
 
     def forget(self, chunk: int) -> None:
-        self._counts_after.clear()
         self._db.execute("DELETE FROM chunks WHERE id = ?", (chunk,))
+        self.count -= self._db.changes()
 
     def is_referenced(self, chunk: int) -> bool:
         query = "SELECT 1 FROM extents WHERE chunk = ? LIMIT 1"

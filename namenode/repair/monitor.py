@@ -44,6 +44,8 @@ class Monitor:
     def __post_init__(self) -> None:
         self._swept_to: int | None = BEFORE_ALL_CHUNKS
         """After a start, every chunk is judged once, in order of id. None when that is done."""
+        self._unswept = self._catalog.count
+        """About how many it has yet to reach, since some come and go meanwhile."""
         self._to_judge: set[int] = set()
         self._trims_waiting: set[int] = set()
         self._stuck: set[int] = set()
@@ -69,8 +71,7 @@ class Monitor:
         return self._swept_to is not None or bool(self._to_judge)
 
     def count_unsettled(self) -> int:
-        unswept = 0 if self._swept_to is None else self._catalog.count(after=self._swept_to)
-        return len(self.exposed) + len(self._to_judge) + len(self._trims_waiting) + unswept
+        return len(self.exposed) + len(self._to_judge) + len(self._trims_waiting) + self._unswept
 
     def room_wanted_on(self, node: Node) -> int:
         """The free bytes with which the node could take a chunk that waits for a copy, or 0."""
@@ -140,6 +141,7 @@ class Monitor:
         if self._swept_to is not None:
             page = self._catalog.page_after(self._swept_to)
             self._swept_to = page[-1].id if len(page) == PAGE_ITEMS else None
+            self._unswept = 0 if self._swept_to is None else max(1, self._unswept - len(page))
             for chunk in page:
                 if chunk.sealed:
                     self._judge(chunk)

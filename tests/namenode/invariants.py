@@ -43,6 +43,7 @@ def check_metadata(cluster):
     (writes,) = cluster.db.execute("SELECT count(*) FROM writes").fetchone()
     report = cluster.report()
     assert report.open_writes == writes, "the leases in memory differ from the writes on disk"
+    assert report.chunks == cluster.db.execute("SELECT count(*) FROM chunks").get
     in_memory = {(node.name, node.service, node.liveness == "dead") for node in report.nodes}
     assert in_memory == set(cluster.db.execute("SELECT name, service, dead FROM nodes"))
 
