@@ -22,7 +22,11 @@ class LineFormat:
 
     def split(self, data: bytes) -> Batch:
         """A line with too few separators is all key. LF, CRLF and CR each end a line."""
-        lines, between, fields = data.splitlines(), self.separator, self.key_fields
+        between, fields = self.separator, self.key_fields
+        if fields == 1 and self._has_two_fields_a_line(data):
+            cells = data.replace(b"\n", between).split(between)
+            return Batch(cells[:-1:2], cells[1::2])
+        lines = data.splitlines()
         if fields == 1:
             cut = list(map(bytes.partition, lines, repeat(between)))
             return Batch([key for key, _, _ in cut], [value for _, _, value in cut])
@@ -32,7 +36,17 @@ class LineFormat:
 
     def join(self, batch: Batch) -> bytes:
         """The separator is written even if the value is empty, as Hadoop does."""
-        return b"\n".join([*map(self.separator.join, batch), b""])
+        pieces = [b"", self.separator, b"", b"\n"] * len(batch)
+        pieces[::4], pieces[2::4] = batch.keys, batch.values
+        return b"".join(pieces)
+
+    def _has_two_fields_a_line(self, data: bytes) -> bool:
+        """Whether each line has one separator and ends in LF. Such lines can all be cut at once."""
+        if len(self.separator) != 1 or self.separator in b"\r\n" or not data.endswith(b"\n"):
+            return False
+        other_bytes = bytes(range(256)).translate(None, self.separator + b"\r\n")
+        marks = data.translate(None, other_bytes)
+        return marks == (self.separator + b"\n") * (len(marks) // 2)
 
 
 @dataclass(frozen=True)

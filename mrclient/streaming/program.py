@@ -13,6 +13,7 @@ from typing import Any, Self
 import msgspec
 
 from dfswire.errors import JobError
+from dfswire.text import KIB
 from mrclient.commands.command import CommandRun, Feed
 from mrclient.engine import counters
 from mrclient.engine.attempt import TaskAttempt
@@ -21,10 +22,12 @@ from mrclient.engine.program import Program
 from mrclient.engine.settings import JOB_NAME
 from mrclient.engine.shuffle.keyfields import AS_IN_HADOOP, ordering_from_settings
 from mrclient.engine.shuffle.records import Batch, Ordering, Record, memory_loads
-from mrclient.streaming.fields import Formats, input_lines
+from mrclient.streaming.fields import Formats, LineFormat, input_lines
 from mrclient.streaming.plan import Plan, Role
 
 RESULTS_IN_A_BATCH = 1024
+FEED_BYTES = 64 * KIB
+"""A reducer is given a pipe's worth at a time, since each feed costs two switches of thread."""
 
 
 class StreamingProgram(Program):
@@ -106,9 +109,7 @@ class StreamingProgram(Program):
     def _reduce_with(
         self, role: Role, attempt: TaskAttempt, batches: Iterable[Batch]
     ) -> Iterator[bytes]:
-        join = self._formats.reducer_input.join
-        feeds = (Feed(join(batch), batch.keys) for batch in batches)
-        return self._command(role, attempt).run(feeds)
+        return self._command(role, attempt).run(_as_feeds(batches, self._formats.reducer_input))
 
     def _command(self, role: Role, attempt: TaskAttempt) -> CommandRun:
         plan = self._plan
@@ -125,6 +126,18 @@ def _name_of(plan: Plan, files: Mapping[str, Path]) -> str:
         for words in plan.commands.values()
     )
     return " | ".join(dict.fromkeys(names)) or "stream"
+
+
+def _as_feeds(batches: Iterable[Batch], line_format: LineFormat) -> Iterator[Feed]:
+    lines = bytearray()
+    keys: list[bytes] = []
+    for batch in batches:
+        lines += line_format.join(batch)
+        keys += batch.keys
+        if len(lines) >= FEED_BYTES:
+            yield Feed(bytes(lines), keys)
+            lines, keys = bytearray(), []
+    yield Feed(bytes(lines), keys)
 
 
 def _counting_keys(batches: Iterable[Batch], attempt: TaskAttempt) -> Iterator[Batch]:

@@ -107,6 +107,15 @@ def test_a_line_is_cut_after_its_key_fields():
     assert list(LineFormat(b".", 2).split(b"1.2.3.4\n1.2")) == [(b"1.2", b"3.4"), (b"1.2", b"")]
 
 
+@given(
+    st.lists(st.sampled_from([b"a\t1\n", b"\t\n", b"a", b"\t", b"\n", b"\r"])).map(b"".join),
+    st.sampled_from([b"\t", b"a", b"\n", b"\r", b"a\t"]),
+)
+def test_lines_are_cut_alike_together_and_one_by_one(data, separator):
+    one_by_one = [line.partition(separator)[::2] for line in data.splitlines()]
+    assert list(LineFormat(separator).split(data)) == one_by_one
+
+
 @given(st.lists(st.sampled_from([b"a", b"\n", b"\r", b"b\r\nc"])))
 def test_how_output_arrives_does_not_change_its_lines(pieces):
     lines = [line for block in whole_lines(iter(pieces)) for line in block.splitlines()]
