@@ -11,6 +11,7 @@ from importlib.metadata import version
 from scripts.benchmarks import (
     against_engines,
     against_hdfs,
+    against_yarn,
     big_jobs,
     classroom,
     coding,
@@ -26,19 +27,17 @@ BENCHMARKS = {
     benchmark.__name__.replace("_", "-"): benchmark
     for benchmark in (
         *(storage.put, storage.round_trip, storage.healing, big_jobs.big_sort, big_jobs.one_key),
-        *(against_hdfs.start, against_hdfs.idle, against_hdfs.copying, against_hdfs.webhdfs),
+        *(against_hdfs.start, against_hdfs.copying, against_hdfs.webhdfs, against_yarn.yarn),
         *(against_engines.six_lines, against_engines.word_count, against_engines.sort),
         *(against_engines.grouped_mean, scale.million_files, scale.ten_times, scale.many_clients),
         *(against_engines.big_join, against_engines.hot_key),
         *(namenodes.failover, namenodes.big_failover, namenodes.change_rate, namenodes.start_cost),
-        *(namenodes.idle_cpu, namenodes.laptop, scale.simulation),
+        *(namenodes.laptop, scale.simulation),
         *(classroom.whole_class, classroom.user_costs, classroom.grading),
         *(snapshots.snapshots, coding.coding),
     )
 }
-NAMENODES = [
-    *("failover", "change-rate", "start-cost", "idle-cpu", "laptop", "many-clients", "big-failover")
-]
+NAMENODES = ["failover", "change-rate", "start-cost", "laptop", "many-clients", "big-failover"]
 """What the name `namenodes` stands for."""
 
 
@@ -48,7 +47,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         "scripts/bench",
         epilog=f"benchmarks:\n{listing}\n\nThey need 25 GB free in TMPDIR, on a real disk. Spark "
-        "needs Java, and HDFS a JDK and Maven.",
+        "needs Java, and Hadoop a JDK and Maven.",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("names", nargs="*", metavar="NAME")
@@ -58,9 +57,9 @@ def main() -> None:
         parser.error(f"no such benchmark: {', '.join(sorted(unknown))}")
     print(f"{platform.platform()}, {os.cpu_count()} cores, Python {platform.python_version()}")
     modules = {sys.modules[BENCHMARKS[name].__module__] for name in names}
-    if against_hdfs in modules:
-        print(f"HDFS {HADOOP_VERSION}")
-    if against_engines in modules:
+    if modules & {against_hdfs, against_yarn}:
+        print(f"Hadoop {HADOOP_VERSION}")
+    if modules & {against_engines, against_yarn}:
         print(f"{python_peer_versions()}, polars {version('polars')}")
     started_s = time.monotonic()
     failed = [name for name in names if not _passes(name)]

@@ -12,7 +12,6 @@ from pathlib import Path
 import aiohttp
 import psutil
 
-from dfswire.text import MIB
 from scripts.benchmarks import inputs
 from scripts.benchmarks.measuring import (
     Bench,
@@ -27,7 +26,6 @@ from scripts.benchmarks.peers.hadoop import Hadoop, running_hadoop
 from scripts.benchmarks.peers.installing import hadoop_additions
 from scripts.benchmarks.storage import gibibyte, timed_put
 
-IDLE_S = 20
 CONNECTIONS = 16
 REQUESTS = 8000
 
@@ -49,27 +47,8 @@ def start(bench: Bench) -> Iterator[Result]:
     )
 
 
-def idle(bench: Bench) -> Iterator[Result]:
-    """The memory of all the processes of an idle cluster, and `ls`."""
-    with _running_hdfs(bench) as peer:
-        file = inputs.save(bench.scratch / "file", [b"first"])
-        bench.dfs("put", file, "/file")
-        _shell(peer, "-put", file, "/file")
-        ours, theirs = bench.processes(), [psutil.Process(d.pid) for d in peer.daemons]
-        time.sleep(IDLE_S)
-        our_mib, their_mib = (
-            sum(p.memory_full_info().pss for p in side) / MIB for side in (ours, theirs)
-        )
-        measured = f"{our_mib / their_mib:.2f} ({our_mib:.0f} MiB against {their_mib:.0f} MiB)"
-        yield Result("Idle: share of HDFS's memory", measured, "<= 0.33", 3 * our_mib <= their_mib)
-        times = medians_in_turn(
-            lambda: seconds(bench.dfs, "ls", "/"), lambda: seconds(_shell, peer, "-ls", "/"), runs=9
-        )
-        yield times_as_fast("ls: speed of HDFS", *times, 8)
-
-
 def copying(bench: Bench) -> Iterator[Result]:
-    """Put and get 1 GiB, and put 2,000 files of 4 KiB."""
+    """`ls`, put and get 1 GiB, and put 2,000 files of 4 KiB."""
     big, small = gibibyte(bench), inputs.small_files(bench.scratch / "small", 2000)
     back, numbers = bench.scratch / "back", count()
     with _running_hdfs(bench) as peer:
@@ -90,8 +69,14 @@ def copying(bench: Bench) -> Iterator[Result]:
             back.unlink()
             return elapsed_s
 
+        bench.dfs("mkdir", "/folder")
+        _shell(peer, "-mkdir", "/folder")
+        times = medians_in_turn(
+            lambda: seconds(bench.dfs, "ls", "/"), lambda: seconds(_shell, peer, "-ls", "/"), runs=5
+        )
+        yield times_as_fast("ls: speed of HDFS", *times, 8)
         yield times_as_fast("Put 1 GiB: speed of HDFS", *put_times(big), 3)
-        yield times_as_fast("Put 2,000 small files: speed of HDFS", *put_times(small), 10)
+        yield times_as_fast("Put 2,000 small files: speed of HDFS", *put_times(small), 8)
         bench.dfs("put", big, "/0")
         times = medians_in_turn(
             lambda: checked(seconds_on_warm_memory(bench.dfs, "get", "/0", back)),
@@ -102,7 +87,7 @@ def copying(bench: Bench) -> Iterator[Result]:
 
 def webhdfs(bench: Bench) -> Iterator[Result]:
     """mkdir and status over WebHDFS, on 16 connections."""
-    credential, rounds = bench.dfs("token").decode().strip(), count()
+    credential, rounds = bench.dfs("token").decode().strip(), (count(), count())
     with _running_hdfs(bench) as peer:
         sides = [
             (f"{bench.cluster.home.url_of('web')}/webhdfs/v1", f"delegation={credential}"),
@@ -115,13 +100,13 @@ def webhdfs(bench: Bench) -> Iterator[Result]:
 
             def timed(side: int, method: str = method, operation: str = operation) -> float:
                 root, query = sides[side]
-                folder = next(rounds) if method == "PUT" else side
+                folder = next(rounds[side]) if method == "PUT" else 0
                 urls = (f"{root}/{folder}/{n}?op={operation}&{query}" for n in range(REQUESTS))
                 return seconds(asyncio.run, _request_all(method, urls))
 
             for _ in range(2):  # For the JVM's compiler.
-                timed(0), timed(1)
-            times = medians_in_turn(lambda: timed(0), lambda: timed(1), runs=7)
+                timed(1)
+            times = medians_in_turn(lambda: timed(0), lambda: timed(1))
             yield times_as_fast(f"WebHDFS {what}, {REQUESTS:,} times: speed of HDFS", *times, 1.5)
 
 

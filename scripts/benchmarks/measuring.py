@@ -74,7 +74,8 @@ class Bench:
     scratch: Path
 
     def environment(self) -> dict[str, str]:
-        return os.environ | {"DFS_HOME": str(self.cluster.home.folder)}
+        # Unbuffered, a peer's Python would pay a system call for each line that it prints.
+        return os.environ | {"DFS_HOME": str(self.cluster.home.folder), "PYTHONUNBUFFERED": ""}
 
     def run(self, *command: object, **environment: str) -> bytes:
         words = list(map(str, command))

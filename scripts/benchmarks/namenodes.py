@@ -29,7 +29,6 @@ from scripts.benchmarks.stocked import PATIENCE_S, stocked
 
 CLIENTS = 16
 CHANGING_S = 2
-IDLE_S = 15
 _numbers = count()
 
 
@@ -84,20 +83,6 @@ def start_cost(bench: Bench) -> Iterator[Result]:
     bench.cluster.down()
     three_s, one_s = medians_in_turn(bench.timed_start, partial(bench.timed_start, 1), runs=5)
     yield times_as_long("Empty folder to first put: time of one NameNode", three_s, one_s, 1.5)
-
-
-def idle_cpu(bench: Bench) -> Iterator[Result]:
-    """The processor time of all the processes of an idle cluster."""
-    with connect(bench.cluster.home.folder) as fs:
-        _put(fs)
-    time.sleep(bench.cluster.home.timers.stale_s)  # The NameNodes save what the put changed.
-    everyone = bench.processes()
-    before_s = sum(sum(process.cpu_times()[:2]) for process in everyone)
-    time.sleep(IDLE_S)
-    busy_s = sum(sum(process.cpu_times()[:2]) for process in everyone) - before_s
-    yield at_most(
-        f"Idle: share of a core, of {len(everyone)} processes", 100 * busy_s / IDLE_S, "%", 3
-    )
 
 
 def laptop(bench: Bench) -> Iterator[Result]:

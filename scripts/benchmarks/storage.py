@@ -18,14 +18,21 @@ from scripts.benchmarks.measuring import (
     at_most,
     medians_in_turn,
     require,
+    seconds,
     seconds_on_warm_memory,
     times_as_fast,
 )
 
+COOLING_S = 30
+"""Long enough for a virtual machine to hand its free memory back to the host."""
+
 
 def put(bench: Bench) -> Iterator[Result]:
-    """A durable put of 1 GiB, against three synced copies."""
+    """A durable put of 1 GiB on cold memory, and then against three synced copies."""
     source = gibibyte(bench)
+    time.sleep(COOLING_S)
+    cold_s = seconds(bench.dfs, "put", source, "/first")
+    yield Result("Put 1 GiB: a cluster's first, on cold memory", f"{cold_s:.3g} s")
 
     def three_copies() -> float:
         script = 'for n in 1 2 3; do cp --reflink=never "$0" copy$n && sync copy$n; done'

@@ -103,7 +103,10 @@ class Hadoop:
 
 @contextmanager
 def running_hadoop(folder: Path, yarn: bool = False, for_timing: bool = False) -> Iterator[Hadoop]:
-    """`for_timing` gives Java's default compiler and synced writes. Else it starts sooner."""
+    """`for_timing` gives Java's default compiler, synced writes and a tuned YARN.
+
+    Without it, Hadoop starts sooner.
+    """
     folder.mkdir()
     with ExitStack() as stack:
         stack.callback(shutil.rmtree, folder)  # Safe: it was made just now, for this Hadoop alone.

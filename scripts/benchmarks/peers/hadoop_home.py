@@ -1,5 +1,6 @@
 """Lays out a HADOOP_HOME: commands, jars, and settings that keep every listener on loopback."""
 
+import os
 import secrets
 import shutil
 import socket
@@ -18,6 +19,7 @@ _QUICK_JAVA = (
     " -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote"
 )
 _POLL_MS = 250
+_CONTAINER_MIB = 2048
 _LOGGING = """log.level=INFO
 log4j.rootLogger=${log.level},console
 log4j.logger.org.apache.hadoop.util.NativeCodeLoader=ERROR
@@ -56,6 +58,9 @@ def lay_out(home: Path, yarn: bool, for_timing: bool) -> None:
         files = _hdfs(home, address(), address(), for_timing)
         if yarn:
             files |= _yarn(java, class_path, {name: address() for name in _YARN_ADDRESSES})
+    if yarn and for_timing:
+        for name, settings in _tuning(os.cpu_count() or 1).items():
+            files[name] |= settings
     for name, settings in files.items():
         properties = "".join(
             f"<property><name>{key}</name><value>{escape(str(value))}</value></property>\n"
@@ -136,3 +141,30 @@ def _yarn(java: str, class_path: str, addresses: Settings) -> dict[str, Settings
         "yarn.scheduler.capacity.node-locality-delay": -1,
     }
     return {"yarn-site": yarn, "mapred-site": mapreduce, "capacity-scheduler": queues}
+
+
+def _tuning(cores: int) -> dict[str, Settings]:
+    """What suits one small machine, where Hadoop's defaults expect many large ones."""
+    mapreduce: Settings = {
+        "mapreduce.map.memory.mb": _CONTAINER_MIB,
+        "mapreduce.reduce.memory.mb": _CONTAINER_MIB,
+        # A small job runs in its ApplicationMaster, if that is as large as a task's container.
+        "mapreduce.job.ubertask.enable": "true",
+        "yarn.app.mapreduce.am.resource.mb": _CONTAINER_MIB,
+        "yarn.app.mapreduce.am.command-opts": f"-Xmx{_CONTAINER_MIB * 4 // 5}m {_QUICK_JAVA}",
+        # A map spills once, and a reducer keeps what it has fetched in memory.
+        "mapreduce.task.io.sort.mb": 400,
+        "mapreduce.reduce.input.buffer.percent": 0.7,
+        # Neither a waiting reducer nor a second attempt takes a core from a map.
+        "mapreduce.job.reduce.slowstart.completedmaps": 1.0,
+        "mapreduce.map.speculative": "false",
+        "mapreduce.reduce.speculative": "false",
+        "mapreduce.client.submit.file.replication": 3,
+    }
+    return {
+        "mapred-site": mapreduce,
+        # A task for each core, and the ApplicationMaster.
+        "yarn-site": {"yarn.nodemanager.resource.memory-mb": (cores + 1) * _CONTAINER_MIB},
+        # An ApplicationMaster lingers after its job, and the next must not wait for it.
+        "capacity-scheduler": {"yarn.scheduler.capacity.maximum-am-resource-percent": 1.0},
+    }
