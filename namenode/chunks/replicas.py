@@ -6,6 +6,7 @@ This lives in memory only, and is rebuilt from chunk reports: the nodes' disks a
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import chain, islice
 from random import Random
 from typing import NamedTuple, get_args
 
@@ -165,6 +166,13 @@ class Locations:
             return []
         whole = [chunk for chunk, holders in self._holders.items() if node in holders]
         return whole + [fragment.chunk for fragment in self.fragments_on(node)]
+
+    def last_chunks_on(self, node: str, most: int) -> list[int]:
+        """The end of `chunks_on`, which is found without going through millions."""
+        parts = (piece for pieces in reversed(self._fragments.values()) for piece in pieces)
+        coded = (fragment.chunk for name, fragment in parts if name == node)
+        whole = (chunk for chunk, holders in reversed(self._holders.items()) if node in holders)
+        return list(islice(chain(coded, whole), most))[::-1]
 
     def fragments_on(self, node: str) -> list[ReplicaId]:
         return [each for parts in self._fragments.values() for name, each in parts if name == node]

@@ -1,6 +1,7 @@
 """Evening out disks. A move is a copy; the trimmer then removes the source as an excess replica."""
 
 from dataclasses import dataclass
+from functools import cache
 
 from dfswire.errors import TryAgain
 from dfswire.limits import PAGE_ITEMS
@@ -12,6 +13,8 @@ from namenode.nodes.orders import OrderBook
 from namenode.repair.excess import Trimmer
 from namenode.repair.redundancy import goal_of
 from namenode.repair.replicator import Replicator
+
+TRIES_PER_ROUND = 10 * PAGE_ITEMS
 
 
 @dataclass
@@ -34,14 +37,14 @@ class Balancer:
         share = sum(used.values()) / max(1, sum(node.disk.capacity_bytes for node in nodes))
         fair = {node: share * node.disk.capacity_bytes for node in nodes}
         surplus = {node: used[node] - fair[node] for node in nodes}
-        movable = {node: self._locations.chunks_on(node.name) for node in nodes}
+        movable = cache(lambda node: self._locations.last_chunks_on(node.name, TRIES_PER_ROUND))
         sizes: list[int] = []
-        for _ in range(10 * PAGE_ITEMS):
-            sources = [node for node in nodes if surplus[node] > 0 and movable[node]]
+        for _ in range(TRIES_PER_ROUND):
+            sources = [node for node in nodes if surplus[node] > 0 and movable(node)]
             if not sources or all(abs(surplus[n]) <= request.tolerance * fair[n] for n in nodes):
                 break
             source = max(sources, key=surplus.__getitem__)
-            chunk = self._catalog.get(movable[source].pop())
+            chunk = self._catalog.get(movable(source).pop())
             if chunk and (piece := self._move_for(chunk, source, surplus)):
                 reason = f"it is moving off {source.name} to balance"
                 self._replicator.order_copy(chunk, piece, reason)

@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 
 from dfswire.coding import CODINGS
 from dfswire.errors import BadRequest, DataUnavailable, TryAgain
+from dfswire.limits import PAGE_ITEMS
 from dfswire.messages.admin import CheckRetirement, Service, SetRetiring
 from dfswire.text import count_of
 from namenode.chunks.catalog import Catalog
@@ -12,6 +14,9 @@ from namenode.chunks.replicas import Locations
 from namenode.nodes.membership import Membership, Node
 from namenode.repair.monitor import Monitor
 from namenode.repair.redundancy import goal_of
+
+MOST_COUNTED = 10 * PAGE_ITEMS
+"""A check is asked for again and again, and counting millions would leave no time for copying."""
 
 
 @dataclass
@@ -37,7 +42,10 @@ class Decommissioner:
             self._monitor.recheck(self._locations.chunks_on(node.name))
 
     def check(self, request: CheckRetirement) -> int:
-        """How many chunks still need the node. At 0 its disk may be wiped, so doubt refuses."""
+        """How many chunks still need the node. At 0 its disk may be wiped, so doubt refuses.
+
+        While they are more than `MOST_COUNTED`, all chunks that lack a copy count, whatever for.
+        """
         node = self._members[request.node]
         if node.service == "active":
             raise BadRequest(f"{node.name} is not being decommissioned")
@@ -48,12 +56,13 @@ class Decommissioner:
                 f"some chunks are missing, and {node.name} may hold their last copy; "
                 "start it, or remove the files that `dfs fsck /` names and empty the trash"
             )
-        exposed = [c for c in self._monitor.exposed if self._locations.is_on(c, node.name)]
+        on_node = (c for c in self._monitor.exposed if self._locations.is_on(c, node.name))
+        exposed = list(islice(on_node, MOST_COUNTED))
         self._require_room_for(exposed, node)
         writing = [c for c in self._catalog.unsealed() if node.name in str(c.pipeline).split()]
         if not exposed and not writing and node.service == "retiring":
             self._members.set_service(node, "retired", "no chunk needs it any more")
-        return len(exposed) + len(writing)
+        return len(exposed if len(exposed) < MOST_COUNTED else self._monitor.exposed) + len(writing)
 
     def _others(self, node: Node) -> list[Node]:
         return [other for other in self._members if other is not node and other.counts]

@@ -5,6 +5,7 @@ import pytest
 from dfswire.errors import BadRequest, DataUnavailable, NotFound, TryAgain
 from dfswire.events import CopyOrdered
 from dfswire.messages.admin import Balance, CheckRetirement, SetRetiring
+from namenode.repair import decommission
 from tests.namenode.cluster import CHUNK
 from tests.namenode.invariants import check_healed
 
@@ -25,6 +26,18 @@ def test_a_node_is_retired_only_when_nothing_needs_it(cluster):
     cluster["r1n1"].wipe()
     cluster.silence("r1n1")
     check_healed(cluster)
+
+
+def test_a_check_of_a_very_full_node_stops_counting_and_errs_on_the_high_side(cluster, monkeypatch):
+    monkeypatch.setattr(decommission, "MOST_COUNTED", 2)
+    for number, holders in enumerate(["r1n1", "r1n1", "r1n1", "r2n1"]):
+        cluster.put_on(f"/{number}", holders)
+    for name in ("r1n1", "r2n1"):
+        cluster.ask(SetRetiring(name, True))
+    cluster.tick()
+    assert [cluster.ask(CheckRetirement(name)) for name in ("r1n1", "r2n1")] == [4, 1]
+    cluster.settle()
+    assert cluster.ask(CheckRetirement("r1n1")) == 0
 
 
 def test_a_chunk_on_its_way_to_a_node_holds_up_its_retirement(cluster):
