@@ -26,7 +26,7 @@ from mrclient.engine.input.lines import LineBlock, excerpt
 from mrclient.engine.shuffle.records import Batch
 
 MEMORY_BYTES = 100 << 20
-"""The most that the shuffle holds in memory. A combiner's buffer may hold as much again."""
+"""The most that the shuffle holds in memory. A mapper's gathered pairs may hold as much again."""
 INLINE_JOB = "inline"
 """The id of any job whose tasks run on the submitter's machine."""
 REPORT_INTERVAL_S = 0.1
@@ -67,6 +67,8 @@ class TaskAttempt:
     ) -> None:
         self.task = task
         self.is_helper = step is not None and step.is_helper
+        self.keeps_pairs_apart = self.is_helper
+        """Whether each pair must be a record of its own, because they are sampled or watched."""
         self.input_format = step.input_format if step else InputFormat()
         self.memory_bytes = memory_bytes
         self.counters: Counters = {}

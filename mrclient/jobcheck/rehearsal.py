@@ -157,6 +157,7 @@ class Rehearsal(Program):
             self._loaded = job if self.uses_combiner else job.without_combiner() or job
             return work(self)
 
+        attempt.keeps_pairs_apart = True
         program = self._program if self._recipe is None else self._program.restore(self._recipe)
         return program.run_in_task(attempt, with_job)
 

@@ -28,7 +28,7 @@ from mrclient.jobs.script import explaining_errors
 from mrclient.jobs.step import Pair, protocol_roles
 from mrclient.jobs.task.calls import reduce_pairs
 from mrclient.jobs.task.codecs import Codec, JSONCodec, in_batches
-from mrclient.jobs.task.combiner import group_by_sorting, group_in_dict
+from mrclient.jobs.task.gathering import gathered_records, group_by_sorting, group_in_dict
 from mrclient.jobs.task.stages import Stages
 from mrclient.jobs.task.whole_files import WholeFiles
 
@@ -227,6 +227,9 @@ class GeneratorProgram(Program):
         codec = stages.writer("mapper")
         if stages.step.has_commands("combiner"):
             return self._combine_lines(stages, codec.encode(pairs), attempt)
+        may_gather = self._can_use_dict(codec, attempt) and not attempt.keeps_pairs_apart
+        if may_gather and not self._combines(stages):
+            return gathered_records(pairs, attempt)
         pairs, counter = self._combine_pairs(stages, pairs, codec, attempt)
         return attempt.counting(codec.encode(pairs), counter)
 
@@ -265,6 +268,13 @@ class GeneratorProgram(Program):
         attempt.on_job_instance(job)
         return Stages(job, self.settings[attempt.task.step], attempt)
 
+    def _combines(self, stages: Stages) -> bool:
+        return self._plan.combines and stages.step.has("combiner")
+
+    def _can_use_dict(self, codec: Codec, attempt: TaskAttempt) -> bool:
+        """Whether `gathering` can stand in for a sort: it keeps each key's values as they came."""
+        return isinstance(codec, JSONCodec) and self.ordering(attempt.task.step).sort_key is by_key
+
     def _combine_pairs(
         self, stages: Stages, pairs: Iterator[Pair], codec: Codec, attempt: TaskAttempt
     ) -> tuple[Iterator[Pair], str]:
@@ -272,12 +282,12 @@ class GeneratorProgram(Program):
 
         The combiner runs each time memory fills, on an instance of its own as Hadoop does.
         """
-        if not (self._plan.combines and stages.step.has("combiner")):
+        if not self._combines(stages):
             return pairs, counters.MAP_OUTPUT_RECORDS
-        sort_key = self.ordering(attempt.task.step).sort_key
-        if isinstance(codec, JSONCodec) and sort_key is by_key:
+        if self._can_use_dict(codec, attempt):
             rounds = group_in_dict(pairs, attempt)
         else:
+            sort_key = self.ordering(attempt.task.step).sort_key
             rounds = group_by_sorting(pairs, attempt, codec, sort_key)
         combined = (
             reduce_pairs(self._start(attempt).step.stage("combiner"), groups, attempt)
@@ -290,7 +300,7 @@ class GeneratorProgram(Program):
     ) -> Iterator[Batch]:
         """The same where the mapper or the combiner involves a command, and so deals in lines."""
         batches = attempt.counting(batches, counters.MAP_OUTPUT_RECORDS)
-        if not (self._plan.combines and stages.step.has("combiner")):
+        if not self._combines(stages):
             yield from batches
             return
         codec, sort_key = stages.writer("mapper"), self.ordering(attempt.task.step).sort_key

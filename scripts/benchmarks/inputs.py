@@ -3,7 +3,7 @@
 import base64
 import os
 from collections.abc import Iterable, Iterator
-from itertools import accumulate, islice
+from itertools import accumulate, count, islice
 from pathlib import Path
 from random import Random
 
@@ -25,10 +25,10 @@ def noise(size: int) -> Iterator[bytes]:
     return (random.randbytes(MIB) for _ in range(size // MIB))
 
 
-def small_files(folder: Path, count: int) -> Path:
+def small_files(folder: Path, files: int) -> Path:
     random = Random(1)
     folder.mkdir()
-    for number in range(count):
+    for number in range(files):
         (folder / f"file-{number}").write_bytes(random.randbytes(4 * KIB))
     os.sync()
     return folder
@@ -84,3 +84,34 @@ def keyed_rows(size: int, seed: int, hot_rows: int = 0) -> Iterator[bytes]:
             note=pl.format("note {}", mixed).str.pad_end(75, "x"),
         )
         yield rows.write_csv(include_header=not start).encode()
+
+
+def graph(size: int) -> Iterator[bytes]:
+    """A page a line, and then its 1 to 17 links. Low numbers are linked to more often."""
+    random, pages = Random(1), size // 63
+    for page in range(pages):
+        links = (int(pages * random.random() ** 2) for _ in range(random.randint(1, 17)))
+        yield b"%d %s\n" % (page, b" ".join(b"%d" % link for link in links))
+
+
+def documents(size: int) -> Iterator[bytes]:
+    """The lines of `text`, each after a name of its own."""
+    names = count()
+    for piece in text(size):
+        yield b"".join(b"doc%d %s" % (next(names), line) for line in piece.splitlines(True))
+
+
+def customers(number: int) -> Iterator[bytes]:
+    """CSV of about 40 bytes a row: id, name and city."""
+    random = Random(1)
+    for customer in range(number):
+        name = random.randbytes(10).hex().encode()
+        yield b"c%d,%s,city %d\n" % (customer, name, random.randrange(1000))
+
+
+def orders(size: int, customers: int) -> Iterator[bytes]:
+    """CSV of about 50 bytes a row: id, customer, one of 1,000 products, amount and time."""
+    random = Random(2).random
+    for order in range(size // 50):
+        fields = order, customers * random(), 1000 * random(), 500 * random(), 10 + 18 * random()
+        yield b"o%d,c%d,p%d,%.2f,2013-01-%dT10:00:00Z\n" % fields

@@ -9,7 +9,7 @@ import pytest
 from mrclient.engine.shuffle.records import by_key
 from mrclient.jobs.protocol import JSONProtocol
 from mrclient.jobs.task.codecs import Codec, JSONCodec
-from mrclient.jobs.task.combiner import group_by_sorting, group_in_dict
+from mrclient.jobs.task.gathering import group_by_sorting, group_in_dict
 from tests.support.engine import each_group, flatten, new_attempt
 
 

@@ -7,14 +7,13 @@ All encode a pair the moment it is yielded, since the job may change the object 
 that a pair that cannot be encoded is blamed on the line or key that gave rise to it.
 """
 
-import json
-import json.encoder
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import compress, repeat
+from itertools import accumulate, compress, repeat
 from json.encoder import encode_basestring_ascii
 from operator import ne
 from typing import Any
 
+from mrclient.engine import counters
 from mrclient.engine.attempt import TaskAttempt
 from mrclient.engine.input.lines import LineBlock
 from mrclient.engine.shuffle.records import BATCH_BYTES, RECORD_OVERHEAD_BYTES, Batch
@@ -22,15 +21,7 @@ from mrclient.jobs import protocol as protocols
 from mrclient.jobs.protocol import KeyAndValue, LineProtocol, TextValueProtocol
 from mrclient.jobs.step import Pair
 from mrclient.jobs.task.groups import DecodedBatch, Groups, groups_of
-
-_Loader = Callable[[list[bytes]], list[Any]]
-
-# JSON exactly as the standard library writes and reads it. `json.dumps` builds this encoder anew
-# for each call, which takes longer than using it.
-_encode = json.encoder.c_make_encoder(  # type: ignore[attr-defined]
-    None, json.JSONEncoder().default, encode_basestring_ascii, None, ": ", ", ", False, False, True
-)
-_decode = json.JSONDecoder().raw_decode
+from mrclient.jobs.task.json_text import dumps, load_all, load_lines
 
 _SHORTCUTS: dict[type, Callable[[Any], str]] = {str: encode_basestring_ascii, int: repr}
 """For the commonest exact types, functions that give the same text as `dumps` sooner."""
@@ -96,10 +87,13 @@ class Codec:
 
 
 class JSONCodec(Codec):
-    """The codec for `JSONProtocol`, whose records hold no tab. It reads only what it wrote."""
+    """The codec for `JSONProtocol`, whose records hold no tab. It reads only what it wrote.
+
+    A record that comes from `gathering` may hold several values, a line for each.
+    """
 
     def read_lines(self, block: LineBlock, attempt: TaskAttempt) -> Iterator[Pair]:
-        items = load_all(block.data.replace(b"\t", b",").splitlines())
+        items = load_lines(block.data.replace(b"\t", b"\n"))
         return zip(attempt.follow(block, items[::2]), items[1::2], strict=True)
 
     def split_lines(self, lines: list[bytes]) -> Batch:
@@ -115,16 +109,23 @@ class JSONCodec(Codec):
 
     def _decode(self, batches: Iterable[Batch], attempt: TaskAttempt) -> Iterator[DecodedBatch]:
         """By the keys' text, so that 1, 1.0 and true stay apart."""
-        return _decode_by_bytes(batches, load_all, load_all)
+        parts = (part for batch in batches for part in _no_larger_than(BATCH_BYTES, batch))
+        for batch, starts, keys in _with_new_keys(parts):
+            values = load_all(batch.values)
+            if further_values := len(values) - len(batch):
+                attempt.count(counters.REDUCE_INPUT_RECORDS, further_values)
+                breaks_before = [0, *accumulate(map(bytes.count, batch.values, repeat(b"\n")))]
+                starts = [start + breaks_before[start] for start in starts]
+            yield DecodedBatch(values, starts, keys, load_all(keys))
 
 
 class BytesCodec(Codec):
     """The codec for `BytesProtocol`, whose keys need no decoding."""
 
     def _decode(self, batches: Iterable[Batch], attempt: TaskAttempt) -> Iterator[DecodedBatch]:
-        return _decode_by_bytes(
-            batches, list, lambda values: [v[1:] if v else None for v in values]
-        )
+        for batch, starts, keys in _with_new_keys(batches):
+            values = [value[1:] if value else None for value in batch.values]
+            yield DecodedBatch(values, starts, keys, keys)
 
 
 class TextCodec(Codec):
@@ -160,11 +161,9 @@ class TextCodec(Codec):
             yield Batch(keys, values)
 
     def _decode(self, batches: Iterable[Batch], attempt: TaskAttempt) -> Iterator[DecodedBatch]:
-        return _decode_by_bytes(
-            batches,
-            lambda keys: [key.decode() for key in keys],
-            lambda values: [v[1:].decode() if v else None for v in values],
-        )
+        for batch, starts, keys in _with_new_keys(batches):
+            values = [value[1:].decode() if value else None for value in batch.values]
+            yield DecodedBatch(values, starts, keys, list(map(bytes.decode, keys)))
 
 
 _CODECS: dict[type, type[Codec]] = {
@@ -179,10 +178,8 @@ def codec_for(protocol: LineProtocol) -> Codec:
     return _CODECS.get(type(protocol), Codec)(protocol)
 
 
-def _decode_by_bytes(
-    batches: Iterable[Batch], load_keys: _Loader, load_values: _Loader
-) -> Iterator[DecodedBatch]:
-    """Where equal keys have equal bytes, each key is decoded once, and values a batch at a time."""
+def _with_new_keys(batches: Iterable[Batch]) -> Iterator[tuple[Batch, Sequence[int], list[bytes]]]:
+    """Each batch, the places in it where the key's bytes change, and the keys there."""
     last_key = None
     for batch in batches:
         keys, is_new = batch.keys, list(map(ne, batch.keys, [last_key, *batch.keys]))
@@ -190,7 +187,16 @@ def _decode_by_bytes(
         if not all(is_new):
             keys, starts = list(compress(keys, is_new)), list(compress(starts, is_new))
         last_key = batch.keys[-1]
-        yield DecodedBatch(load_values(batch.values), starts, keys, load_keys(keys))
+        yield batch, starts, keys
+
+
+def _no_larger_than(most_bytes: int, batch: Batch) -> Iterator[Batch]:
+    """Values take many times their text once they are decoded."""
+    if len(batch) == 1 or sum(map(len, batch.values)) <= most_bytes:
+        yield batch
+    else:
+        yield from _no_larger_than(most_bytes, batch.part(0, len(batch) // 2))
+        yield from _no_larger_than(most_bytes, batch.part(len(batch) // 2, len(batch)))
 
 
 def in_batches(lines: Iterable[bytes]) -> Iterator[list[bytes]]:
@@ -203,17 +209,3 @@ def in_batches(lines: Iterable[bytes]) -> Iterator[list[bytes]]:
             batch, room = [], BATCH_BYTES
     if batch:
         yield batch
-
-
-def dumps(item: object) -> str:
-    return "".join(_encode(item, 0))
-
-
-def loads(text: str) -> Any:
-    return _decode(text)[0]
-
-
-def load_all(texts: Iterable[bytes]) -> list[Any]:
-    """Decode many texts as one array. Only for texts that `dumps` wrote, each valid by itself."""
-    items: list[Any] = loads(f"[{b','.join(texts).decode()}]")
-    return items

@@ -1,7 +1,12 @@
-"""count|sort INPUT OUTPUT: runs the job for each line that it reads, all in one session."""
+"""JOB INPUTS OUTPUT: runs the job for each line that it reads, all in one session.
 
+JOB is `count`, `sort`, or a class in `course_jobs`. INPUTS are paths with commas between them.
+"""
+
+import json
 import sys
 from operator import add
+from pathlib import Path
 
 from pyspark import SparkConf, SparkContext
 
@@ -19,11 +24,35 @@ def sort(lines):
     return lines.map(lambda line: line.split("\t", 1)).sortByKey().map("\t".join)
 
 
+def course_job(lines):
+    """The job's own functions. Between its steps nothing is encoded or stored."""
+    import course_jobs
+
+    lines.context.addPyFile(str(Path(__file__).with_name("course_jobs.py")))
+    pairs = lines.map(lambda line: (None, line))
+    for step in getattr(course_jobs, job)([]).steps():
+        mapped = pairs.mapPartitions(calling(step["mapper"].__name__))
+        pairs = mapped.groupByKey().mapPartitions(calling(step["reducer"].__name__))
+    return pairs.map(lambda pair: "\t".join(map(json.dumps, pair)))
+
+
+def calling(method):
+    def on_partition(pairs):
+        import course_jobs
+
+        function = getattr(getattr(course_jobs, job)([]), method)
+        for key, value in pairs:
+            yield from function(key, value)
+
+    return on_partition
+
+
 job, source, output = sys.argv[1:]
 settings = SparkConf().setMaster("local[*]").set("spark.ui.enabled", "false")
 for name in ("spark.driver.host", "spark.driver.bindAddress"):
     settings.set(name, "127.0.0.1")
 with SparkContext(conf=settings) as spark:
     for _ in sys.stdin:
-        {"count": count, "sort": sort}[job](spark.textFile(source)).saveAsTextFile(output)
+        transform = {"count": count, "sort": sort}.get(job, course_job)
+        transform(spark.textFile(source)).saveAsTextFile(output)
         print("done", flush=True)
