@@ -82,7 +82,7 @@ class Step(Message, frozen=True):
     reducers: Count
     """With none, there is no shuffle, and each map task writes one part of the output."""
     maps: Count | None = None
-    """How many splits to make. By default, one for each chunk."""
+    """How many splits to make. By default, one for each chunk, but see `min_split_bytes`."""
     reads_step: Count | None = None
     """The earlier step whose output is this one's input. By default it reads the job's input."""
     map_limits: TaskLimits = TaskLimits()
@@ -102,6 +102,8 @@ class Step(Message, frozen=True):
     """How the parts are compressed, and so how their names end. Heeded only in the last step."""
     part_prefix: Literal["part-", "part-m-", "part-r-"] = "part-"
     """The longer ones are those of Hadoop's newer Java API."""
+    min_split_bytes: Count | None = None
+    """If set, an input of few chunks is by default cut finer, into splits of at least this."""
 
     def part_name(self, task: int) -> str:
         return f"{self.part_prefix}{task:05}{self.codec_suffix}"

@@ -71,7 +71,7 @@ def _splits_at(ends: Sequence[Sequence[int]] | None, files: SizedFiles) -> list[
 
 
 def _splits_by_size(step: Step, files: SizedFiles) -> list[Split]:
-    splits = plan_splits(files, step.maps)
+    splits = plan_splits(files, step.maps, step.min_split_bytes)
     most = most_maps(step.reducers)
     if len(splits) > most:
         splits = plan_splits(files, most)

@@ -12,10 +12,12 @@ from msgspec.structs import replace
 from dfswire.errors import JobError
 from dfswire.messages.tasks import CodecSuffix, InputFormat, Piece, Step, Task, TaskKind, TaskLimits
 from dfswire.text import MIB, printable
+from mrclient.engine.input.splits import SMALL_FILE_BYTES
 from mrclient.engine.output import CODECS
 
 JOB_NAME = "mapreduce.job.name"
 MAX_SPLIT_BYTES = "mapreduce.input.fileinputformat.split.maxsize"
+MIN_SPLIT_BYTES = "mapreduce.input.fileinputformat.split.minsize"
 SKIP_HEADER = "minidfs.input.skip.header"
 DELIMITER = "textinputformat.record.delimiter"
 INPUT_FORMAT = "mapred.input.format.class"
@@ -39,6 +41,7 @@ OLD_NAMES = {
     INPUT_PATHS: "mapred.input.dir",
     OUTPUT_FOLDER: "mapred.output.dir",
     MAX_SPLIT_BYTES: "mapred.max.split.size",
+    MIN_SPLIT_BYTES: "mapred.min.split.size",
     "mapreduce.job.id": "mapred.job.id",
     "mapreduce.job.local.dir": "job.local.dir",
     "mapreduce.job.name": "mapred.job.name",
@@ -178,7 +181,7 @@ def _format_settings(settings: Mapping[str, str]) -> list[str]:
     of_class = {"TextInputFormat": [DELIMITER], "NLineInputFormat": [LINES_PER_MAP]}
     names = of_class.get(java_class(settings, INPUT_FORMAT, INPUT_FORMATS), [])
     names += [CODEC] if switch(settings, COMPRESS) else []
-    return [SKIP_HEADER, INPUT_FORMAT, IGNORE_KEY, COMPRESS, *names]
+    return [MIN_SPLIT_BYTES, SKIP_HEADER, INPUT_FORMAT, IGNORE_KEY, COMPRESS, *names]
 
 
 @cache
@@ -189,8 +192,13 @@ def note_no_effect(what: str) -> None:
 
 def step_from(settings: Mapping[str, str], reducers: int, maps: int | None) -> Step:
     """A step that reads and writes lines, with the limits and formats of its settings."""
-    step = limited_step(settings, reducers, maps)
-    return replace(step, input_format=_input_format(settings), codec_suffix=_codec(settings))
+    min_split_bytes = whole_number(settings, MIN_SPLIT_BYTES, 0, least=0, most=2**63)
+    return replace(
+        limited_step(settings, reducers, maps),
+        input_format=_input_format(settings),
+        codec_suffix=_codec(settings),
+        min_split_bytes=max(min_split_bytes, SMALL_FILE_BYTES),
+    )
 
 
 def limited_step(settings: Mapping[str, str], reducers: int, maps: int | None) -> Step:

@@ -107,6 +107,8 @@ def _plan_step(job: MRJob, conf: Conf, step: MRStep, number: int) -> tuple[Step,
             "mapper_raw takes whole files, so it cannot go with --skip-header, an input format or "
             "a record delimiter"
         )
+    if step["mapper_raw"]:
+        planned = replace(planned, min_split_bytes=None)  # A file cannot be shared among tasks.
     return replace(planned, reads_step=number - 1 if number else None), settings
 
 

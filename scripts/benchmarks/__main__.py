@@ -16,6 +16,7 @@ from scripts.benchmarks import (
     classroom,
     coding,
     namenodes,
+    ordinary_jobs,
     scale,
     snapshots,
     storage,
@@ -28,6 +29,8 @@ BENCHMARKS = {
     for benchmark in (
         *(storage.put, storage.round_trip, storage.healing, big_jobs.big_sort, big_jobs.one_key),
         *(against_hdfs.start, against_hdfs.copying, against_hdfs.webhdfs, against_yarn.yarn),
+        *(ordinary_jobs.page_rank, ordinary_jobs.join),
+        *(ordinary_jobs.inverted_index, ordinary_jobs.mean_by_key),
         *(against_engines.six_lines, against_engines.word_count, against_engines.sort),
         *(against_engines.grouped_mean, scale.million_files, scale.ten_times, scale.many_clients),
         *(against_engines.big_join, against_engines.hot_key),
@@ -59,7 +62,7 @@ def main() -> None:
     modules = {sys.modules[BENCHMARKS[name].__module__] for name in names}
     if modules & {against_hdfs, against_yarn}:
         print(f"Hadoop {HADOOP_VERSION}")
-    if modules & {against_engines, against_yarn}:
+    if modules & {against_engines, against_yarn, ordinary_jobs}:
         print(f"{python_peer_versions()}, polars {version('polars')}")
     started_s = time.monotonic()
     failed = [name for name in names if not _passes(name)]

@@ -1,4 +1,4 @@
-"""Jobs and tables against Spark, Dask, mrjob and polars. They read a local file, and we the DFS."""
+"""Jobs and tables against other engines. Those read a local file, and we the DFS."""
 
 import os
 import sys
@@ -38,7 +38,7 @@ for joined in hot.join(few, "id", "full"), few.join(hot, "id"):
 
 def word_count(bench: Bench) -> Iterator[Result]:
     """Word count of 256 MiB."""
-    text, python = _stored(bench, "text", inputs.text(256 * MIB)), peers_python()
+    text, python = stored(bench, "text", inputs.text(256 * MIB)), peers_python()
     outputs: dict[str, bytes] = {}
 
     def printing(name: str, *command: object) -> float:
@@ -53,17 +53,27 @@ def word_count(bench: Bench) -> Iterator[Result]:
             spark.timed_run,
         )
         outputs["spark"] = spark.output()
-    answers = {frozenset(output.replace(b'"', b"").splitlines()) for output in outputs.values()}
-    require(len(answers) == 1, "all five count alike")
+    require(len(set(map(_counts, outputs.values()))) == 1, "all five count alike")
     yield times_as_fast("Word count: speed of Dask", ours_s, dask_s, 1)
     yield times_as_fast("Word count: speed of warm PySpark", ours_s, spark_s, 1)
     yield times_as_fast("Word count: speed of mrjob's local runner", ours_s, mrjob_s, 10)
-    yield times_as_long("Word count: time of a bare loop", ours_s, bare_s, 1.7)
+    yield times_as_long("Word count: time of a bare loop", ours_s, bare_s, 1.3)
+    job, bare = PROGRAMS / "word_lengths_mrjob.py", PROGRAMS / "word_count_bare.py"
+    times = medians_in_turn(
+        lambda: printing("ours", DFS, "run", job, "dfs:///text"),
+        lambda: printing("bare", python, bare, text, "/dev/stdout", "lengths"),
+    )
+    require(_counts(outputs["ours"]) == _counts(outputs["bare"]), "both sum the lengths alike")
+    yield times_as_long("Word count of len(word): time of a bare loop", *times, 1.6)
+
+
+def _counts(output: bytes) -> frozenset[bytes]:
+    return frozenset(output.replace(b'"', b"").splitlines())
 
 
 def sort(bench: Bench) -> Iterator[Result]:
     """Sort 500 MB in total order."""
-    records, runs = _stored(bench, "records", inputs.records(500_000_000)), count()
+    records, runs = stored(bench, "records", inputs.records(500_000_000)), count()
 
     def ours() -> float:
         # Each run's output stays, since deleting it would slow whatever came next.
@@ -71,14 +81,14 @@ def sort(bench: Bench) -> Iterator[Result]:
         return seconds_on_warm_memory(bench.dfs, "run", SORT_JOB, "dfs:///records", *options)
 
     with warm_spark("sort", records, bench.scratch) as spark:
-        ours_s, spark_s = medians_in_turn(ours, spark.timed_run, runs=5)
+        ours_s, spark_s = medians_in_turn(ours, spark.timed_run)
         require(bench.dfs("cat", "/sorted-0/part-*") == spark.output(), "both agree")
-    yield times_as_fast("Sort 500 MB: speed of warm PySpark", ours_s, spark_s, 2.5)
+    yield times_as_fast("Sort 500 MB: speed of warm PySpark", ours_s, spark_s, 3.5)
 
 
 def six_lines(bench: Bench) -> Iterator[Result]:
     """A job over six lines, on a running cluster."""
-    text = _stored(bench, "text", [b"to be or not to be\n"] * 6)
+    text = stored(bench, "text", [b"to be or not to be\n"] * 6)
     ours = "run", WORD_COUNT, "dfs:///text"
     theirs = peers_python(), WORD_COUNT, "--no-conf", "-r", "local", text
     require(sorted(bench.dfs(*ours).split()) == sorted(bench.run(*theirs).split()), "both agree")
@@ -90,7 +100,7 @@ def six_lines(bench: Bench) -> Iterator[Result]:
 
 def grouped_mean(bench: Bench) -> Iterator[Result]:
     """Mean delay for each carrier, over 2 GB of CSV."""
-    flights, answers = _stored(bench, "flights.csv", inputs.wide_flights(2_000_000_000)), set()
+    flights, answers = stored(bench, "flights.csv", inputs.wide_flights(2_000_000_000)), set()
 
     def timed(python: object, system: str, path: object) -> float:
         command = python, PROGRAMS / "grouped_mean.py", system, path
@@ -98,21 +108,23 @@ def grouped_mean(bench: Bench) -> Iterator[Result]:
 
     with PeakMemory(bench) as peak:
         timed(sys.executable, "minidfs", "dfs:///flights.csv")
-    ours_s, dask_s, polars_s = medians_in_turn(
+    ours_s, dask_s, duckdb_s, polars_s = medians_in_turn(
         lambda: timed(sys.executable, "minidfs", "dfs:///flights.csv"),
         lambda: timed(peers_python(), "dask", flights),
+        lambda: timed(peers_python(), "duckdb", flights),
         lambda: timed(sys.executable, "polars", flights),
-        runs=7,
+        runs=5,
     )
-    require(len(answers) == 1, "all three agree")
-    yield times_as_fast("Grouped mean: speed of Dask DataFrame", ours_s, dask_s, 1.5)
+    require(len(answers) == 1, "all four agree")
+    yield times_as_fast("Grouped mean: speed of Dask DataFrame", ours_s, dask_s, 2)
+    yield times_as_fast("Grouped mean: speed of DuckDB", ours_s, duckdb_s, None)
     yield times_as_long("Grouped mean: time of polars alone", ours_s, polars_s, 2.5)
     yield at_most("Grouped mean: largest process", peak.mib, "MiB", 512)
 
 
 def big_join(bench: Bench, size: int = 10**9, runs: int = 3) -> Iterator[Result]:
     """Join two tables of 1 GB, and sum or write the rows."""
-    tables = [_stored(bench, f"{seed}.csv", inputs.keyed_rows(size, seed)) for seed in (1, 2)]
+    tables = [stored(bench, f"{seed}.csv", inputs.keyed_rows(size, seed)) for seed in (1, 2)]
     program, answers = PROGRAMS / "big_join.py", set()
     ours = sys.executable, program, "minidfs", "dfs:///1.csv", "dfs:///2.csv"
     dask = peers_python(), program, "dask", *tables
@@ -138,15 +150,15 @@ def big_join(bench: Bench, size: int = 10**9, runs: int = 3) -> Iterator[Result]
 
 def hot_key(bench: Bench, rows: int = 5_000_000) -> Iterator[Result]:
     """Join 500 MB of rows that all have one key, as either table."""
-    _stored(bench, "hot.csv", inputs.keyed_rows(100 * rows, 1, hot_rows=rows))
-    _stored(bench, "few.csv", inputs.keyed_rows(10**6, 2, hot_rows=4))
+    stored(bench, "hot.csv", inputs.keyed_rows(100 * rows, 1, hot_rows=rows))
+    stored(bench, "few.csv", inputs.keyed_rows(10**6, 2, hot_rows=4))
     with PeakMemory(bench) as peak:
         counts = bench.run(sys.executable, "-c", HOT_JOIN).split()
     require(counts == [b"%d" % (4 * rows)] * 2, "each pair is found")
     yield at_most("Join with a hot key: largest process", peak.mib, "MiB", 512)
 
 
-def _stored(bench: Bench, name: str, pieces: Iterator[bytes] | list[bytes]) -> Path:
+def stored(bench: Bench, name: str, pieces: Iterator[bytes] | list[bytes]) -> Path:
     """The same file, locally and in the DFS."""
     path = inputs.save(bench.scratch / name, pieces)
     bench.dfs("put", path, f"/{name}")

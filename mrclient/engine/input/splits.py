@@ -1,5 +1,8 @@
 """Dividing a job's input among map tasks, by sizes alone.
 
+The number of cores or slots plays no part, since a combiner or a mapper with state may give other
+bytes for other splits, and a job must give the same bytes wherever it runs.
+
 A cut may fall in the middle of a line. `lines` makes that harmless: a record belongs to the piece
 in which it starts.
 """
@@ -7,6 +10,7 @@ in which it starts.
 import heapq
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, chain, islice, pairwise
+from math import ceil
 
 from dfswire.errors import JobError
 from dfswire.messages.tasks import InputFile, Piece
@@ -17,6 +21,9 @@ SizedFiles = Sequence[tuple[InputFile, Sequence[int]]]
 """Files, each with the sizes of its chunks."""
 
 SMALL_FILE_BYTES = 1 << 20
+"""Mapping less than this takes little longer than starting a task."""
+FEWEST_SPLITS = 3
+"""A chunk usually has three replicas, so three tasks can read it at once, each beside its data."""
 HANDFUL = 16
 """Up to this many small files get a task each. More are packed into about this many tasks."""
 PACK_BYTES = 32 << 20
@@ -24,14 +31,16 @@ OPENING_COST_BYTES = 16 << 10
 """Opening a file counts as reading this much, which bounds the number of files in a pack."""
 
 
-def plan_splits(files: SizedFiles, maps: int | None) -> list[Split]:
+def plan_splits(
+    files: SizedFiles, maps: int | None, min_split_bytes: int | None = None
+) -> list[Split]:
     """One split for each map task, in the order of the input."""
     pieces = [piece for file, chunk_sizes in files for piece in _chunks(file, chunk_sizes)]
     if not pieces:
         # A mapper's init and final hooks may have something to say even about nothing.
         return [tuple(Piece(file, 0, 0) for file, _ in files[:1])]
     if maps is None:
-        return _pack_small_files(pieces)
+        return _pack_small_files(_spread(pieces, min_split_bytes) if min_split_bytes else pieces)
     if maps >= len(pieces):
         return _subdivide(pieces, maps)
     return _share_out(pieces, max(maps, 1))
@@ -69,6 +78,21 @@ def no_larger_than(max_bytes: int, splits: list[Split], most_splits: int) -> lis
     return cut
 
 
+def _spread(pieces: list[Piece], min_split_bytes: int) -> list[Piece]:
+    """Cut each chunk that holds so much of the input that cores would idle while it is mapped."""
+    total_bytes, cut = sum(map(_size, pieces)), []
+    for piece in pieces:
+        wanted = ceil(_size(piece) * FEWEST_SPLITS / total_bytes)
+        most = 1 if is_compressed(piece.file) else max(_size(piece) // min_split_bytes, 1)
+        cut += _in_parts(piece, min(wanted, most))
+    return cut
+
+
+def _in_parts(piece: Piece, count: int) -> list[Piece]:
+    edges = (piece.start + _size(piece) * part // count for part in range(count + 1))
+    return [Piece(piece.file, start, end) for start, end in pairwise(edges)]
+
+
 def _pack_small_files(pieces: list[Piece]) -> list[Split]:
     """Give each piece a task, unless starting the tasks would cost more than running them."""
 
@@ -102,12 +126,7 @@ def _subdivide(pieces: list[Piece], maps: int) -> list[Split]:
         index = largest[0][1]
         parts[index] += 1
         heapq.heapreplace(largest, (-_size(pieces[index]) / parts[index], index))
-
-    splits: list[Split] = []
-    for piece, count in zip(pieces, parts, strict=True):
-        edges = (piece.start + _size(piece) * part // count for part in range(count + 1))
-        splits += [(Piece(piece.file, start, end),) for start, end in pairwise(edges)]
-    return splits
+    return [(part,) for part in chain.from_iterable(map(_in_parts, pieces, parts))]
 
 
 def _share_out(pieces: list[Piece], maps: int) -> list[Split]:

@@ -33,7 +33,7 @@ class WarmSpark:
 
 
 @contextmanager
-def warm_spark(job: str, source: Path, scratch: Path) -> Iterator[WarmSpark]:
+def warm_spark(job: str, source: Path | str, scratch: Path) -> Iterator[WarmSpark]:
     python, output, log = peers_python(), scratch / "spark-output", scratch / "spark.log"
     with (
         log.open("wb") as errors,

@@ -1,4 +1,4 @@
-"""minidfs|dask|polars INPUT: prints the mean arrival delay of each carrier, as JSON."""
+"""minidfs|dask|duckdb|polars INPUT: prints the mean arrival delay of each carrier, as JSON."""
 
 import json
 import sys
@@ -16,6 +16,11 @@ elif system == "dask":
 
     flights = dask.dataframe.read_csv(path, usecols=COLUMNS, dtype={"arr_delay": float})
     means = flights.groupby("carrier")["arr_delay"].mean().compute(scheduler="threads").items()
+elif system == "duckdb":
+    import duckdb
+
+    flights = duckdb.read_csv(path, na_values="NA")
+    means = flights.aggregate("carrier, avg(arr_delay)").fetchall()
 else:
     import polars
 

@@ -1,4 +1,4 @@
-"""INPUT OUTPUT: the same mapper with no framework at all, on one process for each core."""
+"""INPUT OUTPUT [lengths]: the same mapper with no framework, on one process for each core."""
 
 import os
 import sys
@@ -6,12 +6,18 @@ from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 
 
-def mapper(line):
+def ones(line):
     for word in line.split():
         yield word, 1
 
 
+def lengths(line):
+    for word in line.split():
+        yield word, len(word)
+
+
 def count_share(share):
+    mapper = lengths if sys.argv[3:] else ones
     size, counts = os.path.getsize(sys.argv[1]), {}
     start, end = (size * number // os.cpu_count() for number in (share, share + 1))
     with open(sys.argv[1], "rb") as file:
@@ -21,8 +27,8 @@ def count_share(share):
         while file.tell() < end:
             block = file.read(min(2**20, end - file.tell()) - 1) + file.readline()
             for line in block.decode().splitlines():
-                for word, one in mapper(line):
-                    counts[word] = counts.get(word, 0) + one
+                for word, value in mapper(line):
+                    counts[word] = counts.get(word, 0) + value
     return Counter(counts)
 
 
