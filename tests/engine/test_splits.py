@@ -7,6 +7,8 @@ import pytest
 from dfswire.messages.tasks import InputFile, Piece
 from mrclient.engine.input import lines
 from mrclient.engine.input.splits import HANDFUL, plan_splits
+from mrclient.engine.schedule import splits_of
+from mrclient.engine.settings import MIN_SPLIT_BYTES, step_from
 
 
 def chunked(name, size, chunk_size):
@@ -52,7 +54,32 @@ def test_a_piece_inside_a_long_line_reads_no_further_than_its_end():
     assert stream.tell() == 20
 
 
-def test_by_default_each_chunk_is_a_split():
+@pytest.mark.parametrize(
+    ("name", "size", "sizes"),
+    [
+        ("a", 19, [19]),
+        ("a", 20, [10, 10]),
+        ("a", 90, [30, 30, 30]),
+        ("a", 205, [50, 50, 50, 50, 5]),
+        ("a", 300, [100, 100, 100]),
+        ("a.gz", 90, [90]),
+    ],
+)
+def test_an_input_of_few_chunks_is_cut_so_that_several_cores_have_work(name, size, sizes):
+    splits = plan_splits([chunked(name, size, 100)], None, min_split_bytes=10)
+    assert [piece.end - piece.start for (piece,) in splits] == sizes
+
+
+@pytest.mark.parametrize(
+    ("settings", "maps", "splits"),
+    [({}, None, 3), ({}, 1, 1), ({MIN_SPLIT_BYTES: "67108864"}, None, 1)],
+)
+def test_a_job_can_still_have_one_map_for_each_chunk(settings, maps, splits):
+    files = [chunked("a", 14_000_000, 64 << 20)]
+    assert len(splits_of(step_from(settings, 1, maps), files)) == splits
+
+
+def test_with_no_least_size_each_chunk_is_a_split():
     assert ranges(plan_splits([chunked("f", 25, 10)], None)) == [[(0, 10)], [(10, 20)], [(20, 25)]]
     assert len(plan_splits([chunked("f", 100_000, 1000)], None)) == 100
 
