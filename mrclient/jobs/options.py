@@ -136,7 +136,7 @@ def add_standard_options(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("args", nargs="*", metavar="INPUT", help="files, folders or globs; - is stdin")
     add("-o", "--output-dir", metavar="DIR", help="a new folder for the results (default: stdout)")
-    add("--maps", type=map_count, metavar="N", help="map tasks (default: one for each chunk)")
+    add("--maps", type=map_count, metavar="N", help="map tasks (default: by the input's size)")
     add("--reducers", type=reducer_count, metavar="N", help="reduce tasks (default: 1)")
     add(
         "-r",

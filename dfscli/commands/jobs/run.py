@@ -17,7 +17,7 @@ def run(script: Path, arguments: tuple[str, ...]) -> None:
 
     \b
       -o DIR          publish the results in this new folder, not on stdout
-      --maps N        map tasks (default: one for each chunk)
+      --maps N        map tasks (default: by the input's size)
       --reducers N    reduce tasks (default: 1)
       --total-order   make the parts sorted from first to last
       --skip-header   leave out the first line of each input file
