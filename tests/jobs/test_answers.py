@@ -24,7 +24,8 @@ def run_at_three_chunk_sizes(dfs, fs, folder, open_data, script):
         }
         attempts = json.loads((dfs.cwd / "report.json").read_text())["attempts"]
         maps = [a for a in attempts if a["kind"] == "map" and a["state"] == "succeeded"]
-        assert sorted(attempt["chunk"] for attempt in maps) == sorted(holders)
+        assert {attempt["chunk"] for attempt in maps} == set(holders)
+        assert len(maps) == max(len(holders), 3)
         local = [attempt for attempt in maps if attempt["node"] in holders[attempt["chunk"]]]
         assert local == [attempt for attempt in maps if attempt["locality"] == "node"]
         assert len(local) >= 0.95 * len(maps)
