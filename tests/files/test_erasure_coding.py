@@ -13,8 +13,8 @@ from dfslab.local.cluster import temporary_cluster
 from dfslab.local.folder import new_settings
 from dfslab.notebook import Lab
 from dfslab.web.views.files import file_page
-from dfslab.web.views.frames import verdict_on
 from dfslab.web.views.source import LiveSource
+from dfslab.web.views.verdict import verdict_on
 from dfswire.errors import BadRequest, DataUnavailable, PermissionDenied
 from dfswire.messages.admin import GetReport
 from dfswire.replicas.checksums import SEGMENT_BYTES

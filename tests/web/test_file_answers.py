@@ -74,9 +74,9 @@ def coded_file(dead):
 @pytest.mark.parametrize(
     ("losses", "tone", "cost", "margin"),
     [
-        (0, "good", "1.5 MiB on disk, 1.5 times", "any 2 nodes, or any one rack"),
-        (1, "warn", "1.2 MiB on disk, 1.25 times", "any 1 more node, but one rack could"),
-        (2, "warn", "1 MiB on disk, 1 times", "no more losses"),
+        (0, "good", "1.5 MiB on disk, 150%", "any 2 nodes, or any one rack"),
+        (1, "warn", "1.2 MiB on disk, 125%", "any 1 more node, but one rack could"),
+        (2, "warn", "1 MiB on disk, 100%", "no more losses"),
         (3, "bad", "768 KiB on disk", "No good copy is in reach for 1 of 1 chunk"),
     ],
 )

@@ -7,9 +7,10 @@ import msgspec
 import pytest
 
 from dfslab.web import INDEX, STATIC
-from dfslab.web.views.frames import Frame, NodeFrame, OwnFrame, Verdict
+from dfslab.web.views.frames import Frame, NodeFrame, OwnFrame
 from dfslab.web.views.namenodes import Claim, NameNodeFrame
 from dfslab.web.views.narration import Line
+from dfslab.web.views.verdict import Verdict
 from dfswire.messages.files import Amount, QuotaReport
 from dfswire.messages.nodes import DiskState
 from dfswire.messages.workers import ANOTHERS_TASK, Share, SlotReport

@@ -2,12 +2,12 @@
 
 import pytest
 
+from dfslab.web.replay.recorder import Recorder, Step
 from dfslab.web.views import stories
 from dfslab.web.views.jobs import JobWatch
 from dfslab.web.views.stories import Chronicler, Subject, story_page
 from dfswire.errors import NotFound, NotRunning, PermissionDenied
 from dfswire.limits import PAGE_ITEMS
-from dfswire.messages.chunks import chunk_name
 from dfswire.messages.files import AbortWrite, Rename
 from mrclient.explain.stories import story_of_node
 from tests.namenode.cluster import CHUNK, SteppedCluster
@@ -23,6 +23,15 @@ class Source:
         if daemon != "namenode":
             raise NotRunning(daemon)
         return self._cluster.ask(request)
+
+    def process(self, daemon):
+        return ""
+
+    def settings(self):
+        return self._cluster.settings
+
+    def now(self):
+        return 0
 
 
 def page_of(cluster, **subject):
@@ -95,11 +104,12 @@ def test_a_death_is_still_tied_to_chunks_whose_writing_is_forgotten(cluster):
     cluster.put_on("/copied", "r1n1 r2n1 r2n2")
     cluster.put_on("/lost", "r1n1")
     cluster.db.execute("DELETE FROM events")
-    chronicler = Chronicler(Source(cluster))
-    chronicler.follow([chunk_name(cluster.replicas("/lost")[0].chunk)])
+    recorder = Recorder(Source(cluster))
+    recorder.tell(Step("plain", "the start"))
     cluster.kill("r1n1")
     cluster.settle()
-    recorded = chronicler.in_stories(chronicler.poll())
+    recorder.end(Step("plain", "the end"))
+    recorded = recorder.recording("title").lines
     for name, subject, kinds in (
         ("file /copied", {"path": "/copied"}, ["NodeChanged", "CopyOrdered", "CopyEnded"]),
         ("file /lost", {"path": "/lost"}, ["NodeChanged"]),

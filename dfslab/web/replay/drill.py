@@ -15,6 +15,7 @@ from dfslab.web.replay.page import save_replay
 from dfslab.web.replay.recorder import EVERY_S, Focus, Recorder, Step
 from dfslab.web.views.source import LiveSource
 from dfslab.web.views.verdict import Tone, Verdict
+from dfswire.cluster.home import SCHEDULER, kind_of
 from dfswire.cluster.settings import Settings
 from dfswire.rpc.client import Caller
 from dfswire.text import printable
@@ -134,7 +135,8 @@ class _Scribe(runner.DrillObserver):
             focus = replace(focus, chunk=str((step.chunk - 1) * self._settings.chunk_size))
         if step.verb in _ON_THE_GRID:
             return replace(focus, view="files")
-        if step.verb in _ON_THE_TIMELINE:
+        strikes_scheduler = any(kind_of(victim) == SCHEDULER for victim in victims)
+        if step.verb in _ON_THE_TIMELINE or (strikes_scheduler and self._focus.view == "jobs"):
             return Focus("jobs")
         is_one_node = len(victims) == 1 and any(n.name in victims for n in self._settings.nodes)
         return replace(focus, node=victims[0]) if is_one_node else focus

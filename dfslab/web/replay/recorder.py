@@ -240,7 +240,8 @@ class Recorder:
                     files += [entry.path for entry in page.entries if not entry.is_folder]
         for path in dict.fromkeys(filter(None, [*files[:MAX_FILES], focus.file])):
             with suppress(DfsError):
-                found[f"file {path}"] = file_page(source, path)
+                found[f"file {path}"] = file = file_page(source, path)
+                self._narrator.follow(chunk.name for chunk in file.chunks)
         return {question: msgspec.json.encode(answer) for question, answer in found.items()}
 
 

@@ -36,6 +36,7 @@ def routes() -> list[web.RouteDef]:
 
 
 def _preview(source: ClusterSource, visitor: Visitor, asked: Question) -> Preview:
+    require_readable(source, asked.path, PREVIEW_BYTES)
     start = bytearray()
     with visitor.fs.open_unbuffered(asked.path) as file:
         file.copy_range(0, PREVIEW_BYTES, start.extend)

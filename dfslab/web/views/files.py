@@ -1,8 +1,10 @@
 """What the page asks about one folder or file. Each answer has a bounded size."""
 
+import math
 import posixpath
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import takewhile
 from pathlib import PurePosixPath
 
 from dfslab.web.views.protection import Protection, protection_of
@@ -130,10 +132,11 @@ def file_page(source: ClusterSource, path: str, first: int = 0) -> FilePage:
     )
 
 
-def require_readable(source: ClusterSource, path: str) -> None:
-    """Refuse now what a download would fail at only after many bytes."""
+def require_readable(source: ClusterSource, path: str, first_bytes: float = math.inf) -> None:
+    """Refuse now what a read would fail at only after many bytes, or after all its retries."""
     opened = source.ask(NAMENODE, files.OpenFile(path, CLIENT))
-    for number, chunk in enumerate(_all_chunks(source, opened), 1):
+    chunks = takewhile(lambda chunk: chunk.offset < first_bytes, _all_chunks(source, opened))
+    for number, chunk in enumerate(chunks, 1):
         if not chunk.is_readable():
             raise DataUnavailable(f"no good copy of chunk {number:,} is in reach", path)
 

@@ -7,9 +7,7 @@ from msgspec.structs import replace
 from dfslab.local.status import node_state
 from dfslab.web.views.namenodes import NameNodeFrame, namenodes_of
 from dfslab.web.views.source import HALTED, ClusterSource
-from dfslab.web.views.verdict import Tone as Tone
-from dfslab.web.views.verdict import Verdict as Verdict
-from dfslab.web.views.verdict import concerns_of, verdict_on, without_active
+from dfslab.web.views.verdict import Verdict, concerns_of, verdict_on, without_active
 from dfswire.cluster.home import NAMENODE, SCHEDULER, beside
 from dfswire.errors import DfsError, NotRunning, TryAgain
 from dfswire.messages import Message

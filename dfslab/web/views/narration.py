@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from contextlib import suppress
 
-from dfslab.web.views.frames import Tone
 from dfslab.web.views.source import ClusterSource
+from dfslab.web.views.verdict import Tone
 from dfswire import events
 from dfswire.cluster.home import NAMENODE, SCHEDULER
 from dfswire.errors import NotRunning, TryAgain

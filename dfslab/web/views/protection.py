@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from dfslab.web.views.frames import Tone
+from dfslab.web.views.verdict import Tone
 from dfswire.coding import CODINGS, MIN_CODED_BYTES
 from dfswire.messages import Message
 from dfswire.messages.chunks import LocatedChunk
@@ -25,7 +25,7 @@ def protection_of(opened: OpenedFile) -> Protection:
     """Of the first page of chunks that the NameNode gives, which is all of most files."""
     status, chunks = opened.status, opened.chunks
     size, stored = sum(chunk.size for chunk in chunks), sum(map(_stored_bytes, chunks))
-    cost = f"{format_size(stored)} on disk, {round(stored / size, 2):g} times its size"
+    cost = f"{format_size(stored)} on disk, {stored / size:.0%} of its size"
     if any(chunk.fragments for chunk in chunks):
         replicas = count_of(status.replication, "replica")
         cost += f", where {replicas} would take {format_size(size * status.replication)}"

@@ -48,13 +48,13 @@ class LiveSource:
             raise NotRunning(f"{daemon} is {self.process(daemon)}")
         if daemon != NAMENODE and kind_of(daemon) == NAMENODE:
             return self._glance_at(daemon, request)
-        if "paused" not in states.values():
-            return self._ask_once(daemon, request)
-        # Left to itself, the caller would wait on the paused one all through the election.
-        for name in awake:
+        # Left to itself, the caller would wait on a paused one all through the election.
+        for name in awake if "paused" in states.values() else [daemon]:
             with suppress(Standby, Unreachable, NotRunning):
                 return self._ask_once(name, request)
-        raise Unreachable(f"none of {', '.join(states)} is active")
+        # The caller's own words would advise starting the one that was killed on purpose.
+        kind = "NameNode" if daemon == NAMENODE else daemon
+        raise Unreachable(f"No active {kind} answers at this moment.")
 
     def process(self, daemon: str) -> str:
         home, kind = self._caller.home, kind_of(daemon)

@@ -9,10 +9,10 @@ export const SIGNS = { good: "✓", plain: "·", warn: "!", bad: "✕" };
 const TONES = {
   good: ["live", "running", "succeeded", "active"],
   warn: [
-    ...["stale", "paused", "retiring", "full", "killed", "lost", "waiting", "cut off"],
+    ...["stale", "paused", "retiring", "full", "killed", "lost", "waiting"],
     ...["none active", "leader", "candidate", "pre-vote", "follower", "no vote", "no data"],
   ],
-  bad: ["dead", "stopped", "failing", "failed", "wiped", "destroyed", "silent", "bad disk"],
+  bad: ["dead", "stopped", "failing", "failed", "wiped", "silent", "bad disk"],
 };
 
 export const toneOf = (state) =>
@@ -64,23 +64,29 @@ export function racksOf(frame) {
 
 /** A replica or fragment of the chunk that has this place in its file, counted from 0. */
 export function chip(place, state, label = "") {
-  const sign = { good: "", stale: "?", damaged: "✕", dead: "" }[state];
+  const sign = { stale: "?", damaged: "✕" }[state];
+  const marks = [label && h("small", null, label), sign && h("span.sign", null, sign)];
+  return chipWith([h("span", null, place + 1), marks], place, state, label);
+}
+
+export function chipWith(content, place, state, label) {
   const kind = { D: "data", P: "parity" }[label[0]];
-  const what = kind ? `, ${kind} fragment ${label.slice(1)}` : "";
+  const what = kind ? `, ${kind} fragment ${label}` : "";
   const props = {
     class: kind ? `${state} ${kind}` : state,
     "data-kind": label.slice(0, 1),
     style: `--hue: ${(place * 137.5 + 215) % 360}`,
     title: `chunk ${place + 1}${what}: ${state}`,
   };
-  const marks = [label && h("small", null, label), sign && h("span.sign", null, sign)];
-  return h("span.chip", props, h("span", null, place + 1), marks);
+  return h("span.chip", props, content);
 }
 
-/** `[[node, chip], ...]` for each replica and each fragment of a chunk. */
-export function chipsOf(chunk, place) {
-  return [
-    ...Object.entries(chunk.holders).map(([node, state]) => [node, chip(place, state)]),
-    ...chunk.fragments.map(({ node, state, label }) => [node, chip(place, state, label)]),
-  ];
+/** A chunk's replicas and fragments. Only a fragment has a `label`. */
+export function piecesOf({ holders, fragments, replica }) {
+  const whole = Object.entries(holders).map(([node, state]) => ({ node, state, replica }));
+  return [...whole, ...fragments];
 }
+
+/** `[[node, chip], ...]` for each piece of a chunk. */
+export const chipsOf = (chunk, place, draw = chip) =>
+  piecesOf(chunk).map(({ node, state, label }) => [node, draw(place, state, label)]);

@@ -55,7 +55,7 @@ export class ReplaySource {
     const changes = this.#recording.answers[[name, ...Object.values(parameters)].join(" ")];
     const answer = changes?.findLast(([time]) => time <= this.frame.time)?.[1];
     if (answer != null) return answer;
-    if (this.frame.chunks == null) throw new Error("No NameNode answers at this moment.");
+    if (this.frame.chunks == null) throw new Error("No active NameNode answers at this moment.");
     throw new Error("The recording does not hold this at the chosen time.");
   }
 

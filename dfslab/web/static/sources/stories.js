@@ -19,9 +19,9 @@ export function recordedStory(lines, { path, offset, job, namenode, node, before
     namenode && `namenode ${namenode}`,
   ].filter(Boolean);
   const isNamed = (line) => !names.length || names.some((name) => isIn(line, name));
-  const isFirstCause = (line) => line.kind === "Remark" && line.tone !== "plain"; // A fault, say.
+  const isFault = (line) => line.kind === "Remark" && line.tone === "bad"; // It begins any story.
   const told = lines.filter(
-    (line) => isFirstCause(line) || (isNamed(line) && (!node || isIn(line, `node ${node}`))),
+    (line) => isFault(line) || (isNamed(line) && (!node || isIn(line, `node ${node}`))),
   );
   const end = Math.min(told.length, Number(before) || Infinity);
   const begin = Math.max(0, end - PAGE_LINES);

@@ -115,7 +115,11 @@ function chosenFile({ status, chunks, first }) {
     ? countOf(chunks.length, "chunk")
     : `chunks ${first + 1} to ${first + chunks.length}`;
   const coded = chunks.findIndex((chunk) => chunk.fragments.length);
-  const sample = (label, words) => h("li", null, chip(first + coded, "good", label), words);
+  const sample = (letter, words) => {
+    const labels = chunks[coded].fragments.map(({ label }) => label).sort();
+    const label = labels.find((each) => each[0] === letter);
+    return label && h("li", null, chip(first + coded, "good", label), words);
+  };
   return [
     h(
       "p.note",
@@ -125,7 +129,7 @@ function chosenFile({ status, chunks, first }) {
       link({ file: "" }, "Clear"),
     ),
     coded >= 0 &&
-      h("ul.key", { "aria-label": "Fragments" }, sample("D1", "data"), sample("P1", "parity")),
+      h("ul.key", { "aria-label": "Fragments" }, sample("D", "data"), sample("P", "parity")),
   ];
 }
 

@@ -1,13 +1,13 @@
 // Browsing, and one file in full: its chunks by nodes, each chunk's story, and its first bytes.
 
 import { h } from "../lib/dom.js";
-import { SIGNS, answered, link, meter, note, panel } from "../lib/parts.js";
+import { SIGNS, answered, link, meter, note, panel, piecesOf } from "../lib/parts.js";
 import { linkTo } from "../lib/route.js";
 import { baseName, countOf, dateTime, number, ownership, printable, size } from "../lib/text.js";
 import { actButton } from "./breaking.js";
 import { ONLY_A_FILES_EVENTS, narration } from "./events.js";
 import { NO_CHUNKS_CHOSEN, chunkQuestion, folderQuestion, listing } from "./folder.js";
-import { chunkPager, grid, isDense, piecesOf } from "./grid.js";
+import { chunkPager, grid, isDense } from "./grid.js";
 import { history, originNote } from "./snapshots.js";
 
 export const title = "Files";

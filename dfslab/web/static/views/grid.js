@@ -1,7 +1,7 @@
 // Where a file's chunks are: a row for each node, and a column for each chunk.
 
 import { h } from "../lib/dom.js";
-import { chipsOf, note, racksOf } from "../lib/parts.js";
+import { chip, chipWith, chipsOf, note, piecesOf, racksOf } from "../lib/parts.js";
 import { linkTo } from "../lib/route.js";
 import { countOf } from "../lib/text.js";
 import { pager } from "./folder.js";
@@ -23,20 +23,13 @@ function rowsOf(frame, chunks) {
 export const isDense = (frame, { chunks }) =>
   chunks.length > MAX_ROOMY_CHUNKS || rowsOf(frame, chunks).flat().length > MAX_ROOMY_ROWS;
 
-/** A chunk's replicas and fragments. Only a fragment has a `label`. */
-export function piecesOf({ holders, fragments, replica }) {
-  const whole = Object.entries(holders).map(([node, state]) => ({ node, state, replica }));
-  return [...whole, ...fragments];
-}
-
 export function grid({ frame }, file, chosen) {
   const { chunks, first } = file;
   const [racks, dense] = [rowsOf(frame, chunks), isDense(frame, file)];
   const hasFragments = chunks.some((chunk) => chunk.fragments.length > 0);
   const isNarrow = chunks.length > MAX_ROOMY_CHUNKS;
-  const chips = chunks.map((chunk, index) =>
-    dense ? plainChipsOf(chunk, first + index, isNarrow) : chipsOf(chunk, first + index),
-  );
+  const draw = dense ? plainChip(isNarrow) : chip;
+  const chips = chunks.map((chunk, index) => chipsOf(chunk, first + index, draw));
   const linkOf = (chunk) => linkTo({ chunk: String(chunk.offset) });
   const heading = (chunk, index) => {
     const isLabelled = !isNarrow || index % LABEL_EVERY === 0;
@@ -52,7 +45,7 @@ export function grid({ frame }, file, chosen) {
     h(
       "td",
       { class: chunk === chosen && "chosen", onclick: () => (location.hash = linkOf(chunk)) },
-      chips[index].filter(([holder]) => holder === node.name).map(([, chip]) => chip),
+      chips[index].filter(([holder]) => holder === node.name).map(([, drawn]) => drawn),
     );
   const row = (node, index) =>
     h(
@@ -102,12 +95,8 @@ export function chunkPager(file) {
 
 const oneFigure = (count) => (count > 9 ? "+" : count);
 
-/** Like `chipsOf`, but only the column says which chunk it is. A narrow one has one letter. */
-function plainChipsOf(chunk, place, isNarrow) {
-  return piecesOf(chunk).map(({ node, state, label = "" }) => {
-    const kind = { D: "data", P: "parity" }[label[0]] ?? "";
-    const title = `chunk ${place + 1}${label && `, fragment ${label}`} on ${node}: ${state}`;
-    const text = SIGNS[state] ?? (isNarrow ? label[0] : label);
-    return [node, h("span.chip", { class: `${state} ${kind}`, title }, text)];
-  });
+/** Only its column says which chunk it is. A narrow one has room for one letter. */
+function plainChip(isNarrow) {
+  return (place, state, label = "") =>
+    chipWith(SIGNS[state] ?? (isNarrow ? label[0] : label), place, state, label);
 }

@@ -145,7 +145,7 @@ function shuffleTable({ frame }, shuffle) {
     return h(
       "td.amount",
       { class: from === to ? "within" : "across" },
-      from === to && h("small", null, "same rack "),
+      from === to && h("small", null, "same rack"),
       size(bytes),
       meter(bytes / most, size(bytes)),
     );
