@@ -48,6 +48,10 @@ def watched_page(browser, **options):
     assert mishaps == []
 
 
+def headline(page):
+    return page.locator(".banner strong")
+
+
 def open_view(page, name):
     page.get_by_role("navigation", name="Views").get_by_role("link", name=name).click()
 

@@ -6,8 +6,10 @@ from urllib.parse import urlencode, urlsplit
 
 import pytest
 
+from dfslab.sim.scenario import Scenario
 from dfslab.web.auth.link import login_link
 from dfslab.web.auth.middleware import KEY_HEADER
+from dfslab.web.replay.simulation import simulate_onto
 from tests.support.browsers import installed, running_chromium, watched_page
 from tests.support.clusters import wait_until
 
@@ -85,6 +87,14 @@ def stranger(shared_cluster):
 @pytest.fixture
 def visitor(shared_cluster):
     return Visitor(shared_cluster.home).log_in()
+
+
+@pytest.fixture(scope="session")
+def rack_loss(tmp_path_factory):
+    """The replay of a simulation in which a rack burns, and the cluster heals."""
+    file = tmp_path_factory.mktemp("replays") / "rack-loss.html"
+    simulate_onto(file, Scenario(1, faults="rack-loss"))
+    return file
 
 
 @pytest.fixture(scope="package")

@@ -12,6 +12,8 @@ from tests.web.flaws import FLAWS
 expect = pytest.importorskip("playwright.sync_api").expect
 pytestmark = pytest.mark.full
 
+NO_ACTIVE = "No active NameNode answers at this moment."
+
 
 def test_break_one_thing_after_another(page, new_cluster, tmp_path):
     cluster = new_cluster(racks=2, nodes_per_rack=2, replication=2)
@@ -73,8 +75,19 @@ def test_break_one_thing_after_another(page, new_cluster, tmp_path):
     press(f"Kill {active.get_attribute('data-namenode')}")
     expect(headline).to_have_text("The NameNodes have no majority")
     expect(members.filter(has_text="pre-vote")).to_contain_text(re.compile(r"term \d+, edit \d+"))
+    expect(page.locator(".picker .problem")).to_have_text(NO_ACTIVE)
     press(f"Resume {old}")
     expect(active).to_have_count(1)
+    press("Kill namenode")
+    expect(headline).to_have_text("The NameNode is lost")
+    press("Start namenode")
+    expect(active).to_have_count(1)
+
+    cluster.down()
+    expect(headline).to_have_text("The dashboard has lost the cluster")
+    cluster.up()
+    expect(headline).to_have_text("The data is safe")
+    expect(page.locator(".entries")).to_contain_text("in")
 
 
 def term_of(member):

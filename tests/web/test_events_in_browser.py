@@ -7,9 +7,7 @@ import pytest
 
 from dfslab.local.cluster import temporary_cluster
 from dfslab.local.folder import new_settings
-from dfslab.sim.scenario import Scenario
 from dfslab.web.auth.link import login_link
-from dfslab.web.replay.simulation import simulate_onto
 from dfslab.web.views.stories import PAGE_LINES
 from mrclient import connect
 from tests.support.clusters import QUICK, Command, wait_until
@@ -143,9 +141,8 @@ def test_a_chunk_is_picked_from_a_line_and_back_restores_the_filters(events):
     expect(events.locator(".grid th.chosen a")).to_have_accessible_name(f"Chunk {number}")
 
 
-def test_a_replay_keeps_cause_with_effect_too(page, tmp_path):
-    simulate_onto(file := tmp_path / "replay.html", Scenario(1, faults="rack-loss"))
-    page.goto(file.as_uri())
+def test_a_replay_keeps_cause_with_effect_too(page, rack_loss):
+    page.goto(rack_loss.as_uri())
     page.get_by_label("Time", exact=True).press("End")
     dead = page.locator(".node.bad").first.get_attribute("data-node")
     page.get_by_role("link", name="Events", exact=True).click()

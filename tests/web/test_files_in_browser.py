@@ -104,7 +104,7 @@ def test_failed_downloads_and_then_a_lost_dashboard(page, new_cluster):
     victim = fs.chunks("/gone")[0].holders[0].node
     cluster.kill(victim.rack)
     expect(page.locator(".protection")).to_contain_text("No good copy is in reach")
-    expect(page.locator(".preview")).to_have_count(0)
+    expect(page.locator(".problem")).to_have_text("/gone: no good copy of chunk 1 is in reach")
     download(page)
     expect(alert).to_have_text("gone was not downloaded: no good copy of chunk 1 is in reach")
     assert len(begun) == 2
@@ -178,13 +178,19 @@ def test_from_a_folder_to_its_snapshot_and_back_to_today(page, shared_cluster, f
     open_files(page, shared_cluster.home, folder=folder)
     expect(page.locator(".folder-quota")).to_contain_text("of 10 names")
     expect(page.locator(".snapshots tbody tr")).to_have_text(re.compile(r"monday\d{4}-\d\d-\d\d"))
-    link(page, "monday").click()
+    expect(page.get_by_label("Upload")).to_have_count(1)
+    link(page, ".snapshot/").click()
+    link(page, "monday/").click()
     expect(page.locator(".changes tbody td")).to_have_text(["modified", "birds", "content"])
     link(page, "birds 4 B").click()
     expect(page.locator(".preview")).to_have_text("wren")
     expect(page.locator(".origin")).to_contain_text(f"In the snapshot monday of {folder}")
+    expect(page.get_by_label("Upload")).to_have_count(0)
     link(page, "Today's version").click()
     expect(page.locator(".preview")).to_have_text("robin")
+    link(page, "Close").click()
+    link(page, "monday").click()
+    expect(page.locator(".changes")).to_be_visible()
     fs.delete_snapshot(folder, "monday")
 
 

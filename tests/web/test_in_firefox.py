@@ -76,9 +76,8 @@ def test_the_live_page(firefox, shared_cluster, dfs, fs, folder, tmp_path):
     )  # fmt: skip
 
 
-def test_a_replay(firefox, dfs, tmp_path):
-    dfs("sim", "--faults", "rack-loss", "--html", "replay.html")
-    firefox.goto((tmp_path / "replay.html").as_uri())
+def test_a_replay(firefox, rack_loss, tmp_path):
+    firefox.goto(rack_loss.as_uri())
     firefox.click(button("Play"))
     firefox.click(button("Pause"))
     firefox.type(TIME, END_KEY)

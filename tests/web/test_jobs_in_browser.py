@@ -24,11 +24,16 @@ def test_a_job_keeps_its_bars_and_waits_while_it_has_no_scheduler(page, new_clus
     cluster, gate = new_cluster(racks=2, nodes_per_rack=1, replication=2), tmp_path / "gate"
     cluster.dfs("put", "-", "/in", stdin=b"a b\n")
     open_jobs(page, cluster.home)
+    expect(page.locator(".empty")).to_contain_text("No job has run yet")
     waits = f"""
         def mapper(self, _, line):
             while not os.path.exists({str(gate)!r}):
                 time.sleep(0.02)
+            self.increment_counter("mine", "lines")
             yield line, 1
+
+        def reducer(self, line, counts):
+            yield line, sum(counts)
     """
     with ExitStack() as stack:
         job = stack.enter_context(cluster.dfs.start("run", write_job(tmp_path, waits), "/in"))
@@ -38,14 +43,17 @@ def test_a_job_keeps_its_bars_and_waits_while_it_has_no_scheduler(page, new_clus
         expect(page.locator(".entries")).to_contain_text("Waiting for a scheduler")
         expect(page.locator("p.wait")).to_have_text("Waiting for a scheduler.")
         expect(page.locator(".jobs .badge")).to_have_text(["!waiting"] * 2)
-        expect(page.locator(".phase")).to_contain_text("of 1")
+        expect(page.locator(".phase").first).to_contain_text("of 1")
         expect(page.locator("a.attempt.lost").first).to_have_attribute("href", first)
         cluster.start("scheduler")
         gate.touch()
         assert job.wait() == 0
     expect(page.locator(".jobs .badge")).to_have_text(["✓succeeded"] * 2)
     expect(page.locator("a.attempt.lost").first).to_have_attribute("href", first)
-    expect(page.locator("a.attempt.succeeded")).to_have_count(1)
+    for kind in "map", "reduce":
+        expect(page.locator(f"a.attempt.{kind}.succeeded")).to_have_count(1)
+    expect(page.get_by_role("row", name="mine: lines")).to_contain_text("1")
+    expect(page.locator(".shuffle")).to_contain_text("from r")
     expect(page.locator(".lane.heading", has_text="failover")).to_contain_text("sched")
 
 
@@ -56,11 +64,20 @@ def test_a_failure_has_the_line_that_dfs_run_prints_and_the_record_as_it_is(
     record = "  bad\tone   two"
     (tmp_path / "input.txt").write_text("good\n" * 900 + record + "\n")
     open_jobs(page, shared_cluster.home)
-    script = write_job(tmp_path, "def mapper(self, _, line):\n    assert line == 'good'")
+    fails = """
+        def mapper(self, _, line):
+            if line != "good":
+                print("<script>alert(1)</script>", file=sys.stderr)
+                yield 1 / 0
+    """
+    script = write_job(tmp_path, fails)
     printed = dfs("run", script, "input.txt", "--maps", 3, status=1).err
     assert "while reading input.txt:901\n" in printed
     expect(page.locator(".whereabouts")).to_have_text("While reading input.txt:901")
     assert page.locator(".record").inner_text() == record
+    expect(page.locator(".traceback")).to_contain_text("ZeroDivisionError")
+    page.locator("a.attempt.failed").first.press("Enter")
+    expect(page.locator(".log")).to_contain_text("<script>alert(1)</script>")
 
 
 def test_a_student_sees_their_place_in_line_and_no_one_elses_job(page, classroom, tmp_path):
@@ -99,9 +116,9 @@ def test_the_timeline_of_30_nodes_is_legible_on_a_projector(page, shared_cluster
     report = {"job": "j", "name": "Job", "state": "succeeded", "started": 0, "ended": 40}
     job = {
         "report": {**report, "attempts": attempts, "step_counters": []},
-        "absences": [{"node": "r2n5", "state": "dead", "began": 30, "ended": None}],
+        "absences": [{"node": "r2n5", "state": "dead", "began": 19, "ended": None}],
         "takeovers": [],
-        "shuffle": [],
+        "shuffle": [(f"r{a}", f"r{b}", 888_888) for a in (1, 2, 3) for b in (1, 2, 3)],
     }
 
     def with_30_nodes(route):
@@ -130,11 +147,17 @@ def test_the_timeline_of_30_nodes_is_legible_on_a_projector(page, shared_cluster
         const overlap = (a, b) => a.right > b.left && b.right > a.left && a.top === b.top;
         const labels = all(".heading .label").map(box);
         const isSmall = (element) => parseFloat(getComputedStyle(element).fontSize) < 12;
+        const isHidden = (word) => {
+            const { left, width, top, height } = box(word);
+            return document.elementFromPoint(left + width / 2, top + height / 2) !== word;
+        };
         return {
-            covered: all("a.attempt.succeeded").filter(isCovered).length,
+            hidden: all(".bars .absence > span").filter(isHidden).length,
+            cut: all(".shuffle").filter((each) => each.scrollWidth > each.clientWidth).length,
+            covered: all(".lane:not([data-lane=r2n5]) a.succeeded").filter(isCovered).length,
             crowded: labels.filter((a) => labels.some((b) => a != b && overlap(a, b))).length,
             small: all(".jobs *").filter(isSmall).length,
         };
     }""")
-    assert faults == {"covered": 0, "crowded": 0, "small": 0}
+    assert faults == {"hidden": 0, "cut": 0, "covered": 0, "crowded": 0, "small": 0}
     page.unroute_all(behavior="ignoreErrors")

@@ -7,6 +7,7 @@ import pytest
 
 from dfslab.sim.scenario import Scenario
 from dfslab.web.replay.simulation import simulate_onto
+from tests.support.browsers import headline, open_view
 
 expect = pytest.importorskip("playwright.sync_api").expect
 pytestmark = pytest.mark.full
@@ -41,23 +42,8 @@ expect.dead = "r1n1"
 """
 
 
-@pytest.fixture(scope="module")
-def rack_loss(tmp_path_factory):
-    file = tmp_path_factory.mktemp("replays") / "rack-loss.html"
-    simulate_onto(file, Scenario(1, faults="rack-loss"))
-    return file
-
-
-def headline(page):
-    return page.locator(".banner strong")
-
-
 def button(page, name):
     return page.locator("footer").get_by_role("button", name=re.compile(name))
-
-
-def open_view(page, name):
-    page.get_by_role("navigation", name="Views").get_by_role("link", name=name).click()
 
 
 def open_replay(page, file, address=""):
@@ -180,6 +166,7 @@ def test_a_drill_is_watched_live_and_then_replayed(page, dfs, tmp_path):
     page.get_by_role("link", name="Show all").click()
     page.get_by_label("Node", exact=True).select_option("r1n1")
     expect(page.locator(".events .narration")).to_contain_text(re.compile("r1n1 is dead.*kill -9"))
+    expect(page.locator(".events .narration")).not_to_contain_text("reads back")
     go_to("The lesson:")
     button(page, "^Next").click()
     expect(caption).to_have_text(re.search("Verdict: .*", printed.decode())[0])
