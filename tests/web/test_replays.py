@@ -5,17 +5,20 @@ import json
 import re
 from base64 import b64decode
 from functools import partial
+from unittest.mock import Mock
 
 import pytest
 from click.testing import CliRunner
 
 from dfscli.commands.lab.sim import sim
+from dfslab.drills.narrator import Line
 from dfslab.drills.parser import parse_drill
 from dfslab.drills.runner import run_drill
+from dfslab.local.folder import new_settings
 from dfslab.sim.run import first_harmful_seed, simulate
 from dfslab.sim.scenario import Scenario
 from dfslab.web.replay import recorder
-from dfslab.web.replay.drill import recording_drill
+from dfslab.web.replay.drill import _Scribe, recording_drill
 from dfslab.web.replay.simulation import simulate_onto
 from dfswire.events import WriteEnded
 
@@ -109,8 +112,23 @@ def test_a_wrong_clock_does_not_stretch_a_recording(tmp_path):
     assert max(times) - min(times) <= outcome.figures.virtual_s + 0.001
 
 
+def drill_of(*steps):
+    return parse_drill(SMALL + "".join(f"[[step]]\n{step}\n" for step in steps), "test")
+
+
+@pytest.mark.parametrize(("victim", "view"), [("sched1", "jobs"), ("r1n1", "cluster")])
+def test_a_schedulers_death_is_shown_on_its_jobs_timeline(victim, view):
+    run, kill = 'run = "/data"\noutput = "/out"', f'kill = "{victim}"'
+    _, run, kill, _ = drill_of(run, kill, 'expect.intact = "/data"').steps
+    scribe = _Scribe(told := Mock(), new_settings(), "t")
+    scribe.began(run, [])
+    scribe.began(kill, [victim])
+    scribe.narrated(Line("fault", "kill -9", 0, 0))
+    assert told.announce.call_args.args[0].focus.view == view
+
+
 def record(file, *steps, predict=None):
-    drill = parse_drill(SMALL + "".join(f"[[step]]\n{step}\n" for step in steps), "test")
+    drill = drill_of(*steps)
     return run_drill(drill, print, predict, partial(recording_drill, title="t", page=file))
 
 
