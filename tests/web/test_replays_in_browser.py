@@ -43,7 +43,7 @@ expect.dead = "r1n1"
 
 
 def button(page, name):
-    return page.locator("footer").get_by_role("button", name=re.compile(name))
+    return page.locator("footer.replay").get_by_role("button", name=re.compile(name))
 
 
 def open_replay(page, file, address=""):
@@ -96,7 +96,7 @@ def test_play_dwells_on_each_caption_and_shows_what_is_between(page, rack_loss):
         const text = (selector) => document.querySelector(selector).textContent;
         window.seen = [];
         new MutationObserver(() => seen.push([Date.now(), text(".caption"), text("footer time")]))
-            .observe(document.querySelector("footer"), {subtree: true, characterData: true});
+            .observe(document.querySelector("footer.replay"), {subtree: true, characterData: true});
     }""")
     button(page, "^Play").click()
     page.clock.run_for(90_000)
@@ -143,8 +143,8 @@ def test_a_drill_is_watched_live_and_then_replayed(page, dfs, tmp_path):
         button(page, words).click()
         expect(caption).to_contain_text(words)
         assert caption.evaluate("e => e.scrollHeight <= e.clientHeight + 1")
-        expect(page.locator("footer")).to_be_in_viewport(ratio=0.99)
-        return page.locator("footer").bounding_box()["height"]
+        expect(page.locator("footer.replay")).to_be_in_viewport(ratio=0.99)
+        return page.locator("footer.replay").bounding_box()["height"]
 
     # These all fall within a moment, and each has a picture and a mark of its own.
     height = go_to("Here is a file.")
@@ -154,7 +154,7 @@ def test_a_drill_is_watched_live_and_then_replayed(page, dfs, tmp_path):
     page.keyboard.press("ArrowRight")
     expect(caption).to_contain_text(LONG.strip())
     expect(victim).not_to_have_class(re.compile("halted"))
-    assert page.locator("footer").bounding_box()["height"] == pytest.approx(height, abs=1)
+    assert page.locator("footer.replay").bounding_box()["height"] == pytest.approx(height, abs=1)
     go_to("kill -9 r1n1")
     expect(victim).to_have_class(re.compile("halted"))
     marks = [mark.bounding_box() for mark in page.locator(".mark").all()]
