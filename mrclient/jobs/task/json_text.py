@@ -55,7 +55,7 @@ def _are_plain(items: Iterable[Any]) -> bool:
     return True
 
 
-def load_lines(lines: bytes) -> list[Any]:
+def load_lines(lines: bytes | bytearray) -> list[Any]:
     """An item for each line. Only for lines that this module wrote."""
     try:
         return _quick_decoder.decode_lines(lines)
