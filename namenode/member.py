@@ -207,9 +207,12 @@ class Member:
         roster, followers = self.raft.log.roster, self.raft.followers
         if not followers:
             return None
-        replies = [followers[name].reply for name in roster.voters if name in followers]
-        found = [self.store.digest, *(reply.digest for reply in replies if reply)]
-        return next((each for each in found if each and found.count(each) >= roster.majority), None)
+        found = [self.store.digest]
+        for name in roster.voters:
+            if name in followers and (reply := followers[name].reply):
+                found.append(reply.digest)
+        digest = max(found, key=found.count)
+        return digest if found.count(digest) >= roster.majority else None
 
     # Applying edits, and serving.
 
@@ -284,10 +287,10 @@ class Member:
             for name, peer in raft.followers.items()
             if peer.reply and peer.reply.disk_fault and name in roster.voters
         }
+        if self.store.disk_fault or not faults:
+            return self.store.disk_fault
         able = set(roster.voters) - faults.keys() - raft.unreachable
-        return self.store.disk_fault or (
-            min(faults.values()) if faults and len(able) < roster.majority else ""
-        )
+        return min(faults.values()) if len(able) < roster.majority else ""
 
     def _not_active(self) -> Standby:
         raft, roster = self.raft, self.raft.log.roster

@@ -131,7 +131,8 @@ class _Shell:
             pause_s = self.member.tick()
             if self.member.active:  # Its own tick may be due in a moment, when nothing wakes it.
                 self.member.active.tick_soon()
-            self._has_news.set()
+            if self.member.raft.leader in (None, self.member.name):
+                self._has_news.set()  # A standby has news whenever its leader calls.
             self._log_condition()
             self._publish_addresses()
             with self.member.store.coping():

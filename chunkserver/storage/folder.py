@@ -6,6 +6,7 @@ worked out again, so one that is lost or damaged is written anew.
 
 import json
 import logging
+import os
 from collections import Counter
 from contextlib import suppress
 from itertools import islice
@@ -44,7 +45,7 @@ class _Label(Message, frozen=True):
 
 
 def is_whole(folder: Path) -> bool:
-    return all((folder / name).exists() for name in (LABEL_FILE, *SUBFOLDERS))
+    return all(os.path.exists(f"{folder}/{name}") for name in (LABEL_FILE, *SUBFOLDERS))
 
 
 def claim_folder(folder: Path, cluster_id: str, node: str) -> None:

@@ -389,6 +389,8 @@ class Raft:
             peer.is_ready = not request.is_oldest
 
     def _advance_commit(self) -> None:
+        if self.committed == self.log.last.index:
+            return
         indexes = {name: peer.match_index for name, peer in self.followers.items()}
         index = int(self._reached_by_majority(indexes | {self.name: self.log.synced_index}))
         # An edit of an earlier term may yet be replaced, though a majority holds it (§5.4.2).
