@@ -37,11 +37,12 @@ BENCHMARKS = {
         *(namenodes.failover, namenodes.big_failover, namenodes.change_rate, namenodes.start_cost),
         *(namenodes.laptop, scale.simulation),
         *(classroom.whole_class, classroom.user_costs, classroom.grading),
-        *(snapshots.snapshots, coding.coding),
+        *(snapshots.snapshots, coding.coding, scale.ten_million_files),
     )
 }
 NAMENODES = ["failover", "change-rate", "start-cost", "laptop", "many-clients", "big-failover"]
 """What the name `namenodes` stands for."""
+ONLY_BY_NAME = ["ten-million-files"]
 
 
 def main() -> None:
@@ -54,7 +55,7 @@ def main() -> None:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("names", nargs="*", metavar="NAME")
-    asked = parser.parse_args().names or list(BENCHMARKS)
+    asked = parser.parse_args().names or [name for name in BENCHMARKS if name not in ONLY_BY_NAME]
     names = [name for word in asked for name in (NAMENODES if word == "namenodes" else [word])]
     if unknown := set(names) - set(BENCHMARKS):
         parser.error(f"no such benchmark: {', '.join(sorted(unknown))}")

@@ -8,6 +8,7 @@ from functools import partial
 from dfslab.local.cluster import temporary_cluster
 from dfslab.local.processes import pause, resume
 from dfswire.cluster.home import NAMENODE
+from dfswire.messages.admin import GetReport
 from dfswire.text import MIB
 from mrclient.explain.stories import events_about
 from scripts.benchmarks import inputs
@@ -41,6 +42,26 @@ def million_files(bench: Bench) -> Iterator[Result]:
             "A million files: a NameNode's peak memory", many.peak_memory_mib(), "MiB", 400
         )
         yield from _rack_dies_and_returns(many, "r1")
+
+
+def ten_million_files(bench: Bench) -> Iterator[Result]:
+    """Ten million files against one million. It takes 10 GiB of memory, and runs only by name."""
+    with stocked(bench.cluster, 1_000_000) as few:
+        few_s = medians_in_turn(partial(_timed_restart, few), partial(_timed_failover, few))
+        with temporary_cluster() as cluster, stocked(cluster, 10_000_000) as many:
+            many_s = _timed_restart(many), _timed_failover(many)
+            many.await_checkpoints()
+            both = many, few
+            costs_s = medians_in_turn(*(partial(seconds, one.operate, 200) for one in both))
+            statuses_s = medians_in_turn(*(partial(_timed_status, one) for one in both), runs=15)
+            many_mib, few_mib = (one.peak_memory_mib() for one in both)
+    what = "Ten times a million files"
+    yield times_as_long(f"{what}: from a restart to a write", many_s[0], few_s[0], 12)
+    yield times_as_long(f"{what}: from kill -9 to a write", many_s[1], few_s[1], 12)
+    yield times_as_long(f"{what}: cost of operations", *costs_s, 1.5)
+    yield times_as_long(f"{what}: a status after a write", *statuses_s, 1.5)
+    measured = f"{many_mib / few_mib:.2f} ({many_mib:.0f} MiB against {few_mib:.0f} MiB)"
+    yield Result(f"{what}: a NameNode's peak memory", measured, "<= 10", many_mib <= 10 * few_mib)
 
 
 def ten_times(bench: Bench) -> Iterator[Result]:
@@ -102,3 +123,17 @@ def _timed_restart(stock: Stocked) -> float:
     restart_s = seconds(lambda: (stock.cluster.start(NAMENODE), stock.operate(rounds=1)))
     stock.settle()
     return restart_s
+
+
+def _timed_failover(stock: Stocked) -> float:
+    stock.await_checkpoints()
+    victim = stock.cluster.active()
+    outage_s = seconds(lambda: (stock.cluster.kill(victim), stock.operate(rounds=1)))
+    stock.cluster.start(victim)
+    stock.settle()
+    return outage_s
+
+
+def _timed_status(stock: Stocked) -> float:
+    stock.operate(rounds=1)
+    return seconds(stock.fs.ask, GetReport())

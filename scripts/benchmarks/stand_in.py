@@ -5,6 +5,7 @@ Millions of files would take too long to make. The inventory, the heartbeats and
 
 import sys
 from collections.abc import Iterable
+from itertools import groupby
 from random import Random
 from threading import Event
 
@@ -18,7 +19,7 @@ from dfswire.clock import Clock
 from dfswire.cluster.home import ClusterHome
 from dfswire.cluster.settings import NodeSettings
 from dfswire.messages.chunks import COUNTER_BITS, ReplicaId
-from dfswire.messages.nodes import CopyChunk, RegisterNode, ReplicaStored
+from dfswire.messages.nodes import BATCH_BITS, CopyChunk, RegisterNode, ReplicaStored
 from dfswire.rpc.client import Caller
 from dfswire.topology import Peer
 
@@ -42,6 +43,17 @@ def holders_of_chunks(nodes: tuple[NodeSettings, ...], chunks: int) -> list[set[
     return Random(0).choices(choices, k=chunks)
 
 
+class _FullInventory(Inventory):
+    def fill(self, chunks: Iterable[int]) -> None:
+        """A batch at a time, since `record` would take minutes. The chunks come in order."""
+        for batch, members in groupby(chunks, lambda chunk: chunk >> BATCH_BITS):
+            # A real folder lists them in no order, and their sizes are as good as random.
+            sizes = {chunk: size_of(chunk) for chunk in sorted(members, key=size_of)}
+            self._sound[1, batch] = sizes
+            self._count += len(sizes)
+            self.used_bytes += sum(sizes.values())
+
+
 class _FilelessStore(ReplicaStore):
     def verify(self, replica: ReplicaId) -> str:
         return ""
@@ -55,13 +67,10 @@ class _InstantCopies(ChunkserverCore):
 def main(home: ClusterHome, name: str, chunks: int) -> None:
     settings, folder, disk = home.settings, home.folder_of(name), Disk()
     health, urgent_news = DiskHealth(disk, folder, Clock(), home.timers.stall_s), Event()
-    store = _FilelessStore(folder, settings.cluster_id, disk, health, Inventory(urgent_news.set))
-    everywhere = enumerate(holders_of_chunks(settings.nodes, chunks))
-    held = [number for number, holders in everywhere if name in holders]
-    Random(name).shuffle(held)  # As a real folder lists them.
-    for number in held:
-        chunk = FIRST_CHUNK + number
-        store.inventory.record(ReplicaStored(ReplicaId(chunk, 1), size_of(chunk)))
+    inventory = _FullInventory(urgent_news.set)
+    everywhere = enumerate(holders_of_chunks(settings.nodes, chunks), FIRST_CHUNK)
+    inventory.fill(chunk for chunk, holders in everywhere if name in holders)
+    store = _FilelessStore(folder, settings.cluster_id, disk, health, inventory)
     [rack] = [node.rack for node in settings.nodes if node.name == name]
     registration = RegisterNode(Peer(name, "", rack), settings.cluster_id, BOOT, str(folder))
     core = _InstantCopies(registration, home.timers, Clock(), store)

@@ -74,6 +74,13 @@ class Stocked:
             )
         )
 
+    def await_checkpoints(self) -> None:
+        """Those that follow an election keep every core busy for long, if the files are many."""
+        members = [self.cluster.process(name) for name in self.cluster.select(NAMENODE)]
+        give_up_at = time.monotonic() + PATIENCE_S
+        while any(member.cpu_percent(interval=0.5) > 10 for member in members):
+            require(time.monotonic() < give_up_at, "the NameNodes come to rest")
+
     def peak_memory_mib(self, target: str = NAMENODE) -> float:
         """The most of any of these daemons since it started, by the kernel's own count."""
         pids = [self.cluster.process(name).pid for name in self.cluster.select(target)]
