@@ -21,7 +21,8 @@ from mrclient.engine.input.lines import LineBlock, excerpt
 from mrclient.engine.program import Program
 from mrclient.engine.settings import JOB_NAME
 from mrclient.engine.shuffle.keyfields import AS_IN_HADOOP, ordering_from_settings
-from mrclient.engine.shuffle.records import Batch, Ordering, Record, memory_loads
+from mrclient.engine.shuffle.lines_by_key import apart, together
+from mrclient.engine.shuffle.records import Batch, Ordering, Record, by_key, memory_loads
 from mrclient.streaming.fields import Formats, LineFormat, input_lines
 from mrclient.streaming.plan import Plan, Role
 
@@ -65,13 +66,16 @@ class StreamingProgram(Program):
 
     def map(self, attempt: TaskAttempt, blocks: Iterable[LineBlock]) -> Iterator[Batch]:
         batches = self._mapped(attempt, blocks)
-        return self._combined(attempt, batches) if "combiner" in self._plan.commands else batches
+        if "combiner" in self._plan.commands:
+            return self._combined(attempt, batches)
+        may_gather = self.ordering(0).sort_key is by_key and not attempt.keeps_pairs_apart
+        return together(batches, attempt) if may_gather else batches
 
     def map_only(self, attempt: TaskAttempt, blocks: Iterable[LineBlock]) -> Iterator[bytes]:
         return self._as_output(attempt, self._mapped(attempt, blocks))
 
     def reduce(self, attempt: TaskAttempt, batches: Iterable[Batch]) -> Iterator[bytes]:
-        batches = _counting_keys(batches, attempt)
+        batches = _counting_keys(apart(batches, attempt), attempt)
         if (first := next(batches, None)) is None:
             return iter(())  # Many reducers crash on empty input, and Hadoop keeps no output then.
         batches = chain([first], batches)

@@ -10,6 +10,7 @@ import random
 
 import pytest
 
+from mrclient.engine.shuffle import lines_by_key
 from mrclient.engine.shuffle.records import Batch, by_key
 from mrclient.jobs.protocol import JSONProtocol
 from mrclient.jobs.task import gathering
@@ -84,7 +85,7 @@ def test_grouping_equals_a_round_trip_through_json(seed, monkeypatch):
     (in_dict,) = group_in_dict(iter(pairs), new_attempt())
     (by_sorting,) = group_by_sorting(iter(pairs), new_attempt(), codec, by_key)
     assert spelled_out(in_dict) == spelled_out(by_sorting) == model(pairs)
-    monkeypatch.setattr(gathering, "RECORD_BYTES", rng.choice([1, 20, 1000]))
+    monkeypatch.setattr(lines_by_key, "RECORD_BYTES", rng.choice([1, 20, 1000]))
     shuffled = through_the_shuffle(pairs, rng.choice([1, 3000, 1 << 20]), rng.randint(1, 50))
     assert spelled_out(shuffled) == model(pairs)
 
@@ -103,7 +104,7 @@ def test_a_hot_key_is_shuffled_combined_and_decoded_a_part_at_a_time(monkeypatch
     numbers = list(range(100_000, 200_000))
     pairs = [("hot", number) for number in numbers]
     records = flatten(gathered_records(iter(pairs), new_attempt()))
-    assert max(len(lines) for _, lines in records) < gathering.RECORD_BYTES + 7
+    assert max(len(lines) for _, lines in records) < lines_by_key.RECORD_BYTES + 7
     decoded = list(JSONCodec(JSONProtocol())._decode([Batch.of(records)], new_attempt()))
     assert max(len(batch.values) for batch in decoded) < 40_000
     assert [value for batch in decoded for value in batch.values] == numbers
@@ -184,3 +185,19 @@ def test_counters_count_pairs_although_a_keys_values_travel_together(fake_cluste
     counters = outcome.counters["minidfs"]
     assert outcome.lines == ['"a"\t["a", 0.5]', '"bb"\t["bb", 0.5]']
     assert counters["map output records"] == counters["reduce input records"] == 120
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_lines_that_travel_together_arrive_as_if_sorted_however_a_pipe_cut_them(seed, monkeypatch):
+    rng = random.Random(seed)
+    monkeypatch.setattr(lines_by_key, "RECORD_BYTES", rng.choice([1, 20, 1000]))
+    texts = [b"", b"a", b"a\tb", b"\x0b\x85\xff", b"long" * 20]
+    records = [(rng.choice(texts), rng.choice(texts)) for _ in range(300)]
+    memory_bytes = rng.choice([1, 3000, 1 << 20])
+    sent, again = (
+        flatten(lines_by_key.together(in_batches_of(size, records), new_attempt(memory_bytes)))
+        for size in (7, 100)
+    )
+    assert sent == again
+    arrived = lines_by_key.apart(in_batches_of(9, sorted(sent, key=by_key)), new_attempt())
+    assert flatten(arrived) == sorted(records, key=by_key)

@@ -16,6 +16,7 @@ from typing import Any
 from mrclient.engine import counters
 from mrclient.engine.attempt import TaskAttempt
 from mrclient.engine.input.lines import LineBlock
+from mrclient.engine.shuffle.lines_by_key import in_small_batches
 from mrclient.engine.shuffle.records import BATCH_BYTES, RECORD_OVERHEAD_BYTES, Batch
 from mrclient.jobs import protocol as protocols
 from mrclient.jobs.protocol import KeyAndValue, LineProtocol, TextValueProtocol
@@ -109,8 +110,7 @@ class JSONCodec(Codec):
 
     def _decode(self, batches: Iterable[Batch], attempt: TaskAttempt) -> Iterator[DecodedBatch]:
         """By the keys' text, so that 1, 1.0 and true stay apart."""
-        parts = (part for batch in batches for part in _no_larger_than(BATCH_BYTES, batch))
-        for batch, starts, keys in _with_new_keys(parts):
+        for batch, starts, keys in _with_new_keys(in_small_batches(batches)):
             values = load_all(batch.values)
             if further_values := len(values) - len(batch):
                 attempt.count(counters.REDUCE_INPUT_RECORDS, further_values)
@@ -188,15 +188,6 @@ def _with_new_keys(batches: Iterable[Batch]) -> Iterator[tuple[Batch, Sequence[i
             keys, starts = list(compress(keys, is_new)), list(compress(starts, is_new))
         last_key = batch.keys[-1]
         yield batch, starts, keys
-
-
-def _no_larger_than(most_bytes: int, batch: Batch) -> Iterator[Batch]:
-    """Values take many times their text once they are decoded."""
-    if len(batch) == 1 or sum(map(len, batch.values)) <= most_bytes:
-        yield batch
-    else:
-        yield from _no_larger_than(most_bytes, batch.part(0, len(batch) // 2))
-        yield from _no_larger_than(most_bytes, batch.part(len(batch) // 2, len(batch)))
 
 
 def in_batches(lines: Iterable[bytes]) -> Iterator[list[bytes]]:

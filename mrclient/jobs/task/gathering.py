@@ -1,8 +1,7 @@
 """Gathering a mapper's values by key, as many at a time as fit in memory.
 
 The plain way is to encode each pair and sort them all, as the shuffle does. With JSON a dict is
-several times as fast, and leaves one record for each key to be sorted, sent and merged. The job
-must not be able to tell the difference, and that takes care:
+several times as fast, but the job must not be able to tell the difference, and that takes care:
 
 - 1, 1.0 and True are one key to a dict and three in JSON. So only a `str` stands for itself, and
   any other key is filed under its JSON.
@@ -10,27 +9,25 @@ must not be able to tell the difference, and that takes care:
   as lines of JSON, which also take a fraction of the memory.
 """
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterator
 from itertools import chain, islice, repeat
 from json.encoder import encode_basestring_ascii
 from math import isfinite
-from operator import iadd, itemgetter
+from operator import itemgetter
 from typing import Any
 
 from mrclient.engine import counters
 from mrclient.engine.attempt import TaskAttempt
+from mrclient.engine.shuffle.lines_by_key import LinesByKey, cut
 from mrclient.engine.shuffle.records import BATCH_RECORDS, Batch, SortKey, memory_loads
 from mrclient.jobs.step import Pair
 from mrclient.jobs.task.codecs import Codec
 from mrclient.jobs.task.groups import Groups
 from mrclient.jobs.task.json_text import dump_lines, dumps, frozen, load_all, load_lines
 
-KEY_OVERHEAD_BYTES = 250
 SHORT_CHARS = 200
 """A batch of keys and values that are no longer than this can be counted after it is taken."""
-RECORD_BYTES = 8 << 10
-"""A key with more values has more records, since a merge holds a record whole."""
 COMBINED_BYTES = 4 << 20
 """A key with more values has more calls of the combiner, which may make a list of them."""
 
@@ -63,20 +60,19 @@ def gathered_records(pairs: Iterator[Pair], attempt: TaskAttempt) -> Iterator[Ba
     while True:
         table = _Table(attempt, counters.MAP_OUTPUT_RECORDS)
         table.gather(pairs)
-        yield from table.records()
+        yield from table.records(_encoded)
         if table.room > 0:
             return
 
 
-class _Table:
+class _Table(LinesByKey):
     """As many pairs as fit in memory. A key's values are its tally of ones, and then its lines."""
 
     def __init__(self, attempt: TaskAttempt, *counter_names: str) -> None:
-        self.room = attempt.memory_bytes
+        super().__init__(attempt.memory_bytes)
         self._attempt = attempt
         self._counter_names = counter_names
         self._ones: Counter[str | bytes] = Counter()
-        self._lines: dict[str | bytes, bytearray] = defaultdict(bytearray)
 
     def tally_ones(self, pairs: Iterator[Pair]) -> Pair | None:
         """Count pairs like `("word", 1)`, all that many jobs yield. Return the first other one."""
@@ -92,44 +88,29 @@ class _Table:
                 break
             known = len(ones)
             ones.update(words)
-            self._count(len(words), islice(reversed(ones), len(ones) - known))
+            self.count_keys(islice(reversed(ones), len(ones) - known))
+            self._count(len(words))
         return other_pair
 
     def gather(self, pairs: Iterator[Pair]) -> None:
         """Take pairs of any kind, at least one, until they end or the table is full."""
-        table = self._lines
         while True:
             keys, values = _take(pairs, self.room)
-            known, lines = len(table), dump_lines(values)
-            # In C: `for key, line in zip(keys, lines): table[key] += line`.
-            all(map(iadd, map(table.__getitem__, keys), lines.splitlines(keepends=True)))
-            self.room -= len(lines)
-            self._count(len(keys), islice(reversed(table), len(table) - known))
+            self.add(keys, dump_lines(values))
+            self._count(len(keys))
             if not keys or self.room <= 0:
                 return
 
-    def _count(self, pairs: int, new_keys: Iterable[str | bytes]) -> None:
-        sizes = list(map(len, new_keys))
-        self.room -= sum(sizes) + len(sizes) * KEY_OVERHEAD_BYTES
+    def _count(self, pairs: int) -> None:
         for name in self._counter_names:
             self._attempt.count(name, pairs)
-
-    def records(self) -> Iterator[Batch]:
-        """In the order in which the keys came. The table is left empty."""
-        keys = list(self._lines)
-        for start in range(0, len(keys), BATCH_RECORDS):
-            some = keys[start : start + BATCH_RECORDS]
-            batch = Batch(list(map(_encoded, some)), list(map(bytes, map(self._lines.pop, some))))
-            if max(map(len, batch.values)) > RECORD_BYTES:
-                batch = Batch.of((k, part) for k, v in batch for part in _cut(v, RECORD_BYTES))
-            yield Batch(batch.keys, [lines[:-1] for lines in batch.values])
 
     def groups(self) -> Iterator[Groups]:
         """In the order that sorting would have given."""
         filed: list[tuple[bytes, int, bytes | bytearray]] = []
-        for key, lines in self._lines.items():
+        for key, lines in self.lines.items():
             encoded_key, ones = _encoded(key), self._ones.pop(key, 0)
-            for part in _cut(lines, COMBINED_BYTES):
+            for part in cut(lines, COMBINED_BYTES):
                 filed.append((encoded_key, ones, part))
                 ones = 0
         filed += [(_encoded(key), ones, b"") for key, ones in self._ones.items()]
@@ -174,12 +155,3 @@ def _filed(key: object) -> str | bytes:
 
 def _encoded(key: str | bytes) -> bytes:
     return key if isinstance(key, bytes) else encode_basestring_ascii(key).encode()
-
-
-def _cut(lines: Any, part_bytes: int) -> Iterator[Any]:
-    """Each part ends with the line that takes it past that size."""
-    start = 0
-    while start < len(lines):
-        end = lines.find(b"\n", start + part_bytes) + 1 or len(lines)
-        yield lines[start:end] if end - start < len(lines) else lines
-        start = end

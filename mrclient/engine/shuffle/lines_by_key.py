@@ -1,0 +1,88 @@
+"""Records that each carry several values of one key, a line for each.
+
+Most jobs give many values for a key. If a map task collects them in a dict first, there is only
+one record for each key to be sorted, spilled, sent and merged. A key's values stay in their order.
+"""
+
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice, repeat
+from operator import iadd
+from typing import Any
+
+from mrclient.engine import counters
+from mrclient.engine.attempt import TaskAttempt
+from mrclient.engine.shuffle.records import BATCH_BYTES, BATCH_RECORDS, Batch, memory_loads
+
+KEY_OVERHEAD_BYTES = 250
+RECORD_BYTES = 8 << 10
+"""A key with more values has more records, since a merge holds a record whole."""
+
+
+class LinesByKey:
+    """The lines of each key. Its memory is counted, not measured, so a rerun fills it alike."""
+
+    def __init__(self, memory_bytes: int) -> None:
+        self.room = memory_bytes
+        self.lines: dict[Any, bytearray] = defaultdict(bytearray)
+
+    def add(self, keys: list[Any], lines: bytes) -> None:
+        """Each key has one of the lines."""
+        table, known = self.lines, len(self.lines)
+        # In C: `for key, line in zip(keys, lines): table[key] += line`.
+        all(map(iadd, map(table.__getitem__, keys), lines.splitlines(keepends=True)))
+        self.room -= len(lines)
+        self.count_keys(islice(reversed(table), len(table) - known))
+
+    def count_keys(self, new_keys: Iterable[str | bytes]) -> None:
+        sizes = list(map(len, new_keys))
+        self.room -= sum(sizes) + len(sizes) * KEY_OVERHEAD_BYTES
+
+    def records(self, encode_key: Callable[[Any], bytes] = bytes) -> Iterator[Batch]:
+        """In the order in which the keys came. The table lets go of each as it is handed on."""
+        keys, all_lines = iter(list(self.lines)), deque(self.lines.values())
+        self.lines.clear()
+        while some := list(map(encode_key, islice(keys, BATCH_RECORDS))):
+            batch = Batch(some, [bytes(all_lines.popleft()) for _ in some])
+            if max(map(len, batch.values)) > RECORD_BYTES:
+                batch = Batch.of((k, part) for k, v in batch for part in cut(v, RECORD_BYTES))
+            yield Batch(batch.keys, [lines[:-1] for lines in batch.values])
+
+
+def together(batches: Iterable[Batch], attempt: TaskAttempt) -> Iterator[Batch]:
+    """Fewer records with the same values, none of which may hold an LF or a CR."""
+    table = LinesByKey(attempt.memory_bytes)
+    for load in filter(None, memory_loads(batches, min(4 * BATCH_BYTES, attempt.memory_bytes))):
+        table.add(load.keys, b"\n".join(load.values) + b"\n")
+        if table.room <= 0:
+            yield from table.records()
+            table = LinesByKey(attempt.memory_bytes)
+    yield from table.records()
+
+
+def apart(batches: Iterable[Batch], attempt: TaskAttempt) -> Iterator[Batch]:
+    """A reducer's input, with a record for each value again."""
+    for batch in in_small_batches(batches):
+        values = b"\n".join(batch.values).split(b"\n")
+        attempt.count(counters.REDUCE_INPUT_RECORDS, len(values) - len(batch))
+        counts = [lines.count(b"\n") + 1 for lines in batch.values]
+        yield Batch(list(chain.from_iterable(map(repeat, batch.keys, counts))), values)
+
+
+def in_small_batches(batches: Iterable[Batch]) -> Iterator[Batch]:
+    """Values take many times the size of their lines once each is an object."""
+    for batch in filter(None, batches):
+        if len(batch) == 1 or sum(map(len, batch.values)) <= 4 * RECORD_BYTES:
+            yield batch
+        else:
+            middle = len(batch) // 2
+            yield from in_small_batches([batch.part(0, middle), batch.part(middle, len(batch))])
+
+
+def cut(lines: Any, part_bytes: int) -> Iterator[Any]:
+    """Each part ends with the line that takes it past that size."""
+    start = 0
+    while start < len(lines):
+        end = lines.find(b"\n", start + part_bytes) + 1 or len(lines)
+        yield lines[start:end] if end - start < len(lines) else lines
+        start = end
