@@ -42,7 +42,7 @@ def word_count(bench: Bench) -> Iterator[Result]:
     outputs: dict[str, bytes] = {}
 
     def printing(name: str, *command: object) -> float:
-        return seconds_on_warm_memory(lambda: outputs.update({name: bench.run(*command)}))
+        return seconds(lambda: outputs.update({name: bench.run(*command)}))
 
     with warm_spark("count", text, bench.scratch) as spark:
         ours_s, dask_s, bare_s, mrjob_s, spark_s = medians_in_turn(
@@ -81,7 +81,7 @@ def sort(bench: Bench) -> Iterator[Result]:
         return seconds_on_warm_memory(bench.dfs, "run", SORT_JOB, "dfs:///records", *options)
 
     with warm_spark("sort", records, bench.scratch) as spark:
-        ours_s, spark_s = medians_in_turn(ours, spark.timed_run)
+        ours_s, spark_s = medians_in_turn(ours, lambda: spark.timed_run(seconds_on_warm_memory))
         require(bench.dfs("cat", "/sorted-0/part-*") == spark.output(), "both agree")
     yield times_as_fast("Sort 500 MB: speed of warm PySpark", ours_s, spark_s, 3.5)
 

@@ -12,7 +12,7 @@ from scripts.benchmarks.measuring import (
     Result,
     medians_in_turn,
     require,
-    seconds_on_warm_memory,
+    seconds,
     times_as_fast,
 )
 from scripts.benchmarks.peers.installing import PROGRAMS
@@ -49,7 +49,7 @@ def _against_spark(bench: Bench, job: str, **files: Iterator[bytes]) -> Result:
     command = "run", PROGRAMS / f"course/{job}.py", *(f"dfs:///{name}" for name in files)
 
     def ours() -> float:
-        return seconds_on_warm_memory(bench.dfs, *command, "-o", f"/out-{next(runs)}")
+        return seconds(bench.dfs, *command, "-o", f"/out-{next(runs)}")
 
     with warm_spark(job, ",".join(map(str, paths)), bench.scratch) as spark:
         ours_s, spark_s = medians_in_turn(ours, spark.timed_run)

@@ -3,12 +3,12 @@
 import os
 import shutil
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from scripts.benchmarks.measuring import require, seconds_on_warm_memory
+from scripts.benchmarks.measuring import require, seconds
 from scripts.benchmarks.peers.installing import PROGRAMS, peers_python
 
 
@@ -18,9 +18,9 @@ class WarmSpark:
     _output: Path
     _log: Path
 
-    def timed_run(self) -> float:
+    def timed_run(self, timer: Callable[..., float] = seconds) -> float:
         shutil.rmtree(self._output, ignore_errors=True)  # Safe: only this session writes there.
-        return seconds_on_warm_memory(self._run)
+        return timer(self._run)
 
     def output(self) -> bytes:
         return b"".join(part.read_bytes() for part in sorted(self._output.glob("part-*")))
