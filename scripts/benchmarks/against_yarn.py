@@ -27,7 +27,8 @@ from scripts.benchmarks.measuring import (
 from scripts.benchmarks.peers.hadoop import Hadoop, running_hadoop
 from scripts.benchmarks.peers.installing import PROGRAMS, peers_python
 
-IDLE_S = 15
+IDLE_S = 60
+"""The scrubbers work in bursts, which a shorter time would catch or miss by chance."""
 MAPPER, REDUCER = PROGRAMS / "streaming_mapper.py", PROGRAMS / "streaming_reducer.py"
 THREE_STEPS = PROGRAMS / "three_steps_mrjob.py"
 OUR_HADOOP = sys.executable, "-P", "-m", "dfscli.hadoop", "hadoop"

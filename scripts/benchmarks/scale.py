@@ -10,6 +10,7 @@ from dfslab.local.processes import pause, resume
 from dfswire.cluster.home import NAMENODE
 from dfswire.messages.admin import GetReport
 from dfswire.text import MIB
+from mrclient.engine.settings import MIN_SPLIT_BYTES
 from mrclient.explain.stories import events_about
 from scripts.benchmarks import inputs
 from scripts.benchmarks.against_engines import WORD_COUNT
@@ -67,11 +68,11 @@ def ten_million_files(bench: Bench) -> Iterator[Result]:
 def ten_times(bench: Bench) -> Iterator[Result]:
     """Word count of ten chunks, against that of one."""
     chunk = b"".join(inputs.text(63 * MIB))
-    took_s, peaks_mib = [], []
+    took_s, peaks_mib, whole_chunks = [], [], ("-D", f"{MIN_SPLIT_BYTES}={64 * MIB}")
     for path, times in (("/one", 1), ("/ten", 10)):
         bench.dfs("put", inputs.save(bench.scratch / "text", [chunk] * times), path)
         with PeakMemory(bench) as peak:
-            took_s.append(seconds(bench.dfs, "run", WORD_COUNT, f"dfs://{path}"))
+            took_s.append(seconds(bench.dfs, "run", WORD_COUNT, f"dfs://{path}", *whole_chunks))
         peaks_mib.append(peak.mib)
     yield times_as_long("Ten times the input: time", took_s[1], took_s[0], 12)
     yield at_most("Ten times the input: largest process", peaks_mib[1], "MiB", 1.05 * peaks_mib[0])

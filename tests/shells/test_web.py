@@ -54,7 +54,7 @@ async def test_the_page_key_and_the_gateways_credential_do_not_stand_in_for_each
     credential = urlsafe_b64encode(b"".join(bytes([len(each)]) + each for each in fields)).decode()
     browser = {"headers": await log_in(web, home)}
     tool = {"params": {"delegation": credential.rstrip("=")}}
-    own, gateway = "/api/folder?offset=bad", "/webhdfs/v1/?op=GETHOMEDIRECTORY"
+    own, gateway = "/api/file?first=bad", "/webhdfs/v1/?op=GETHOMEDIRECTORY"
     assert [(await web.get(path, **browser)).status for path in (own, gateway)] == [400, 401]
     assert [(await web.get(path, **tool)).status for path in (own, gateway)] == [401, 200]
     refusal = await (await web.get(gateway, **browser)).json()

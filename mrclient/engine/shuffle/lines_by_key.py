@@ -12,7 +12,7 @@ from typing import Any
 
 from mrclient.engine import counters
 from mrclient.engine.attempt import TaskAttempt
-from mrclient.engine.shuffle.records import BATCH_BYTES, BATCH_RECORDS, Batch, memory_loads
+from mrclient.engine.shuffle.records import BATCH_RECORDS, Batch
 
 KEY_OVERHEAD_BYTES = 250
 RECORD_BYTES = 8 << 10
@@ -50,13 +50,24 @@ class LinesByKey:
 
 
 def together(batches: Iterable[Batch], attempt: TaskAttempt) -> Iterator[Batch]:
-    """Fewer records with the same values, none of which may hold an LF or a CR."""
+    """Fewer records with the same values, none of which may hold an LF or a CR.
+
+    The size of a batch from a pipe depends on timing, and where a table ends must not. So a batch
+    that might fill it is halved, down to the one record that does.
+    """
     table = LinesByKey(attempt.memory_bytes)
-    for load in filter(None, memory_loads(batches, min(4 * BATCH_BYTES, attempt.memory_bytes))):
-        table.add(load.keys, b"\n".join(load.values) + b"\n")
-        if table.room <= 0:
-            yield from table.records()
-            table = LinesByKey(attempt.memory_bytes)
+    for waiting in ([batch] for batch in batches if batch):
+        while waiting:
+            batch = waiting.pop()
+            lines = b"\n".join(batch.values) + b"\n"
+            most_bytes = len(lines) + len(b"".join(batch.keys)) + KEY_OVERHEAD_BYTES * len(batch)
+            if most_bytes > table.room and len(batch) > 1:
+                waiting += reversed(_halves(batch))
+                continue
+            table.add(batch.keys, lines)
+            if table.room <= 0:
+                yield from table.records()
+                table = LinesByKey(attempt.memory_bytes)
     yield from table.records()
 
 
@@ -75,8 +86,12 @@ def in_small_batches(batches: Iterable[Batch]) -> Iterator[Batch]:
         if len(batch) == 1 or sum(map(len, batch.values)) <= 4 * RECORD_BYTES:
             yield batch
         else:
-            middle = len(batch) // 2
-            yield from in_small_batches([batch.part(0, middle), batch.part(middle, len(batch))])
+            yield from in_small_batches(_halves(batch))
+
+
+def _halves(batch: Batch) -> tuple[Batch, Batch]:
+    middle = len(batch) // 2
+    return batch.part(0, middle), batch.part(middle, len(batch))
 
 
 def cut(lines: Any, part_bytes: int) -> Iterator[Any]:
