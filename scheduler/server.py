@@ -50,7 +50,7 @@ from dfswire.messages.workers import (
     logs_statement,
 )
 from dfswire.platform.locks import sole_use_of
-from dfswire.rpc.admission import run_until_stopped
+from dfswire.rpc.admission import run_until_stopped, until_next
 from dfswire.rpc.aiohttp_server import listening, make_app
 from dfswire.rpc.client import Caller, run_steps
 from dfswire.rpc.gate import Gate
@@ -111,7 +111,7 @@ class _Daemon:
                 raise
             except DfsError as refusal:
                 self._refusal = str(refusal)
-                await asyncio.sleep(settings.timers.stale_s)
+                await asyncio.sleep(until_next(settings.timers.stale_s))
                 continue
             core = SchedulerCore(epoch, settings, self._clock, self._policy)
             self._shell, self._refusal = _Shell(core, self._caller, self._gate, self._clock), ""
@@ -158,7 +158,7 @@ class _Shell:
             self._background.create_task(self._renew_lease())
             self._tell_core(resumed)
             while True:
-                await asyncio.sleep(self._core.tick_s)
+                await asyncio.sleep(until_next(self._core.tick_s))
                 if self.is_active:  # While beats are refused, no node's silence counts.
                     self._carry_out(self._core.tick())
 
@@ -222,7 +222,7 @@ class _Shell:
     async def _renew_lease(self) -> None:
         while True:
             await self._run_and_tell(self._lease.renew(self._core.hears_nodes))
-            await asyncio.sleep(self._caller.home.timers.heartbeat_s)
+            await asyncio.sleep(until_next(self._caller.home.timers.heartbeat_s))
 
     def _tell_core(self, happenings: Iterable[Happening]) -> None:
         if self._is_superseded:  # A request that was under way must go to the next scheduler.
