@@ -40,7 +40,6 @@ from dfswire.rpc.client import Caller
 from dfswire.rpc.connections import blaming
 from dfswire.rpc.gate import Gate
 from dfswire.rpc.network import Network
-from dfswire.rpc.response import STILL_WORKING
 from namenode.active import Active, Call
 from namenode.backup import make_backup
 from namenode.consensus.roster import seat_of
@@ -53,6 +52,9 @@ from namenode.metadata.folder import Folder, draft_folder
 from namenode.metadata.upgrade import upgrade_cluster
 
 log = logging.getLogger(__name__)
+
+STILL_WORKING = b"HTTP/1.1 100 Continue\r\n\r\n"
+"""Sent before a slow response. `http.client` passes over it, and its timeout starts afresh."""
 
 HELD_UP = "its database cannot be saved or copied until whoever is reading that file has finished"
 GATHER_EDITS_S = 0.03

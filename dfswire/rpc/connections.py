@@ -9,6 +9,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from http.client import HTTPException, HTTPResponse
 from typing import Any, Self, cast
 
 import msgspec
@@ -30,7 +31,6 @@ from dfswire.rpc import (
     REQUEST_ID_HEADER,
 )
 from dfswire.rpc.network import Network, secure
-from dfswire.rpc.response import Response
 from dfswire.text import format_size
 from dfswire.topology import Peer
 
@@ -58,8 +58,8 @@ def blaming(peer: Peer) -> Iterator[None]:
         ) from None
     except TimeoutError:
         raise Unreachable(f"{peer.name} does not answer") from None
-    except OSError as error:
-        reason = error.strerror or "the connection broke"
+    except (OSError, HTTPException) as error:
+        reason = getattr(error, "strerror", None) or "the connection broke"
         raise Unreachable(f"cannot reach {peer.name} ({reason})") from None
 
 
@@ -85,7 +85,7 @@ class Exchange:
         self._addresses = addresses
         self._connection = connection
         self._idle = idle
-        self._response: Response | None = None
+        self._response: HTTPResponse | None = None
 
     def send(self, data: bytes | memoryview) -> None:
         with blaming(self.peer):
@@ -97,14 +97,16 @@ class Exchange:
     def be_patient(self, timeout_s: float) -> None:
         self._connection.settimeout(timeout_s)
 
-    def response(self) -> Response:
+    def response(self) -> HTTPResponse:
         """Wait for the response to begin, and raise the peer's refusal if that is what it is."""
         if self._response is None:
             with blaming(self.peer):
-                self._response = Response(self._connection)
+                self._response = HTTPResponse(self._connection)
+                self._response.begin()
                 if self._addresses:
-                    header = self._response.headers.get(ADDRESSES_HEADER.lower(), "")
-                    self._addresses.learn_from_header(header)
+                    self._addresses.learn_from_header(
+                        self._response.getheader(ADDRESSES_HEADER, "")
+                    )
                 if self._response.status != 200:
                     raise _refusal(self.peer, self._response.status, self._response.read())
         return self._response
@@ -123,7 +125,7 @@ class Exchange:
 
     def close(self) -> None:
         response, self._response = self._response, None
-        is_reusable = response and response.leaves_connection_usable
+        is_reusable = response and response.length == 0 and not response.will_close
         if response:
             response.close()
         if is_reusable and len(self._idle) < MAX_IDLE_CONNECTIONS_PER_PEER:

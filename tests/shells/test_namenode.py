@@ -12,9 +12,9 @@ import pytest_asyncio
 from dfswire.cluster.settings import Timers
 from dfswire.messages.admin import PING
 from dfswire.messages.files import BeginWrite, MakeFolder, Stat
-from dfswire.rpc.response import STILL_WORKING
 from namenode import server
 from namenode.metadata.folder import Folder
+from namenode.server import STILL_WORKING
 
 pytestmark = pytest.mark.asyncio
 
