@@ -31,17 +31,8 @@ TRAPS = [
     *(1, 1.0, True, Colour.RED, 0, 0.0, -0.0, False, None, 2**70, float("nan"), float("inf")),
     *("1", "true", '"1"', "", "a", Word("a"), "é", "\ud800", "tab\tand\nbreak"),
     *((1, 2), [1, 2], (1.0, 2), {1: (2,)}, {"1": [2]}),
-    *(
-        -(2**63) - 1,
-        1e16,
-        5e-324,
-        0.1 + 0.2,
-        "\r\x0b\x1c\x7f\x85\u2028",
-        "😀",
-        "long" * 100,
-        [],
-        {},
-    ),
+    *(-(2**63) - 1, 10**400, 1e16, 5e-324, 0.1 + 0.2, [], {}),
+    *("\udc80", "\ud800A", "\0\r\x0b\x1c\x7f\x85\u2028", "😀", "long" * 100),
     *(collections.namedtuple("Point", "x y")(1, 2), collections.Counter("aa"), {None: 1, 1.5: 2}),
 ]
 NOT_JSON = [

@@ -43,10 +43,17 @@ class LinesByKey:
         keys, all_lines = iter(list(self.lines)), deque(self.lines.values())
         self.lines.clear()
         while some := list(map(encode_key, islice(keys, BATCH_RECORDS))):
-            batch = Batch(some, [bytes(all_lines.popleft()) for _ in some])
-            if max(map(len, batch.values)) > RECORD_BYTES:
-                batch = Batch.of((k, part) for k, v in batch for part in cut(v, RECORD_BYTES))
-            yield Batch(batch.keys, [lines[:-1] for lines in batch.values])
+            lines = [all_lines.popleft() for _ in some]
+            if max(map(len, lines)) <= RECORD_BYTES:
+                yield Batch(some, [bytes(each)[:-1] for each in lines])
+                continue
+            parts = (
+                (key, bytes(part)[:-1])
+                for key, each in zip(some, lines, strict=True)
+                for part in cut(each, RECORD_BYTES)
+            )
+            while batch := Batch.of(islice(parts, BATCH_RECORDS)):
+                yield batch
 
 
 def together(batches: Iterable[Batch], attempt: TaskAttempt) -> Iterator[Batch]:
