@@ -25,6 +25,7 @@ MAX_TIME_S = 32_503_680_000
 MAX_RESERVE_BYTES = 256 * MIB
 MAX_MAPS = 100_000
 MAX_REDUCERS = 10_000
+MAX_SLOTS = 1024
 MAX_PARTITIONS = 10_000_000
 """Maps times reducers, in one step. Each is a fetch, and takes room in the scheduler's memory."""
 MAX_OUTCOME_BYTES = 4 * MIB

@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Meta
 
 from dfswire.errors import BadRequest, Unreachable
+from dfswire.limits import MAX_SLOTS
 from dfswire.messages import Count, Message, Name
 from dfswire.messages.namenodes import NameNodeCount
 from dfswire.text import MIB
@@ -96,7 +97,7 @@ class Machine(Message, frozen=True, forbid_unknown_fields=True):
     """Of a NameNode on this machine. By default `port`, or another that was free."""
     node_port: Port | None = None
     """Of this machine's first chunkserver. By default, `port` + 3."""
-    slots: Annotated[int, Meta(ge=1, le=1024)] = 1
+    slots: Annotated[int, Meta(ge=1, le=MAX_SLOTS)] = 1
     task_memory_mb: Annotated[int, Meta(ge=1)] | None = None
     """The most that a user's task gets, whatever its job asks. By default, a slot's share."""
     user_scratch_mb: Annotated[int, Meta(ge=1)] | None = None

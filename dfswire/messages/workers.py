@@ -4,6 +4,11 @@ Each beat states all that the node is doing, and the reply all that should chang
 message needs no repair. When the scheduler has work for a node, it nudges the node to beat at once.
 """
 
+from typing import Annotated
+
+from msgspec import Meta
+
+from dfswire.limits import MAX_SLOTS
 from dfswire.messages import Count, Message, Name, Request
 from dfswire.messages.accounts import ADMINISTRATOR, Principal
 from dfswire.messages.tasks import Task, TaskFailure, TaskLimits, TaskResult
@@ -54,7 +59,7 @@ class WorkerBeat(Request[WorkerOrders], frozen=True):
     node: Peer
     boot: Count
     sequence: Count
-    slots: Count
+    slots: Annotated[int, Meta(ge=0, le=MAX_SLOTS)]
     attempts: tuple[AttemptStatus, ...]
     """Those that run, and those that have ended since the last beat that was answered."""
     steps: tuple[StepId, ...]

@@ -169,5 +169,5 @@ def test_a_drill_is_watched_live_and_then_replayed(page, dfs, tmp_path):
     expect(page.locator(".events .narration")).not_to_contain_text("reads back")
     go_to("The lesson:")
     button(page, "^Next").click()
-    expect(caption).to_have_text(re.search("Verdict: .*", printed.decode())[0])
+    expect(caption).to_have_text(" ".join(printed.decode().partition("Verdict:")[1:]))
     expect(button(page, "^Next")).to_be_disabled()

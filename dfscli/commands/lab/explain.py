@@ -57,7 +57,7 @@ NO_PLACES: Places = {}
 @json_option
 @click.argument("names", nargs=-1, required=True, type=DFS_PATH, metavar="PATH|JOB|NODE...")
 def explain(names: tuple[str, ...], if_lost: bool, as_json: bool) -> None:
-    """Tell the story of a file's chunks, a job's tasks, a node or a NameNode.
+    """Tell the story of a file, a job, a node or a NameNode.
 
     \b
       dfs explain /data/file       why these nodes, and each loss, copy and deletion since
