@@ -4,7 +4,7 @@ import filecmp
 import json
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from dfswire.messages.admin import GetReport
@@ -31,7 +31,7 @@ def put(bench: Bench) -> Iterator[Result]:
     """A durable put of 1 GiB on cold memory, and then against three synced copies."""
     source = gibibyte(bench)
     time.sleep(COOLING_S)
-    cold_s = seconds(bench.dfs, "put", source, "/first")
+    cold_s = timed_put(bench, source, seconds)
     yield Result("Put 1 GiB: a cluster's first, on cold memory", f"{cold_s:.3g} s")
 
     def three_copies() -> float:
@@ -83,9 +83,11 @@ def gibibyte(bench: Bench) -> Path:
     return inputs.save(bench.scratch / "source", inputs.noise(GIB))
 
 
-def timed_put(bench: Bench, source: Path) -> float:
+def timed_put(
+    bench: Bench, source: Path, timer: Callable[..., float] = seconds_on_warm_memory
+) -> float:
     """Afterwards it waits until the replicas are gone, or that would slow the next measurement."""
-    elapsed_s = seconds_on_warm_memory(bench.dfs, "put", source, "/timed")
+    elapsed_s = timer(bench.dfs, "put", source, "/timed")
     with connect(bench.cluster.home.folder) as fs:
         fs.remove("/timed", recursive=True, skip_trash=True)
         while (report := fs.ask(GetReport())).chunks or report.pending_orders:
