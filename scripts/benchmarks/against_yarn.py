@@ -13,6 +13,7 @@ import psutil
 from dfslab.samples import sample
 from dfswire.text import MIB
 from scripts.benchmarks import inputs
+from scripts.benchmarks.against_engines import stored
 from scripts.benchmarks.measuring import (
     DFS,
     Bench,
@@ -122,8 +123,7 @@ def terasort(bench: Bench, peer: Hadoop, rows: int = 10_000_000) -> Iterator[Res
 
 
 def _store_on_both(bench: Bench, peer: Hadoop, name: str, pieces: Iterator[bytes]) -> Path:
-    path = inputs.save(bench.scratch / name, pieces)
-    bench.dfs("put", path, f"/{name}")
+    path = stored(bench, name, pieces)
     bench.run(peer.home / "bin/hadoop", "fs", "-put", path, f"/{name}")
     return path
 
