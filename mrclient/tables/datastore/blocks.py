@@ -2,12 +2,14 @@
 
 import codecs
 import io
+import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import BinaryIO, ClassVar, NamedTuple
 
+import numpy as np
 import polars as pl
 
 from dfswire.errors import JobError
@@ -35,13 +37,12 @@ _STRETCH_BYTES = 512 * KIB
 """This much, and the result of comparing it, fit the processor's cache."""
 
 
+@dataclass(eq=False)
 class Fault(Exception):
     """A bad record, placed within its block. Only a caller knows where that lies in the file."""
 
-    def __init__(self, lines_before: int, why: str) -> None:
-        super().__init__(lines_before, why)
-        self.lines_before = lines_before
-        self.why = why
+    lines_before: int
+    why: str
 
 
 @dataclass(frozen=True)
@@ -68,8 +69,7 @@ class Syntax:
 
     def cells(self, data: bytes, columns: Sequence[str] | None) -> Cells:
         """`data` is whole records, and ends with a line feed. It is a `Fault` unless UTF-8."""
-        require_utf8(data)
-        lines = pl.Series("line", data.split(b"\n")[:-1], pl.Binary).cast(pl.String)
+        lines = as_text(data).str.split("\n")[0][:-1].alias("line")
         return Cells(lines.str.strip_chars_end("\r").to_frame(), range(len(lines)))
 
 
@@ -132,46 +132,29 @@ def finish_quoted(text: BinaryIO, syntax: Syntax, max_bytes: int) -> bytes:
     return bytes(rest)
 
 
-def require_utf8(data: bytes) -> None:
+def as_text(data: bytes) -> pl.Series:
+    """The block as the first of two strings, since polars copies a lone one for every search."""
+    uncopied = pl.Series(np.frombuffer(data, np.uint8)).implode().cast(pl.Binary)
     try:
-        data.isascii() or data.decode()
-    except UnicodeDecodeError as error:
+        return uncopied.cast(pl.String).append(pl.Series([""]))
+    except pl.exceptions.PolarsError:
+        good = re.split("[\udc80-\udcff]", data.decode(errors="surrogateescape"), maxsplit=1)[0]
         why = 'this cannot be decoded; name the file\'s encoding, such as encoding="cp1252"'
-        raise Fault(data.count(b"\n", 0, error.start), why) from None
+        raise Fault(good.count("\n"), why) from None
 
 
-# Questions about every byte of a block, which numpy answers several times as fast as `bytes`. It is
-# imported late, because that takes longer than a client needs to read the head of a table.
+def has(text: pl.Series, pattern: str) -> bool:
+    return bool(text.str.contains(pattern)[0])
 
 
 def count(data: bytes, code: int) -> int:
-    if len(data) <= _STRETCH_BYTES:
-        return data.count(code)
-    import numpy as np
-
+    """Several times as fast as `bytes.count`."""
     codes, starts = np.frombuffer(data, np.uint8), range(0, len(data), _STRETCH_BYTES)
     return sum(int(np.count_nonzero(codes[at : at + _STRETCH_BYTES] == code)) for at in starts)
 
 
-def may_contain(data: bytes, *words: bytes) -> bool:
-    """False only if none of these lower-case words of three letters is there, in any case.
-
-    Of a word's two pairs of letters, one lies at an even offset. So bytes are compared in twos.
-    """
-    if len(data) <= _STRETCH_BYTES:
-        return True
-    import numpy as np
-
-    wanted = np.frombuffer(b"".join(word[:2] + word[1:] for word in words), np.uint16)
-    pairs, step = np.frombuffer(data, np.uint16, len(data) // 2), _STRETCH_BYTES // 4
-    lowered = (pairs[at : at + step] | 0x2020 for at in range(0, len(pairs), step))
-    return any((stretch == pair).any() for stretch in lowered for pair in wanted)
-
-
 def is_spread_evenly(data: bytes, code: int, per_line: int) -> bool:
     """Whether each line has that many of the byte, given that the total is right."""
-    import numpy as np
-
     codes = np.frombuffer(data, np.uint8)
     starts = np.append(0, np.flatnonzero(codes == _LINE_FEED)[:-1] + 1)
     # The narrowest sums are the fastest. One that wraps hides nothing, given the total.

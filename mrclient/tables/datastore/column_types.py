@@ -230,16 +230,14 @@ def kinds_in(cells: pl.Series, options: Options, is_head: bool = False) -> dict[
     sieve.note(Kind.TEXT, words := sieve.left)
     if is_head:
         # Spellings are counted, not cells: "unknown" is one odd value, however often it stands.
-        others = len(
-            distinct.filter(distinct.str.contains("[0-9]") & ~distinct.is_in(words.implode()))
-        )
+        others = distinct.filter(distinct.str.contains("[0-9]") & ~distinct.is_in(words.implode()))
         has_labels = words.str.contains(_LABEL).sum() >= _MIN_LABEL_SHARE * len(distinct)
-        if has_labels or len(words) >= min(others, _MAX_ODD_SPELLINGS + 1):
+        if has_labels or len(words) >= min(len(others), _MAX_ODD_SPELLINGS + 1):
             sieve.note(Kind.MOSTLY_TEXT, words)
-        plain = distinct.filter(distinct.cast(pl.Float64, strict=False).is_finite()).sort()
         is_text = len(words) or Kind.CODE in sieve.examples
-        if len(plain) >= len(words) and not (is_text and plain.cast(pl.Float64).is_sorted()):
-            sieve.note(Kind.MOSTLY_NUMBERS, plain)
+        steps = others.sort().cast(pl.Float64, strict=False).diff()[1:]
+        if len(others) >= len(words) and not (is_text and (steps >= 0).sum() == len(steps)):
+            sieve.note(Kind.MOSTLY_NUMBERS, others)
     if date_format := options.shared_date_format:
         present = distinct.filter(~distinct.is_in(MARKERS))
         fits = dates.parse_as(present, dates.dtype_of(date_format), date_format).is_not_null()

@@ -8,7 +8,7 @@ from itertools import chain
 import polars as pl
 
 from mrclient.engine.input.lines import excerpt
-from mrclient.tables.datastore.blocks import Cells, Fault, Syntax, require_utf8
+from mrclient.tables.datastore.blocks import Cells, Fault, Syntax, as_text
 
 
 @dataclass(frozen=True)
@@ -18,8 +18,7 @@ class JsonLines(Syntax):
     columns: tuple[str, ...] = ()
 
     def cells(self, data: bytes, columns: Sequence[str] | None) -> Cells:
-        require_utf8(data)
-        lines = enumerate(data.split(b"\n"))
+        lines = enumerate(as_text(data)[0].split("\n"))
         records = {number: _decode(line, number) for number, line in lines if line.strip()}
         names = list(dict.fromkeys(chain.from_iterable(records.values())))
         table, strings = {}, {}
@@ -32,10 +31,10 @@ class JsonLines(Syntax):
         return Cells(frame, list(records), strings, names)
 
 
-def _decode(line: bytes, lines_before: int) -> dict[str, object]:
+def _decode(line: str, lines_before: int) -> dict[str, object]:
     try:
-        record = json.loads(line.decode())
-        if b"\\ud" in line or b"\\uD" in line:
+        record = json.loads(line)
+        if "\\ud" in line or "\\uD" in line:
             json.dumps(record, ensure_ascii=False).encode()  # Half a surrogate pair is no text.
     except (ValueError, RecursionError) as error:
         why = getattr(error, "msg", error)
@@ -43,9 +42,10 @@ def _decode(line: bytes, lines_before: int) -> dict[str, object]:
         if isinstance(record, dict):
             return record
         why = "another kind of value"
-    if line.lstrip().startswith(b"["):
+    if line.lstrip().startswith("["):
         why = "this is a JSON array; use polars.read_json(…).write_ndjson(…)"
-    raise Fault(lines_before, f"each line must be one JSON object ({why}): {excerpt(line)!r}")
+    shown = excerpt(line.encode())
+    raise Fault(lines_before, f"each line must be one JSON object ({why}): {shown!r}")
 
 
 def _as_cell(value: object) -> str | None:

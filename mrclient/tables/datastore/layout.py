@@ -7,7 +7,6 @@ error that names the option to settle it.
 
 import csv
 import re
-import sys
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,7 +15,7 @@ from pathlib import PurePath
 from typing import BinaryIO, NamedTuple
 
 from dfswire.messages.tasks import InputFile
-from dfswire.text import KIB, MIB
+from dfswire.text import KIB
 from mrclient.tables.datastore import blocks
 from mrclient.tables.datastore.blocks import HEAD_BYTES, Fault, Layout, Syntax, read_blocks
 from mrclient.tables.datastore.column_types import are_values, kinds_of
@@ -30,13 +29,14 @@ DELIMITERS = [",", ";", "\t", "|"]
 SAMPLE_LINES = 60
 SNIFFED_CHARS = 16_000
 TAIL_BYTES = 32 * KIB
-_MAX_UNPACKED_BYTES = 4 * MIB
-"""A larger compressed file is not unpacked just to look for padding."""
 _EXCEL_HINT = re.compile(rb'"?sep=([ -~\t])"?[,;]*\r?\n')
 _YEAR = re.compile(r"(19|20)\d\d")
 
 
 def find_layout(stream: BinaryIO, file: InputFile, format: Format, options: Options) -> Layout:
+    is_part = re.match("part-[0-9]{5}", PurePath(file.name).name)
+    if options.empty_rows is None and (options.is_exact or is_part):
+        options = replace(options, empty_rows=True)  # A job wrote it, and jobs do not pad.
     layout = blocks.as_stored(stream, file, options.encoding)
     head = layout.head(stream)
     is_all, lines = len(head) < HEAD_BYTES, options.skip_rows or 0
@@ -53,10 +53,7 @@ def find_layout(stream: BinaryIO, file: InputFile, format: Format, options: Opti
     start = layout.start + len(head) - len(rest)
     layout = replace(layout, syntax=syntax, start=start, start_line=lines + 1)
     if options.footer_rows:
-        layout = replace(layout, end=_footer_start(stream, layout, options.footer_rows))
-    is_output = options.is_exact or PurePath(file.name).name.startswith("part-")
-    if isinstance(syntax, Delimited) and options.empty_rows is None and not is_output:
-        layout = replace(layout, end=_padding_start(stream, layout, syntax.delimiter.encode()))
+        return replace(layout, end=_footer_start(stream, layout, options.footer_rows))
     return layout
 
 
@@ -72,25 +69,6 @@ def _footer_start(stream: BinaryIO, layout: Layout, rows: int) -> int:
     if rows > len(starts):
         raise TableError(f"cannot find footer_rows={rows} lines", layout.file.name)
     return starts[-rows]
-
-
-def _padding_start(stream: BinaryIO, layout: Layout, delimiter: bytes) -> int:
-    """Empty rows are a spreadsheet's padding if no data follows the first. Otherwise, the end."""
-    size, padding = layout.file.size, layout.end
-    if layout.packing and size > _MAX_UNPACKED_BYTES:
-        return layout.end
-    stream.seek(max(size - TAIL_BYTES, 0))
-    last_line = b"".join(stream.read().translate(None, b"\0 ").rstrip(b"\r\n").splitlines()[-1:])
-    if last_line.strip(delimiter) and layout.end == sys.maxsize and not layout.packing:
-        return layout.end  # Nearly every file shows by its last line that there is none.
-    empty_row = re.compile(rb"(?m)^ *%b[%b ]*\r?$" % (2 * (re.escape(delimiter),)))
-    with layout.open(stream) as (text, start):
-        for block in read_blocks(text, Syntax(), start, layout.end):
-            if found := empty_row.search(block.data):
-                padding = min(padding, block.start + found.start())
-            if block.data[max(padding - block.start, 0) :].strip(delimiter + b" \r\n"):
-                return layout.end
-    return padding
 
 
 class _Row(NamedTuple):
@@ -111,8 +89,8 @@ def _find_table(head: bytes, options: Options, format: Format) -> tuple[Delimite
     """How the rows are written, and how many lines of `head` come before the first."""
     hint = _EXCEL_HINT.match(head)
     sample = b"\n" + head[hint.end() :] if hint else head
-    blocks.require_utf8(sample)
-    if b"\0" in sample.partition(b"\n")[0]:
+    lines = blocks.as_text(sample)[0].split("\n")
+    if "\0" in lines[0]:
         raise Fault(0, 'this is not UTF-8 text; if it is UTF-16, pass encoding="utf-16-le"')
     known = "\t" if format == "tsv" else "," * options.is_exact
     delimiter = options.delimiter or (hint and hint[1].decode()) or known or _sniff(sample) or ","
@@ -133,7 +111,12 @@ def _find_table(head: bytes, options: Options, format: Format) -> tuple[Delimite
     if options.units_rows is None and not options.is_exact:
         _refuse_units(rows)
     last = [header, *rows][: 1 + (options.units_rows or 0)][-1]
-    return replace(syntax, columns=columns), last.lines_before + last.text.count("\n")
+    above = (set(line.rstrip("\r")) for line in lines[: header.lines_before])
+    if options.empty_rows is None and {delimiter} in above:
+        options = replace(options, empty_rows=False)  # Only a spreadsheet pads above its header.
+    written = header.text.rstrip("\r\n") if header.filled > 1 else ""
+    syntax = Delimited(delimiter, options, columns, written)
+    return syntax, last.lines_before + last.text.count("\n")
 
 
 def _widened(header: _Row, body: list[_Row]) -> _Row:

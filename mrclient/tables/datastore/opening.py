@@ -130,8 +130,6 @@ def _open_text(
     """The types are guessed from the head of the first file that has any rows."""
     if "text" in formats.values():
         options = replace(options, types={"line": pl.String(), **options.types})
-    if options.is_exact or options.footer_rows == 0:
-        options = replace(options, totals=options.totals or "keep")
     layouts = {
         piece.file.name: find_layout(stream, piece.file, formats[piece.file], options)
         for stream, piece in whole(formats, open_file)

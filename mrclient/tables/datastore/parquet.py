@@ -12,6 +12,7 @@ import pyarrow.parquet  # type: ignore[import-untyped]
 from dfswire.errors import DfsError
 from dfswire.messages.tasks import InputFile, Piece
 from dfswire.text import MIB
+from mrclient.tables.datastore.kinds import KEEPS_NAN
 from mrclient.tables.datastore.source import TableError, TableSource
 
 BATCH_BYTES = 32 * MIB
@@ -31,7 +32,7 @@ class ParquetSource(TableSource):
         if piece.start == piece.end:
             return
         with _opened(stream, piece.file) as parquet:
-            rows_before = 0
+            rows_before, keeps_nan = 0, KEEPS_NAN.encode() in (parquet.metadata.metadata or {})
             for index in range(parquet.num_row_groups):
                 group = parquet.metadata.row_group(index)
                 if not (group.num_rows and piece.start <= _start_of(group) < piece.end):
@@ -41,6 +42,8 @@ class ParquetSource(TableSource):
                 rows = max(min(self.options.batch_size, fitting), 1)
                 for batch in parquet.iter_batches(rows, [index], columns, use_threads=False):
                     table = pl.DataFrame(batch)
+                    if not (keeps_nan or self.options.is_exact):
+                        table = table.with_columns(pl.selectors.float().fill_nan(None))
                     typed = [self._column(table[name], piece.file, rows_before) for name in columns]
                     yield pl.DataFrame(typed or None, height=batch.num_rows)
                     rows_before += batch.num_rows

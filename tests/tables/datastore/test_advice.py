@@ -41,6 +41,10 @@ CASES = [
     ("a,b\nkg,cm\n1,2\n", {"units_rows": 0}, [("kg", "cm"), ("1", "2")]),
     ("k,n\nx,1\nTotal,1\n", {"totals": "skip"}, [("x", 1)]),
     ("k,n\nx,1\nTotal,1\n", {"totals": "keep"}, [("x", 1), ("Total", 1)]),
+    ("a,b\n1,2\n,\n", {"empty_rows": True}, [(1, 2), (None, None)]),
+    ("a,b\n1,2\n,\n", {"empty_rows": False}, [(1, 2)]),
+    ("k,n\nx,1\nNote: y,\n", {"footer_rows": 0}, [("x", 1), ("Note: y", None)]),
+    ("a,b\nx,y\na,b\n", {"header": True}, [("x", "y"), ("a", "b")]),
     ("a\n9\n100\n..\n", {"missing": ".."}, [(9,), (100,), (None,)]),
     ("a\n900\n1 200\n3 400\n", {"types": {"a": int}}, [(900,), (1200,), (3400,)]),
     ("a\n9\n100\n..\n", AS_TEXT, [("9",), ("100",), ("..",)]),
@@ -79,7 +83,7 @@ def advice_in_the_source():
         for node in nodes:
             is_text = isinstance(node, ast.Constant) and node not in docstrings
             if is_text and option.search(str(node.value)) and node.value not in MISUSED_OPTIONS:
-                yield node.value
+                yield from re.split(r"\{[\w!]+\}", node.value)  # Less a template's blanks.
 
 
 MISUSED_OPTIONS = {"header must be True or False; skip_rows= says where it is"}

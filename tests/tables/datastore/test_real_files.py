@@ -12,7 +12,7 @@ import pytest
 
 from dfslab.samples import open_flights
 from dfswire.errors import BadRequest
-from mrclient import tall
+from mrclient import gather, tall
 from mrclient.tables.datastore.datastore import datastore
 from mrclient.tables.datastore.source import TableError
 
@@ -20,15 +20,10 @@ from mrclient.tables.datastore.source import TableError
 @pytest.mark.parametrize(
     ("content", "options", "rows"),
     [
-        ("a,b\n,\n1,2\n,\n", {}, [(None, None), (1, 2), (None, None)]),
-        ("a,b\n1,2\n,\n,", {}, [(1, 2)]),
-        ("a,b\n1,2\n,\nSource: us\n", {"footer_rows": 1}, [(1, 2)]),
-        ("a\tb\r\n1\t2\r\n\t\r\n".encode("utf-16"), {}, [(1, 2)]),
-        (gzip.compress(b"a,b\n1,2\n,\n", mtime=0), {"name": "t.csv.gz"}, [(1, 2)]),
-        ("a,b\n1,2\n,\n", {"empty_rows": True}, [(1, 2), (None, None)]),
         ("a,b\n1,2\n,\n", {"name": "part-00000.csv"}, [(1, 2), (None, None)]),
-        ("a,b\n,\n\n1,2\n", {}, [(None, None), (1, 2)]),
-        ("a,b\n1,2\n,\n", {"empty_rows": False}, [(1, 2)]),
+        ("a,b\n,\n\n1,2\n", {"empty_rows": True}, [(None, None), (1, 2)]),
+        ("a,b\n,\n1,2\n,", {"empty_rows": False}, [(1, 2)]),
+        ('a,b\n1,2\n"",\n', {}, [(1, 2), (None, None)]),
         ("a\n1\n-999\n", {"missing": -999.0}, [(1,), (None,)]),
         ("a\n1\n-999\n-999.0\n", {"missing": "-999.00"}, [(1,), (None,), (None,)]),
         ("a,b\n1,2\n3\n", {"short_rows": True}, [(1, 2), (3, None)]),
@@ -37,7 +32,6 @@ from mrclient.tables.datastore.source import TableError
         ("a,b,a\n1,2,3\n", {"select": "a_2"}, [(3,)]),
         ("a,b\tc\n1,x\t2\n", {"name": "t.tsv"}, [("1,x", 2)]),
         ("k,n\nA,1\nTotal,1\nA,1\nTotal,1\n", {"totals": "skip"}, [("A", 1)] * 2),
-        ("k,c,n\nTotal,FR,2\n", {}, [("Total", "FR", 2)]),
         ('k,n\n"a\nTotal,3\n",1\n', {"delimiter": ","}, [("a\nTotal,3\n", 1)]),
         (
             '{"a": -999.0}\n{"a": NaN}\n{"a": 1}',
@@ -60,11 +54,14 @@ def test_rows(store, as_tasks, content, options, rows):
         ("k,n\na,1\nb,2\nTotal,3\nSource: us\n", "t.csv", ":4: .*counted twice"),
         (gzip.compress(b"k,n\n" + b"a,1\n" * 70_000 + b"Total,3\nb,1\n"), "t.csv.gz", "twice"),
         ("k,n\nA,1\nTotal,1\nA,1\nTotal,1\n", "t.csv", ":3: .*counted twice"),
+        ("a,b\nx,y\n\ufeffa,b\nz,y\n", "t.csv", ":3: the header comes again"),
+        ("a\tb\r\n1\t2\r\n\t\r\n".encode("utf-16"), "t.csv", ":3: this row is empty"),
+        ("a,b\n1,2\n,\n", "part-list.csv", ":3: this row is empty"),
         ("a,b;c\nx,y;z\n", "t.csv", "delimiter="),
         ('[{"a": 1}]', "t.json", "JSON array"),
         ("ORC", "t.orc", "is ORC"),
     ],
-    ids=range(9),
+    ids=range(12),
 )
 def test_refusals(store, content, name, message):
     with pytest.raises(TableError, match=message):
@@ -98,16 +95,55 @@ def test_the_flights_as_pandas_saves_them(flights, tmp_path, as_tasks, how, opti
     assert found.drop("column_1").rows() == flights.rows()
 
 
-def test_empty_rows_far_from_the_head(store):
-    rows = "1,2\n" * 70_000
-    assert store("a,b\n" + rows + ",\n" * 20_000).read_all().height == 70_000
-    assert store("a,b\n" + rows + ",\n" + rows + ",\n").read_all().height == 140_002
+@pytest.mark.parametrize("columns", [["a", "b"], ["a"]])
+@pytest.mark.parametrize("place", [0, 1, 40_000])
+def test_a_row_of_missing_values_is_never_lost_or_invented(store, as_tasks, columns, place):
+    full = pl.DataFrame({"a": range(100_000, 140_000), "b": "x"})[columns]
+    table = pl.concat([full[:place], full.clear(1), full[place:]])
+    text = table.write_csv().encode()
+    for content, name in (text, "t.csv"), (gzip.compress(text, 1), "t.csv.gz"):
+        with pytest.raises(TableError, match=f":{place + 2}: this row is empty"):
+            as_tasks(store(content, name), [len(text) - 2])
+    assert store(text, empty_rows=True).read_all().equals(table)
 
 
-@pytest.mark.parametrize("label", ["Total", " Total", "SUM", " SUM", "Total (all)"])
-def test_totals_deep_in_a_block_at_even_and_odd_offsets(store, label):
-    with pytest.raises(TableError, match=r":150002: .*counted twice"):
-        store("k,n\n" + "a,1\n" * 150_000 + f"{label},3\nb,1\n").read_all()
+TOTALS = [
+    *("Total,,3", "2013,Total,3", ",Total,3", "North,Subtotal,3", "Total,Male,3", "3,x,total"),
+    *("Grand Total,,3", "2013 Total,,3", "Total for North,NA,3", "All,,3", "2013,All,3"),
+    *('"x, y","Sum:","1,234"', " SUM , - , $3", "TOTAL (net),,3"),
+]
+NOT_TOTALS = [
+    *("Total Recall,Verhoeven,1990", "TotalEnergies,1,2", "Allen,1,2", "All,Paris,3", "x,3,All"),
+    *("all,1,2", "ALL,1,2", "Possum,1,2", "a total mess,1,2", '"x, Total, y",1,2', "Total,x,y"),
+]
+
+
+def test_which_rows_are_totals(store):
+    def read(rows, **options):
+        text = "".join(f"{row}\r\n" for row in ["a,b,c", *rows])
+        return store(text, types=dict.fromkeys("abc", str), units_rows=0, **options).read_all()
+
+    for row in TOTALS:
+        with pytest.raises(TableError, match=r":2: .*counted twice"):
+            read([row])
+    assert read(NOT_TOTALS).height == len(NOT_TOTALS)
+    assert read([*TOTALS, *NOT_TOTALS], totals="skip").equals(read(NOT_TOTALS))
+
+
+def test_the_margins_of_a_pandas_pivot_table(flights, store):
+    plain, with_margins = (
+        flights.to_pandas().pivot_table("distance", ["month", "carrier"], None, "sum", margins=each)
+        for each in (False, True)
+    )
+    with pytest.raises(TableError, match=r"counted twice: 'All,"):
+        store(with_margins.to_csv())
+    found = store(with_margins.to_csv(), totals="skip").read_all()
+    assert found.rows() == list(plain.reset_index().itertuples(index=False))
+
+
+def test_totals_deep_in_a_block(store):
+    with pytest.raises(TableError, match=r":70002: .*counted twice"):
+        store("k,n\n" + "a,1\n" * 70_000 + "Total,3\nb,1\n").read_all()
 
 
 def test_a_zip_of_one_table(store):
@@ -123,9 +159,17 @@ def test_parquet_sums_and_missing_values(store):
         {"n": pl.Int128, "big": pl.Int128, "x": pl.Float32},
     )
     table.cast({pl.Int128: pl.Decimal(38, 0)}).write_parquet(saved := io.BytesIO())
-    found = store(saved.getvalue(), "t.parquet", missing=[-999, "NaN"]).read_all()
+    found = store(saved.getvalue(), "t.parquet", missing=-999).read_all()
     assert found.dtypes == [pl.Int64, pl.Int128, pl.Float32]
     assert found.rows() == [(1, 1, None), (None, 2**70, None)]
+
+
+def test_nan_in_parquet_is_missing_unless_we_wrote_it(tmp_path):
+    table = pl.DataFrame({"x": [1, 2, 100, float("nan"), float("nan")]}, {"x": pl.Float64})
+    table.write_parquet(path := tmp_path / "t.parquet")
+    x, peer = tall(datastore(path))["x"], table.to_pandas()["x"]
+    assert gather((x > 60).sum(), x.median()) == ((peer > 60).sum(), peer.median()) == (1, 2)
+    assert datastore(tall(table).write(tmp_path / "out.parquet")).read_all().equals(table)
 
 
 @pytest.mark.parametrize("format", ["csv", "parquet"])

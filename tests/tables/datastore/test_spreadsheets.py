@@ -38,7 +38,7 @@ SAME = {
     "bars": CLEAN.replace(",", "|"),
     "title": "Prices\n" + CLEAN,
     "padded title": "Prices, net;;;\n;;;\n" + GERMAN,
-    "padding": CLEAN + ",,,\n,,,\n",
+    "padded all round": "Prices,,,\n,,,\n" + CLEAN + ",,,\n,,,\n",
     "blank rows": f"\n{HEADER}\n\n" + BODY.replace("\n", "\n\n  \n"),
     "all quoted": re.sub(r"[^,\n]+", r'"\g<0>"', CLEAN),
     "spaces": CLEAN.replace(",", " , "),
@@ -63,6 +63,8 @@ NEED_AN_OPTION = {
     "totals": (CLEAN + "Total,,1234.25,\n\n", ":4: this looks", {"totals": "skip"}),
     "totals in the middle": (CLEAN.replace("NA,", "Total,,1,\nNA,"), ":3: ", {"totals": "skip"}),
     "footnote": (CLEAN + "Source: us\n", ":4: ", {"footer_rows": 1}),
+    "padded footnote": (CLEAN + '"Note: a, b",,,\n', ":4: ", {"footer_rows": 1}),
+    "padding": (CLEAN + ",,,\n,,,\n", ":4: this row is empty", {"empty_rows": False}),
     "no header": (BODY, ":1: ", {"names": list(TABLE)}),
     "ledger": (CLEAN.replace("-0.25", "(0.25)"), ":3: '(0.25)'", {"types": {"price": float}}),
 }

@@ -32,10 +32,19 @@ def test_it_is_refused_and_each_advice_works(table_of, way):
     assert largest(table_of(text, types={"v": str})) == "9"
 
 
-@pytest.mark.parametrize("cells", [(9, 100, "07"), (9, 100, "many", "few")])
+@pytest.mark.parametrize(
+    "cells", [(9, 100, "07"), (9, 100, "many", "few"), ("$9", "$100", "free", "ask")]
+)
 def test_whatever_made_the_column_text(table_of, cells):
     with pytest.raises(TableError, match=f"'{cells[2]}' in column 'v' makes it text"):
         gather(table_of(column(*cells))["v"].min())
+
+
+def test_dates_that_a_word_made_text(table_of):
+    text = column("12/31/2023", "1/5/2024", "TBD")
+    with pytest.raises(TableError, match=r"'TBD' .* makes it text.*'v': 'datetime'"):
+        gather(table_of(text)["v"].max())
+    assert gather(table_of(text, types={"v": "datetime"}, missing="TBD")["v"].max()).year == 2024
 
 
 def test_a_code_that_comes_after_the_head(table_of, monkeypatch):
