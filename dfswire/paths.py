@@ -24,6 +24,7 @@ SUCCESS_FILE = "_SUCCESS"
 
 # Hadoop's URLs name a NameNode, which is dropped. In `dfs://a/b`, `a` is a folder.
 _SCHEME = re.compile(r"hdfs://[^/]*|dfs://(?:[^/]*:\d+(?=/|$))?|h?dfs:(?=/)")
+_ANY_SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+]*://")
 _INTO_SNAPSHOT = re.compile(r"(?=(/\.snapshot(?:/[^/]+|$)))")
 
 
@@ -47,7 +48,7 @@ def resolve(text: str, home_folder: str) -> str:
         raise BadRequest("the path is empty")
     if scheme := _SCHEME.match(text):
         text = "/" + text[scheme.end() :]
-    elif re.match(r"[A-Za-z][A-Za-z0-9+]*://", text):
+    elif _ANY_SCHEME.match(text):
         raise BadRequest("not a DFS path; write it like /data/file or dfs:///data/file", text)
     path = "/" + posixpath.normpath(posixpath.join(home_folder, text)).lstrip("/")
     split(path)
@@ -63,8 +64,8 @@ def split(path: str) -> list[str]:
         path.encode()
     except UnicodeEncodeError:
         raise BadRequest("names must be valid UTF-8; rename it first", path) from None
-    detour = max(_INTO_SNAPSHOT.findall(path), key=lambda part: len(part.encode()), default="")
-    check_extent(path.replace(detour, "", 1))
+    detours = _INTO_SNAPSHOT.findall(path) if SNAPSHOTS in path else None
+    check_extent(path.replace(max(detours, key=_size_of), "", 1) if detours else path)
     if not path.startswith("/"):
         raise BadRequest("the path must start with /", path)
     names = path.split("/")[1:] if path != "/" else []
@@ -97,6 +98,10 @@ def snapshot_folder(folder: str, name: str) -> str:
 
 def staging_folder(job: str) -> str:
     return f"{JOBS_FOLDER}/{job}"
+
+
+def _size_of(text: str) -> int:
+    return len(text.encode())
 
 
 def _start_of(path: str) -> str:

@@ -21,7 +21,8 @@ from dfswire.rpc.client import Caller
 from dfswire.rpc.gate import Gate
 from dfswire.rpc.occupancy import Capacity
 from mrclient.webhdfs import PREFIX
-from mrclient.webhdfs.gateway import accept_unescaped_urls, make_gateway
+from mrclient.webhdfs.gateway import make_gateway
+from mrclient.webhdfs.parser import accept_unescaped_urls
 from mrclient.webhdfs.visitors import Visitors
 
 

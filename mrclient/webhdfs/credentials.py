@@ -9,6 +9,7 @@ import base64
 import hmac
 import socket
 from contextlib import suppress
+from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
@@ -20,6 +21,8 @@ _VERSION = b"\0"
 _UNUSED_FIELDS = bytes(6)
 """Renewer, real user, two dates and two serial numbers."""
 _SIGNATURE_BYTES = 32
+_REMEMBERED = 256
+"""A client sends the same credential with each request, so it is decoded and signed only once."""
 
 
 class Claim(NamedTuple):
@@ -38,8 +41,13 @@ class Claim(NamedTuple):
 
 def password_for(keyring: Keyring, who: Principal, user: str) -> bytes:
     """A signature, and then the hash that names the account. A local cluster's has no hash."""
-    account = bytes.fromhex(who.credential_hash)
-    return hmac.digest(keyring.key, b"webhdfs " + _identifier(user) + account, "sha256") + account
+    return _password(keyring.key, who.credential_hash, user)
+
+
+@lru_cache(_REMEMBERED)
+def _password(key: bytes, credential_hash: str, user: str) -> bytes:
+    account = bytes.fromhex(credential_hash)
+    return hmac.digest(key, b"webhdfs " + _identifier(user) + account, "sha256") + account
 
 
 def make_credential(user: str, password: bytes, web_url: str) -> str:
@@ -52,6 +60,7 @@ def make_credential(user: str, password: bytes, web_url: str) -> str:
     return base64.urlsafe_b64encode(b"".join(map(_field, fields))).decode().rstrip("=")
 
 
+@lru_cache(_REMEMBERED)
 def claim_in(credential: str) -> Claim | None:
     with suppress(ValueError, IndexError):
         identifier, rest = _split_field(base64.urlsafe_b64decode(credential + "=="))

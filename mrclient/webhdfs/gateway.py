@@ -5,24 +5,22 @@ import inspect
 import logging
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable
-from concurrent.futures import Executor, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from functools import lru_cache, partial
 from typing import Any
 from urllib.parse import quote, unquote, urlencode
 
 import msgspec
-from aiohttp import http_parser, web, web_protocol
+from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
 from dfswire import errors
-from dfswire.cluster.home import NAMENODE
-from dfswire.errors import BadRequest, DfsError, PermissionDenied, TryAgain, Unauthorized
+from dfswire.errors import BadRequest, DfsError, PermissionDenied, Unauthorized
 from dfswire.messages.accounts import Principal
-from dfswire.messages.files import Batchable
-from dfswire.rpc.client import Caller, outcomes_of
 from mrclient.files.hadoop_snapshots import READ_ONLY, SnapshotError, not_deleted
 from mrclient.webhdfs import PREFIX
+from mrclient.webhdfs.batcher import Batcher
 from mrclient.webhdfs.call import (
     JSON_TYPE,
     PIECE_BYTES,
@@ -75,9 +73,6 @@ _EXCEPTIONS: dict[type, tuple[int, str]] = {
     Exception: (500, "java.lang.RuntimeException"),
 }
 
-LONGEST_TURN_S = 1
-"""A batch that takes longer is waiting for the NameNode to return. The next need not queue too."""
-
 MAX_SILENCE_S = 3600
 """Spark opens its output first, and may compute for long before it writes any."""
 
@@ -92,14 +87,6 @@ def make_gateway(visitors: Visitors) -> web.Application:
         app.router.add_route("*", pattern, gateway.answer, expect_handler=_defer_continue)
     app.on_response_prepare.append(_finish_headers)
     return app
-
-
-def accept_unescaped_urls() -> None:
-    """Java's client sends a name like `é` as it is, which aiohttp's C parser refuses.
-
-    Its Python parser accepts that. The choice can only be made for a whole process.
-    """
-    vars(web_protocol)["HttpRequestParser"] = http_parser.HttpRequestParserPy
 
 
 class _Gateway:
@@ -117,7 +104,7 @@ class _Gateway:
         try:
             who, user = await self._identify(parameters)
             with self._visitors.serving(http, who) as visitor:
-                fs = visitor.fs.as_user(user)
+                fs = visitor.fs_as(user)
                 path = unquote(http.rel_url.raw_path, errors="surrogateescape").removeprefix(PREFIX)
                 account, ask = None if who.is_administrator else user, self._batcher_of(visitor).ask
                 call = Call(fs, fs.resolve(path or "/"), parameters, ask, account)
@@ -153,7 +140,7 @@ class _Gateway:
         return who, who.name  # Never `user.name`, which clients fill in with a local login.
 
 
-def _new_batcher(visitor: Visitor) -> "Batcher":
+def _new_batcher(visitor: Visitor) -> Batcher:
     """A batch is sent with one credential, so no two accounts can share one."""
     return Batcher(visitor.fs.caller, visitor.threads)
 
@@ -327,47 +314,3 @@ def _message(error: Exception) -> str:
         case errors.DfsError():
             return str(error)
     return "the gateway failed; see the log of the web process"
-
-
-class Batcher:
-    """Sends the quick requests of many connections to the NameNode, a batch at a time.
-
-    Whatever is asked while one batch is away makes up the next. A lone request goes at once.
-    """
-
-    def __init__(self, caller: Caller, threads: Executor) -> None:
-        self._caller = caller
-        self._threads = threads
-        self._waiting: dict[asyncio.Future[Any], Batchable] = {}
-        self._sending: asyncio.Task[None] | None = None
-
-    async def ask(self, request: Batchable) -> Any:
-        loop = asyncio.get_running_loop()
-        self._waiting[answered := loop.create_future()] = request
-        self._sending = self._sending or loop.create_task(self._send_all())
-        outcome = await answered
-        if isinstance(outcome, TryAgain):  # It waits alone, so that it holds up no other.
-            alone: Any = request
-            return await loop.run_in_executor(self._threads, self._caller.ask, NAMENODE, alone)
-        if isinstance(outcome, Exception):
-            raise outcome
-        return outcome
-
-    async def _send_all(self) -> None:
-        loop = asyncio.get_running_loop()
-        while self._waiting:
-            batch, self._waiting = self._waiting, {}
-            away = loop.run_in_executor(self._threads, outcomes_of, self._caller, [*batch.values()])
-            away.add_done_callback(partial(_hand_out, list(batch)))
-            await asyncio.wait([away], timeout=LONGEST_TURN_S)
-        self._sending = None
-
-
-def _hand_out(askers: list[asyncio.Future[Any]], sent: asyncio.Future[list[Any]]) -> None:
-    for index, answered in enumerate(askers):
-        if answered.cancelled():
-            continue
-        if error := sent.exception():
-            answered.set_exception(error)
-        else:
-            answered.set_result(sent.result()[index])

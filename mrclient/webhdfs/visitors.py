@@ -29,6 +29,8 @@ T = TypeVar("T")
 
 MAX_VISITORS = 256
 """Past this many, the one who came longest ago is forgotten, and that one's threads end."""
+MAX_NAMES_PER_VISITOR = 16
+"""An administrator may act under any name. The clients of the latest few are kept."""
 MAX_THREADS = 96
 MAX_THREADS_PER_USER = 8
 MAX_UPLOADS = 32
@@ -77,6 +79,7 @@ class Visitor:
         self.who, self.fs = who, fs
         is_user = not who.is_administrator
         self.threads = ThreadPoolExecutor(MAX_THREADS_PER_USER if is_user else MAX_THREADS)
+        self.fs_as = lru_cache(MAX_NAMES_PER_VISITOR)(fs.as_user)
         self.upload_slot = partial(uploads.slot_for, who)
 
     async def in_thread(self, work: Callable[..., T], *arguments: object) -> T:
@@ -99,6 +102,8 @@ class Visitors:
         self._caller = caller
         self._uploads = Uploads(caller.home.timers.retry_s)
         self._visitor_for = lru_cache(MAX_VISITORS)(self._new_visitor)
+        self._being_served: dict[int, tuple[web.BaseRequest, Principal]] = {}
+        self._next_look: asyncio.TimerHandle | None = None
 
     async def signed_for(
         self, credential_hash: str, is_signed: Callable[[Keyring, Principal], bool]
@@ -120,21 +125,26 @@ class Visitors:
         self._require_welcome(who)
         admit(http, who)
         credential = "" if who.is_administrator else delegate(self.gate.keyring, who)
-        visitor, loop = self._visitor_for(who, credential), asyncio.get_running_loop()
-        timer: asyncio.TimerHandle
-
-        def look_again() -> None:
-            nonlocal timer
-            if self._account(who.credential_hash):
-                timer = loop.call_later(REFRESH_EVERY_S, look_again)
-            elif http.transport:
-                http.transport.abort()
-
-        timer = loop.call_later(REFRESH_EVERY_S, look_again)
+        self._being_served[id(http)] = http, who
+        self._look_soon()
         try:
-            yield visitor
+            yield self._visitor_for(who, credential)
         finally:
-            timer.cancel()
+            del self._being_served[id(http)]
+
+    def _cut_off_the_revoked(self) -> None:
+        """One timer serves all requests, and runs only while there are some."""
+        self._next_look = None
+        for http, who in list(self._being_served.values()):
+            if http.transport and not self._account(who.credential_hash):
+                http.transport.abort()
+        if self._being_served:
+            self._look_soon()
+
+    def _look_soon(self) -> None:
+        if self._next_look is None:
+            loop = asyncio.get_running_loop()
+            self._next_look = loop.call_later(REFRESH_EVERY_S, self._cut_off_the_revoked)
 
     def _require_welcome(self, who: Principal) -> None:
         if who.role not in ("machine", "user"):

@@ -104,8 +104,8 @@ def webhdfs(bench: Bench) -> Iterator[Result]:
                 urls = (f"{root}/{folder}/{n}?op={operation}&{query}" for n in range(REQUESTS))
                 return seconds(asyncio.run, _request_all(method, urls))
 
-            for _ in range(2):  # For the JVM's compiler.
-                timed(1)
+            for side in (0, 1, 0, 1):  # Both warm up alike, though it is the JVM that needs it.
+                timed(side)
             times = medians_in_turn(lambda: timed(0), lambda: timed(1))
             yield times_as_fast(f"WebHDFS {what}, {REQUESTS:,} times: speed of HDFS", *times, 1.5)
 

@@ -9,7 +9,7 @@ from msgspec import msgpack
 from dfswire.errors import NotFound, NotRunning, TryAgain
 from dfswire.messages import Refusal
 from dfswire.messages.files import Batch, Remove
-from mrclient.webhdfs.gateway import Batcher
+from mrclient.webhdfs.batcher import Batcher
 
 
 class ScriptedCaller:
@@ -54,7 +54,7 @@ def test_neither_a_failed_batch_nor_a_cancelled_request_stops_later_ones():
 
 
 def test_a_batch_that_waits_for_the_namenode_does_not_hold_up_the_next(monkeypatch):
-    monkeypatch.setattr("mrclient.webhdfs.gateway.LONGEST_TURN_S", 0.01)
+    monkeypatch.setattr("mrclient.webhdfs.batcher.LONGEST_TURN_S", 0.01)
     caller, both_are_away = ScriptedCaller(), threading.Barrier(2, timeout=30)
     answer = caller.ask
     caller.ask = lambda *arguments: (both_are_away.wait(), answer(*arguments))[1]
@@ -67,3 +67,25 @@ def test_a_batch_that_waits_for_the_namenode_does_not_hold_up_the_next(monkeypat
 
     with ThreadPoolExecutor() as threads:
         assert asyncio.run(run(Batcher(caller, threads))) == [type(None)] * 2
+
+
+def test_a_batch_waits_for_busy_callers_but_a_lone_caller_never_waits(monkeypatch):
+    monkeypatch.setattr("mrclient.webhdfs.batcher.LINGER_S", 3600)
+    caller = ScriptedCaller()
+
+    async def late(batcher, path):
+        for _ in range(10):
+            await asyncio.sleep(0)
+        return await outcomes(batcher, path)
+
+    async def run(threads):
+        busy, lone = Batcher(caller, threads), Batcher(caller, threads)
+        async with asyncio.timeout(30):
+            await outcomes(busy, "/a", "/b")
+            await asyncio.gather(outcomes(busy, "/a"), late(busy, "/b"))
+            for _ in range(2):
+                await late(lone, "/c")
+
+    with ThreadPoolExecutor() as threads:
+        asyncio.run(run(threads))
+    assert [len(batch.requests) for batch in caller.asked] == [2, 2, 1, 1]

@@ -1,10 +1,12 @@
 """Replies, as HDFS gives them."""
 
 import json
+from http.client import parse_headers
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
+from mrclient.webhdfs import PREFIX
 from mrclient.webhdfs import status as status_operations
 from mrclient.webhdfs.call import Call
 from tests.support.webhdfs import refusal
@@ -176,6 +178,32 @@ def test_names_may_come_unescaped_as_java_sends_them(gateway, fs, folder):
     with gateway.begin("PUT", f"{folder}/é+字%20x", "op=MKDIRS") as connection:
         assert connection.recv(1000).startswith(b"HTTP/1.1 200")
     assert fs.listdir(folder) == ["é+字 x"]
+
+
+@pytest.mark.parametrize(
+    "later",
+    [
+        ["PUT {}/é?op=MKDIRS&{}\r\n\r\n"],
+        ["PUT {}/a?op=MKDIRS&{}\r\n\r\n", "PUT {}/é?op=MKDIRS&{}\r\n\r\n"],
+        ["PUT {}/a?op=CREATE&data=true&{}\r\nContent-Length: 4\r\n\r\n\r\n\r\n"],
+    ],
+)
+def test_a_connection_may_go_on_to_requests_of_any_kind(gateway, fs, folder, later):
+    """Its first is read by aiohttp's parser in C, and these by the one in Python."""
+    ending = f"delegation={gateway.credential} HTTP/1.1\r\nHost: localhost"
+    sent = "".join(each.format(PREFIX + folder, ending) for each in later)
+    with gateway.begin("GET", "/", "op=GETFILESTATUS") as connection:
+        replies = connection.makefile("rb")
+        assert _status_of_next(replies) == 200
+        connection.sendall(sent.encode())
+        assert all(_status_of_next(replies) in (200, 201) for _ in later)
+    assert fs.listdir(folder) == [each.split("?")[0][-1] for each in later]
+
+
+def _status_of_next(replies):
+    status = int(replies.readline().split()[1])
+    replies.read(int(parse_headers(replies)["Content-Length"]))
+    return status
 
 
 def test_a_file_outlasts_a_writer_that_overwrites_it_and_then_dies(gateway, fs, tree):
