@@ -32,6 +32,7 @@ _SPELLINGS = {
 }
 _VALUE_LIKE = re.compile(rf"(?is)({dates.MONTH}|(?![a-z])).*\d|(true|false|nan|-?inf)$")
 _LABEL = r"^(?:[0-9]+ ?[a-fA-F]|[A-Z][A-Z./ -]*[0-9][A-Z0-9-]*)$"  # 12a, A4 or PC 17599
+_MEASURE = r"^(-?[0-9.]*[0-9])(?:(?::[0-9]{2})+|[^0-9]{1,3})$"  # 9:05, 9kg or 9*
 _MIN_LABEL_SHARE = 0.05
 """Fewer labels than this among numbers may be slips of the finger."""
 _MAX_ODD_SPELLINGS = 10
@@ -234,10 +235,12 @@ def kinds_in(cells: pl.Series, options: Options, is_head: bool = False) -> dict[
         has_labels = words.str.contains(_LABEL).sum() >= _MIN_LABEL_SHARE * len(distinct)
         if has_labels or len(words) >= min(len(others), _MAX_ODD_SPELLINGS + 1):
             sieve.note(Kind.MOSTLY_TEXT, words)
+        numeric = pl.concat([others, measures := words.filter(words.str.contains(_MEASURE))]).sort()
+        steps = numeric.str.replace(_MEASURE, "${1}").cast(pl.Float64, strict=False).diff()[1:]
         is_text = len(words) or Kind.CODE in sieve.examples
-        steps = others.sort().cast(pl.Float64, strict=False).diff()[1:]
-        if len(others) >= len(words) and not (is_text and (steps >= 0).sum() == len(steps)):
-            sieve.note(Kind.MOSTLY_NUMBERS, others)
+        sorts_alike = is_text and (steps >= 0).sum() == len(steps)
+        if len(numeric) >= len(words) - len(measures) and not sorts_alike:
+            sieve.note(Kind.MOSTLY_NUMBERS, numeric)
     if date_format := options.shared_date_format:
         present = distinct.filter(~distinct.is_in(MARKERS))
         fits = dates.parse_as(present, dates.dtype_of(date_format), date_format).is_not_null()

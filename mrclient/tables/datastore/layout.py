@@ -30,7 +30,6 @@ SAMPLE_LINES = 60
 SNIFFED_CHARS = 16_000
 TAIL_BYTES = 32 * KIB
 _EXCEL_HINT = re.compile(rb'"?sep=([ -~\t])"?[,;]*\r?\n')
-_YEAR = re.compile(r"(19|20)\d\d")
 
 
 def find_layout(stream: BinaryIO, file: InputFile, format: Format, options: Options) -> Layout:
@@ -187,12 +186,12 @@ def _names(header: _Row, body: list[_Row], options: Options) -> list[str]:
             "skip_rows=, and if this is it, header=True"
         )
         raise Fault(header.lines_before, why)
-    value = next((name for name in names if are_values(name) and not _YEAR.fullmatch(name)), None)
-    labelled = (  # The columns whose first cell could only be a name.
-        cells
-        for name, cells in zip(names, columns, strict=True)
-        if not (name in MARKERS or name.isdigit() or are_values(name))
-    )
+    pairs = list(zip(names, columns, strict=True))
+    # A year can name a column, though hardly one of years.
+    years = {name for name, cells in pairs if _are_years([name]) and not _are_years(cells)}
+    value = next((name for name in names if are_values(name) and name not in years), None)
+    # The columns whose first cell could only be a name.
+    labelled = (cells for n, cells in pairs if not (n in MARKERS or n.isdigit() or are_values(n)))
     if value and not any(are_values(*cells) for cells in labelled):
         why = (
             f"{value!r} looks like data, not like a column's name; pass header=False or names= "
@@ -200,6 +199,10 @@ def _names(header: _Row, body: list[_Row], options: Options) -> list[str]:
         )
         raise Fault(header.lines_before, why)
     return names
+
+
+def _are_years(cells: Sequence[str | None]) -> bool:
+    return bool(cells) and all(re.fullmatch(r"(19|20)\d\d", cell or "") for cell in cells)
 
 
 def _refuse_units(body: list[_Row]) -> None:

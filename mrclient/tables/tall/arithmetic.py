@@ -62,8 +62,15 @@ _SIMPLE: dict[str, Operation] = {
 _DURATIONS: dict[str, Operation] = {
     name_of(_duration(unit, *[_x] * 8)): partial(_duration, unit) for unit in _SECONDS
 }
+_TICKS: dict[str, Operation] = {
+    name_of(_x.dt.timestamp("ns")): lambda x: x.dt.timestamp("ns"),
+    name_of(_x.dt.total_nanoseconds()): lambda x, **options: x.dt.total_nanoseconds(**options),
+}
+"""These give a missing value for what does not fit."""
+
 _OPERATIONS: dict[str, Operation] = {
     **_SIMPLE,
+    **_TICKS,
     **_DURATIONS,
     _DIVIDE: operator.truediv,
     _OFFSET: lambda x, by: x.dt.offset_by(by),
@@ -180,6 +187,12 @@ class _Guard:
                 raise _too_large(what, rough.filter(has_wrapped)[0], bits)
         return result
 
+    def ticks(self, operands: Sequence[pl.Series]) -> pl.Series:
+        result = self.compute(operands)
+        if result.null_count() > operands[0].null_count():
+            raise BadRequest("a time in nanoseconds does not fit in 64 bits; use a coarser unit")
+        return result
+
     def times(self, operands: Sequence[pl.Series]) -> pl.Series:
         result = self.compute(operands)
         if self.name == _OFFSET:  # Months have no length in seconds, but milliseconds reach far.
@@ -205,6 +218,8 @@ def _check_for(
     """How to compute the operation with a check, and the result's type. None if it cannot wrap."""
     empty = [pl.Series(dtype=dtype) for dtype in dtypes]
     leaves = [leaf for dtype in dtypes for leaf in leaf_types(dtype)]
+    if guard.name in _TICKS:
+        return guard.ticks, guard.compute(empty).dtype
     if guard.name in _DURATIONS or any(leaf.is_temporal() for leaf in leaves):
         dtype = guard.compute(empty).dtype
         can_wrap = guard.name in (*_SIMPLE, *_DURATIONS, _OFFSET) and guard.name != _REMAINDER

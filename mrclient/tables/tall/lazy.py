@@ -8,9 +8,7 @@ import polars as pl
 
 from dfswire.errors import BadRequest
 from mrclient.tables.tall import formulas
-from mrclient.tables.tall.barriers import (
-    Value,
-)
+from mrclient.tables.tall.barriers import Value
 from mrclient.tables.tall.formulas import USE_DUCKDB, Formula
 from mrclient.tables.tall.nodes import Node, refusal
 from mrclient.tables.tall.summaries import Measure

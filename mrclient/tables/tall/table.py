@@ -69,15 +69,19 @@ class TallColumn(Lazy):
     def max(self) -> TallValue:
         return self._reduced("max")
 
-    def std(self) -> TallValue:
-        """Of a sample: it divides by one less than the count."""
-        return self._reduced("std")
+    def std(self, ddof: int = 1) -> TallValue:
+        return self._reduced("std") if ddof == 1 else TallValue(self.var(ddof).sqrt().formula)
 
     def median(self) -> TallValue:
         return self._reduced("median")
 
-    def var(self) -> TallValue:
-        return self._reduced("var")
+    def var(self, ddof: int = 1) -> TallValue:
+        """It divides by the count less `ddof`: 1 for a sample, and 0 for a whole population."""
+        if ddof == 1:
+            return self._reduced("var")
+        count = self.count()
+        divisor = (count - ddof).clip(0).replace(0, None)
+        return TallValue((self.var().fill_null(0) * (count - 1) / divisor).formula)
 
     def n_unique(self) -> TallValue:
         return self._reduced("n_unique")

@@ -30,10 +30,10 @@ def doubt_about_order(table: Node, name: str) -> TableError | None:
         is_guessed = source.stored.get(column) == pl.String and column not in source.options.types
         if is_guessed and Kind.MOSTLY_NUMBERS in kinds:
             odd = next(kind for kind in _MAKE_TEXT if kind in kinds)
-            wanted = "'datetime'" if Kind.DATE in kinds else "float"
             why = (
-                f"makes it text, in which 100 comes before 9; pass types={{{column!r}: {wanted}}} "
-                f"and list any words in missing=, or keep it text with types={{{column!r}: str}}"
+                f"makes it text, in which 100 comes before 9; pass types={{{column!r}: float}}, or "
+                "datetime or time, and list any words in missing=; to order it as text or to "
+                f"compute numbers from it, pass types={{{column!r}: str}}"
             )
             return source.refusal(column, odd, why)
     return None

@@ -107,6 +107,25 @@ def test_values_of_the_whole_table_do_not_wrap():
             gather(value)
 
 
+def test_nanoseconds_that_do_not_fit_are_not_missing():
+    t = tall(pl.DataFrame({"day": [date(1970, 1, 2), None, date(2500, 1, 1)]}))
+    for way in (
+        lambda day: day.dt.epoch("ns"),
+        lambda day: (day - date(1970, 1, 1)).dt.total_nanoseconds(),
+    ):
+        assert gather(way(t.head(2)["day"])).to_list() == [86_400 * 10**9, None]
+        with pytest.raises(BadRequest, match="does not fit"):
+            gather(way(t["day"]))
+
+
+@pytest.mark.parametrize("rows", [0, 1, 4])
+def test_degrees_of_freedom(rows):
+    x = pl.Series("x", [1, 2, None, 100])[:rows]
+    column = tall(x.to_frame())["x"]
+    found = gather(column.std(ddof=0), column.var(ddof=0), column.var(ddof=2))
+    assert found == pytest.approx((x.std(ddof=0), x.var(ddof=0), x.var(ddof=2)))
+
+
 def test_decimals_keep_their_digits():
     x, t = pl.col("x"), tall(pl.DataFrame({"x": ["0.1"]}).cast(pl.Decimal(9, 1)))
     assert gather(t.select(a=x / 4, b=(x * x).cast(pl.String))).row(0) == (0.025, "0.01")

@@ -40,9 +40,15 @@ def test_whatever_made_the_column_text(table_of, cells):
         gather(table_of(column(*cells))["v"].min())
 
 
+@pytest.mark.parametrize("cells", [("9kg", "100kg"), ("9*", "100*", 20), ("9:05", "10:00")])
+def test_numbers_with_something_after_them(table_of, cells):
+    with pytest.raises(TableError, match=f"'{cells[0][0]}.* makes it text"):
+        gather(table_of(column(*cells))["v"].max())
+
+
 def test_dates_that_a_word_made_text(table_of):
     text = column("12/31/2023", "1/5/2024", "TBD")
-    with pytest.raises(TableError, match=r"'TBD' .* makes it text.*'v': 'datetime'"):
+    with pytest.raises(TableError, match=r"'TBD' .* makes it text.*datetime"):
         gather(table_of(text)["v"].max())
     assert gather(table_of(text, types={"v": "datetime"}, missing="TBD")["v"].max()).year == 2024
 
@@ -56,6 +62,8 @@ def test_a_code_that_comes_after_the_head(table_of, monkeypatch):
 def test_text_whose_order_is_not_in_doubt(table_of):
     assert gather(table_of(column("01234", 90210, 10001))["v"].max()) == "90210"
     assert gather(table_of(column(9, 1984, "Up", "Jaws", "Big"))["v"].max()) == "Up"
+    assert gather(table_of(column("09:05", "10:00"))["v"].max()) == "10:00"
+    assert gather(table_of(column("9.1.1.1", "10.0.0.1", "3f2a9c"))["v"].max()) == "9.1.1.1"
     tickets = table_of(column(9, 100, "12a"))
     assert gather(tickets.select(pl.col("v").str.zfill(3))["v"].max()) == "12a"
     assert gather(tickets.sort("k"))["v"].to_list() == ["9", "100", "12a"]
