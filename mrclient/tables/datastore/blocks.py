@@ -9,12 +9,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import BinaryIO, ClassVar, NamedTuple
 
-import numpy as np
 import polars as pl
 
 from dfswire.errors import JobError
 from dfswire.messages.tasks import InputFile, Piece
-from dfswire.text import KIB, MIB
+from dfswire.text import MIB
 from mrclient.engine.input import compression
 from mrclient.engine.input.lines import seek_first_line
 from mrclient.tables.datastore.source import TableError
@@ -33,8 +32,6 @@ MAX_RECORD_BYTES = 16 * MIB
 TOO_LONG = f"a record is longer than {MAX_RECORD_BYTES // MIB} MiB"
 
 _LINE_FEED = ord("\n")
-_STRETCH_BYTES = 512 * KIB
-"""This much, and the result of comparing it, fit the processor's cache."""
 
 
 @dataclass(eq=False)
@@ -132,11 +129,19 @@ def finish_quoted(text: BinaryIO, syntax: Syntax, max_bytes: int) -> bytes:
     return bytes(rest)
 
 
+def _codes(data: bytes) -> pl.Series:
+    """Each byte's number. numpy spares a copy, but takes longer to import than a head to read."""
+    if len(data) < MIB:
+        return pl.Series([data]).cast(pl.List(pl.UInt8)).explode(empty_as_null=False)
+    import numpy as np
+
+    return pl.Series(np.frombuffer(data, np.uint8))
+
+
 def as_text(data: bytes) -> pl.Series:
     """The block as the first of two strings, since polars copies a lone one for every search."""
-    uncopied = pl.Series(np.frombuffer(data, np.uint8)).implode().cast(pl.Binary)
     try:
-        return uncopied.cast(pl.String).append(pl.Series([""]))
+        return _codes(data).implode().cast(pl.Binary).cast(pl.String).append(pl.Series([""]))
     except pl.exceptions.PolarsError:
         good = re.split("[\udc80-\udcff]", data.decode(errors="surrogateescape"), maxsplit=1)[0]
         why = 'this cannot be decoded; name the file\'s encoding, such as encoding="cp1252"'
@@ -149,12 +154,13 @@ def has(text: pl.Series, pattern: str) -> bool:
 
 def count(data: bytes, code: int) -> int:
     """Several times as fast as `bytes.count`."""
-    codes, starts = np.frombuffer(data, np.uint8), range(0, len(data), _STRETCH_BYTES)
-    return sum(int(np.count_nonzero(codes[at : at + _STRETCH_BYTES] == code)) for at in starts)
+    return int((_codes(data) == code).sum())
 
 
 def is_spread_evenly(data: bytes, code: int, per_line: int) -> bool:
     """Whether each line has that many of the byte, given that the total is right."""
+    import numpy as np
+
     codes = np.frombuffer(data, np.uint8)
     starts = np.append(0, np.flatnonzero(codes == _LINE_FEED)[:-1] + 1)
     # The narrowest sums are the fastest. One that wraps hides nothing, given the total.

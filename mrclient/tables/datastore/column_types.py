@@ -8,6 +8,7 @@ import re
 from collections.abc import Mapping, Set
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import takewhile
 
 import polars as pl
 
@@ -68,9 +69,10 @@ class Reading:
         if self.dtype != pl.Int64:
             return None
         values = cells.cast(pl.Int64, strict=False)
-        is_code = cells.str.starts_with("0") & (cells != "0")  # The cast also takes 007 and +7.
-        is_code |= cells.str.starts_with("+") | cells.str.starts_with("-0")
-        return None if is_code.any() or _first_failure(cells, values) is not None else values
+        # The cast also takes 007 and +7. They are longer than their numbers, so the total tells.
+        digits = takewhile(bool, ((values.abs() >= 10**power).sum() for power in range(1, 19)))
+        is_short = cells.str.len_bytes().sum() == values.count() + (values < 0).sum() + sum(digits)
+        return values if is_short and _first_failure(cells, values) is None else None
 
     def _parse(self, cells: pl.Series) -> pl.Series:
         if self.dtype.is_numeric():

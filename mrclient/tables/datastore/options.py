@@ -107,12 +107,12 @@ class Options:
                 cells = without(cells == whole.cast(cells.dtype, strict=False), cells)
             elif cells.dtype in (pl.String, pl.Categorical, pl.Enum):
                 text = cells.cast(pl.String)
-                cells = without((text == marker) | (text == whole), cells)
+                cells = without(text == marker, cells)
                 if number.item() is not None:
-                    # Whole numbers have matched as text: a float cannot tell long ones apart.
+                    # Whole numbers match as text: a float cannot tell long ones apart.
                     text = text.str.replace(",([0-9]{1,2})$", ".${1}")
                     is_equal = text.cast(pl.Float64, strict=False) == number
-                    cells = without(is_equal & text.str.contains("[.eE]"), cells)
+                    cells = without((text == whole) | is_equal & text.str.contains("[.eE]"), cells)
         return cells
 
 

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 
 from mrclient.tables.tall import blocks
@@ -78,6 +77,8 @@ class SampleSink(Sink):
 
     def _candidates(self, values: Blocks) -> Iterator[pl.DataFrame]:
         """A histogram of the lots so far rules out most rows, which then need no sorting."""
+        import numpy as np  # Late, since it is slow to import and a client seldom needs it.
+
         chance, counts = np.random.default_rng(self.seed), np.zeros(_LOT_BINS, np.int64)
         for block in _numbered(values):
             lots = chance.random(block.height) * _LOT_BINS

@@ -9,9 +9,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
-import numpy as np
 import polars as pl
 
 from dfswire.errors import BadRequest
@@ -19,6 +18,9 @@ from dfswire.text import MIB
 from mrclient.tables.tall import blocks
 from mrclient.tables.tall.blocks import Spool, size_bytes
 from mrclient.tables.tall.sinks import PLACE, Sink
+
+if TYPE_CHECKING:
+    import numpy as np  # It is slow to import, and a client seldom needs it.
 
 How = Literal["inner", "left", "right", "full", "semi", "anti"]
 Blocks = Iterable[pl.DataFrame]
@@ -86,6 +88,8 @@ class Lookup:
 
     def matches(self, left: pl.DataFrame) -> Iterator[pl.DataFrame]:
         """In the left's order, and then the right's. A few MiB at a time, however many they are."""
+        import numpy as np
+
         matching, (groups, grouped_rows) = self._matching, self._index
         keys = left[matching.keys].lazy()
         query = keys.join(groups.lazy(), matching.keys, "left", maintain_order="left")
@@ -118,6 +122,8 @@ class Lookup:
 
     @cached_property
     def _is_matched(self) -> "np.ndarray[tuple[int], np.dtype[np.bool_]]":
+        import numpy as np
+
         return np.zeros(self._right.height, np.bool_)
 
     @cached_property
@@ -248,6 +254,8 @@ def _taken(held: list[pl.DataFrame]) -> pl.DataFrame:
 
 
 def _dealt(rows: pl.DataFrame, shares: pl.Series) -> Iterator[tuple[int, pl.DataFrame]]:
+    import numpy as np
+
     numbers = shares.cast(pl.UInt16).to_numpy()
     # Picking text from a frame in several pieces takes ten times as long as joining them first.
     ordered, start = rows.rechunk()[np.argsort(numbers, kind="stable")], 0

@@ -78,6 +78,7 @@ def test_a_clean_file_is_read_once(store, as_tasks):
         ("1 2 2.5", pl.Float64, [1, 2, 2.5]),
         ("x NA 1", pl.String, ["x", "NA", "1"]),
         ("1 2 007", pl.String, ["1", "2", "007"]),
+        ("-10 100 -07", pl.String, ["-10", "100", "-07"]),
         ("1 NA -01", pl.String, ["1", "NA", "-01"]),
         ("1 00", pl.String, ["1", "00"]),
         ("1 +12345678", pl.String, ["1", "+12345678"]),

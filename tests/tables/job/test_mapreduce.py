@@ -199,6 +199,11 @@ def python(code):
     return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
 
 
+def test_a_client_does_not_pay_for_importing_numpy():
+    ran = python("import sys; from mrclient import datastore, gather, tall; print(*sys.modules)")
+    assert "polars" in ran.stdout.split() and "numpy" not in ran.stdout.split()
+
+
 def test_without_polars_the_extra_is_named():
     ran = python("import sys; sys.modules['polars'] = None; from mrclient import mapreduce")
     assert "'.[tables]'" in ran.stderr.splitlines()[-1]
