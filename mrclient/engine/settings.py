@@ -170,13 +170,13 @@ def note_idle_settings(
     settings: Mapping[str, str], obeyed: Collection[str] = (), has_lines: bool = True
 ) -> None:
     """Name those of Hadoop's settings that neither the engine nor this kind of job obeys."""
-    obeyed = {*_OBEYED_BY_ALL_JOBS, *obeyed, *(_format_settings(settings) if has_lines else ())}
+    obeyed = {*_OBEYED_BY_ALL_JOBS, *obeyed, *(_step_settings(settings) if has_lines else ())}
     for name in settings:
         if name.startswith(_HADOOP_PREFIXES) and name not in obeyed:
             note_no_effect(f"the setting {name}")
 
 
-def _format_settings(settings: Mapping[str, str]) -> list[str]:
+def _step_settings(settings: Mapping[str, str]) -> list[str]:
     """Those that `step_from` heeds. As in Hadoop, some count only together with another."""
     of_class = {"TextInputFormat": [DELIMITER], "NLineInputFormat": [LINES_PER_MAP]}
     names = of_class.get(java_class(settings, INPUT_FORMAT, INPUT_FORMATS), [])

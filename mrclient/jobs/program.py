@@ -228,10 +228,10 @@ class GeneratorProgram(Program):
         if stages.step.has_commands("combiner"):
             return self._combine_lines(stages, codec.encode(pairs), attempt)
         may_gather = self._can_use_dict(codec, attempt) and not attempt.keeps_pairs_apart
-        if may_gather and not self._combines(stages):
-            return gathered_records(pairs, attempt)
-        pairs, counter = self._combine_pairs(stages, pairs, codec, attempt)
-        return attempt.counting(codec.encode(pairs), counter)
+        gathers = may_gather and not self._combines(stages)
+        gathered = gathered_records(pairs, attempt) if gathers else ()
+        rest, counter = self._combine_pairs(stages, pairs, codec, attempt)
+        return chain(gathered, attempt.counting(codec.encode(rest), counter))
 
     def _as_lines(
         self, stages: Stages, pairs: Iterator[Pair], attempt: TaskAttempt

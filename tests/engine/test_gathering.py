@@ -50,7 +50,9 @@ def trap(rng, depth=0):
 
 
 def through_the_shuffle(pairs, memory_bytes=1 << 20, batch_records=7):
-    records = flatten(gathered_records(iter(pairs), new_attempt(memory_bytes)))
+    rest = iter(pairs)
+    records = flatten(gathered_records(rest, new_attempt(memory_bytes)))
+    records += flatten(JSONCodec(JSONProtocol()).encode(rest))
     batches = in_batches_of(batch_records, sorted(records, key=by_key))
     return JSONCodec(JSONProtocol()).groups(batches, new_attempt())
 
@@ -192,3 +194,29 @@ def test_lines_that_travel_together_arrive_as_if_sorted_however_a_pipe_cut_them(
     assert sent == again
     arrived = lines_by_key.apart(in_batches_of(9, sorted(sent, key=by_key)), new_attempt())
     assert flatten(arrived) == sorted(records, key=by_key)
+
+
+@pytest.mark.parametrize(("distinct_keys", "records_sent"), [(10, 10), (40_000, 80_000)])
+def test_gathering_goes_on_only_if_keys_came_twice_in_its_trial(distinct_keys, records_sent):
+    records = [(b"%d" % (number % distinct_keys), b"") for number in range(80_000)]
+    attempt = new_attempt(100 << 20)
+    assert len(flatten(lines_by_key.together(in_batches_of(999, records), attempt))) == records_sent
+    pairs = ((key.decode(), 1) for key, _ in records)
+    gathered = flatten(gathered_records(pairs, attempt))
+    assert len({key for key, _ in gathered}) + len(list(pairs)) == records_sent
+
+
+def test_values_keep_their_order_where_gathering_gives_up(fake_cluster):
+    source = """
+        class Job(MRJob):
+            def mapper(self, _, line):
+                for number in range(40_000):
+                    yield number % 20_000, (number, 0.5)
+            def reducer(self, key, values):
+                if list(values) != [[key, 0.5], [key + 20_000, 0.5]]:
+                    yield key, "wrong"
+    """
+    outcome = fake_cluster.run(source, b"once\n")
+    counters = outcome.counters["minidfs"]
+    assert outcome.lines == []
+    assert counters["map output records"] == counters["reduce input records"] == 40_000

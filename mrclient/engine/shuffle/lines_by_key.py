@@ -2,6 +2,9 @@
 
 Most jobs give many values for a key. If a map task collects them in a dict first, there is only
 one record for each key to be sorted, spilled, sent and merged. A key's values stay in their order.
+
+Where hardly a key comes twice, as in a sort, that only costs time. So a task's first table is a
+small trial, and after a table that did not pay, the rest of its records go on as they are.
 """
 
 from collections import defaultdict, deque
@@ -17,6 +20,9 @@ from mrclient.engine.shuffle.records import BATCH_RECORDS, Batch
 KEY_OVERHEAD_BYTES = 250
 RECORD_BYTES = 8 << 10
 """A key with more values has more records, since a merge holds a record whole."""
+TRIAL_BYTES = 4 << 20
+MIN_LINES_PER_KEY = 1.005
+"""A trial of 15,000 random keys stays below this if there are more than a full table can hold."""
 
 
 class LinesByKey:
@@ -25,6 +31,11 @@ class LinesByKey:
     def __init__(self, memory_bytes: int) -> None:
         self.room = memory_bytes
         self.lines: dict[Any, bytearray] = defaultdict(bytearray)
+        self._line_count = 0
+
+    @property
+    def has_paid(self) -> bool:
+        return self._line_count >= MIN_LINES_PER_KEY * len(self.lines)
 
     def add(self, keys: list[Any], lines: bytes) -> None:
         """Each key has one of the lines."""
@@ -32,6 +43,7 @@ class LinesByKey:
         # In C: `for key, line in zip(keys, lines): table[key] += line`.
         all(map(iadd, map(table.__getitem__, keys), lines.splitlines(keepends=True)))
         self.room -= len(lines)
+        self._line_count += len(keys)
         self.count_keys(islice(reversed(table), len(table) - known))
 
     def count_keys(self, new_keys: Iterable[str | bytes]) -> None:
@@ -62,8 +74,8 @@ def together(batches: Iterable[Batch], attempt: TaskAttempt) -> Iterator[Batch]:
     The size of a batch from a pipe depends on timing, and where a table ends must not. So a batch
     that might fill it is halved, down to the one record that does.
     """
-    table = LinesByKey(attempt.memory_bytes)
-    for waiting in ([batch] for batch in batches if batch):
+    table, batches = LinesByKey(min(TRIAL_BYTES, attempt.memory_bytes)), filter(None, batches)
+    for waiting in ([batch] for batch in batches):
         while waiting:
             batch = waiting.pop()
             lines = b"\n".join(batch.values) + b"\n"
@@ -72,6 +84,9 @@ def together(batches: Iterable[Batch], attempt: TaskAttempt) -> Iterator[Batch]:
                 waiting += reversed(_halves(batch))
                 continue
             table.add(batch.keys, lines)
+            if table.room <= 0 and not table.has_paid:
+                yield from chain(table.records(), reversed(waiting), batches)
+                return
             if table.room <= 0:
                 yield from table.records()
                 table = LinesByKey(attempt.memory_bytes)
@@ -81,10 +96,17 @@ def together(batches: Iterable[Batch], attempt: TaskAttempt) -> Iterator[Batch]:
 def apart(batches: Iterable[Batch], attempt: TaskAttempt) -> Iterator[Batch]:
     """A reducer's input, with a record for each value again."""
     for batch in in_small_batches(batches):
-        values = b"\n".join(batch.values).split(b"\n")
-        attempt.count(counters.REDUCE_INPUT_RECORDS, len(values) - len(batch))
-        counts = [lines.count(b"\n") + 1 for lines in batch.values]
-        yield Batch(list(chain.from_iterable(map(repeat, batch.keys, counts))), values)
+        keys = chain.from_iterable(map(repeat, batch.keys, count_values(batch, attempt)))
+        yield Batch(list(keys), b"\n".join(batch.values).split(b"\n"))
+
+
+def count_values(batch: Batch, attempt: TaskAttempt) -> list[int]:
+    """Of each record. A reducer's counter took each record for one value, and is put right."""
+    if b"\n" not in b"".join(batch.values):
+        return [1] * len(batch)
+    counts = [lines.count(b"\n") + 1 for lines in batch.values]
+    attempt.count(counters.REDUCE_INPUT_RECORDS, sum(counts) - len(batch))
+    return counts
 
 
 def in_small_batches(batches: Iterable[Batch]) -> Iterator[Batch]:

@@ -13,10 +13,9 @@ from json.encoder import encode_basestring_ascii
 from operator import ne
 from typing import Any
 
-from mrclient.engine import counters
 from mrclient.engine.attempt import TaskAttempt
 from mrclient.engine.input.lines import LineBlock
-from mrclient.engine.shuffle.lines_by_key import in_small_batches
+from mrclient.engine.shuffle.lines_by_key import count_values, in_small_batches
 from mrclient.engine.shuffle.records import BATCH_BYTES, RECORD_OVERHEAD_BYTES, Batch
 from mrclient.jobs import protocol as protocols
 from mrclient.jobs.protocol import KeyAndValue, LineProtocol, TextValueProtocol
@@ -111,12 +110,9 @@ class JSONCodec(Codec):
     def _decode(self, batches: Iterable[Batch], attempt: TaskAttempt) -> Iterator[DecodedBatch]:
         """By the keys' text, so that 1, 1.0 and true stay apart."""
         for batch, starts, keys in _with_new_keys(in_small_batches(batches)):
-            values = load_all(batch.values)
-            if further_values := len(values) - len(batch):
-                attempt.count(counters.REDUCE_INPUT_RECORDS, further_values)
-                breaks_before = [0, *accumulate(map(bytes.count, batch.values, repeat(b"\n")))]
-                starts = [start + breaks_before[start] for start in starts]
-            yield DecodedBatch(values, starts, keys, load_all(keys))
+            values_before = [0, *accumulate(count_values(batch, attempt))]
+            starts = [values_before[start] for start in starts]
+            yield DecodedBatch(load_all(batch.values), starts, keys, load_all(keys))
 
 
 class BytesCodec(Codec):

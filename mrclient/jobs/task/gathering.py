@@ -19,7 +19,7 @@ from typing import Any
 
 from mrclient.engine import counters
 from mrclient.engine.attempt import TaskAttempt
-from mrclient.engine.shuffle.lines_by_key import LinesByKey, cut
+from mrclient.engine.shuffle.lines_by_key import TRIAL_BYTES, LinesByKey, cut
 from mrclient.engine.shuffle.records import BATCH_RECORDS, Batch, SortKey, memory_loads
 from mrclient.jobs.step import Pair
 from mrclient.jobs.task.codecs import Codec
@@ -46,8 +46,9 @@ def group_by_sorting(
 
 def group_in_dict(pairs: Iterator[Pair], attempt: TaskAttempt) -> Iterator[Iterator[Groups]]:
     """For a combiner."""
+    counter_names = counters.MAP_OUTPUT_RECORDS, counters.COMBINE_INPUT_RECORDS
     while True:
-        table = _Table(attempt, counters.MAP_OUTPUT_RECORDS, counters.COMBINE_INPUT_RECORDS)
+        table = _Table(attempt.memory_bytes, attempt, *counter_names)
         if (other_pair := table.tally_ones(pairs)) is not None:
             table.gather(chain([other_pair], pairs))
         yield table.groups()
@@ -56,20 +57,23 @@ def group_in_dict(pairs: Iterator[Pair], attempt: TaskAttempt) -> Iterator[Itera
 
 
 def gathered_records(pairs: Iterator[Pair], attempt: TaskAttempt) -> Iterator[Batch]:
-    """For the shuffle. The value of each record is a line for each of its key's values."""
-    while True:
-        table = _Table(attempt, counters.MAP_OUTPUT_RECORDS)
+    """For the shuffle: a record's value is a line for each of its key's values.
+
+    It takes pairs for as long as that pays, and leaves the rest.
+    """
+    room, goes_on = min(TRIAL_BYTES, attempt.memory_bytes), True
+    while goes_on:
+        table = _Table(room, attempt, counters.MAP_OUTPUT_RECORDS)
         table.gather(pairs)
+        room, goes_on = attempt.memory_bytes, table.room <= 0 and table.has_paid
         yield from table.records(_encoded)
-        if table.room > 0:
-            return
 
 
 class _Table(LinesByKey):
     """As many pairs as fit in memory. A key's values are its tally of ones, and then its lines."""
 
-    def __init__(self, attempt: TaskAttempt, *counter_names: str) -> None:
-        super().__init__(attempt.memory_bytes)
+    def __init__(self, memory_bytes: int, attempt: TaskAttempt, *counter_names: str) -> None:
+        super().__init__(memory_bytes)
         self._attempt = attempt
         self._counter_names = counter_names
         self._ones: Counter[str | bytes] = Counter()
