@@ -4,7 +4,7 @@ import pytest
 from mrclient import datastore, tall
 from mrclient.tables.datastore.text_source import TextSource
 from mrclient.tables.tall import barriers, blocks, passes, sort
-from tests.tables.tall.random_tables import Draw
+from tests.tables.tall.random_tables import AS_OURS, Draw
 
 
 @pytest.fixture
@@ -15,7 +15,7 @@ def table_of(tmp_path):
     def make(data, **options):
         is_frame = isinstance(data, pl.DataFrame)
         made.append(tmp_path / f"table-{len(made)}.{'parquet' if is_frame else 'csv'}")
-        data.write_parquet(made[-1]) if is_frame else made[-1].write_text(data)
+        data.write_parquet(made[-1], metadata=AS_OURS) if is_frame else made[-1].write_text(data)
         return tall(datastore(made[-1], **options))
 
     return make
