@@ -48,15 +48,15 @@ def encode(coding: Coding, data: Cell, index: int) -> bytes:
     return b"".join(cells)
 
 
-def decode(coding: Coding, given: Mapping[int, Cell]) -> bytes:
-    """One stripe, with its padding, from k of its cells by their index."""
+def decode(coding: Coding, given: Mapping[int, Cell]) -> list[Cell]:
+    """One stripe's data cells, with their padding, from any k of its cells by their index."""
     cells = dict(given)
     for index in range(coding.k):
         if index not in cells:
             # Cells that were just rebuilt serve too, so the last one needs no more than XOR.
             known = tuple(sorted(cells)[: coding.k])
             cells[index] = _weighted_sum(_solve(coding, known)[index], [cells[i] for i in known])
-    return b"".join([cells[index] for index in range(coding.k)])
+    return [cells[index] for index in range(coding.k)]
 
 
 @cache

@@ -145,9 +145,9 @@ class ReadCore:
                 continue
             for stripe in short:
                 cell = cells[stripe.cell_start - first : stripe.cell_end - first]
-                if data := stripe.add(source, cell, checksums):
-                    wanted = data[max(0, offset - stripe.start) : end - stripe.start]
-                    buffer[max(0, stripe.start - offset) :][: len(wanted)] = wanted
+                for start, data in stripe.add(source, cell, checksums).items():
+                    wanted = data[max(0, offset - start) : max(0, end - start)]
+                    buffer[max(0, start - offset) :][: len(wanted)] = wanted
         self._spare_buffers += buffers
         for source in dict.fromkeys(each for stripe in stripes for each in stripe.suspects):
             doubt = Damaged("a stripe that it is part of is corrupt")
