@@ -127,7 +127,9 @@ class ErasureCoding(Scheme):
         in_place = [held for held in census if held.node in nodes and held.replica in absent]
         if in_place:
             return [(held.node, held.replica) for held in in_place]
-        return [(node, absent[0]) for node in nodes]
+        # Each chunk has an order of its own. Or the fullest node, which is chosen last, would get
+        # only parity, and no read would use it.
+        return [(node, absent[self.chunk.id % len(absent)]) for node in nodes]
 
     def may_move(self, pieces: list[Held], piece: Held, target: Node) -> bool:
         others = [other for other in pieces if other != piece]

@@ -1,6 +1,7 @@
 """Erasure coding in the cores: conversion both ways, repair, and what must not be deleted."""
 
 from collections import Counter
+from operator import attrgetter
 
 import pytest
 
@@ -12,6 +13,7 @@ from dfswire.messages.coding import CheckCoding, SetCoding
 from dfswire.messages.nodes import CopyChunk, DeleteReplica, VerifyReplica
 from dfswire.messages.snapshots import CreateSnapshot
 from dfswire.text import MIB
+from namenode.chunks import placement
 from namenode.namespace import codings
 from namenode.repair import replicator
 from tests.namenode.cluster import SIX_NODES
@@ -68,6 +70,19 @@ def test_a_file_is_coded_recoded_and_turned_back(cluster):
     cluster.ask(files.Remove("/f", skip_trash=True))
     cluster.settle()
     assert cluster.all_replicas() == {small}
+
+
+def test_a_node_that_is_always_chosen_last_does_not_get_only_parity(make_cluster, monkeypatch):
+    """Reads use data fragments, so they would pass it by. The fullest node tends to be last."""
+    monkeypatch.setattr(
+        placement, "_lighter_of_two", lambda nodes, _: min(nodes, key=attrgetter("name"))
+    )
+    cluster = make_cluster()
+    put(cluster, "/f", 6 * MIB)
+    cluster.ask(SetCoding("/f"))
+    cluster.settle()
+    holders = (holder for chunk in cluster.chunks("/f") for holder in chunk.fragments)
+    assert len({holder.node.name for holder in holders if holder.fragment.index < 4}) == 6
 
 
 def test_a_policy_that_cannot_be_placed_is_refused_with_what_it_needs(make_cluster):
