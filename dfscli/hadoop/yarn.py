@@ -22,8 +22,9 @@ from dfswire.messages.admin import GetReport, NodeReport
 from dfswire.messages.jobs import JobSummary
 from dfswire.messages.workers import GetSlots
 from dfswire.paths import JOB_PREFIX
+from dfswire.rpc.readiness import require_running
 from dfswire.text import printable
-from mrclient.files.filesystem import FileSystem, connect, require_running
+from mrclient.files.filesystem import FileSystem, connect
 from mrclient.submit import history
 
 APPLICATION_USAGE = (

@@ -52,9 +52,10 @@ from dfswire.messages.namenodes import (
 )
 from dfswire.platform.locks import holding
 from dfswire.rpc.client import Caller
+from dfswire.rpc.readiness import require_running
 from dfswire.rpc.seats import offer_machine
 from dfswire.topology import next_node_name
-from mrclient.files.filesystem import connect, require_running
+from mrclient.files.filesystem import connect
 from mrclient.terminal import STOP_SIGNALS
 from namenode.backup import force_new_log, restore_backup
 

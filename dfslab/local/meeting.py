@@ -11,7 +11,7 @@ from dfswire.errors import NotRunning, TryAgain
 from dfswire.messages.admin import PING, GetReport
 from dfswire.messages.namenodes import NameNodeCount, SetNameNodes, namenode_names
 from dfswire.rpc.client import Caller, pauses
-from mrclient.files.filesystem import require_running
+from dfswire.rpc.readiness import require_running
 
 ELECTIONS_WAITED_FOR = 15
 """Sound NameNodes need one or two. The rest is for a busy machine."""

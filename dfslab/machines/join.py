@@ -51,8 +51,8 @@ from dfswire.platform.fsync import replace_file
 from dfswire.rpc.client import Caller
 from dfswire.rpc.identity import Identity
 from dfswire.rpc.network import AUTHORITY_FILE, CERTIFICATE_FILE, DOMAIN, trusts_shared_key
+from dfswire.rpc.readiness import require_running
 from dfswire.topology import RACK_PATTERN
-from mrclient.files.filesystem import require_running
 
 ANOTHER_FOLDER = "set DFS_HOME to a new folder (`export DFS_HOME=~/class`), and join again"
 

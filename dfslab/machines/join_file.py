@@ -20,8 +20,8 @@ from dfswire.messages.namenodes import Addresses
 from dfswire.platform.fsync import replace_file
 from dfswire.rpc.client import Caller
 from dfswire.rpc.network import CERTIFICATE_FILE
+from dfswire.rpc.readiness import require_running
 from mrclient.files.copy.download import creating_whole
-from mrclient.files.filesystem import require_running
 
 FORMAT_VERSION = 2
 """Format 1 held the token and the key that all machines shared."""

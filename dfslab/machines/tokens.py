@@ -21,7 +21,7 @@ from dfswire.messages.accounts import (
 from dfswire.messages.admin import GetReport
 from dfswire.rpc.client import Caller
 from dfswire.rpc.identity import Identity
-from mrclient.files.filesystem import require_running
+from dfswire.rpc.readiness import require_running
 
 Kind = Literal["machine", "client", "invitation", "shared"]
 

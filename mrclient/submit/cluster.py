@@ -19,6 +19,7 @@ from dfswire.limits import PAGE_ITEMS, check_task_counts
 from dfswire.messages import jobs
 from dfswire.messages.jobs import PYTHON_VERSION, JobReport, JobSpec
 from dfswire.messages.tasks import InputFile
+from dfswire.rpc.readiness import require_running
 from dfswire.text import printable
 from mrclient.engine.failures import describe_failure, with_lines_counted
 from mrclient.engine.program import BaseProgram, pack
@@ -26,7 +27,7 @@ from mrclient.engine.schedule import own_progress, own_report, schedule_of, with
 from mrclient.engine.settings import USER_NAME
 from mrclient.files.copy.batch import Advance, FileCopy, run_copies
 from mrclient.files.copy.upload import open_local
-from mrclient.files.filesystem import FileSystem, require_running
+from mrclient.files.filesystem import FileSystem
 from mrclient.submit.committer import Finished, OpenPart, committer_for, parts_in_dfs
 from mrclient.submit.inputs import Dfs, Input, display_name, local_size, resolve_inputs
 from mrclient.submit.progress import Observer, Show

@@ -11,9 +11,10 @@ from dfswire.messages import jobs
 from dfswire.messages.admin import GetReport
 from dfswire.messages.jobs import AttemptReport, JobRecord, JobReport, JobSummary
 from dfswire.messages.workers import PermitLogs, ReadTaskLog
+from dfswire.rpc.readiness import require_running
 from dfswire.topology import Peer
 from mrclient.engine.schedule import own_report
-from mrclient.files.filesystem import FileSystem, require_running
+from mrclient.files.filesystem import FileSystem
 
 NO_SCHEDULER = "a scheduler"
 """What a job waits for while none answers."""
