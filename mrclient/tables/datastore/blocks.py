@@ -84,7 +84,7 @@ class Block(NamedTuple):
 
     @property
     def lines(self) -> int:
-        return count(self.data, _LINE_FEED)
+        return int((_codes(self.data) == _LINE_FEED).sum())
 
     @property
     def last_line_start(self) -> int:
@@ -152,21 +152,12 @@ def has(text: pl.Series, pattern: str) -> bool:
     return bool(text.str.contains(pattern)[0])
 
 
-def count(data: bytes, code: int) -> int:
-    """Several times as fast as `bytes.count`."""
-    return int((_codes(data) == code).sum())
-
-
 def is_spread_evenly(data: bytes, code: int, per_line: int) -> bool:
-    """Whether each line has that many of the byte, given that the total is right."""
-    import numpy as np
-
-    codes = np.frombuffer(data, np.uint8)
-    starts = np.append(0, np.flatnonzero(codes == _LINE_FEED)[:-1] + 1)
-    # The narrowest sums are the fastest. One that wraps hides nothing, given the total.
-    is_code = (codes == code).view(np.uint8)
-    sums = np.add.reduceat(is_code, starts, dtype=np.min_scalar_type(per_line))
-    return bool((sums == per_line).all())
+    """Whether each line has that many of the byte."""
+    codes = _codes(data)
+    is_end = codes.filter((codes == code) | (codes == _LINE_FEED)) == _LINE_FEED
+    due = is_end.gather_every(per_line + 1, offset=per_line)
+    return due.all() and len(due) == is_end.sum()
 
 
 @dataclass(frozen=True)

@@ -181,21 +181,11 @@ class Delimited(Syntax):
 
     def _read_bare(self, data: bytes, text: pl.Series, places: list[int]) -> pl.DataFrame | None:
         """None unless each line has the right number of delimiters, and a CR at most at its end."""
-        delimiter, last = ord(self.delimiter), len(self.columns) - 1
         if b"\r" in data and has(text, r"\r[^\n]"):
             return None
-        try:
-            table = self._read_csv(data, sorted({*places, last}), None)
-        except pl.exceptions.PolarsError:
+        if not blocks.is_spread_evenly(data, ord(self.delimiter), len(self.columns) - 1):
             return None
-        # polars makes a row of every line, a blank one too.
-        if blocks.count(data, delimiter) != last * table.height:
-            return None
-        # Given that total, a long line implies a short one, and a short one lacks its last field.
-        # Only if some last field is empty must the lines be counted one by one, which is slower.
-        if table.to_series(-1).has_nulls() and not blocks.is_spread_evenly(data, delimiter, last):
-            return None
-        table = pl.DataFrame(table.get_columns()[: len(places)])
+        table = self._read_csv(data, places, None)
         return table.select(_trimmed(pl.all()).replace("", None)) if b" " in data else table
 
     def _read_csv(self, data: bytes, places: list[int], quote: str | None) -> pl.DataFrame:
