@@ -16,6 +16,8 @@ FRAME_OVERHEAD_BYTES = 2 * KIB
 CELL_OVERHEAD_BYTES = 8
 """Polars' estimate leaves out the 16 bytes with which it points at each string."""
 
+Blocks = Iterable[pl.DataFrame]
+
 
 def size_bytes(frame: pl.DataFrame) -> int:
     cells = frame.height * frame.width

@@ -1,19 +1,18 @@
 """The sinks that choose among rows: the distinct ones, the best of each group, and a sample."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import polars as pl
 
 from mrclient.tables.tall import blocks
+from mrclient.tables.tall.blocks import Blocks
 from mrclient.tables.tall.sinks import Sink
 from mrclient.tables.tall.sort import Order, sorted_blocks
 
 _NUMBER, _RANK, _LOT = "\0number", "\0rank", "\0drawn"
 _LOT_BINS = 2**16
-
-Blocks = Iterable[pl.DataFrame]
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ from mrclient.tables.datastore.opening import SCHEMA_FILE
 from mrclient.tables.datastore.partitions import NO_VALUE
 from mrclient.tables.job.folder import Output, partition_folder
 from mrclient.tables.tall.arithmetic import leaf_types
-from mrclient.tables.tall.blocks import BLOCK_BYTES, joined
+from mrclient.tables.tall.blocks import BLOCK_BYTES, Blocks, joined
 from mrclient.tables.tall.nodes import is_text
 from mrclient.tables.tall.sort import Order, sorted_blocks
 
@@ -45,8 +45,6 @@ _FOREIGN_SUFFIXES = {
     *("gz", "gzip", "bz2", "xz", "zst", "zstd", "lz4", "snappy", "zip", "tar", "tgz", "7z"),
 }
 _WIDE = (pl.Int128, pl.UInt128)
-
-Blocks = Iterable[pl.DataFrame]
 
 
 def format_for(folder: str, asked: str | None) -> str:

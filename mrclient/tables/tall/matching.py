@@ -16,14 +16,13 @@ import polars as pl
 from dfswire.errors import BadRequest
 from dfswire.text import MIB
 from mrclient.tables.tall import blocks
-from mrclient.tables.tall.blocks import Spool, size_bytes
+from mrclient.tables.tall.blocks import Blocks, Spool, size_bytes
 from mrclient.tables.tall.sinks import PLACE, Sink
 
 if TYPE_CHECKING:
     import numpy as np  # It is slow to import, and a client seldom needs it.
 
 How = Literal["inner", "left", "right", "full", "semi", "anti"]
-Blocks = Iterable[pl.DataFrame]
 
 MEMORY_BYTES = 64 * MIB
 """For the right table's rows in a reducer. The left's come half as many at a time."""

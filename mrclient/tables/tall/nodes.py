@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import polars as pl
 
@@ -65,7 +65,7 @@ class Node(ABC):
         Unless a column has no value in the data's head: only the rest can tell its type.
         """
         try:
-            return verified(filter(_has_blank_column, self.stores), check)
+            return speculating(list(filter(_has_blank_column, self.stores)), check)
         except pl.exceptions.PolarsError as error:
             raise refusal(error) from None
 
@@ -91,11 +91,6 @@ class Node(ABC):
 
     @abstractmethod
     def _make_empty(self) -> pl.DataFrame: ...
-
-
-def verified(stores: Iterable[Datastore], work: Callable[[], Answer], **options: Any) -> Answer:
-    """Do the work, and do it afresh if a survey shows that it had a datastore's types wrong."""
-    return speculating(list(stores), work, **options)
 
 
 def _settle(stores: Iterable[Datastore]) -> None:

@@ -23,6 +23,7 @@ from mrclient.submit.inputs import Dfs, is_local_output
 from mrclient.tables.datastore.datastore import Datastore
 from mrclient.tables.datastore.opening import SCHEMA_FILE
 from mrclient.tables.job.sources import check_run_options
+from mrclient.tables.mapreduce import speculating
 from mrclient.tables.tall import barriers, matching, passes
 from mrclient.tables.tall.barriers import AS_THEY_COME, Description, Histogram, Rows, Value
 from mrclient.tables.tall.blocks import size_bytes
@@ -40,7 +41,6 @@ from mrclient.tables.tall.nodes import (
     RowStep,
     Scan,
     union,
-    verified,
 )
 from mrclient.tables.tall.passes import Branch, JobOptions, Jobs, Pass, Reading, Stored, Table
 from mrclient.tables.tall.pruning import files_needed
@@ -99,7 +99,7 @@ def _carry_out(
 
     check_run_options(options.get("maps"), options.get("runner"))
     stores = dict.fromkeys(store for target in targets for store in target.stores)
-    return verified(stores, attempt, **options)
+    return speculating(list(stores), attempt, **options)
 
 
 class _Route(NamedTuple):

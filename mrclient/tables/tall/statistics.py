@@ -7,6 +7,7 @@ import polars as pl
 
 from dfswire.errors import BadRequest
 from mrclient.tables.tall.arithmetic import is_widest
+from mrclient.tables.tall.nodes import label_of
 
 
 class Statistic(NamedTuple):
@@ -123,7 +124,7 @@ def suits(method: str, dtype: pl.DataType) -> bool:
 
 
 def check_method_suits(method: str, column: str, schema: pl.Schema) -> None:
-    dtype, label = schema[column], column.partition("\0")[0]
+    dtype, label = schema[column], label_of(column)
     if not suits(method, dtype):
         raise BadRequest(
             f"cannot take the {method} of {label!r}, which is {dtype}; choose other columns, or "

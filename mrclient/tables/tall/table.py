@@ -311,9 +311,8 @@ class TallTable:
         """A row for each group, in order: its keys, `group_count`, and each method of each column.
 
         methods: count, sum, mean, min, max, std, var, median, n_unique, a quantile such as p90,
-            or a function of a polars Series. A
-            function gets a group's whole column, missing values too, so that must fit in memory.
-            A dict gives each method the name that its columns begin with.
+            or a function of a polars Series. That gets a group's whole column, missing values too,
+            which must fit in memory. A dict gives each method the name that its columns begin with.
         columns: By default, all but the keys.
         returns: The type of what the functions return.
         """
