@@ -10,8 +10,6 @@ import polars as pl
 
 MARKERS = ("", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", r"\N", "NaN", "nan", "NaT")
 """Missing among numbers, dates and truth values, but text in text: NA is also Namibia."""
-KEEPS_NAN = "minidfs.keeps_nan"
-"""A key in the footer of the Parquet that we write. In any other, NaN is a missing value."""
 
 
 class Kind(Enum):

@@ -1,5 +1,6 @@
 """Parquet. A row group belongs to the piece in which it starts, and footers settle the types."""
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,10 +13,11 @@ import pyarrow.parquet  # type: ignore[import-untyped]
 from dfswire.errors import DfsError
 from dfswire.messages.tasks import InputFile, Piece
 from dfswire.text import MIB
-from mrclient.tables.datastore.kinds import KEEPS_NAN
 from mrclient.tables.datastore.source import TableError, TableSource
 
 BATCH_BYTES = 32 * MIB
+_OUR_PART = re.compile(r"\bpart-[0-9]{5}\.parquet$")
+"""What `write` made reads back as it was. In any other file, NaN is a missing value."""
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -32,7 +34,7 @@ class ParquetSource(TableSource):
         if piece.start == piece.end:
             return
         with _opened(stream, piece.file) as parquet:
-            rows_before, keeps_nan = 0, KEEPS_NAN.encode() in (parquet.metadata.metadata or {})
+            rows_before, keeps_nan = 0, _OUR_PART.search(piece.file.name)
             for index in range(parquet.num_row_groups):
                 group = parquet.metadata.row_group(index)
                 if not (group.num_rows and piece.start <= _start_of(group) < piece.end):

@@ -17,7 +17,6 @@ import polars as pl
 from dfswire.errors import BadRequest
 from dfswire.text import MIB
 from mrclient.submit.committer import scratch_folder
-from mrclient.tables.datastore.kinds import KEEPS_NAN
 from mrclient.tables.datastore.opening import SCHEMA_FILE
 from mrclient.tables.datastore.partitions import NO_VALUE
 from mrclient.tables.job.folder import Output, partition_folder
@@ -220,7 +219,7 @@ def _as_parquet(empty: pl.DataFrame, blocks: Blocks, scratch: Path) -> Iterator[
             group_rows = max(group_rows, rows.height)
         part = folder / "part.parquet"
         pl.scan_ipc(spooled, glob=False).sink_parquet(
-            part, compression_level=ZSTD_LEVEL, row_group_size=group_rows, metadata={KEEPS_NAN: ""}
+            part, compression_level=ZSTD_LEVEL, row_group_size=group_rows
         )
         with part.open("rb") as file:
             while data := file.read(MIB):

@@ -4,7 +4,7 @@ import pytest
 from mrclient import datastore, tall
 from mrclient.tables.datastore.text_source import TextSource
 from mrclient.tables.tall import barriers, blocks, passes, sort
-from tests.tables.tall.random_tables import AS_OURS, Draw
+from tests.tables.tall.random_tables import Draw
 
 
 @pytest.fixture
@@ -14,8 +14,9 @@ def table_of(tmp_path):
 
     def make(data, **options):
         is_frame = isinstance(data, pl.DataFrame)
-        made.append(tmp_path / f"table-{len(made)}.{'parquet' if is_frame else 'csv'}")
-        data.write_parquet(made[-1], metadata=AS_OURS) if is_frame else made[-1].write_text(data)
+        name = f"part-{len(made):05}.parquet" if is_frame else f"table-{len(made)}.csv"
+        made.append(tmp_path / name)  # In a part of ours, NaN stays a float.
+        data.write_parquet(made[-1]) if is_frame else made[-1].write_text(data)
         return tall(datastore(made[-1], **options))
 
     return make

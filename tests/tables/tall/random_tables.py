@@ -10,11 +10,8 @@ import duckdb
 import polars as pl
 
 from mrclient import datastore, tall
-from mrclient.tables.datastore.kinds import KEEPS_NAN
 
 NAN, INF = float("nan"), float("inf")
-AS_OURS = {KEEPS_NAN: ""}
-"""For a Parquet file's footer. Without it, NaN would be missing."""
 OWN = "* exclude (_n)"
 DUCKDB = duckdb.connect(config={"threads": 1})
 
@@ -28,10 +25,9 @@ class Draw:
         self._names_made = 0
         batch_size = chance.choice([3, 11, 1000])
         if chance.random() < 0.5:
-            frame.write_parquet(
-                folder / "t.parquet", row_group_size=chance.choice([5, 1000]), metadata=AS_OURS
-            )
-            self.t = tall(datastore(folder / "t.parquet", batch_size=batch_size))
+            part = folder / "part-00000.parquet"  # In a part of ours, NaN stays a float.
+            frame.write_parquet(part, row_group_size=chance.choice([5, 1000]))
+            self.t = tall(datastore(part, batch_size=batch_size))
         else:
             frame.write_csv(folder / "part-0.csv", null_value="NA")
             frame.clear().write_ipc(folder / "_schema")  # Without it, NaN would be missing.
