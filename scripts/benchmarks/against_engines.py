@@ -122,22 +122,24 @@ def grouped_mean(bench: Bench) -> Iterator[Result]:
     yield at_most("Grouped mean: largest process", peak.mib, "MiB", 512)
 
 
-def big_join(bench: Bench, size: int = 10**9, runs: int = 3) -> Iterator[Result]:
+def big_join(bench: Bench, size: int = 10**9, runs: int = 5) -> Iterator[Result]:
     """Join two tables of 1 GB, and sum or write the rows."""
     tables = [stored(bench, f"{seed}.csv", inputs.keyed_rows(size, seed)) for seed in (1, 2)]
     program, answers = PROGRAMS / "big_join.py", set()
     ours = sys.executable, program, "minidfs", "dfs:///1.csv", "dfs:///2.csv"
     dask = peers_python(), program, "dask", *tables
-    with PeakMemory(bench, sparing="dask", search_s=0.5) as peak:
-        times = medians_in_turn(
-            lambda: seconds(lambda: answers.add(bench.run(*ours))),
-            lambda: seconds(lambda: answers.add(bench.run(*dask))),
-            runs=runs,
-        )
-        require(len(answers) == 1, "both agree")
-        yield times_as_fast("Join, then sum: speed of Dask DataFrame", *times, 1)
-        yield at_most("Join, then sum: largest process", peak.mib, "MiB", 512)
-        dask_s = seconds(bench.run, *dask, "out")
+    with PeakMemory(bench) as peak:  # In a run of its own, since the polling would slow ours.
+        answers.add(bench.run(*ours))
+    times = medians_in_turn(
+        lambda: seconds(lambda: answers.add(bench.run(*ours))),
+        lambda: seconds(lambda: answers.add(bench.run(*dask))),
+        runs=runs,
+    )
+    require(len(answers) == 1, "both agree")
+    yield times_as_fast("Join, then sum: speed of Dask DataFrame", *times, 1)
+    yield at_most("Join, then sum: largest process", peak.mib, "MiB", 512)
+    dask_s = seconds(bench.run, *dask, "out")
+    with PeakMemory(bench, search_s=0.5) as peak:
         for order, title in ("none", "in any order"), ("left_right", "in order"):
             ours_s = seconds(bench.run, *ours, f"dfs:///{order}", order)
             with connect(bench.cluster.home.folder) as fs:

@@ -151,15 +151,13 @@ def medians_in_turn(*contestants: Callable[[], float], runs: int = RUNS) -> list
 class PeakMemory:
     """The most resident memory of any one daemon, task or command, polled while the block runs."""
 
-    def __init__(self, bench: Bench, sparing: str | None = None, search_s: float = 0) -> None:
-        """A command with the argument `sparing` is a peer's, and does not count.
+    def __init__(self, bench: Bench, search_s: float = 0) -> None:
+        """Looking for new processes at every poll takes a good part of a core.
 
-        Looking for new processes at every poll takes a good part of a core. Where the block is also
-        timed, `search_s` is the time between searches.
+        Where the block is also timed, `search_s` is the time between searches.
         """
         self._search_s = search_s
         self.mib = 0.0
-        self._sparing = sparing
         self._bench = bench
         self._done = threading.Event()
         self._thread = threading.Thread(target=self._poll)
@@ -180,8 +178,4 @@ class PeakMemory:
                 next_search_s = time.monotonic() + self._search_s
             for process in processes:
                 with suppress(psutil.Error):
-                    rss = process.memory_info().rss
-                    if rss > self.mib * MIB and self._sparing not in (
-                        process.cmdline() or [self._sparing]
-                    ):
-                        self.mib = rss / MIB
+                    self.mib = max(self.mib, process.memory_info().rss / MIB)
