@@ -8,7 +8,7 @@ import multiprocessing
 import signal
 import traceback
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from statistics import fmean
@@ -21,11 +21,11 @@ from dfslab.sim.checks.recovery import Audit, check_alarms, unrest
 from dfslab.sim.consensus.elections import ElectionRun
 from dfslab.sim.consensus.run import ConsensusRun
 from dfslab.sim.faults import Faults
-from dfslab.sim.hosts import schedulers
 from dfslab.sim.hosts.cluster import Cluster
 from dfslab.sim.hosts.namenodes import NameNodeHost
 from dfslab.sim.safeguards import PARTS_WITHOUT
 from dfslab.sim.scenario import PolicyFault, Scenario
+from dfslab.sim.story import last_lines, story_of
 from dfslab.sim.workload.coder import Coder, coders_of
 from dfslab.sim.workload.jobs import Submitter, submitters_of
 from dfslab.sim.workload.mass_trim import copy_everywhere_and_trim
@@ -34,12 +34,10 @@ from dfslab.sim.workload.students import Students, students_of
 from dfslab.sim.workload.users import User, users_of
 from dfslab.sim.world.site import Site
 from dfslab.sim.world.timeline import Process, Timeline
-from dfslab.sim.world.trace import Entry, Fault, Remark
-from dfswire import events
+from dfslab.sim.world.trace import Entry, Fault
 from dfswire.errors import BadRequest
 from dfswire.events import CopyEnded
 from dfswire.messages import Message
-from dfswire.messages.chunks import ReplicaId, chunk_name
 from dfswire.messages.jobs import JobReport
 from dfswire.messages.namenodes import NameNodeState
 from namenode.core import NameNodeCore
@@ -49,7 +47,6 @@ WARM_UP_S = 1
 PATIENCE_S = 300
 """How long work may take to end, and then the cluster to heal, with 2 s for each chunk per node."""
 AUDIT_EVERY_S = 2
-MAX_STORY_LINES = 40
 SEEDS_TO_SEARCH = range(1, 51)
 ALLOCATIONS_BETWEEN_COLLECTIONS = 20_000
 """At Python's own 700, its collector walks all the replicas of a large cluster over and over."""
@@ -184,7 +181,7 @@ def _simulate_namenodes(scenario: Scenario) -> Outcome:
             while not run.director.is_idle:
                 _step(timeline)
         except Violation as violation:
-            breach = Breach(violation.kind, violation.text, timeline.now_s, _lines(entries))
+            breach = Breach(violation.kind, violation.text, timeline.now_s, last_lines(entries))
     figures = Figures(
         scenario.seed, 0, 0, 0, timeline.now_s, timeline.steps, _faults_in(site),
         dict(site.network.mishaps), reached=dict(run.watch.reached),
@@ -243,7 +240,7 @@ class _Run:
             if observer:
                 self._show(observer, is_last=True)
         except Violation as violation:
-            story = _story_of(violation, self._entries, cluster)
+            story = story_of(violation, self._entries, cluster)
             breach = Breach(violation.kind, violation.text, self._timeline.now_s, story)
             if observer:
                 self._show(observer, is_last=True, violation=violation)
@@ -379,50 +376,3 @@ def _rack_safe_share(cluster: Cluster) -> float:
         for file in ledger.files.values()
         for chunk in file.chunks
     )
-
-
-def _story_of(violation: Violation, entries: list[Entry], cluster: Cluster) -> list[str]:
-    """All that befell its chunk, job or file, and the faults of those that had a hand in it."""
-    chunk, ledger = violation.chunk, cluster.ledger
-    if chunk is None and violation.job is None and violation.path is None:
-        return _lines([e for e in entries if isinstance(e.what, Fault | events.NameNodeElected)])
-    own = [entry for entry in entries if _is_about(entry, violation)]
-    cast: set[str] = set(schedulers.NAMES if violation.job else cluster.namenodes.hosts)
-    cast.update(getattr(entry.what, "node", "") for entry in own)
-    opening, since_s = [], own[0].time_s if own and not violation.path else 0.0
-    if chunk is not None and not any(isinstance(e.what, events.ReplicaPlaced) for e in own):
-        first = ledger.first_on(ReplicaId(chunk, 1))
-        opening = [Entry(0, Remark(f"chunk {chunk_name(chunk)} lies on {', '.join(first)}"))]
-        cast.update(first)
-        since_s = 0
-    told = [e for e in entries if _is_about(e, violation) or _bears_on(e, cast, since_s)]
-    return _lines(opening + told)
-
-
-def _is_about(entry: Entry, violation: Violation) -> bool:
-    if violation.chunk is not None:
-        return getattr(entry.what, "chunk", None) == violation.chunk
-    if violation.job:
-        return getattr(entry.what, "job", None) == violation.job
-    return isinstance(entry.what, Remark) and entry.what.path == violation.path
-
-
-def _bears_on(entry: Entry, cast: Collection[str], since_s: float) -> bool:
-    match entry.what:
-        case Fault(targets=()):
-            return True
-        case _ if entry.time_s < since_s:
-            return False
-        case Fault(targets=targets, chunk=None):
-            return any(target in cast for target in targets)
-        case events.NodeChanged(node, "dead"):
-            return node in cast
-        case events.NameNodeElected(namenode):
-            return namenode in cast
-    return False
-
-
-def _lines(entries: list[Entry]) -> list[str]:
-    left_out = len(entries) - MAX_STORY_LINES
-    gap = [f"({left_out} earlier lines are left out; see --trace)"] if left_out > 0 else []
-    return gap + [str(entry) for entry in entries[-MAX_STORY_LINES:]]
