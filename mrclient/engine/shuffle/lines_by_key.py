@@ -22,7 +22,7 @@ RECORD_BYTES = 8 << 10
 """A key with more values has more records, since a merge holds a record whole."""
 TRIAL_BYTES = 4 << 20
 MIN_LINES_PER_KEY = 1.005
-"""A trial of 15,000 random keys stays below this if there are more than a full table can hold."""
+"""A trial stays below this only if its keys are drawn from far more than a full table holds."""
 
 
 class LinesByKey:
@@ -84,12 +84,13 @@ def together(batches: Iterable[Batch], attempt: TaskAttempt) -> Iterator[Batch]:
                 waiting += reversed(_halves(batch))
                 continue
             table.add(batch.keys, lines)
-            if table.room <= 0 and not table.has_paid:
+            if table.room > 0:
+                continue
+            if not table.has_paid:
                 yield from chain(table.records(), reversed(waiting), batches)
                 return
-            if table.room <= 0:
-                yield from table.records()
-                table = LinesByKey(attempt.memory_bytes)
+            yield from table.records()
+            table = LinesByKey(attempt.memory_bytes)
     yield from table.records()
 
 
