@@ -188,6 +188,9 @@ def _dates(
     elif Kind.EITHER_FIRST in kinds and not kinds & {Kind.DAY_FIRST, Kind.MONTH_FIRST}:
         why = 'may have the day or the month first; pass date_format="%d/%m/%Y" or "%m/%d/%Y"'
         return Reading(dtype, doubt=(Kind.EITHER_FIRST, why))
+    elif Kind.EITHER_CENTURY in kinds:
+        why = f'may be in 19xx; for 20xx pass a date_format= with "%y", or {_as_text(column)}'
+        return Reading(dtype, doubt=(Kind.EITHER_CENTURY, why))
     else:
         day_first = Kind.DAY_FIRST in kinds or Kind.MONTH_FIRST not in kinds
     contrary = Kind.MONTH_FIRST if day_first else Kind.DAY_FIRST

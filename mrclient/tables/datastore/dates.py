@@ -25,7 +25,7 @@ _CLOCKS = ("%H:%M:%S%.f", "%H:%M", "%I:%M:%S%.f %p", "%I:%M %p")
 
 KINDS = frozenset(
     {Kind.DATE, Kind.DAY_FIRST, Kind.MONTH_FIRST, Kind.EITHER_FIRST, Kind.SHORT_YEAR}
-    | {Kind.YEAR_LAST, Kind.LOCAL_TIME, Kind.ZONED_TIME}
+    | {Kind.YEAR_LAST, Kind.EITHER_CENTURY, Kind.LOCAL_TIME, Kind.ZONED_TIME}
 )
 
 
@@ -46,6 +46,7 @@ def sift(sieve: Sieve) -> None:
         Kind.EITHER_FIRST: day_first != month_first,
         Kind.SHORT_YEAR: is_short,
         Kind.YEAR_LAST: is_short & ~cells.str.contains(_MAY_BE_YEAR_FIRST),
+        Kind.EITHER_CENTURY: is_short & (day_first.fill_null(month_first).dt.year() >= 2030),
         Kind.ZONED_TIME: is_zoned,
         Kind.LOCAL_TIME: cells.str.contains(":", literal=True) & ~is_zoned,
     }

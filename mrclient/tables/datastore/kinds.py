@@ -49,6 +49,7 @@ class Kind(Enum):
     EITHER_FIRST = auto()  # 01/02/2024
     SHORT_YEAR = auto()  # 01/02/24
     YEAR_LAST = auto()  # 01/31/24, since no year is followed by a 31st month
+    EITHER_CENTURY = auto()  # 01/31/65, which is 1965 to Excel and 2065 to C
     LOCAL_TIME = auto()
     ZONED_TIME = auto()
 

@@ -34,7 +34,7 @@ _SUFFIXES: dict[Format, list[str]] = {
     "text": [".log", ".txt"],
 }
 SCHEMA_FILE = "_schema"
-"""Beside our own output: the table with no rows, in Arrow's file format."""
+"""Beside our own output, in Arrow's format: one row, filled only in its `numbers_as_text`."""
 _FOREIGN = {
     **dict.fromkeys((".xlsx", ".xlsm", ".xls"), "an Excel workbook; save the table as CSV"),
     **dict.fromkeys((".feather", ".arrow"), "Feather; use polars.read_ipc(…).write_parquet(…)"),
@@ -50,13 +50,16 @@ def as_written(options: Options, paths: Sequence[str], inputs: list[Input], dfs:
 
     A `key=value` folder around the outputs adds its column, unless `paths` spell that folder out.
     """
+    marked: set[str] = set()
 
     @cache
     def schema_in(folder: str, is_local: bool) -> pl.Schema | None:
         with suppress(OSError, NotFound, PermissionDenied, pl.exceptions.PolarsError):
             path = posixpath.join(folder, SCHEMA_FILE)
             with open(path, "rb") if is_local else dfs.fs.open(path, "rb") as stream:
-                return pl.read_ipc(stream.read()).schema
+                saved = pl.read_ipc(stream.read())
+            marked.update(column.name for column in saved if column.count())
+            return saved.schema
         above, name = posixpath.split(folder)
         return schema_in(above, is_local) if "=" in name else None
 
@@ -68,8 +71,8 @@ def as_written(options: Options, paths: Sequence[str], inputs: list[Input], dfs:
     spelt = partitions.folder_cells([re.split(r"[*?[{]", f"{path}/")[0] for path in paths])
     fixed = [*written, *(cells.name for cells in spelt if cells.n_unique() == 1)]
     added = partitions.folder_cells([path for path, _ in inputs]).drop(fixed, strict=False)
-    select = options.select or (*written, *added.columns)
-    return replace(options, select=select, types={**written, **options.types}, is_exact=True)
+    select, types = options.select or (*written, *added.columns), {**written, **options.types}
+    return replace(options.doubting(marked), select=select, types=types, is_exact=True)
 
 
 def open_table(files: Sequence[InputFile], open_file: Opener, options: Options) -> TableSource:
@@ -88,7 +91,9 @@ def open_table(files: Sequence[InputFile], open_file: Opener, options: Options) 
     if format == "parquet":
         from mrclient.tables.datastore import parquet  # Only this needs pyarrow.
 
-        schemas = {p.file.name: parquet.schema_of(s, p.file) for s, p in whole(filled, open_file)}
+        footers = {p.file.name: parquet.footer_of(s, p.file) for s, p in whole(filled, open_file)}
+        schemas = {name: schema for name, (schema, _) in footers.items()}
+        options = options.doubting(name for _, marked in footers.values() for name in marked)
         stored = _common_columns(schemas, options, cells.columns)
         dtypes = {n: options.types.get(n) or parquet.common_dtype(n, schemas) for n in stored}
         source: TableSource = parquet.ParquetSource(options, dtypes)

@@ -3,10 +3,10 @@
 import io
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date, datetime, time
 from difflib import get_close_matches
-from typing import Any, Literal, get_args
+from typing import Any, Literal, Self, get_args
 
 import polars as pl
 
@@ -15,6 +15,7 @@ from mrclient.tables.datastore.kinds import without
 
 Format = Literal["csv", "tsv", "jsonl", "parquet", "text"]
 BATCH_ROWS = 100_000
+NUMBERS_AS_TEXT = "minidfs.numbers_as_text."
 
 _TYPES_BY_NAME: dict[str, Any] = {
     **{each.__name__: each for each in (int, float, str, bool, date, datetime, time)},
@@ -58,6 +59,8 @@ class Options:
     totals: Literal["skip", "keep"] | None = None
     is_exact: bool = False
     """The files are our own output, so `""` is an empty string and NaN a float."""
+    numbers_as_text: frozenset[str] = frozenset()
+    """Our output's columns that were only guessed to be text."""
 
     def __post_init__(self) -> None:
         formats, delimiter = get_args(Format), self.delimiter or ","
@@ -97,6 +100,9 @@ class Options:
     @property
     def shared_date_format(self) -> str | None:
         return self.date_format if isinstance(self.date_format, str) else None
+
+    def doubting(self, columns: Iterable[str]) -> Self:
+        return replace(self, numbers_as_text=self.numbers_as_text | {*columns} - {*self.types})
 
     def present(self, cells: pl.Series) -> pl.Series:
         """With the cells that the user calls missing made null. A number is so in any spelling."""

@@ -36,7 +36,7 @@ from mrclient.tables.tall.summaries import (
     SummarySink,
     quantile_named,
 )
-from mrclient.tables.tall.text_order import check_can_be_ordered, doubt_about_order
+from mrclient.tables.tall.text_order import check_can_be_ordered, numbers_as_text
 
 Method = str | Callable[[pl.Series], Any]
 
@@ -205,8 +205,7 @@ class Description(Barrier):
     def sink(self, wanted: Columns, rows_of: RowsOf) -> DescriptionSink:
         schema = self.parent.empty().schema
         columns = [name for name in schema if wanted is None or name in wanted]
-        unordered = {name for name in columns if doubt_about_order(self.parent, name)}
-        return DescriptionSink(columns, schema, unordered)
+        return DescriptionSink(columns, schema, set(numbers_as_text(self.parent)))
 
     def _make_empty(self) -> pl.DataFrame:
         if "statistic" in self.parent.empty():

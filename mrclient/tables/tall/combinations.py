@@ -1,6 +1,6 @@
 """The operations that make one table of several: side by side, or end to end."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Literal, get_args
 
 import polars as pl
@@ -112,6 +112,11 @@ class Join(Derived):
 
     def demands(self, wanted: Columns) -> list[tuple[Node, Columns]]:
         return [(self.parent, self.reads(wanted)), (self.other, self.other_reads(wanted))]
+
+    def origins(self, name: str) -> Iterator[tuple[Node, str]]:
+        yield from super().origins(name)
+        if self.keeps_other:  # Its unmatched rows bring their keys.
+            yield from ((self.other, theirs) for ours, theirs in self._on if ours == name)
 
     def matching(self, wanted: Columns) -> Matching:
         own, other = self.parent.empty(), self.other.empty()

@@ -5,7 +5,7 @@ change with any version of polars. So no operation is named here: `name_of` lear
 example, and fails if it cannot.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import Any, NamedTuple
 
 import msgpack
@@ -56,15 +56,16 @@ def replaced(expression: pl.Expr, replacement: Callable[[Call], Tree]) -> pl.Exp
     return pl.Expr.deserialize(msgpack.packb(walk(_tree_of(expression))))
 
 
-def names_in(expression: pl.Expr) -> set[str]:
-    names = set()
+def operands_of(expression: pl.Expr, names: Container[str]) -> list[pl.Expr]:
+    """The inputs of each operation in it that has one of these names."""
+    operands: list[Tree] = []
 
     def noted(call: Call) -> Tree:
-        names.add(call.name)
+        operands.extend(call.inputs if call.name in names else ())
         return call.on(call.inputs)
 
     replaced(expression, noted)
-    return names
+    return [pl.Expr.deserialize(msgpack.packb(each)) for each in operands]
 
 
 def by_type(inputs: list[Tree], choose: Choice) -> Tree:

@@ -8,7 +8,7 @@ import polars as pl
 
 from dfswire.errors import BadRequest
 from mrclient.tables.tall.arithmetic import exact
-from mrclient.tables.tall.expression_tree import name_of, names_in
+from mrclient.tables.tall.expression_tree import name_of, operands_of
 from mrclient.tables.tall.nodes import Columns, Node, RowsOf
 
 USE_DUCKDB = 'For windows, pivots and SQL, hand the table to DuckDB: duckdb.sql("select … from t")'
@@ -60,7 +60,7 @@ class Formula:
                 'is cut into batches. For a value of the whole table write t["x"].mean(), and for '
                 "one of each group use group_summary. Parsing dates needs a format. " + USE_DUCKDB
             )
-        if _SQL_PRODUCT in names_in(draft):
+        if operands_of(draft, [_SQL_PRODUCT]):
             raise BadRequest(f"a product in SQL could wrap around; use pl.col. {USE_DUCKDB}")
         if "physical()" in str(draft) and self._has_categories(schema):
             raise BadRequest("each task numbers categories in its own way; cast to a pl.Enum first")

@@ -171,6 +171,13 @@ class Derived(Node):
         """The same for each table that it takes rows from."""
         return [(self.parent, self.reads(wanted))]
 
+    def origins(self, name: str) -> Iterator[tuple[Node, str]]:
+        """The columns of those tables whose text may end up in this one."""
+        demands = zip(self.demands(frozenset([name])), self.demands(frozenset()), strict=True)
+        for (table, read), (_, read_anyway) in demands:
+            for each in (read or frozenset([name])) - ((read_anyway or frozenset()) - {name}):
+                yield table, each
+
 
 class RowStep(Derived):
     """A table made from its parent row by row."""

@@ -2,7 +2,7 @@
 
 import os
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import polars as pl
 
@@ -17,6 +17,7 @@ from mrclient.tables.tall.nodes import (
     check_distinct,
     union,
 )
+from mrclient.tables.tall.text_order import check_comparisons, text_in
 
 LOT = "\0lot"
 
@@ -60,10 +61,12 @@ class Compute(ColumnStep):
                 return not formula.draft().meta.is_column_selection()
         return not self.keeps_others
 
-    def computes(self, name: str) -> bool:
-        """Whether the column is more than one of the parent's, under whatever name."""
-        drafts = (formula.draft() for formula in self._formulas_for(frozenset([name])))
-        return not all(draft.meta.is_column_selection(allow_aliasing=True) for draft in drafts)
+    def origins(self, name: str) -> Iterator[tuple[Node, str]]:
+        for formula, names in zip(self.formulas, self._names, strict=True):
+            if name in names:
+                read = text_in(formula.draft(), self.parent) - (names - {name})
+                return ((self.parent, each) for each in read)
+        return super().origins(name)
 
     def reads(self, wanted: Columns) -> Columns:
         reads = [formula.reads() for formula in self._formulas_for(wanted)]
@@ -72,7 +75,7 @@ class Compute(ColumnStep):
         return union(*reads)
 
     def operation(self, wanted: Columns, rows_of: RowsOf) -> BatchStep:
-        expressions = [formula.for_batches(rows_of) for formula in self._formulas_for(wanted)]
+        expressions = [_checked(each, self.parent, rows_of) for each in self._formulas_for(wanted)]
         if self.keeps_others:
             return lambda batch: batch.with_columns(expressions)
         # Without a column of full height, `select` would give a constant just one row.
@@ -130,8 +133,14 @@ class Filter(RowStep):
         return union(wanted, self.condition.reads())
 
     def operation(self, wanted: Columns, rows_of: RowsOf) -> BatchStep:
-        condition = self.condition.for_batches(rows_of)
+        condition = _checked(self.condition, self.parent, rows_of)
         return lambda batch: batch.filter(condition)
+
+
+def _checked(formula: Formula, table: Node, rows_of: RowsOf) -> pl.Expr:
+    """Checked for each run, since a survey may have made text of a column."""
+    check_comparisons(table, formula.draft())
+    return formula.for_batches(rows_of)
 
 
 class DrawLots(RowStep):

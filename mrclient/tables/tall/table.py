@@ -35,6 +35,7 @@ from mrclient.tables.tall.passes import JobOptions
 from mrclient.tables.tall.sort import Order
 from mrclient.tables.tall.steps import Compute, Filter, Rename
 from mrclient.tables.tall.summaries import Interpolation, Measure, Quantile
+from mrclient.tables.tall.text_order import numbers_as_text
 
 
 class TallColumn(Lazy):
@@ -413,7 +414,7 @@ class TallTable:
             raise BadRequest("partition_by takes columns of the table; add this with with_columns")
 
         def parts() -> Parts:
-            return Parts(node.empty(), chosen, list(dict.fromkeys(keys)))
+            return Parts(node.empty(), chosen, list(dict.fromkeys(keys)), numbers_as_text(node))
 
         node.type_checked(parts)
         return rounds.write(node, folder, parts, overwrite, options)

@@ -2,49 +2,105 @@
 
 A few cells such as `12a` or `007` make a whole column text. That is right for tickets and
 postcodes, so such a column is read. Only its order is in doubt, unless the user calls it text.
+The doubt goes wherever the text goes: into the columns computed from it, and into written files.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 
 import polars as pl
 
+from mrclient.tables.datastore.column_types import kinds_in
 from mrclient.tables.datastore.kinds import Kind
-from mrclient.tables.datastore.source import TableError
+from mrclient.tables.datastore.source import TableError, TableSource
 from mrclient.tables.datastore.text_source import TextSource
-from mrclient.tables.tall.nodes import Derived, Node, Scan
-from mrclient.tables.tall.steps import Compute
+from mrclient.tables.tall.arithmetic import leaf_types
+from mrclient.tables.tall.expression_tree import name_of, operands_of
+from mrclient.tables.tall.nodes import Derived, Node, Scan, is_text
 
-_MAKE_TEXT = (Kind.TEXT, Kind.CODE, Kind.PAST_128_BITS, Kind.TRUTH, Kind.DATE, Kind.MOSTLY_NUMBERS)
+_MAKE_TEXT = (
+    Kind.TEXT,
+    Kind.CODE,
+    Kind.PLACEHOLDER,
+    Kind.PAST_128_BITS,
+    Kind.TRUTH,
+    Kind.DATE,
+    Kind.MOSTLY_NUMBERS,
+)
+
+_x = pl.col("x")
+_ORDERING = {
+    *map(name_of, [_x < _x, _x <= _x, _x > _x, _x >= _x, _x.is_between(_x, _x)]),
+    *map(name_of, [pl.min_horizontal(_x, _x), pl.max_horizontal(_x, _x)]),
+    *map(name_of, [_x.list.min(), _x.list.max(), _x.list.sort()]),
+}
 
 
 def check_can_be_ordered(table: Node, names: Iterable[str]) -> None:
-    for name in names:
-        if doubt := doubt_about_order(table, name):
-            raise doubt
+    if doubt := next(_doubts(table, names), None):
+        raise doubt
 
 
-def doubt_about_order(table: Node, name: str) -> TableError | None:
-    is_text = table.empty().schema.get(name) == pl.String
-    for source, column in _origins(table, name) if is_text else ():
-        kinds = source.evidence.get(column, {})
-        is_guessed = source.stored.get(column) == pl.String and column not in source.options.types
-        if is_guessed and Kind.MOSTLY_NUMBERS in kinds:
-            odd = next(kind for kind in _MAKE_TEXT if kind in kinds)
-            why = (
-                f"makes it text, in which 100 comes before 9; pass types={{{column!r}: float}}, or "
-                "datetime or time, and list any words in missing=; to order it as text or to "
-                f"compute numbers from it, pass types={{{column!r}: str}}"
-            )
-            return source.refusal(column, odd, why)
+def check_comparisons(table: Node, expression: pl.Expr) -> None:
+    for operand in operands_of(expression, _ORDERING):
+        check_can_be_ordered(table, text_in(operand, table))
+
+
+def numbers_as_text(table: Node) -> list[str]:
+    """The columns of text whose order is in doubt."""
+    names = (column.name for column in table.empty() if is_text(column.dtype))
+    return [name for name in names if next(_doubts(table, [name]), None)]
+
+
+def text_in(expression: pl.Expr, table: Node) -> set[str]:
+    """The columns whose text may reach its values. None passes through a number or a condition."""
+    try:
+        outputs = table.empty().select(expression)
+    except pl.exceptions.PolarsError:  # Such as `pl.element()`, outside its `list.eval`.
+        return set(expression.meta.root_names())
+    text = {column.name for column in outputs if _has_text(column.dtype)}
+    if not text or expression.meta.is_column_selection():
+        return text
+    return {name for part in expression.meta.pop() for name in text_in(part, table)}
+
+
+def _has_text(dtype: pl.DataType) -> bool:
+    """An `Enum` has an order of its own."""
+    return any(leaf in (pl.String, pl.Categorical) for leaf in leaf_types(dtype))
+
+
+def _doubts(table: Node, names: Iterable[str]) -> Iterator[TableError]:
+    """Follow the text of these columns back to the files that it came from."""
+    seen, unseen = set(), [(table, name) for name in names]
+    while unseen:
+        node, name = column = unseen.pop()
+        if column in seen or name not in node.empty() or not _has_text(node.empty()[name].dtype):
+            continue
+        seen.add(column)
+        if isinstance(node, Derived):
+            unseen += node.origins(name)
+        elif isinstance(node, Scan) and (doubt := _doubt_about(node.store.source, name)):
+            yield doubt
+
+
+def _doubt_about(source: TableSource, column: str) -> TableError | None:
+    why = (
+        f"text, in which 100 comes before 9; pass types={{{column!r}: float}}, or datetime or "
+        "time, and list any words in missing=; to order it as text or to compute numbers from "
+        f"it, pass types={{{column!r}: str}}"
+    )
+    if column in source.options.numbers_as_text:
+        return TableError(f"column {column!r} was mostly numbers, but was written as {why}")
+    if column in source.options.types:
+        return None
+    if column in source.folders:
+        cells = kinds_in(source.folders[column], source.options, is_head=True)
+        if odd := _what_makes_text(cells):
+            return TableError(f"the folder {column}={cells[odd]} makes column {column!r} {why}")
+    elif isinstance(source, TextSource) and (odd := _what_makes_text(source.evidence[column])):
+        return source.refusal(column, odd, f"makes it {why}")
     return None
 
 
-def _origins(table: Node, name: str) -> Iterator[tuple[TextSource, str]]:
-    """The columns of text files whose cells reach this column unchanged."""
-    if isinstance(table, Scan) and isinstance(table.store.source, TextSource):
-        yield table.store.source, name
-    elif isinstance(table, Derived) and not (isinstance(table, Compute) and table.computes(name)):
-        demands = zip(table.demands(frozenset([name])), table.demands(frozenset()), strict=True)
-        for (parent, read), (_, read_anyway) in demands:
-            for each in (read or frozenset([name])) - ((read_anyway or frozenset()) - {name}):
-                yield from _origins(parent, each)
+def _what_makes_text(kinds: Container[Kind]) -> Kind | None:
+    """Of a column that is mostly numbers."""
+    return next(k for k in _MAKE_TEXT if k in kinds) if Kind.MOSTLY_NUMBERS in kinds else None

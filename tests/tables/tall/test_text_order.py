@@ -3,7 +3,7 @@
 import polars as pl
 import pytest
 
-from mrclient import concat, gather
+from mrclient import concat, datastore, gather, tall
 from mrclient.tables.datastore import text_source
 from mrclient.tables.datastore.source import TableError
 
@@ -16,6 +16,16 @@ LARGEST = {
     "copied": lambda t: gather(t.select(w=t["v"]).unique().top_k(1, "w"))["w"][0],
     "joined": lambda t: gather(t.join(t, "k")["v_right"].max()),
     "concatenated": lambda t: gather(concat([t, t])["v"].max()),
+    "computed": lambda t: gather(t["v"].fill_null(t["v"]).max()),
+    "by a selector": lambda t: gather(t.select(pl.all().fill_null(pl.all()))["v"].max()),
+    "chosen": lambda t: gather(t.select(w=pl.when(pl.col("k") == "a").then("v"))["w"].max()),
+    "through a list": lambda t: gather(t.select(pl.concat_list("v"))["v"].list.first().max()),
+    "computed key": lambda t: gather(t.top_k(1, pl.coalesce("v", "v")))["v"][0],
+    "key of a full join": lambda t: gather(
+        t.select(w=pl.lit(None, t.schema["v"]))
+        .join(t, {"w": "v"}, "full")["w"]
+        .max()
+    ),
 }
 
 
@@ -59,13 +69,70 @@ def test_a_code_that_comes_after_the_head(table_of, monkeypatch):
         gather(table_of(column(9, 100, "07"))["v"].max())
 
 
+@pytest.mark.parametrize(
+    "comparison",
+    [
+        lambda t: t[t["v"] > "60"],
+        lambda t: t.filter(pl.col("v").str.strip_chars().is_between(pl.lit("5"), pl.lit("99"))),
+        lambda t: t.select(pl.max_horizontal("v", pl.lit("60"))).filter(pl.col("v") == "9"),
+    ],
+)
+def test_comparisons_are_refused_too(table_of, comparison):
+    text = column(9, 100, "12a")
+    with pytest.raises(TableError, match="'12a' in column 'v' makes it text"):
+        comparison(table_of(text))
+    assert gather(comparison(table_of(text, types={"v": str})))["v"].to_list() == ["9"]
+
+
+@pytest.mark.parametrize("partition_by", [(), "k", "v"])
+@pytest.mark.parametrize("format", ["csv", "jsonl", "parquet"])
+def test_the_doubt_is_written_with_the_column(table_of, tmp_path, format, partition_by):
+    def written(table, name, **options):
+        return tall(
+            datastore(table.write(tmp_path / name, format, partition_by=partition_by), **options)
+        )
+
+    text = column(100, "12a", 9)
+    twice = written(written(table_of(text), "once"), "twice")
+    assert gather(twice).equals(gather(table_of(text)))
+    assert gather(twice["k"].max()) == "a"
+    with pytest.raises(TableError, match="'v' was mostly numbers, but was written as text"):
+        twice["v"].max()
+    as_numbers = written(twice, "numbers", types={"v": float}, missing="12a")
+    assert gather(as_numbers["v"].max()) == 100
+    assert gather(written(twice, "text", types={"v": str})["v"].max()) == "9"
+    assert gather(written(table_of(text, types={"v": str}), "declared")["v"].max()) == "9"
+
+
+def test_polars_still_reads_such_a_folder_of_parquet(table_of, tmp_path):
+    table_of(column(9, 100, "12a")).write(tmp_path / "out.parquet")
+    assert pl.read_parquet(tmp_path / "out.parquet")["v"].to_list() == ["9", "100", "12a"]
+
+
+@pytest.mark.parametrize("odd", ["12a", "unknown", "-"])
+def test_the_names_of_folders(tmp_path, odd):
+    for cell in 9, 100, odd:
+        (tmp_path / f"v={cell}").mkdir()
+        (tmp_path / f"v={cell}" / "t.csv").write_text("k\na\n")
+    with pytest.raises(TableError, match=f"the folder v={odd} makes column 'v' text"):
+        tall(datastore(tmp_path))["v"].max()
+    assert gather(tall(datastore(tmp_path, types={"v": float}, missing=odd))["v"].max()) == 100
+
+
 def test_text_whose_order_is_not_in_doubt(table_of):
     assert gather(table_of(column("01234", 90210, 10001))["v"].max()) == "90210"
     assert gather(table_of(column(9, 1984, "Up", "Jaws", "Big"))["v"].max()) == "Up"
     assert gather(table_of(column("09:05", "10:00"))["v"].max()) == "10:00"
     assert gather(table_of(column("9.1.1.1", "10.0.0.1", "3f2a9c"))["v"].max()) == "9.1.1.1"
     tickets = table_of(column(9, 100, "12a"))
-    assert gather(tickets.select(pl.col("v").str.zfill(3))["v"].max()) == "12a"
+    assert gather(tickets["v"].cast(float, strict=False).max()) == 100
+    assert gather((tickets["v"].str.len_chars() > 1).sum()) == 2
+    is_odd = pl.when(pl.col("v") == "12a").then(pl.lit("odd")).otherwise(pl.lit("plain"))
+    assert gather(tickets.select(w=is_odd)["w"].max()) == "plain"
+    assert gather(tickets.select(pl.all().str.strip_chars())["k"].max()) == "a"
+    assert gather(tickets["v"].cast(pl.Enum(["9", "12a", "100"])).max()) == "100"
+    pieces = tickets["v"].str.split("0").list.eval(pl.element().str.len_chars() > 0)
+    assert gather(pieces.list.sum().sum()) == 3
     assert gather(tickets.sort("k"))["v"].to_list() == ["9", "100", "12a"]
 
 
