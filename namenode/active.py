@@ -20,6 +20,7 @@ from dfswire.events import NameNodeChanged, NameNodeElected
 from dfswire.limits import MAX_EDIT_BYTES
 from dfswire.messages import Request
 from dfswire.messages.accounts import ADMINISTRATOR, GetKeyring, Principal, Reissue, RemoveAccount
+from dfswire.messages.files import Remove
 from dfswire.messages.namenodes import (
     Addresses,
     Digest,
@@ -207,6 +208,8 @@ class Active:
             if (seat := seat_of(roster, request.name)) and seat != seat_of(roster, who.name):
                 change = eviction(self._raft, seat, self._timers)
         reply = core.handle(request, request_id, who)
+        if isinstance(request, Remove) and request.skip_trash:
+            self.tick_soon()  # In this batch, so the next command sees the space accounted for.
         if change:
             self._new_roster = change.roster
             core.events.emit(change.event)

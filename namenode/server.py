@@ -205,8 +205,6 @@ class _Shell:
         async with self._turns[who.uid] if who.uid else nullcontext():
             outcome: asyncio.Future[object] = self._loop.create_future()
             self.member.submit(Call(request, request_id, partial(self._respond, outcome), who))
-            if isinstance(request, files.Remove) and request.skip_trash and self.member.active:
-                self.member.active.tick_soon()  # So the next command sees the space accounted for.
             self._has_news.set()
             return await outcome
 
