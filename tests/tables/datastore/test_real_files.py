@@ -110,11 +110,12 @@ def test_a_row_of_missing_values_is_never_lost_or_invented(store, as_tasks, colu
 TOTALS = [
     *("Total,,3", "2013,Total,3", ",Total,3", "North,Subtotal,3", "Total,Male,3", "3,x,total"),
     *("Grand Total,,3", "2013 Total,,3", "Total for North,NA,3", "All,,3", "2013,All,3"),
-    *('"x, y","Sum:","1,234"', " SUM , - , $3", "TOTAL (net),,3"),
+    *('"x, y","Sum:","1,234"', " SUM , - , $3", "TOTAL (net),,3", "Summe:,,3", "合計,x,3"),
 ]
 NOT_TOTALS = [
     *("Total Recall,Verhoeven,1990", "TotalEnergies,1,2", "Allen,1,2", "All,Paris,3", "x,3,All"),
     *("all,1,2", "ALL,1,2", "Possum,1,2", "a total mess,1,2", '"x, Total, y",1,2', "Total,x,y"),
+    *("Summer,1,2", "Gesamtschule,1,2"),
 ]
 
 

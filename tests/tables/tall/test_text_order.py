@@ -22,9 +22,7 @@ LARGEST = {
     "through a list": lambda t: gather(t.select(pl.concat_list("v"))["v"].list.first().max()),
     "computed key": lambda t: gather(t.top_k(1, pl.coalesce("v", "v")))["v"][0],
     "key of a full join": lambda t: gather(
-        t.select(w=pl.lit(None, t.schema["v"]))
-        .join(t, {"w": "v"}, "full")["w"]
-        .max()
+        t.select(w=pl.lit(None, t.schema["v"])).join(t, {"w": "v"}, "full")["w"].max()
     ),
 }
 
