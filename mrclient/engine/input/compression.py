@@ -262,6 +262,9 @@ def _exactly(size: int, file: BinaryIO) -> bytes:
     return data
 
 
+_ABOUT_THE_DATA = re.compile(r"(?i)(^|/)(readme|licen[cs]e)(\.txt)?$|\.(md|pdf|html)$")
+
+
 def _only_member(file: BinaryIO) -> Iterator[bytes]:
     import zipfile
 
@@ -270,6 +273,7 @@ def _only_member(file: BinaryIO) -> Iterator[bytes]:
             names = [n for n in archive.namelist() if not re.search(r"/$|^__MACOSX/|(^|/)\.", n)]
             if "[Content_Types].xml" in names or "content.xml" in names:
                 raise _Undecodable("it is a workbook; save the table as CSV")
+            names = [n for n in names if not _ABOUT_THE_DATA.search(n)] or names
             if len(names) != 1:
                 raise _Undecodable(f"it holds {len(names)} files, not one; unpack it first")
             with archive.open(names[0]) as member:

@@ -33,7 +33,6 @@ _SPELLINGS = {
 }
 _VALUE_LIKE = re.compile(rf"(?is)({dates.MONTH}|(?![a-z])).*\d|(true|false|nan|-?inf)$")
 _LABEL = r"^(?:[0-9]+ ?[a-fA-F]|[A-Z][A-Z./ -]*[0-9][A-Z0-9-]*)$"  # 12a, A4 or PC 17599
-_MEASURE = r"^(-?[0-9.]*[0-9])(?:(?::[0-9]{2})+|[^0-9]{1,3})$"  # 9:05, 9kg or 9*
 _MIN_LABEL_SHARE = 0.05
 """Fewer labels than this among numbers may be slips of the finger."""
 _MAX_ODD_SPELLINGS = 10
@@ -148,7 +147,8 @@ def _numbers(
         return in_doubt(Kind.LEDGER_NEGATIVE, why)
     if Kind.DRESSED_NUMBER in kinds:
         return in_doubt(Kind.DRESSED_NUMBER, "is no plain number; save it as one, without a unit")
-    is_english = usual == "." and kinds & {Kind.DOLLARS, Kind.POUNDS, Kind.YEN}
+    is_grouped = {Kind.INTEGER, Kind.ROUND_THOUSANDS} <= kinds and Kind.DECIMAL_COMMA not in kinds
+    is_english = usual == "." and (is_grouped or kinds & {Kind.DOLLARS, Kind.POUNDS, Kind.YEN})
     if mark is None and (is_english or kinds & set(_CONTRADICTS[","])):
         mark = "."
     elif mark is None and kinds & set(_CONTRADICTS["."]) and usual != ".":
@@ -240,12 +240,6 @@ def kinds_in(cells: pl.Series, options: Options, is_head: bool = False) -> dict[
         has_labels = words.str.contains(_LABEL).sum() >= _MIN_LABEL_SHARE * len(distinct)
         if has_labels or len(words) >= min(len(others), _MAX_ODD_SPELLINGS + 1):
             sieve.note(Kind.MOSTLY_TEXT, words)
-        numeric = pl.concat([others, measures := words.filter(words.str.contains(_MEASURE))]).sort()
-        steps = numeric.str.replace(_MEASURE, "${1}").cast(pl.Float64, strict=False).diff()[1:]
-        is_text = len(words) or Kind.CODE in sieve.examples
-        sorts_alike = is_text and (steps >= 0).sum() == len(steps)
-        if len(numeric) >= len(words) - len(measures) and not sorts_alike:
-            sieve.note(Kind.MOSTLY_NUMBERS, numeric)
     if date_format := options.shared_date_format:
         present = distinct.filter(~distinct.is_in(MARKERS))
         fits = dates.parse_as(present, dates.dtype_of(date_format), date_format).is_not_null()

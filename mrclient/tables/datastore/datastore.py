@@ -2,6 +2,7 @@
 
 import copy
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, starmap
 from pathlib import Path
@@ -145,8 +146,11 @@ def datastore(
     given = {name: value for name, value in locals().items() if value is not None}
     given |= {name: as_tuple(given[name]) for name in {"select", "missing", "names"} & set(given)}
     given["types"] = {name: as_dtype(name, wanted) for name, wanted in (types or {}).items()}
+    given["declared"] = frozenset(types or ())
     options = Options(**{name: given[name] for name in given.keys() - {"path", "fs"}})
     paths = [os.fspath(each) for each in ([path] if isinstance(path, str | os.PathLike) else path)]
+    for each in filter(re.compile(r"(^|/)\*\*/").search, paths):
+        raise BadRequest("** reaches only one level; name the folder, which is read whole", each)
     dfs = Dfs(fs)
     inputs = resolve_inputs(paths, dfs) if paths else []
     if not inputs:

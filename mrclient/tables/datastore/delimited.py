@@ -37,7 +37,7 @@ _RAGGED = (
     "{fields} where the table has {width}: {line!r}; correct the row, or see delimiter= "
     "(now {delimiter!r}), skip_rows= and footer_rows="
 )
-_SHORT = _RAGGED + "; short_rows=True takes the fields that it lacks as missing"
+_UNEVEN = _RAGGED + "; with short_rows=True, a row may lack or add empty fields at its end"
 
 
 @dataclass(frozen=True)
@@ -126,17 +126,18 @@ class Delimited(Syntax):
     def _read_irregular(self, data: bytes, places: list[int], odd: dict[str, str]) -> Cells:
         text, cells, width = pl.col("text"), pl.col("cells").list, len(self.columns)
         named = max((place for place, name in enumerate(self.columns, 1) if name), default=1)
-        is_empty = cells.len().is_between(named, width) & (self.options.empty_rows is not False)
+        is_even = cells.len().is_between(named, width)
+        is_padded = cells.slice(width).list.drop_nulls().list.len() == 0
         is_odd = {why: text.str.contains(f"^{pattern}$") for why, pattern in odd.items()}
-        is_row = ~pl.col("is_blank") | is_empty
+        is_row = ~pl.col("is_blank") | is_even & (self.options.empty_rows is not False)
         if self.options.totals == "skip" and odd_rows.TOTALS in is_odd:
             is_row &= ~is_odd[odd_rows.TOTALS]
         faults = {
             _BROKEN: pl.col("is_broken"),
             **is_odd,
             _EMPTY: pl.col("is_blank") & (self.options.empty_rows is None),
-            _SHORT: cells.len() < (1 if self.options.short_rows else named),
-            _RAGGED: cells.len() > width,
+            _UNEVEN: ~is_even & is_padded & (not self.options.short_rows),
+            _RAGGED: ~is_padded,
             blocks.TOO_LONG: text.str.len_bytes() > MAX_RECORD_BYTES,
         }
         fault = pl.coalesce(pl.when(is_so).then(pl.lit(why)) for why, is_so in faults.items())

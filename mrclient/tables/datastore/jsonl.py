@@ -10,6 +10,8 @@ import polars as pl
 from mrclient.engine.input.lines import excerpt
 from mrclient.tables.datastore.blocks import Cells, Fault, Syntax, as_text
 
+ONE_A_LINE = "each line must be one JSON object, as pandas' to_json writes with lines=True"
+
 
 @dataclass(frozen=True)
 class JsonLines(Syntax):
@@ -43,9 +45,9 @@ def _decode(line: str, lines_before: int) -> dict[str, object]:
             return record
         why = "another kind of value"
     if line.lstrip().startswith("["):
-        why = "this is a JSON array; use polars.read_json(…).write_ndjson(…)"
+        why = "a JSON array; use polars.read_json(…, infer_schema_length=None).write_ndjson(…)"
     shown = excerpt(line.encode())
-    raise Fault(lines_before, f"each line must be one JSON object ({why}): {shown!r}")
+    raise Fault(lines_before, f"{ONE_A_LINE} ({why}): {shown!r}")
 
 
 def _as_cell(value: object) -> str | None:

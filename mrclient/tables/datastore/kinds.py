@@ -20,8 +20,7 @@ class Kind(Enum):
     PLACEHOLDER = auto()  # Odd among numbers, however common: #DIV/0!, .. or 1 200
     TEXT = auto()
     CODE = auto()  # 007, or JSON's "7"
-    MOSTLY_TEXT = auto()  # This and the next are said only of the head, which no cut changes.
-    MOSTLY_NUMBERS = auto()  # But not text that sorts as its numbers do, such as postcodes.
+    MOSTLY_TEXT = auto()  # Said only of the head, which no cut changes.
     TRUTH = auto()
 
     INTEGER = auto()
@@ -33,6 +32,7 @@ class Kind(Enum):
     DECIMAL_COMMA = auto()  # 1,5 or 1.234,5
     DOUBTFUL_POINT = auto()  # 1.234
     DOUBTFUL_COMMA = auto()  # 1,234
+    ROUND_THOUSANDS = auto()  # 1,400. What writes the fraction so would write 762 as 762,000.
     GROUPING_POINTS = auto()  # 1.234.567
     GROUPING_COMMAS = auto()  # 1,234,567
     LEDGER_NEGATIVE = auto()  # (12) or 12-
@@ -48,7 +48,7 @@ class Kind(Enum):
     MONTH_FIRST = auto()  # 01/31/2024
     EITHER_FIRST = auto()  # 01/02/2024
     SHORT_YEAR = auto()  # 01/02/24
-    YEAR_LAST = auto()  # 01/31/24, since no year is followed by a 31st month
+    YEAR_LAST = auto()  # 01/31/24, or 31/01/24, since 31 is not read as a year
     EITHER_CENTURY = auto()  # 01/31/65, which is 1965 to Excel and 2065 to C
     LOCAL_TIME = auto()
     ZONED_TIME = auto()
@@ -70,10 +70,7 @@ class Sieve:
             self.examples.setdefault(kind, cells[0])
 
     def take(self, pattern: str, kind: Kind | None = None) -> pl.Series:
-        if not len(self.left):
-            return self.left
-        fits = self.left.str.contains(f"^(?:{pattern})$")
-        if not fits.any():
+        if not (len(self.left) and (fits := self.left.str.contains(f"^(?:{pattern})$")).any()):
             return self.left.clear()
         taken, self.left = self.left.filter(fits), self.left.filter(~fits)
         if kind:

@@ -119,14 +119,13 @@ def _find_table(head: bytes, options: Options, format: Format) -> tuple[Delimite
 
 
 def _widened(header: _Row, body: list[_Row]) -> _Row:
-    """With a place for a field that every row has and the header lacks, if it is clear which."""
-    if {len(row.cells) for row in body} != {len(header.cells) + 1}:
-        return header
-    if not any(row.cells[-1] for row in body):  # Each row ends with a delimiter.
-        return header._replace(cells=[*header.cells, None])
+    """With places for fields that every row has and the header lacks, if it is clear which."""
+    surplus = {tuple(row.cells[len(header.cells) :]) for row in body}
+    if len(surplus) == 1 and not any(extra := min(surplus)):  # Each row ends with delimiters.
+        return header._replace(cells=[*header.cells, *extra])
     is_counted = all(row.cells[0] == str(number) for number, row in enumerate(body, 1))
-    if is_counted and len(header.cells) > 1 < len(body):  # As R's write.table numbers its rows.
-        return header._replace(cells=[None, *header.cells])
+    if is_counted and set(map(len, surplus)) == {1} and len(header.cells) > 1 < len(body):
+        return header._replace(cells=[None, *header.cells])  # R's write.table numbers its rows.
     return header
 
 
@@ -189,16 +188,20 @@ def _names(header: _Row, body: list[_Row], options: Options) -> list[str]:
     pairs = list(zip(names, columns, strict=True))
     # A year can name a column, though hardly one of years.
     years = {name for name, cells in pairs if _are_years([name]) and not _are_years(cells)}
-    value = next((name for name in names if are_values(name) and name not in years), None)
+    value = next((name for name in names if _is_like_data(name) and name not in years), None)
     # The columns whose first cell could only be a name.
-    labelled = (cells for n, cells in pairs if not (n in MARKERS or n.isdigit() or are_values(n)))
+    labelled = (cells for n, cells in pairs if n and not (n.isdigit() or _is_like_data(n)))
     if value and not any(are_values(*cells) for cells in labelled):
         why = (
             f"{value!r} looks like data, not like a column's name; pass header=False or names= "
             "if there is no header, skip_rows= if it is elsewhere, or header=True if this is it"
         )
-        raise Fault(header.lines_before, why)
+        raise Fault(header.lines_before, why + '; for spaces, delimiter=" "' * (" " in value))
     return names
+
+
+def _is_like_data(name: str) -> bool:
+    return bool(name) and (name in MARKERS or are_values(name) or are_values(*name.split()))
 
 
 def _are_years(cells: Sequence[str | None]) -> bool:

@@ -14,6 +14,7 @@ _AMOUNT = f"[-+]?[0-9][0-9.,{_GAPS}]*"
 _UNIT = r"\s?(?:[%\p{Sc}]|°[CF]?)|\s(?:[kcm]?[gml]|lbs?|m?s|min|h|USD|EUR|GBP|CHF)"
 _OTHER_MARK = {".": ",", ",": "."}
 _INTEGER = rf"-?{_WHOLE}|\+(?:0|[1-9][0-9]{{0,6}})"  # With more digits, + dials a telephone.
+_ROUND_THOUSANDS = f"^-?{_LEAD},[0-9][0-9]0$"
 _SAFE_DIGITS = 18
 
 
@@ -59,6 +60,7 @@ def sift(sieve: Sieve) -> None:
         inner.note(Kind.TEXT, inner.left)
         for kind, cell in inner.examples.items():
             sieve.note(kind, amounts.filter(bare == cell))
+    sieve.note(Kind.ROUND_THOUSANDS, sieve.left.filter(sieve.left.str.contains(_ROUND_THOUSANDS)))
     for kind, pattern in _PATTERNS.items():
         sieve.take(pattern, kind)
 

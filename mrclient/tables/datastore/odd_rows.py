@@ -14,6 +14,7 @@ TOTALS = (
     'pass totals="skip" to leave such rows out, or totals="keep" if they are data'
 )
 _TRANSLATIONS = "Totaal|Totale|Totalt|Summe|Gesamt|Insgesamt|Итого|合計|合计|总计"
+_CLUES = f"Total|TOTAL|Overall|All |{_TRANSLATIONS}"
 _NOTE = "this looks like a note: {line!r}; pass footer_rows=, which is 0 if it is data"
 _HEADER = "the header comes again; remove it, or pass header=True if this row is data"
 
@@ -25,11 +26,11 @@ def find(text: pl.Series, options: Options, mark: str, field: str, header: str) 
     """
     kinds, is_all_data = [], options.is_exact or options.footer_rows == 0
     if options.totals == "skip" or not (options.totals or is_all_data):
-        clue = rf"Total|TOTAL|{_TRANSLATIONS}|(?:totals?|[sS]um|SUM|All)[^a-z]*[(\n{mark}]"
+        clue = rf"{_CLUES}|(?:totals?|[sS]um|SUM|All)[^a-z]*[(\n{mark}]"
         kinds.append((TOTALS, clue, _totals(mark, field)))
     if not is_all_data:
-        clue = "(?:Source|Note)s?:"
-        kinds.append((_NOTE, clue, f'(?:"{clue}[^"]*"|{clue}{field})(?:{mark} *)+'))
+        clue, padding = "(?:Source|Note)s?:", "*" if header else "+"
+        kinds.append((_NOTE, clue, f'(?:"{clue}[^"]*"|{clue}{field})(?:{mark} *){padding}'))
     if not (is_all_data or options.header) and (clue := pl.escape_regex(header)):
         kinds.append((_HEADER, clue, f"\ufeff?{clue}"))
     if not (kinds and has(text, "|".join(clue for _, clue, _ in kinds))):
@@ -44,10 +45,11 @@ def _totals(mark: str, field: str) -> str:
     def cell(content: str) -> str:
         return f' *(?:{content}|"(?:{content})") *'
 
-    word, fields, end = rf'[^ "\n{mark}]+', f"(?:{field}{mark})*", r"(?: \([\w ]+\))?:?"
+    word, fields, end = rf'[^ "\n{mark}]+', f"(?:{field}{mark})*", r"(?: \([\w ]+\))?[:*.]*"
     total = cell(f"(?:(?i:(?:grand |sub[- ]?)?totals?)|{_TRANSLATIONS}){end}")
     phrase = f"(?:{word} ){{1,3}}(?:Total|TOTAL)|(?:Total|TOTAL):?(?: {word}){{1,3}}"
-    label = cell(f"(?:{phrase}|[sS]um|SUM|All){end}")
+    label = cell(f"(?:{phrase}|[sS]um|SUM|Overall|All(?: [a-z]+)?){end}")
+    label = f'(?:{label}| *"Total, [^"]*" *)'
     number = rf'(?:[^\pL"\n{mark}]*[0-9]{field}| *"[^\pL"]*[0-9][^"]*" *)'
     no_word = cell("|".join([rf'[^\pL"\n{mark}]*', *map(pl.escape_regex, MARKERS)]))
     with_total = f"(?:{total}{mark}{fields}{number}|{number}{mark}{fields}{total})"

@@ -20,6 +20,7 @@ from mrclient.submit.inputs import Dfs, Input, Opener
 from mrclient.tables.datastore import partitions
 from mrclient.tables.datastore.blocks import as_stored
 from mrclient.tables.datastore.delimited import Delimited
+from mrclient.tables.datastore.jsonl import ONE_A_LINE
 from mrclient.tables.datastore.kinds import Kind
 from mrclient.tables.datastore.layout import find_layout
 from mrclient.tables.datastore.options import Format, Options, require_columns
@@ -34,10 +35,12 @@ _SUFFIXES: dict[Format, list[str]] = {
     "text": [".log", ".txt"],
 }
 SCHEMA_FILE = "_schema"
-"""Beside our own output, in Arrow's format: one row, filled only in its `numbers_as_text`."""
+"""Beside our own output: the table with no rows, in Arrow's file format."""
+_BINARY = {"mat": "MATLAB", "npy": "NumPy", "dta": "Stata", "pkl": "a pickle", "sqlite": "SQLite"}
 _FOREIGN = {
     **dict.fromkeys((".xlsx", ".xlsm", ".xls"), "an Excel workbook; save the table as CSV"),
     **dict.fromkeys((".feather", ".arrow"), "Feather; use polars.read_ipc(…).write_parquet(…)"),
+    **{f".{suffix}": f"{name}; save the table as CSV" for suffix, name in _BINARY.items()},
     ".orc": "ORC; use pandas.read_orc(…).to_parquet(…)",
 }
 _OF_CSV = ("delimiter", "decimal", "header", "names", "units_rows", "totals")
@@ -50,16 +53,13 @@ def as_written(options: Options, paths: Sequence[str], inputs: list[Input], dfs:
 
     A `key=value` folder around the outputs adds its column, unless `paths` spell that folder out.
     """
-    marked: set[str] = set()
 
     @cache
     def schema_in(folder: str, is_local: bool) -> pl.Schema | None:
         with suppress(OSError, NotFound, PermissionDenied, pl.exceptions.PolarsError):
             path = posixpath.join(folder, SCHEMA_FILE)
             with open(path, "rb") if is_local else dfs.fs.open(path, "rb") as stream:
-                saved = pl.read_ipc(stream.read())
-            marked.update(column.name for column in saved if column.count())
-            return saved.schema
+                return pl.read_ipc(stream.read()).schema
         above, name = posixpath.split(folder)
         return schema_in(above, is_local) if "=" in name else None
 
@@ -71,8 +71,8 @@ def as_written(options: Options, paths: Sequence[str], inputs: list[Input], dfs:
     spelt = partitions.folder_cells([re.split(r"[*?[{]", f"{path}/")[0] for path in paths])
     fixed = [*written, *(cells.name for cells in spelt if cells.n_unique() == 1)]
     added = partitions.folder_cells([path for path, _ in inputs]).drop(fixed, strict=False)
-    select, types = options.select or (*written, *added.columns), {**written, **options.types}
-    return replace(options.doubting(marked), select=select, types=types, is_exact=True)
+    select = options.select or (*written, *added.columns)
+    return replace(options, select=select, types={**written, **options.types}, is_exact=True)
 
 
 def open_table(files: Sequence[InputFile], open_file: Opener, options: Options) -> TableSource:
@@ -85,15 +85,15 @@ def open_table(files: Sequence[InputFile], open_file: Opener, options: Options) 
         if other != format and {other, format} != {"csv", "tsv"}:
             why = f"is {other}, but {first.name} is {format}; narrow the path, or pass format="
             raise TableError(why, file.name)
+    if format == "jsonl" and len(filled) == 1 and not options.format:
+        _refuse_document(first, open_file, options)
     for name in _IDLE_OPTIONS.get(format, ()):
         if getattr(options, name) not in (None, {}):
             raise TableError(f"is read as {format}, where {name}= means nothing", first.name)
     if format == "parquet":
         from mrclient.tables.datastore import parquet  # Only this needs pyarrow.
 
-        footers = {p.file.name: parquet.footer_of(s, p.file) for s, p in whole(filled, open_file)}
-        schemas = {name: schema for name, (schema, _) in footers.items()}
-        options = options.doubting(name for _, marked in footers.values() for name in marked)
+        schemas = {p.file.name: parquet.schema_of(s, p.file) for s, p in whole(filled, open_file)}
         stored = _common_columns(schemas, options, cells.columns)
         dtypes = {n: options.types.get(n) or parquet.common_dtype(n, schemas) for n in stored}
         source: TableSource = parquet.ParquetSource(options, dtypes)
@@ -127,6 +127,13 @@ def _format_of(file: InputFile, open_file: Opener, options: Options) -> Format:
             return "parquet"
         head = as_stored(stream, file, options.encoding).head(stream)
     return "jsonl" if head.lstrip().startswith((b"{", b"[{")) else "csv"
+
+
+def _refuse_document(file: InputFile, open_file: Opener, options: Options) -> None:
+    with open_file(file) as stream:
+        head = as_stored(stream, file, options.encoding).head(stream).strip()
+    if re.fullmatch(rb'{.*": ?[\[{].*', head) and not re.search(r"(?i)jsonl|ndjson", file.name):
+        raise TableError(f'{ONE_A_LINE}; if it is all one row, pass format="jsonl"', file.name)
 
 
 def _open_text(

@@ -1,12 +1,13 @@
 """What the user may say about a table, checked once."""
 
 import io
+import re
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import date, datetime, time
 from difflib import get_close_matches
-from typing import Any, Literal, Self, get_args
+from typing import Any, Literal, get_args
 
 import polars as pl
 
@@ -15,7 +16,6 @@ from mrclient.tables.datastore.kinds import without
 
 Format = Literal["csv", "tsv", "jsonl", "parquet", "text"]
 BATCH_ROWS = 100_000
-NUMBERS_AS_TEXT = "minidfs.numbers_as_text."
 
 _TYPES_BY_NAME: dict[str, Any] = {
     **{each.__name__: each for each in (int, float, str, bool, date, datetime, time)},
@@ -53,17 +53,17 @@ class Options:
     footer_rows: int | None = None
     """Lines below the data, not counting blank ones."""
     short_rows: bool = False
-    """If so, the fields that a row lacks at its end are missing values."""
+    """If so, fields that a row lacks at its end are missing, and empty surplus ones ignored."""
     empty_rows: bool | None = None
     """Whether a row of nothing but delimiters is a row of missing values, or padding."""
     totals: Literal["skip", "keep"] | None = None
     is_exact: bool = False
     """The files are our own output, so `""` is an empty string and NaN a float."""
-    numbers_as_text: frozenset[str] = frozenset()
-    """Our output's columns that were only guessed to be text."""
+    declared: frozenset[str] = frozenset()
+    """The columns whose `types` are the user's, and not those saved with the files."""
 
     def __post_init__(self) -> None:
-        formats, delimiter = get_args(Format), self.delimiter or ","
+        formats, delimiter, dated = get_args(Format), self.delimiter or ",", self.date_format or {}
         rules = {
             "batch_size must be a whole number of rows, at least 1": (
                 isinstance(self.batch_size, int) and self.batch_size >= 1
@@ -79,6 +79,9 @@ class Options:
             ),
             "header must be True or False; skip_rows= says where it is": (
                 self.header is None or isinstance(self.header, bool)
+            ),
+            "a date_format is written with codes, as in %d/%m/%Y": all(
+                "%" in each for each in (dated.values() if isinstance(dated, Mapping) else [dated])
             ),
             "a number of rows cannot be negative": all(
                 (rows or 0) >= 0 for rows in (self.skip_rows, self.units_rows, self.footer_rows)
@@ -101,17 +104,14 @@ class Options:
     def shared_date_format(self) -> str | None:
         return self.date_format if isinstance(self.date_format, str) else None
 
-    def doubting(self, columns: Iterable[str]) -> Self:
-        return replace(self, numbers_as_text=self.numbers_as_text | {*columns} - {*self.types})
-
     def present(self, cells: pl.Series) -> pl.Series:
         """With the cells that the user calls missing made null. A number is so in any spelling."""
         for marker in self.missing:
             number = pl.Series([marker]).cast(pl.Float64, strict=False)
             whole = pl.Series([marker]).str.replace(r"^(-?[0-9]+)\.0+$", "${1}")
-            if cells.dtype.is_numeric():
+            if cells.dtype.is_numeric() and not re.match("0[0-9]", marker):
                 cells = without(cells == whole.cast(cells.dtype, strict=False), cells)
-            elif cells.dtype in (pl.String, pl.Categorical, pl.Enum):
+            elif cells.dtype in (pl.String, pl.Categorical, pl.Enum, pl.Date):
                 text = cells.cast(pl.String)
                 cells = without(text == marker, cells)
                 if number.item() is not None:

@@ -13,7 +13,6 @@ import pyarrow.parquet  # type: ignore[import-untyped]
 from dfswire.errors import DfsError
 from dfswire.messages.tasks import InputFile, Piece
 from dfswire.text import MIB
-from mrclient.tables.datastore.options import NUMBERS_AS_TEXT
 from mrclient.tables.datastore.source import TableError, TableSource
 
 BATCH_BYTES = 32 * MIB
@@ -66,15 +65,13 @@ class ParquetSource(TableSource):
         return values
 
 
-def footer_of(stream: BinaryIO, file: InputFile) -> tuple[pl.Schema, list[str]]:
-    """The types, and the columns that `write` marked as `numbers_as_text`."""
+def schema_of(stream: BinaryIO, file: InputFile) -> pl.Schema:
     with _opened(stream, file) as parquet:
         schema = pl.DataFrame(parquet.schema_arrow.empty_table()).schema
         for name in [name for name in schema if schema[name] == pl.Decimal(38, 0)]:
             # Parquet's only way to hold a wide integer, such as a sum.
             schema[name] = pl.Int64() if _fits_64_bits(parquet.metadata, name) else pl.Int128()
-        keys = parquet.metadata.metadata or {}
-    return schema, [name for name in schema if (NUMBERS_AS_TEXT + name).encode() in keys]
+    return schema
 
 
 def _fits_64_bits(footer: Any, column: str) -> bool:

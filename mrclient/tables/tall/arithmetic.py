@@ -45,7 +45,7 @@ def _duration(unit: Any, *parts: pl.Expr) -> pl.Expr:
 _x = pl.col("x")
 _MULTIPLY, _DIVIDE, _REMAINDER = name_of(_x * _x), name_of(_x / _x), name_of(_x % _x)
 _SUM_ACROSS, _MEAN_ACROSS = name_of(pl.sum_horizontal(_x)), name_of(pl.mean_horizontal(_x))
-_OFFSET = name_of(_x.dt.offset_by(_x))
+_OFFSET, _CLIP = name_of(_x.dt.offset_by(_x)), name_of(_x.clip(_x, _x))
 
 _SIMPLE: dict[str, Operation] = {
     name_of(_x + _x): operator.add,
@@ -120,6 +120,8 @@ def _guarded(call: Call) -> Tree:
         return call.on([expression_tree.by_type(inputs[:1], _refuse_integers), *inputs[1:]])
     if name == _MEAN_ACROSS:
         return call.on([expression_tree.by_type([each], _as_float) for each in inputs])
+    if name == _CLIP:
+        return call.on([expression_tree.by_type(inputs, _as_bounds_need), *inputs[1:]])
     if name not in _OPERATIONS:
         return call.on(inputs)
     place = expression_tree.by_type_as_struct if name == _SUM_ACROSS else expression_tree.by_type
@@ -139,6 +141,11 @@ def _refuse_integers(inputs: Typed) -> pl.Expr:
 def _as_float(inputs: Typed) -> pl.Expr:
     ((values, dtype),) = inputs
     return values.cast(pl.Float64) if dtype.is_integer() else values
+
+
+def _as_bounds_need(inputs: Typed) -> pl.Expr:
+    """Polars would cut a bound of 7.9 to 7, to suit the integers that it clips."""
+    return _as_float(inputs[:1]) if any(dtype.is_float() for _, dtype in inputs) else inputs[0][0]
 
 
 @dataclass(frozen=True)

@@ -205,7 +205,7 @@ class Description(Barrier):
     def sink(self, wanted: Columns, rows_of: RowsOf) -> DescriptionSink:
         schema = self.parent.empty().schema
         columns = [name for name in schema if wanted is None or name in wanted]
-        return DescriptionSink(columns, schema, set(numbers_as_text(self.parent)))
+        return DescriptionSink(columns, schema, numbers_as_text(self.parent))
 
     def _make_empty(self) -> pl.DataFrame:
         if "statistic" in self.parent.empty():

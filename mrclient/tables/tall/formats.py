@@ -18,7 +18,6 @@ from dfswire.errors import BadRequest
 from dfswire.text import MIB
 from mrclient.submit.committer import scratch_folder
 from mrclient.tables.datastore.opening import SCHEMA_FILE
-from mrclient.tables.datastore.options import NUMBERS_AS_TEXT
 from mrclient.tables.datastore.partitions import NO_VALUE
 from mrclient.tables.job.folder import Output, partition_folder
 from mrclient.tables.tall.arithmetic import leaf_types
@@ -42,6 +41,7 @@ _FOREIGN_SUFFIXES = {
     *("xls", "xlsx", "xlsm", "xlsb", "ods", "json", "xml", "html", "yaml", "yml", "sql"),
     *("arrow", "feather", "ipc", "orc", "avro", "db", "sqlite", "sqlite3", "duckdb"),
     *("h5", "hdf", "hdf5", "nc", "mat", "npy", "npz", "pkl", "pickle", "rds", "dta", "sav"),
+    *("geojson", "shp", "rda", "rdata", "sas7bdat", "delta", "iceberg", "lance", "pdf"),
     *("gz", "gzip", "bz2", "xz", "zst", "zstd", "lz4", "snappy", "zip", "tar", "tgz", "7z"),
 }
 _WIDE = (pl.Int128, pl.UInt128)
@@ -68,8 +68,6 @@ class Parts:
     empty: pl.DataFrame
     format: str
     partition_by: Sequence[str]
-    numbers_as_text: Sequence[str]
-    """These are marked, so that `text_order` still doubts them when they are read back."""
 
     def __post_init__(self) -> None:
         if len(self.partition_by) == self.empty.width:
@@ -81,7 +79,7 @@ class Parts:
                     f"{name!r} is {dtype}, but partition_by takes only integers, text, dates and "
                     "true or false; first cast it, or compute such a column"
                 )
-            if not name and (self.format in ("csv", "tsv") or name in self.partition_by):
+            if not name:
                 raise BadRequest("a column has no name; rename it")
             if not _holds(self.format, dtype):
                 advice = "write Parquet, or " * _holds("parquet", dtype)
@@ -92,8 +90,7 @@ class Parts:
 
     def output(self, folder: str, overwrite: bool) -> Output:
         schema = io.BytesIO()
-        marks = (pl.lit("", self.empty.schema[name]).alias(name) for name in self.numbers_as_text)
-        self.empty.clear(1).with_columns(marks).write_ipc(schema)
+        self.empty.write_ipc(schema)
         has_subfolders = bool(self.partition_by)
         has_wide = any(dtype in (*_WIDE, pl.Decimal(38, 0)) for dtype in self.empty.dtypes)
         has_folder_columns = has_subfolders or "=" in folder
@@ -128,7 +125,7 @@ class Parts:
 
     def _part(self, empty: pl.DataFrame, blocks: Blocks, scratch: Path) -> Iterator[bytes]:
         if self.format == "parquet":
-            yield from _as_parquet(empty, blocks, scratch, self.numbers_as_text)
+            yield from _as_parquet(empty, blocks, scratch)
             return
         for block in chain([empty], joined(blocks, BLOCK_BYTES)):
             _check_text_holds(block, _TITLES[self.format])
@@ -211,9 +208,7 @@ def _as_json_lines(rows: pl.DataFrame) -> bytes:
     return str(pl.select(("{" + members + "}" + "\n").str.join("")).item()).encode()
 
 
-def _as_parquet(
-    empty: pl.DataFrame, blocks: Blocks, scratch: Path, numbers_as_text: Sequence[str]
-) -> Iterator[bytes]:
+def _as_parquet(empty: pl.DataFrame, blocks: Blocks, scratch: Path) -> Iterator[bytes]:
     """Polars cannot append to a Parquet file, but it can stream one from files on disk."""
     # Only polars can read its own 128-bit integers from Parquet.
     portable = pl.col(*_WIDE).cast(pl.Decimal(38, 0))
@@ -224,9 +219,8 @@ def _as_parquet(
             rows.with_columns(portable).write_ipc(spooled[-1])
             group_rows = max(group_rows, rows.height)
         part = folder / "part.parquet"
-        marks = {NUMBERS_AS_TEXT + name: "" for name in numbers_as_text}
         pl.scan_ipc(spooled, glob=False).sink_parquet(
-            part, compression_level=ZSTD_LEVEL, row_group_size=group_rows, metadata=marks
+            part, compression_level=ZSTD_LEVEL, row_group_size=group_rows
         )
         with part.open("rb") as file:
             while data := file.read(MIB):

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial, reduce
+from numbers import Real
 from operator import and_
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, NoReturn, Unpack, get_args, overload
 
@@ -35,7 +36,6 @@ from mrclient.tables.tall.passes import JobOptions
 from mrclient.tables.tall.sort import Order
 from mrclient.tables.tall.steps import Compute, Filter, Rename
 from mrclient.tables.tall.summaries import Interpolation, Measure, Quantile
-from mrclient.tables.tall.text_order import numbers_as_text
 
 
 class TallColumn(Lazy):
@@ -89,9 +89,11 @@ class TallColumn(Lazy):
 
     def quantile(self, quantile: float, interpolation: Interpolation = "linear") -> TallValue:
         """Exact. By default it lies between the two nearest values, as the median does."""
-        if not 0 <= quantile <= 1 or interpolation not in get_args(Interpolation):
+        if not (isinstance(quantile, Real) and 0 <= quantile <= 1) or interpolation not in get_args(
+            Interpolation
+        ):
             raise BadRequest(
-                "a quantile is from 0 to 1, and its interpolation is one of "
+                "a quantile is one number from 0 to 1, and its interpolation is one of "
                 + ", ".join(get_args(Interpolation))
             )
         method = Quantile(quantile, interpolation)
@@ -414,7 +416,7 @@ class TallTable:
             raise BadRequest("partition_by takes columns of the table; add this with with_columns")
 
         def parts() -> Parts:
-            return Parts(node.empty(), chosen, list(dict.fromkeys(keys)), numbers_as_text(node))
+            return Parts(node.empty(), chosen, list(dict.fromkeys(keys)))
 
         node.type_checked(parts)
         return rounds.write(node, folder, parts, overwrite, options)

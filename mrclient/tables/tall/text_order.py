@@ -2,30 +2,18 @@
 
 A few cells such as `12a` or `007` make a whole column text. That is right for tickets and
 postcodes, so such a column is read. Only its order is in doubt, unless the user calls it text.
-The doubt goes wherever the text goes: into the columns computed from it, and into written files.
+`misordered` tells which columns of a file are so, and this follows their text through a plan.
 """
 
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
 import polars as pl
 
-from mrclient.tables.datastore.column_types import kinds_in
-from mrclient.tables.datastore.kinds import Kind
-from mrclient.tables.datastore.source import TableError, TableSource
-from mrclient.tables.datastore.text_source import TextSource
+from mrclient.tables.datastore.source import TableError
 from mrclient.tables.tall.arithmetic import leaf_types
 from mrclient.tables.tall.expression_tree import name_of, operands_of
-from mrclient.tables.tall.nodes import Derived, Node, Scan, is_text
-
-_MAKE_TEXT = (
-    Kind.TEXT,
-    Kind.CODE,
-    Kind.PLACEHOLDER,
-    Kind.PAST_128_BITS,
-    Kind.TRUTH,
-    Kind.DATE,
-    Kind.MOSTLY_NUMBERS,
-)
+from mrclient.tables.tall.misordered import doubt_about_order
+from mrclient.tables.tall.nodes import Derived, Node, Scan
 
 _x = pl.col("x")
 _ORDERING = {
@@ -45,10 +33,9 @@ def check_comparisons(table: Node, expression: pl.Expr) -> None:
         check_can_be_ordered(table, text_in(operand, table))
 
 
-def numbers_as_text(table: Node) -> list[str]:
-    """The columns of text whose order is in doubt."""
-    names = (column.name for column in table.empty() if is_text(column.dtype))
-    return [name for name in names if next(_doubts(table, [name]), None)]
+def numbers_as_text(table: Node) -> set[str]:
+    """The columns whose order is in doubt."""
+    return {name for name in table.empty().columns if next(_doubts(table, [name]), None)}
 
 
 def text_in(expression: pl.Expr, table: Node) -> set[str]:
@@ -78,29 +65,5 @@ def _doubts(table: Node, names: Iterable[str]) -> Iterator[TableError]:
         seen.add(column)
         if isinstance(node, Derived):
             unseen += node.origins(name)
-        elif isinstance(node, Scan) and (doubt := _doubt_about(node.store.source, name)):
+        elif isinstance(node, Scan) and (doubt := doubt_about_order(node.store, name)):
             yield doubt
-
-
-def _doubt_about(source: TableSource, column: str) -> TableError | None:
-    why = (
-        f"text, in which 100 comes before 9; pass types={{{column!r}: float}}, or datetime or "
-        "time, and list any words in missing=; to order it as text or to compute numbers from "
-        f"it, pass types={{{column!r}: str}}"
-    )
-    if column in source.options.numbers_as_text:
-        return TableError(f"column {column!r} was mostly numbers, but was written as {why}")
-    if column in source.options.types:
-        return None
-    if column in source.folders:
-        cells = kinds_in(source.folders[column], source.options, is_head=True)
-        if odd := _what_makes_text(cells):
-            return TableError(f"the folder {column}={cells[odd]} makes column {column!r} {why}")
-    elif isinstance(source, TextSource) and (odd := _what_makes_text(source.evidence[column])):
-        return source.refusal(column, odd, f"makes it {why}")
-    return None
-
-
-def _what_makes_text(kinds: Container[Kind]) -> Kind | None:
-    """Of a column that is mostly numbers."""
-    return next(k for k in _MAKE_TEXT if k in kinds) if Kind.MOSTLY_NUMBERS in kinds else None

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import json
 import zipfile
 from datetime import date
 
@@ -111,11 +112,12 @@ TOTALS = [
     *("Total,,3", "2013,Total,3", ",Total,3", "North,Subtotal,3", "Total,Male,3", "3,x,total"),
     *("Grand Total,,3", "2013 Total,,3", "Total for North,NA,3", "All,,3", "2013,All,3"),
     *('"x, y","Sum:","1,234"', " SUM , - , $3", "TOTAL (net),,3", "Summe:,,3", "合計,x,3"),
+    *('"Total, all industries",,3', "Total*,,3", "Total.,x,3", "Overall,,3", "All ages,,3"),
 ]
 NOT_TOTALS = [
     *("Total Recall,Verhoeven,1990", "TotalEnergies,1,2", "Allen,1,2", "All,Paris,3", "x,3,All"),
     *("all,1,2", "ALL,1,2", "Possum,1,2", "a total mess,1,2", '"x, Total, y",1,2', "Total,x,y"),
-    *("Summer,1,2", "Gesamtschule,1,2"),
+    *("Summer,1,2", "Gesamtschule,1,2", "All Saints,1,2"),
 ]
 
 
@@ -147,9 +149,56 @@ def test_totals_deep_in_a_block(store):
         store("k,n\n" + "a,1\n" * 70_000 + "Total,3\nb,1\n").read_all()
 
 
+def test_thousands_are_told_from_fractions_by_a_last_zero(store):
+    assert store('n,k\n"1,400",x\n762,y\n').read_all()["n"].to_list() == [1400, 762]
+    for doubtful in 'n,k\n"1,401",x\n762,y\n', 'n,k\n"1,400",x\n', "n;k\n1,400;x\n762;y\n":
+        with pytest.raises(TableError, match="decimal="):
+            store(doubtful).read_all()
+
+
+def test_several_delimiters_that_end_every_row(store):
+    assert store("a,b\n1,2,,\n3,4,,\n").read_all().rows() == [(1, 2), (3, 4)]
+    with pytest.raises(TableError, match=":3: 3 fields"):
+        store("a,b\n1,2\n3,4,5\n", short_rows=True).read_all()
+
+
+def test_the_advice_for_a_json_array_keeps_a_late_fraction(store, tmp_path):
+    array = json.dumps([{"a": 1}] * 200 + [{"a": 1.5}])
+    with pytest.raises(TableError, match=r"read_json\(…, infer_schema_length=None\).write_ndjson"):
+        store(array, "t.json").read_all()
+    lines = pl.read_json(array.encode(), infer_schema_length=None).write_ndjson()
+    assert store(lines, "t.jsonl").read_all()["a"].sum() == 201.5
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize("orient", ["columns", "split", "table"])
+def test_a_json_document_is_not_one_row(store, orient, indent):
+    table = pl.DataFrame({"a": [1, 2]}).to_pandas()
+    with pytest.raises(TableError, match="lines=True"):
+        store(table.to_json(orient=orient, indent=indent), "t.json").read_all()
+    assert store(table.to_json(orient="records", lines=True), "t.json").read_all().height == 2
+
+
+def test_what_would_silently_mean_something_else(store, tmp_path):
+    with pytest.raises(BadRequest, match="name the folder"):
+        datastore(tmp_path / "**" / "*.csv")
+    for date_format in "dd/MM/yyyy", {"a": "dd/MM/yyyy"}:
+        with pytest.raises(BadRequest, match="written with codes"):
+            store("a\n01/02/2018\n", date_format=date_format)
+    with pytest.raises(TableError, match="is MATLAB; save"):
+        store(b"MATLAB 5.0 MAT-file\xff", "t.mat")
+
+
+def test_a_date_that_stands_for_missing_in_parquet(store):
+    pl.DataFrame({"d": [date(9999, 12, 31), date(2024, 1, 1)]}).write_parquet(saved := io.BytesIO())
+    found = store(saved.getvalue(), "t.parquet", missing="9999-12-31").read_all()
+    assert found["d"].to_list() == [None, date(2024, 1, 1)]
+
+
 def test_a_zip_of_one_table(store):
     with zipfile.ZipFile(saved := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("t.csv", "a,b\n1,2\n")
+        archive.writestr("README.txt", "What the columns mean")
         archive.writestr("__MACOSX/._t.csv", "\0")
     assert store(saved.getvalue(), "t.zip").read_all().rows() == [(1, 2)]
 

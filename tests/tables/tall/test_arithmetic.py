@@ -135,3 +135,11 @@ def test_a_polars_that_serializes_in_another_way_is_refused(monkeypatch):
     monkeypatch.setattr(expression_tree, "_tree_of", lambda _: {"Binary": ["Plus", 1, 2]})
     with pytest.raises(BadRequest, match="cannot check the arithmetic"):
         expression_tree.name_of(tiny + tiny)
+
+
+def test_clipping_integers_to_fractions():
+    v = tall(pl.DataFrame({"v": [1, 2, 3, 10]}))["v"]
+    clipped = gather(v.clip(v.quantile(0.1), v.quantile(0.9)))
+    assert clipped.to_list() == pytest.approx([1.3, 2, 3, 7.9])
+    assert gather(v.clip(upper_bound=2.5)).to_list() == [1, 2, 2.5, 2.5]
+    assert gather(v.clip(2)).dtype == pl.Int64

@@ -34,7 +34,9 @@ def column(*cells):
 @pytest.mark.parametrize("way", LARGEST)
 def test_it_is_refused_and_each_advice_works(table_of, way):
     text, largest = column(9, 100, "12a"), LARGEST[way]
-    with pytest.raises(TableError, match=r"csv:4: '12a' in column 'v' makes it text, in which 100"):
+    with pytest.raises(
+        TableError, match=r"csv:4: '12a' in column 'v' makes it text, in which .100"
+    ):
         largest(table_of(text))
     assert largest(table_of(text, types={"v": float}, missing="12a")) == 100
     assert largest(table_of(text, types={"v": str})) == "9"
@@ -48,15 +50,51 @@ def test_whatever_made_the_column_text(table_of, cells):
         gather(table_of(column(*cells))["v"].min())
 
 
-@pytest.mark.parametrize("cells", [("9kg", "100kg"), ("9*", "100*", 20), ("9:05", "10:00")])
-def test_numbers_with_something_after_them(table_of, cells):
-    with pytest.raises(TableError, match=f"'{cells[0][0]}.* makes it text"):
+@pytest.mark.parametrize(
+    "cells",
+    [
+        *(("9kg", "100kg"), ("9*", "100*", 20), ("9:05", "10:00"), ("$9K", "$100K")),
+        *(('"10,000+"', "500+"), ("9 days 00:00:00", "100 days 00:00:00"), ("5-9", "10-14")),
+        *(("Dec-19", "Jan-20"), ("Jan 2020", "Feb 2020"), ("12/2019", "01/2020")),
+        *(
+            ("09:00 AM", "01:00 PM"),
+            ("9am", "1pm"),
+            ("01Apr2018", "01Jan2018"),
+            ("2024-9", "2024-10"),
+        ),
+        ('"Friday, April 05, 2019"', '"Monday, April 01, 2019"'),
+        ("Fri Apr 05 20:10:00 +0000 2019", "Mon Apr 01 20:10:00 +0000 2019"),
+        ("12/31/2018 19:04 EST", "01/01/2019 19:04 EST"),
+    ],
+)
+def test_numbers_and_dates_that_are_not_read_as_such(table_of, cells):
+    with pytest.raises(TableError, match=r"csv:2: .* makes it text.*first compute numbers"):
         gather(table_of(column(*cells))["v"].max())
+
+
+def test_computing_numbers_or_dates_first(table_of):
+    weights, months = table_of(column("9kg", "100kg")), table_of(column("Dec-19", "Jan-20"))
+    assert gather(weights["v"].str.extract(r"(\d+)").cast(int).max()) == 100
+    assert gather(months["v"].str.to_datetime("%b-%y").max()).year == 2020
+
+
+def test_strings_in_parquet(table_of):
+    frame = pl.DataFrame({"v": ["9", "100", ".."]})
+    with pytest.raises(TableError, match="column 'v' is text, in which '100' comes before '9'"):
+        table_of(frame)["v"].max()
+    assert gather(table_of(frame, types={"v": float}, missing="..")["v"].max()) == 100
+
+
+def test_a_first_file_too_small_to_tell(tmp_path):
+    (tmp_path / "1.csv").write_text(column("12a"))
+    (tmp_path / "2.csv").write_text(column(9, 100))
+    with pytest.raises(TableError, match="'12a' in column 'v' makes it text"):
+        tall(datastore(tmp_path))["v"].max()
 
 
 def test_dates_that_a_word_made_text(table_of):
     text = column("12/31/2023", "1/5/2024", "TBD")
-    with pytest.raises(TableError, match=r"'TBD' .* makes it text.*datetime"):
+    with pytest.raises(TableError, match=r"'TBD' .* makes it text.*out of order"):
         gather(table_of(text)["v"].max())
     assert gather(table_of(text, types={"v": "datetime"}, missing="TBD")["v"].max()).year == 2024
 
@@ -84,7 +122,7 @@ def test_comparisons_are_refused_too(table_of, comparison):
 
 @pytest.mark.parametrize("partition_by", [(), "k", "v"])
 @pytest.mark.parametrize("format", ["csv", "jsonl", "parquet"])
-def test_the_doubt_is_written_with_the_column(table_of, tmp_path, format, partition_by):
+def test_after_it_is_written_and_read_back(table_of, tmp_path, format, partition_by):
     def written(table, name, **options):
         return tall(
             datastore(table.write(tmp_path / name, format, partition_by=partition_by), **options)
@@ -94,17 +132,11 @@ def test_the_doubt_is_written_with_the_column(table_of, tmp_path, format, partit
     twice = written(written(table_of(text), "once"), "twice")
     assert gather(twice).equals(gather(table_of(text)))
     assert gather(twice["k"].max()) == "a"
-    with pytest.raises(TableError, match="'v' was mostly numbers, but was written as text"):
+    with pytest.raises(TableError, match="text, in which '100' comes before"):
         twice["v"].max()
     as_numbers = written(twice, "numbers", types={"v": float}, missing="12a")
     assert gather(as_numbers["v"].max()) == 100
     assert gather(written(twice, "text", types={"v": str})["v"].max()) == "9"
-    assert gather(written(table_of(text, types={"v": str}), "declared")["v"].max()) == "9"
-
-
-def test_polars_still_reads_such_a_folder_of_parquet(table_of, tmp_path):
-    table_of(column(9, 100, "12a")).write(tmp_path / "out.parquet")
-    assert pl.read_parquet(tmp_path / "out.parquet")["v"].to_list() == ["9", "100", "12a"]
 
 
 @pytest.mark.parametrize("odd", ["12a", "unknown", "-"])
@@ -112,7 +144,7 @@ def test_the_names_of_folders(tmp_path, odd):
     for cell in 9, 100, odd:
         (tmp_path / f"v={cell}").mkdir()
         (tmp_path / f"v={cell}" / "t.csv").write_text("k\na\n")
-    with pytest.raises(TableError, match=f"the folder v={odd} makes column 'v' text"):
+    with pytest.raises(TableError, match="column 'v' is text, in which '100' comes before"):
         tall(datastore(tmp_path))["v"].max()
     assert gather(tall(datastore(tmp_path, types={"v": float}, missing=odd))["v"].max()) == 100
 
@@ -122,6 +154,13 @@ def test_text_whose_order_is_not_in_doubt(table_of):
     assert gather(table_of(column(9, 1984, "Up", "Jaws", "Big"))["v"].max()) == "Up"
     assert gather(table_of(column("09:05", "10:00"))["v"].max()) == "10:00"
     assert gather(table_of(column("9.1.1.1", "10.0.0.1", "3f2a9c"))["v"].max()) == "9.1.1.1"
+    for cells in (
+        ("2019-12", "2020-01"),
+        ("1A9", "1B2"),
+        ("12 Elm St", "9 Main St"),
+        ("Market 1", "Market 2"),
+    ):
+        assert gather(table_of(column(*cells))["v"].max()) == cells[1]
     tickets = table_of(column(9, 100, "12a"))
     assert gather(tickets["v"].cast(float, strict=False).max()) == 100
     assert gather((tickets["v"].str.len_chars() > 1).sum()) == 2
@@ -130,6 +169,8 @@ def test_text_whose_order_is_not_in_doubt(table_of):
     assert gather(tickets.select(pl.all().str.strip_chars())["k"].max()) == "a"
     assert gather(tickets["v"].cast(pl.Enum(["9", "12a", "100"])).max()) == "100"
     pieces = tickets["v"].str.split("0").list.eval(pl.element().str.len_chars() > 0)
+    flags = pl.struct("v", n=1).struct.with_fields(pl.field("n") > 0).struct.field("n")
+    assert gather(tickets.filter(flags).count()) == 3
     assert gather(pieces.list.sum().sum()) == 3
     assert gather(tickets.sort("k"))["v"].to_list() == ["9", "100", "12a"]
 
