@@ -262,7 +262,7 @@ def _exactly(size: int, file: BinaryIO) -> bytes:
     return data
 
 
-_ABOUT_THE_DATA = re.compile(r"(?i)(^|/)(readme|licen[cs]e)(\.txt)?$|\.(md|pdf|html)$")
+_ABOUT_THE_DATA = re.compile(r"(?i)(^|/)(readme|licen[cs]e)(\.(txt|md|pdf|html))?$")
 
 
 def _only_member(file: BinaryIO) -> Iterator[bytes]:

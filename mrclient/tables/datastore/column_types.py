@@ -147,7 +147,7 @@ def _numbers(
         return in_doubt(Kind.LEDGER_NEGATIVE, why)
     if Kind.DRESSED_NUMBER in kinds:
         return in_doubt(Kind.DRESSED_NUMBER, "is no plain number; save it as one, without a unit")
-    is_grouped = {Kind.INTEGER, Kind.ROUND_THOUSANDS} <= kinds and Kind.DECIMAL_COMMA not in kinds
+    is_grouped = {Kind.HUNDREDS, Kind.ROUND_THOUSANDS} <= kinds and Kind.DECIMAL_COMMA not in kinds
     is_english = usual == "." and (is_grouped or kinds & {Kind.DOLLARS, Kind.POUNDS, Kind.YEN})
     if mark is None and (is_english or kinds & set(_CONTRADICTS[","])):
         mark = "."
@@ -188,11 +188,11 @@ def _dates(
     elif Kind.EITHER_FIRST in kinds and not kinds & {Kind.DAY_FIRST, Kind.MONTH_FIRST}:
         why = 'may have the day or the month first; pass date_format="%d/%m/%Y" or "%m/%d/%Y"'
         return Reading(dtype, doubt=(Kind.EITHER_FIRST, why))
-    elif Kind.EITHER_CENTURY in kinds:
-        why = f'may be in 19xx; for 20xx pass a date_format= with "%y", or {_as_text(column)}'
-        return Reading(dtype, doubt=(Kind.EITHER_CENTURY, why))
     else:
         day_first = Kind.DAY_FIRST in kinds or Kind.MONTH_FIRST not in kinds
+    if Kind.EITHER_CENTURY in kinds and "%y" not in (date_format or ""):
+        why = f'may be in 19xx; for 20xx pass a date_format= with "%y", or {_as_text(column)}'
+        return Reading(dtype, doubt=(Kind.EITHER_CENTURY, why))
     contrary = Kind.MONTH_FIRST if day_first else Kind.DAY_FIRST
     if contrary in kinds:
         first = "day" if day_first else "month"

@@ -2,7 +2,6 @@
 
 import copy
 import os
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, starmap
 from pathlib import Path
@@ -149,8 +148,8 @@ def datastore(
     given["declared"] = frozenset(types or ())
     options = Options(**{name: given[name] for name in given.keys() - {"path", "fs"}})
     paths = [os.fspath(each) for each in ([path] if isinstance(path, str | os.PathLike) else path)]
-    for each in filter(re.compile(r"(^|/)\*\*/").search, paths):
-        raise BadRequest("** reaches only one level; name the folder, which is read whole", each)
+    if any("/**/" in f"/{each}" for each in paths):
+        raise BadRequest("**/ would reach only one level; name the folder, which is read whole")
     dfs = Dfs(fs)
     inputs = resolve_inputs(paths, dfs) if paths else []
     if not inputs:

@@ -13,12 +13,12 @@ _PLAIN = (
     f"{_YEAR}-{_N}-{_N}|{_YEAR}/{_N}/{_N}|{_YEAR}[.]{_NN}[.]{_NN}"
     f"|{_N}[- ]{MONTH}[- ]{_YEAR}|{MONTH} {_N},? {_YEAR}"
 )
-_SHORT_YEAR = f"{_N}/{_N}/{_NN}|{_N}-{_N}-{_NN}|{_NN}[.]{_NN}[.]{_NN}|{_N}[- ]{MONTH}[- ]{_NN}"
+_SHORT_YEAR = f"{_N}/{_N}/{_NN}|{_NN}[.]{_NN}[.]{_NN}|{_N}[- ]{MONTH}[- ]{_NN}"
 _DATE = f"{_PLAIN}|{_YEAR_LAST}|{_DOTTED}|{_SHORT_YEAR}"
 _ZONE = f"Z| UTC| ?[-+]{_NN}(?::?{_NN})?"
 _TIME = f"[T ]{_N}:{_NN}(?::[0-5][0-9](?:[.][0-9]{{1,9}})?)?(?: ?[AaPp][Mm]|{_ZONE})?"
 _ISO = f"{_YEAR}-{_NN}-{_NN}(?:[T ].*)?"
-_MAY_BE_YEAR_FIRST = "^[0-27-9][0-9][-/.](?:0?[1-9]|1[0-2])[-/.](?:0[1-9]|[12][0-9]|3[01])"
+_MAY_BE_YEAR_FIRST = "^(?:[^3].|3[^1])[/.](?:0?[1-9]|1[0-2])[/.](?:0[1-9]|[12][0-9]|3[01])"
 _FINER_THAN_MICROSECONDS = "[.][0-9]{6}[0-9]*[1-9]"
 
 _CLOCKS = ("%H:%M:%S%.f", "%H:%M", "%I:%M:%S%.f %p", "%I:%M %p")

@@ -24,6 +24,7 @@ class Kind(Enum):
     TRUTH = auto()
 
     INTEGER = auto()
+    HUNDREDS = auto()  # 762
     PAST_64_BITS = auto()
     PAST_128_BITS = auto()
     EXPONENT = auto()  # 1e6 or 1.
@@ -48,7 +49,7 @@ class Kind(Enum):
     MONTH_FIRST = auto()  # 01/31/2024
     EITHER_FIRST = auto()  # 01/02/2024
     SHORT_YEAR = auto()  # 01/02/24
-    YEAR_LAST = auto()  # 01/31/24, or 31/01/24, since 31 is not read as a year
+    YEAR_LAST = auto()  # 01/31/24, or 31/01/24, since 2031 is not read as a year
     EITHER_CENTURY = auto()  # 01/31/65, which is 1965 to Excel and 2065 to C
     LOCAL_TIME = auto()
     ZONED_TIME = auto()

@@ -188,20 +188,19 @@ def _names(header: _Row, body: list[_Row], options: Options) -> list[str]:
     pairs = list(zip(names, columns, strict=True))
     # A year can name a column, though hardly one of years.
     years = {name for name, cells in pairs if _are_years([name]) and not _are_years(cells)}
-    value = next((name for name in names if _is_like_data(name) and name not in years), None)
+    value = next((name for name in names if are_values(name) and name not in years), None)
+    is_spaced = len(names) == 1 and " " in names[0] and are_values(*names[0].split())
+    if is_spaced or set(names) <= set(MARKERS):  # As numpy saves numbers, and missing ones.
+        value = names[0]
     # The columns whose first cell could only be a name.
-    labelled = (cells for n, cells in pairs if n and not (n.isdigit() or _is_like_data(n)))
+    labelled = (cells for n, cells in pairs if not (n in MARKERS or n.isdigit() or are_values(n)))
     if value and not any(are_values(*cells) for cells in labelled):
         why = (
             f"{value!r} looks like data, not like a column's name; pass header=False or names= "
             "if there is no header, skip_rows= if it is elsewhere, or header=True if this is it"
         )
-        raise Fault(header.lines_before, why + '; for spaces, delimiter=" "' * (" " in value))
+        raise Fault(header.lines_before, why + '; for spaces, delimiter=" "' * is_spaced)
     return names
-
-
-def _is_like_data(name: str) -> bool:
-    return bool(name) and (name in MARKERS or are_values(name) or are_values(*name.split()))
 
 
 def _are_years(cells: Sequence[str | None]) -> bool:

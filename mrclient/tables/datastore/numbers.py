@@ -49,6 +49,7 @@ KINDS = frozenset({*_PATTERNS, *UNITS, Kind.LEDGER_NEGATIVE, Kind.PAST_64_BITS, 
 
 def sift(sieve: Sieve) -> None:
     integers = sieve.take(_INTEGER, Kind.INTEGER)
+    sieve.note(Kind.HUNDREDS, integers.filter(integers.str.contains("^[0-9]{3}$")))
     if len(long := integers.filter(integers.str.len_bytes() > _SAFE_DIGITS)):
         for kind, dtype in (Kind.PAST_64_BITS, pl.Int64), (Kind.PAST_128_BITS, pl.Int128):
             sieve.note(kind, long.filter(long.cast(dtype, strict=False).is_null()))

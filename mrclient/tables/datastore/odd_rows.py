@@ -13,8 +13,7 @@ TOTALS = (
     "this looks like totals, which would be counted twice: {line!r}; "
     'pass totals="skip" to leave such rows out, or totals="keep" if they are data'
 )
-_TRANSLATIONS = "Totaal|Totale|Totalt|Summe|Gesamt|Insgesamt|Итого|合計|合计|总计"
-_CLUES = f"Total|TOTAL|Overall|All |{_TRANSLATIONS}"
+_FOREIGN = "Totaal|Totale|Totalt|Summe|Gesamt|Gesamtergebnis|Insgesamt|Итого|合計|合计|总计"
 _NOTE = "this looks like a note: {line!r}; pass footer_rows=, which is 0 if it is data"
 _HEADER = "the header comes again; remove it, or pass header=True if this row is data"
 
@@ -26,7 +25,7 @@ def find(text: pl.Series, options: Options, mark: str, field: str, header: str) 
     """
     kinds, is_all_data = [], options.is_exact or options.footer_rows == 0
     if options.totals == "skip" or not (options.totals or is_all_data):
-        clue = rf"{_CLUES}|(?:totals?|[sS]um|SUM|All)[^a-z]*[(\n{mark}]"
+        clue = rf"Total|TOTAL|{_FOREIGN}|(?:totals?|[sS]um|SUM|All|Overall)[^a-z]*[(\n{mark}]"
         kinds.append((TOTALS, clue, _totals(mark, field)))
     if not is_all_data:
         clue, padding = "(?:Source|Note)s?:", "*" if header else "+"
@@ -46,9 +45,9 @@ def _totals(mark: str, field: str) -> str:
         return f' *(?:{content}|"(?:{content})") *'
 
     word, fields, end = rf'[^ "\n{mark}]+', f"(?:{field}{mark})*", r"(?: \([\w ]+\))?[:*.]*"
-    total = cell(f"(?:(?i:(?:grand |sub[- ]?)?totals?)|{_TRANSLATIONS}){end}")
+    total = cell(f"(?:(?i:(?:grand |sub[- ]?)?totals?)|{_FOREIGN}){end}")
     phrase = f"(?:{word} ){{1,3}}(?:Total|TOTAL)|(?:Total|TOTAL):?(?: {word}){{1,3}}"
-    label = cell(f"(?:{phrase}|[sS]um|SUM|Overall|All(?: [a-z]+)?){end}")
+    label = cell(f"(?:{phrase}|[sS]um|SUM|Overall|All){end}")
     label = f'(?:{label}| *"Total, [^"]*" *)'
     number = rf'(?:[^\pL"\n{mark}]*[0-9]{field}| *"[^\pL"]*[0-9][^"]*" *)'
     no_word = cell("|".join([rf'[^\pL"\n{mark}]*', *map(pl.escape_regex, MARKERS)]))

@@ -184,7 +184,12 @@ class TextSource(TableSource):
             why = f"{column[failed_row]!r} in column {name!r} cannot be read as {wanted}"
             advice = "list it in missing=, or see types= and date_format="
             raise Fault(cells.lines_before[failed_row], f"{why}; {advice}")
-        return values if values is column else self.options.present(values)  # As in "-9,999".
+        if not (values.dtype.is_numeric() and self.options.missing):
+            return values
+        # For `missing`, -9,999 is -9999, but -100% is not -1.
+        return values.zip_with(
+            column.str.ends_with("%").fill_null(False), self.options.present(values)
+        )
 
     def _kinds(self, cells: Cells, column: pl.Series, is_head: bool = False) -> dict[Kind, str]:
         kinds = kinds_in(column, self.options, is_head)

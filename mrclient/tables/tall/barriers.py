@@ -36,7 +36,7 @@ from mrclient.tables.tall.summaries import (
     SummarySink,
     quantile_named,
 )
-from mrclient.tables.tall.text_order import check_can_be_ordered, numbers_as_text
+from mrclient.tables.tall.text_order import check_can_be_ordered, doubt_about_order
 
 Method = str | Callable[[pl.Series], Any]
 
@@ -205,7 +205,8 @@ class Description(Barrier):
     def sink(self, wanted: Columns, rows_of: RowsOf) -> DescriptionSink:
         schema = self.parent.empty().schema
         columns = [name for name in schema if wanted is None or name in wanted]
-        return DescriptionSink(columns, schema, numbers_as_text(self.parent))
+        unordered = {name for name in columns if doubt_about_order(self.parent, [name])}
+        return DescriptionSink(columns, schema, unordered)
 
     def _make_empty(self) -> pl.DataFrame:
         if "statistic" in self.parent.empty():

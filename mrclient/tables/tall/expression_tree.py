@@ -68,6 +68,11 @@ def operands_of(expression: pl.Expr, names: Container[str]) -> list[pl.Expr]:
     return [pl.Expr.deserialize(msgpack.packb(each)) for each in operands]
 
 
+def calls_python(expression: pl.Expr) -> bool:
+    """Whether it has a user's function, which may be slow, or give each row its own answer."""
+    return b"Anonymous" in expression.meta.serialize()
+
+
 def by_type(inputs: list[Tree], choose: Choice) -> Tree:
     """An operation that is chosen by its inputs' types."""
     tree = _tree_of(pl.pipe_with_dtype([pl.first()], choose))

@@ -4,13 +4,14 @@ The cells are those at the head of the files, whatever their format, so no cut c
 """
 
 import re
-from collections.abc import Generator
+from collections.abc import Callable, Generator, Iterable
 from contextlib import closing, suppress
 from itertools import islice, pairwise
 from weakref import WeakKeyDictionary
 
 import polars as pl
 
+from mrclient.tables.datastore import dates
 from mrclient.tables.datastore.blocks import HEAD_BYTES, Fault, read_blocks
 from mrclient.tables.datastore.datastore import Datastore
 from mrclient.tables.datastore.kinds import MARKERS, Kind
@@ -20,57 +21,80 @@ from mrclient.tables.datastore.text_source import TextSource
 
 SAMPLE_CELLS = 10_000
 SAMPLE_FILES = 10
+MIN_SERIALS = 1000
+"""So many rising numbers say nothing of the length of those after them."""
 
 _NO_WORD = r"[\d\W]*"
-_QUANTITY = rf"^\W*\d{_NO_WORD}(?:\pL+{_NO_WORD})?$"
-"""Digits with at most one word among them: 12a, $9K, 5-9, 9:05 or 9 days."""
+_QUANTITY = rf"^\W*\d{_NO_WORD}(?:\pL+{_NO_WORD}(?:[a-z]+{_NO_WORD}){{0,2}})?$"
+"""Digits and a unit: 12a, $9K, 5-9, 9:05 or 900 sq ft, but not 12 Elm St."""
+_GROUPS_OF_DIGITS = r"^\W*\d+(?:[- ()]+\d+){2}|^\d+\.\d+\.\d|^\+\d{8}"
+"""A telephone number, an IP address or a version, which is no amount."""
 _AMOUNT = re.compile(r"((?:^-)?\d+(?:\.\d+)?(?:[eE][-+]\d+)?)")
-_IP_ADDRESS = r"^\d+(?:\.\d+){3}"
 _MONTH_OR_HOUR = (
     r"(?i:january|february|march|april|june|july|august|september|october|november|december"
-    r"|jan|feb|mar|apr|may|jun|jul|aug|sept?|oct|nov|dec|\d ?[ap]\.?m\b)"
+    r"|jan|feb|mar|apr|may|jun|jul|aug|sept?|oct|nov|dec|\b\d\d? ?[ap]\.?m\b)"
 )
-_WEEKDAY_OR_ZONE = r"(?i:mon|tue|wed|thu|fri|sat|sun)[a-z]*|[A-Z]{2,4}\b"
-_YEAR_LAST = r"^\d\d?(?:[-/.]\d\d?[-/.]\d\d(?:\d\d)?|[-/](?:19|20)\d\d)\b"
+_AROUND_A_DATE = r"(?i:mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?:[A-Z]{2,3}T|UTC|at|st|nd|rd|th)\b"
+_MONTH_AND_YEAR = r"^(?:0?[1-9]|1[0-2])[-/.](?:19|20)\d\d$"
 _MAKE_TEXT = (Kind.TEXT, Kind.CODE, Kind.PLACEHOLDER, Kind.PAST_128_BITS, Kind.TRUTH)
 
 _samples: WeakKeyDictionary[TableSource, dict[str, pl.Series]] = WeakKeyDictionary()
 
 
-def doubt_about_order(store: Datastore, column: str) -> TableError | None:
+def doubt(
+    store: Datastore, column: str, steps: Iterable[Callable[[pl.Series], pl.Series]]
+) -> TableError | None:
+    """Why the column cannot be ordered once it has been through these steps."""
     source = store.source
     if column in source.options.declared or source.schema[column].is_nested():
         return None
-    cells = _sample(store, column)
+    cells = sample = _sample(store, column)
+    for step in steps:
+        cells = step(cells)
+    cells = cells.explode() if cells.dtype == pl.List else cells
+    cells = sample if cells.dtype.is_nested() else _telling(cells)
     if (fault := _fault_in(cells)) is None:
         return None
-    is_plain = cells.cast(pl.Float64, strict=False).is_not_null()
+    as_text = f"or to order it as text, pass types={{{column!r}: str}}"
+    if not _fault_in(sample):
+        return TableError(f"in text computed from {column!r}, {fault}; cast it, {as_text}")
     advice = (
         f"pass types={{{column!r}: float}}, and list any words in missing="
-        if 2 * is_plain.sum() >= len(cells)
-        else "first compute numbers or dates from it, as with .str.extract or .str.to_datetime"
+        if 2 * sample.cast(pl.Float64, strict=False).count() >= len(sample)
+        else "first compute numbers or dates, as with .str.extract(…).cast(int) or .str.to_datetime"
     )
-    why = (
-        f"text, in which {fault}; {advice}; or to order it as text, pass types={{{column!r}: str}}"
-    )
-    if isinstance(source, TextSource):
-        for kind in filter(source.evidence.get(column, {}).get, _MAKE_TEXT):
-            return source.refusal(column, kind, f"makes it {why}")
+    why = f"text, in which {fault}; {advice}; {as_text}"
+    kinds = source.evidence.get(column, {}) if isinstance(source, TextSource) else {}
+    if isinstance(source, TextSource) and (odd := next(filter(kinds.get, _MAKE_TEXT), None)):
+        return source.refusal(column, odd, f"makes it {why}")
     return TableError(f"column {column!r} is {why}")
 
 
 def _fault_in(cells: pl.Series) -> str | None:
-    """What is wrong with the order of these sorted cells, if half of them are dates or numbers."""
-    rest = cells.str.replace_all(f"{_MONTH_OR_HOUR}|{_WEEKDAY_OR_ZONE}", " ")
-    is_bare = ~rest.str.contains(r"\pL") & cells.str.contains(r"\d")
-    dates = cells.filter(is_bare & cells.str.contains(f"{_MONTH_OR_HOUR}|{_YEAR_LAST}"))
-    if 2 * len(dates) >= len(cells) > 1:
-        return f"dates and times such as {dates[0]!r} are out of order"
-    numbers = cells.filter(cells.str.contains(_QUANTITY) & ~cells.str.contains(_IP_ADDRESS))
+    """What is wrong with their order as text, if half of them are dates or numbers."""
+    if len(cells) >= MIN_SERIALS and cells.is_sorted() and cells.str.contains(r"^[1-9]\d*$").all():
+        return f"a longer number, further on, would come before {cells[-1]!r}"
+    cells = cells.sort()
+    if 2 * len(found := _dates_among(cells)) >= len(cells) > 1:
+        return f"dates and times such as {found[0]!r} are out of order"
+    if cells.str.len_chars().n_unique() == 1 and not cells.str.contains("[.,]|^-").any():
+        return None  # Codes.
+    numbers = cells.filter(cells.str.contains(_QUANTITY) & ~cells.str.contains(_GROUPS_OF_DIGITS))
     for first, second in pairwise(numbers if 2 * len(numbers) >= len(cells) else ()):
         if _by_value(first) > _by_value(second):
             return f"{first!r} comes before {second!r}"
     return None
+
+
+def _dates_among(cells: pl.Series) -> pl.Series:
+    """Those that do not start with the year, or that spell a month or a half of the day."""
+    has_words = cells.str.replace_all(f"{_MONTH_OR_HOUR}|{_AROUND_A_DATE}", "").str.contains(r"\pL")
+    cells = cells.filter(~has_words & cells.str.contains(r"(?:^|\D)(?:\d\d?|\d{4})(?:\D|$)"))
+    days = cells.str.extract(r"^(\d\d?[-/.]\d\d?[-/.]\d+)(?: |$)").str.replace_all("-", "/")
+    is_date = cells.str.contains(f"{_MONTH_OR_HOUR}|{_MONTH_AND_YEAR}")
+    for day_first in True, False:
+        is_date |= dates.parse(days, pl.Date(), day_first).is_not_null()
+    return cells.filter(is_date)
 
 
 def _by_value(cell: str) -> tuple[list[float], list[str], list[float]]:
@@ -81,16 +105,20 @@ def _by_value(cell: str) -> tuple[list[float], list[str], list[float]]:
 
 
 def _sample(store: Datastore, column: str) -> pl.Series:
-    """The different ones among the column's first cells, sorted."""
     known = _samples.setdefault(store.source, {})
     if column not in known:
         cells = pl.Series(dtype=pl.String)
         with closing(_heads(store, column)) as heads:
             while len(cells) < SAMPLE_CELLS and (more := next(heads, None)) is not None:
                 cells.append(store.source.options.present(more.cast(pl.String)))
-        cells = cells.head(SAMPLE_CELLS).drop_nulls().unique()
-        known[column] = cells.filter(~cells.is_in(MARKERS)).sort()
+        known[column] = _telling(cells.head(SAMPLE_CELLS))
     return known[column]
+
+
+def _telling(cells: pl.Series) -> pl.Series:
+    """Each spelling once, less those of a missing value."""
+    cells = cells.cast(pl.String).drop_nulls().unique(maintain_order=True)
+    return cells.filter(~cells.is_in(MARKERS))
 
 
 def _heads(store: Datastore, column: str) -> Generator[pl.Series, None, None]:

@@ -178,6 +178,10 @@ class Derived(Node):
             for each in (read or frozenset([name])) - ((read_anyway or frozenset()) - {name}):
                 yield table, each
 
+    def trial(self, name: str, cells: pl.Series) -> pl.Series:
+        """What some cells of one of its `origins` become in this column, as far as can be told."""
+        return cells
+
 
 class RowStep(Derived):
     """A table made from its parent row by row."""

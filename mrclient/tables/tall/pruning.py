@@ -10,6 +10,7 @@ from dfswire.errors import BadRequest
 from mrclient.tables.datastore.datastore import Datastore
 from mrclient.tables.tall.arithmetic import exact
 from mrclient.tables.tall.combinations import Concat, Join
+from mrclient.tables.tall.expression_tree import calls_python
 from mrclient.tables.tall.nodes import Node, RowsOf
 from mrclient.tables.tall.steps import ColumnStep, Filter
 
@@ -47,5 +48,5 @@ def _conjuncts(condition: pl.Expr) -> Iterator[pl.Expr]:
 def _is_settled_by(condition: pl.Expr, columns: list[str]) -> bool:
     """A user's function may give each row its own answer, as one that draws lots does."""
     names = set(condition.meta.root_names())
-    is_opaque = condition.meta.has_multiple_outputs() or b"Anonymous" in condition.meta.serialize()
+    is_opaque = condition.meta.has_multiple_outputs() or calls_python(condition)
     return bool(names) and names <= set(columns) and not is_opaque

@@ -17,7 +17,7 @@ from mrclient.tables.tall.nodes import (
     check_distinct,
     union,
 )
-from mrclient.tables.tall.text_order import check_comparisons, text_in
+from mrclient.tables.tall.text_order import check_comparisons, text_in, tried
 
 LOT = "\0lot"
 
@@ -67,6 +67,10 @@ class Compute(ColumnStep):
                 read = text_in(formula.draft(), self.parent) - (names - {name})
                 return ((self.parent, each) for each in read)
         return super().origins(name)
+
+    def trial(self, name: str, cells: pl.Series) -> pl.Series:
+        formulas = self._formulas_for(frozenset([name]))
+        return tried(formulas[0].draft(), cells) if formulas else cells
 
     def reads(self, wanted: Columns) -> Columns:
         reads = [formula.reads() for formula in self._formulas_for(wanted)]

@@ -2,17 +2,19 @@
 
 A few cells such as `12a` or `007` make a whole column text. That is right for tickets and
 postcodes, so such a column is read. Only its order is in doubt, unless the user calls it text.
-`misordered` tells which columns of a file are so, and this follows their text through a plan.
+`misordered` judges cells, and this finds those that a plan is about to order.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from functools import partial
 
 import polars as pl
 
 from mrclient.tables.datastore.source import TableError
+from mrclient.tables.tall import misordered
 from mrclient.tables.tall.arithmetic import leaf_types
-from mrclient.tables.tall.expression_tree import name_of, operands_of
-from mrclient.tables.tall.misordered import doubt_about_order
+from mrclient.tables.tall.expression_tree import calls_python, name_of, operands_of
 from mrclient.tables.tall.nodes import Derived, Node, Scan
 
 _x = pl.col("x")
@@ -23,19 +25,46 @@ _ORDERING = {
 }
 
 
+_Trial = Callable[[pl.Series], pl.Series]
+
+
 def check_can_be_ordered(table: Node, names: Iterable[str]) -> None:
-    if doubt := next(_doubts(table, names), None):
+    if doubt := doubt_about_order(table, names):
         raise doubt
 
 
 def check_comparisons(table: Node, expression: pl.Expr) -> None:
     for operand in operands_of(expression, _ORDERING):
-        check_can_be_ordered(table, text_in(operand, table))
+        if doubt := doubt_about_order(table, text_in(operand, table), [partial(tried, operand)]):
+            raise doubt
 
 
-def numbers_as_text(table: Node) -> set[str]:
-    """The columns whose order is in doubt."""
-    return {name for name in table.empty().columns if next(_doubts(table, [name]), None)}
+def doubt_about_order(
+    table: Node, names: Iterable[str], then: Sequence[_Trial] = ()
+) -> TableError | None:
+    """Follow these columns' text back to files, and try the steps between on its first cells."""
+    seen, unseen = set(), [(table, name, then) for name in names]
+    while unseen:
+        node, name, steps = unseen.pop()
+        column = node.empty().get_column(name, default=None)
+        if (node, name) in seen or column is None or not _has_text(column.dtype):
+            continue
+        seen.add((node, name))
+        steps = [partial(pl.Series.alias, name=name), *steps]
+        if isinstance(node, Derived):
+            unseen += ((*each, [partial(node.trial, name), *steps]) for each in node.origins(name))
+        elif isinstance(node, Scan) and (doubt := misordered.doubt(node.store, name, steps)):
+            return doubt
+    return None
+
+
+def tried(expression: pl.Expr, cells: pl.Series) -> pl.Series:
+    """What it makes of one column's cells. If that cannot be told, they count as unchanged."""
+    with suppress(pl.exceptions.PolarsError):  # It needs other columns, or refuses some cells.
+        return (
+            cells if calls_python(expression) else cells.to_frame().select(expression).to_series()
+        )
+    return cells
 
 
 def text_in(expression: pl.Expr, table: Node) -> set[str]:
@@ -53,17 +82,3 @@ def text_in(expression: pl.Expr, table: Node) -> set[str]:
 def _has_text(dtype: pl.DataType) -> bool:
     """An `Enum` has an order of its own."""
     return any(leaf in (pl.String, pl.Categorical) for leaf in leaf_types(dtype))
-
-
-def _doubts(table: Node, names: Iterable[str]) -> Iterator[TableError]:
-    """Follow the text of these columns back to the files that it came from."""
-    seen, unseen = set(), [(table, name) for name in names]
-    while unseen:
-        node, name = column = unseen.pop()
-        if column in seen or name not in node.empty() or not _has_text(node.empty()[name].dtype):
-            continue
-        seen.add(column)
-        if isinstance(node, Derived):
-            unseen += node.origins(name)
-        elif isinstance(node, Scan) and (doubt := doubt_about_order(node.store, name)):
-            yield doubt

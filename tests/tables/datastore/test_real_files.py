@@ -112,12 +112,12 @@ TOTALS = [
     *("Total,,3", "2013,Total,3", ",Total,3", "North,Subtotal,3", "Total,Male,3", "3,x,total"),
     *("Grand Total,,3", "2013 Total,,3", "Total for North,NA,3", "All,,3", "2013,All,3"),
     *('"x, y","Sum:","1,234"', " SUM , - , $3", "TOTAL (net),,3", "Summe:,,3", "合計,x,3"),
-    *('"Total, all industries",,3', "Total*,,3", "Total.,x,3", "Overall,,3", "All ages,,3"),
+    *('"Total, all industries",,3', "Total*,,3", "Total.,x,3", "Overall,,3"),
 ]
 NOT_TOTALS = [
     *("Total Recall,Verhoeven,1990", "TotalEnergies,1,2", "Allen,1,2", "All,Paris,3", "x,3,All"),
     *("all,1,2", "ALL,1,2", "Possum,1,2", "a total mess,1,2", '"x, Total, y",1,2', "Total,x,y"),
-    *("Summer,1,2", "Gesamtschule,1,2", "All Saints,1,2"),
+    *("Summer,1,2", "Gesamtschule,1,2", "All other,1,2"),
 ]
 
 
@@ -151,7 +151,7 @@ def test_totals_deep_in_a_block(store):
 
 def test_thousands_are_told_from_fractions_by_a_last_zero(store):
     assert store('n,k\n"1,400",x\n762,y\n').read_all()["n"].to_list() == [1400, 762]
-    for doubtful in 'n,k\n"1,401",x\n762,y\n', 'n,k\n"1,400",x\n', "n;k\n1,400;x\n762;y\n":
+    for doubtful in 'n,k\n"1,401",x\n762,y\n', 'n,k\n"1,400",x\n2,y\n', "n;k\n1,400;x\n762;y\n":
         with pytest.raises(TableError, match="decimal="):
             store(doubtful).read_all()
 

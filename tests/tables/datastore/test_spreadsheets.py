@@ -114,6 +114,8 @@ def test_a_late_value_under_no_name_is_not_ignored(store):
 
 
 def test_headers_that_only_seem_odd(store):
+    assert store("name,NA,EU\nx,y,z\n").read_all().columns == ["name", "NA", "EU"]
+    assert store("name,2019 2020\nx,1\n").read_all().columns == ["name", "2019 2020"]
     assert store("land,2023,2024\nNO,1,2\n").read_all().columns == ["land", "2023", "2024"]
     assert store(",a\n0,x\n1,y\n").read_all().columns == ["column_1", "a"]
     assert store('"a\nb",c\n1,2\n').read_all().to_dicts() == [{"a\nb": 1, "c": 2}]

@@ -59,6 +59,9 @@ def test_whatever_made_the_column_text(table_of, cells):
         *(
             ("09:00 AM", "01:00 PM"),
             ("9am", "1pm"),
+            ("12-15-18", "01-02-19"),
+            ("9.5-10.0", "10.0-10.5"),
+            ("900 sq ft", "1200 sq ft"),
             ("01Apr2018", "01Jan2018"),
             ("2024-9", "2024-10"),
         ),
@@ -76,6 +79,41 @@ def test_computing_numbers_or_dates_first(table_of):
     weights, months = table_of(column("9kg", "100kg")), table_of(column("Dec-19", "Jan-20"))
     assert gather(weights["v"].str.extract(r"(\d+)").cast(int).max()) == 100
     assert gather(months["v"].str.to_datetime("%b-%y").max()).year == 2020
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        *(("10.0.12.5", "9.1.20.7"), ("02.55.87.55.39", "03.11.12.13.14"), ("1.2.10", "1.3.9")),
+        *(("49-50-44", "60-16-13"), ("MAR001", "MAR002"), ("1012 AM", "1013 AP")),
+        *(("400622", "4009de", "405ea7"), ("+353 1 234 5678", "+44 20 7946 0958")),
+        ("+353129662679", "+44201005641"),
+    ],
+)
+def test_codes_are_ordered_as_text(table_of, cells):
+    assert gather(table_of(column(*cells))["v"].max()) == cells[-1]
+
+
+def test_computed_text_is_judged_by_what_it_has_become(table_of):
+    assert gather(table_of(column(501, "02134", 10001))["v"].str.zfill(5).max()) == "10001"
+    months = table_of(column("Dec-2019", "Jan-2020"))
+    assert gather(months[months["v"].str.slice(-4) >= "2020"]["v"]).to_list() == ["Jan-2020"]
+    for options in {}, {"types": {"v": str}}:
+        sizes = table_of(column("sent 9 bytes", "sent 100 bytes"), **options)
+        sizes = (
+            sizes.select(words=sizes["v"].str.split(" ")).rename({"words": "w"})["w"].list.get(1)
+        )
+        assert gather(sizes.cast(int).max()) == 100
+        if options:
+            assert gather(sizes.max()) == "9"
+            continue
+        with pytest.raises(TableError, match="computed from 'v', '100' comes before '9'; cast"):
+            sizes.max()
+
+
+def test_serial_numbers_that_grow_longer_after_the_first_cells(table_of):
+    with pytest.raises(TableError, match="a longer number, further on"):
+        table_of(pl.DataFrame({"v": map(str, range(80_000, 101_000))}))["v"].max()
 
 
 def test_strings_in_parquet(table_of):
