@@ -132,7 +132,8 @@ def _format_of(file: InputFile, open_file: Opener, options: Options) -> Format:
 def _refuse_document(file: InputFile, open_file: Opener, options: Options) -> None:
     with open_file(file) as stream:
         head = as_stored(stream, file, options.encoding).head(stream).strip()
-    if re.fullmatch(rb'{.*": ?[\[{].*', head) and not re.search(r"(?i)jsonl|ndjson", file.name):
+    is_one_object = head.startswith(b"{") and b"\n" not in head and re.search(rb'": ?[\[{]', head)
+    if is_one_object and not {".jsonl", ".ndjson"} & set(PurePath(file.name.lower()).suffixes):
         raise TableError(f'{ONE_A_LINE}; if it is all one row, pass format="jsonl"', file.name)
 
 

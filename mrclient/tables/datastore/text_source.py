@@ -186,10 +186,8 @@ class TextSource(TableSource):
             raise Fault(cells.lines_before[failed_row], f"{why}; {advice}")
         if not (values.dtype.is_numeric() and self.options.missing):
             return values
-        # For `missing`, -9,999 is -9999, but -100% is not -1.
-        return values.zip_with(
-            column.str.ends_with("%").fill_null(False), self.options.present(values)
-        )
+        is_percent = column.str.ends_with("%").fill_null(False)  # -9,999 is -9999; -100% is not -1.
+        return values.zip_with(is_percent, self.options.present(values))
 
     def _kinds(self, cells: Cells, column: pl.Series, is_head: bool = False) -> dict[Kind, str]:
         kinds = kinds_in(column, self.options, is_head)

@@ -61,9 +61,8 @@ def doubt_about_order(
 def tried(expression: pl.Expr, cells: pl.Series) -> pl.Series:
     """What it makes of one column's cells. If that cannot be told, they count as unchanged."""
     with suppress(pl.exceptions.PolarsError):  # It needs other columns, or refuses some cells.
-        return (
-            cells if calls_python(expression) else cells.to_frame().select(expression).to_series()
-        )
+        if not calls_python(expression):
+            return cells.to_frame().select(expression).to_series()
     return cells
 
 
