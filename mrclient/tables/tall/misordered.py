@@ -46,16 +46,17 @@ def doubt(
 ) -> TableError | None:
     """Why the column cannot be ordered once it has been through these steps."""
     source = store.source
-    if column in source.options.declared or source.schema[column].is_nested():
+    if column in source.options.declared:
         return None
     cells = sample = _sample(store, column)
     for step in steps:
         cells = step(cells)
     cells = cells.explode() if cells.dtype == pl.List else cells
-    cells = sample if cells.dtype.is_nested() else _telling(cells)
-    if (fault := _fault_in(cells)) is None:
+    if (fault := _fault_in(sample if cells.dtype.is_nested() else _telling(cells))) is None:
         return None
     as_text = f"or to order it as text, pass types={{{column!r}: str}}"
+    if sample.dtype.is_nested():
+        as_text = f"or to order it as text, give the type of {column!r} in types="
     if not _fault_in(sample):
         return TableError(f"in text computed from {column!r}, {fault}; cast it, {as_text}")
     advice = (
@@ -72,6 +73,8 @@ def doubt(
 
 def _fault_in(cells: pl.Series) -> str | None:
     """What is wrong with their order as text, if half of them are dates or numbers."""
+    if cells.dtype.is_nested():
+        return None
     if len(cells) >= MIN_SERIALS and cells.is_sorted() and cells.str.contains(r"^[1-9]\d*$").all():
         return f"a longer number, further on, would come before {cells[-1]!r}"
     cells = cells.sort()
@@ -107,11 +110,13 @@ def _by_value(cell: str) -> tuple[list[float], list[str], list[float]]:
 def _sample(store: Datastore, column: str) -> pl.Series:
     known = _samples.setdefault(store.source, {})
     if column not in known:
-        cells = pl.Series(dtype=pl.String)
+        dtype = store.source.schema[column]
+        cells = pl.Series(dtype=dtype if dtype.is_nested() else pl.String)
         with closing(_heads(store, column)) as heads:
             while len(cells) < SAMPLE_CELLS and (more := next(heads, None)) is not None:
-                cells.append(store.source.options.present(more.cast(pl.String)))
-        known[column] = _telling(cells.head(SAMPLE_CELLS))
+                cells.append(store.source.options.present(more.cast(cells.dtype)))
+        cells = cells.head(SAMPLE_CELLS)
+        known[column] = cells if dtype.is_nested() else _telling(cells)
     return known[column]
 
 
@@ -136,4 +141,5 @@ def _heads(store: Datastore, column: str) -> Generator[pl.Series, None, None]:
         with layout.open(stream) as (text, start), suppress(Fault):
             end = min(start + HEAD_BYTES, layout.end)
             for block in read_blocks(text, layout.syntax, start, end):
-                yield block.cells(layout.syntax, [column]).table[column]
+                cells = block.cells(layout.syntax, [column]).table[column]
+                yield source.readings[column].parse(cells)[0]

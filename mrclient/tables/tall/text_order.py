@@ -43,13 +43,12 @@ def doubt_about_order(
     table: Node, names: Iterable[str], then: Sequence[_Trial] = ()
 ) -> TableError | None:
     """Follow these columns' text back to files, and try the steps between on its first cells."""
-    seen, unseen = set(), [(table, name, then) for name in names]
+    unseen = [(table, name, then) for name in names]
     while unseen:
         node, name, steps = unseen.pop()
         column = node.empty().get_column(name, default=None)
-        if (node, name) in seen or column is None or not _has_text(column.dtype):
+        if column is None or not _has_text(column.dtype):
             continue
-        seen.add((node, name))
         steps = [partial(pl.Series.alias, name=name), *steps]
         if isinstance(node, Derived):
             unseen += ((*each, [partial(node.trial, name), *steps]) for each in node.origins(name))

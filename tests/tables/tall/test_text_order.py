@@ -111,6 +111,29 @@ def test_computed_text_is_judged_by_what_it_has_become(table_of):
             sizes.max()
 
 
+def test_a_mended_copy_does_not_vouch_for_the_column(table_of):
+    t = table_of(column(9, 100, "12a"))
+    both = t.with_columns(w=t["v"].str.zfill(3))
+    for keys in ["v", "w"], ["w", "v"]:
+        with pytest.raises(TableError, match="'12a' in column 'v' makes it text"):
+            gather(both.sort(keys))
+    with pytest.raises(TableError, match="'12a' in column 'v' makes it text"):
+        concat([t, t.with_columns(t["v"].str.zfill(3))])["v"].max()
+
+
+def test_strings_within_a_struct_or_list_of_a_file(table_of, tmp_path):
+    frame = pl.DataFrame({"s": [{"v": "9"}, {"v": "100"}], "l": [["9"], ["100"]]})
+    for part in pl.col("s").struct.field("v"), pl.col("l").list.first():
+        with pytest.raises(TableError, match=r"'100' comes before '9'; cast it, .* in types="):
+            table_of(frame).select(w=part)["w"].max()
+        assert gather(table_of(frame).select(w=part.cast(int))["w"].max()) == 100
+        assert gather(table_of(frame, types=frame.schema).select(w=part)["w"].max()) == "9"
+    saved = tall(datastore(tall(frame).write(tmp_path / "out.jsonl")))
+    with pytest.raises(TableError, match="'100' comes before '9'; cast it"):
+        saved["s"].struct.field("v").max()
+    assert gather(table_of(frame).describe())["s"][0] == "2"
+
+
 def test_serial_numbers_that_grow_longer_after_the_first_cells(table_of):
     with pytest.raises(TableError, match="a longer number, further on"):
         table_of(pl.DataFrame({"v": map(str, range(80_000, 101_000))}))["v"].max()
