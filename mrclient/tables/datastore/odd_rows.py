@@ -13,7 +13,7 @@ TOTALS = (
     "this looks like totals, which would be counted twice: {line!r}; "
     'pass totals="skip" to leave such rows out, or totals="keep" if they are data'
 )
-_FOREIGN = "Totaal|Totale|Totalt|Summe|Gesamt|Gesamtergebnis|Insgesamt|Итого|合計|合计|总计"
+_TRANSLATED = "Totaal|Totale|Totalt|Summe|Gesamt|Gesamtergebnis|Insgesamt|Итого|合計|合计|总计"
 _NOTE = "this looks like a note: {line!r}; pass footer_rows=, which is 0 if it is data"
 _HEADER = "the header comes again; remove it, or pass header=True if this row is data"
 
@@ -25,7 +25,7 @@ def find(text: pl.Series, options: Options, mark: str, field: str, header: str) 
     """
     kinds, is_all_data = [], options.is_exact or options.footer_rows == 0
     if options.totals == "skip" or not (options.totals or is_all_data):
-        clue = rf"Total|TOTAL|{_FOREIGN}|(?:totals?|[sS]um|SUM|All|Overall)[^a-z]*[(\n{mark}]"
+        clue = rf"Total|TOTAL|{_TRANSLATED}|(?:totals?|[sS]um|SUM|All|Overall)[^a-z]*[(\n{mark}]"
         kinds.append((TOTALS, clue, _totals(mark, field)))
     if not is_all_data:
         clue, padding = "(?:Source|Note)s?:", "*" if header else "+"
@@ -45,7 +45,7 @@ def _totals(mark: str, field: str) -> str:
         return f' *(?:{content}|"(?:{content})") *'
 
     word, fields, end = rf'[^ "\n{mark}]+', f"(?:{field}{mark})*", r"(?: \([\w ]+\))?[:*.]*"
-    total = cell(f"(?:(?i:(?:grand |sub[- ]?)?totals?)|{_FOREIGN}){end}")
+    total = cell(f"(?:(?i:(?:grand |sub[- ]?)?totals?)|{_TRANSLATED}){end}")
     phrase = f"(?:{word} ){{1,3}}(?:Total|TOTAL)|(?:Total|TOTAL):?(?: {word}){{1,3}}"
     label = cell(f"(?:{phrase}|[sS]um|SUM|Overall|All){end}")
     label = f'(?:{label}| *"Total, [^"]*" *)'

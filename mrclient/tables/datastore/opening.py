@@ -130,10 +130,11 @@ def _format_of(file: InputFile, open_file: Opener, options: Options) -> Format:
 
 
 def _refuse_document(file: InputFile, open_file: Opener, options: Options) -> None:
+    if {".jsonl", ".ndjson"} & set(PurePath(file.name.lower()).suffixes):
+        return
     with open_file(file) as stream:
         head = as_stored(stream, file, options.encoding).head(stream).strip()
-    is_one_object = head.startswith(b"{") and b"\n" not in head and re.search(rb'": ?[\[{]', head)
-    if is_one_object and not {".jsonl", ".ndjson"} & set(PurePath(file.name.lower()).suffixes):
+    if head.startswith(b"{") and b"\n" not in head and re.search(rb'": ?[\[{]', head):
         raise TableError(f'{ONE_A_LINE}; if it is all one row, pass format="jsonl"', file.name)
 
 

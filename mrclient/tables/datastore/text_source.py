@@ -103,11 +103,15 @@ class TextSource(TableSource):
                 yield from table.iter_slices(self.options.batch_size)
                 lines += block.lines if self.is_settled else 0
 
-    def head_evidence(self, stream: BinaryIO, name: str, columns: Names) -> Evidence:
+    def head(self, stream: BinaryIO, name: str) -> list[Block]:
         with (layout := self.layouts[name]).open(stream) as (text, start):
-            head = read_blocks(text, layout.syntax, start, min(start + HEAD_BYTES, layout.end))
-            found = {b.start: self._examine(b, layout, layout.end, columns, True) for b in head}
-        return _gather({}, _follow(replace(layout, end=start), found))
+            end = min(start + HEAD_BYTES, layout.end)
+            return list(read_blocks(text, layout.syntax, start, end))
+
+    def head_evidence(self, stream: BinaryIO, name: str, columns: Names) -> Evidence:
+        layout, head = self.layouts[name], self.head(stream, name)
+        found = {b.start: self._examine(b, layout, layout.end, columns, True) for b in head}
+        return _gather({}, _follow(replace(layout, end=layout.start), found))
 
     def survey(self, stream: BinaryIO, piece: Piece) -> list[Stretch]:
         def walk(start: int, until: int) -> Iterator[Stretch]:

@@ -12,7 +12,7 @@ from weakref import WeakKeyDictionary
 import polars as pl
 
 from mrclient.tables.datastore import dates
-from mrclient.tables.datastore.blocks import HEAD_BYTES, Fault, read_blocks
+from mrclient.tables.datastore.blocks import Fault
 from mrclient.tables.datastore.datastore import Datastore
 from mrclient.tables.datastore.kinds import MARKERS, Kind
 from mrclient.tables.datastore.opening import whole
@@ -65,9 +65,10 @@ def doubt(
         else "first compute numbers or dates, as with .str.extract(…).cast(int) or .str.to_datetime"
     )
     why = f"text, in which {fault}; {advice}; {as_text}"
-    kinds = source.evidence.get(column, {}) if isinstance(source, TextSource) else {}
-    if isinstance(source, TextSource) and (odd := next(filter(kinds.get, _MAKE_TEXT), None)):
-        return source.refusal(column, odd, f"makes it {why}")
+    if isinstance(source, TextSource):
+        odd = [kind for kind in _MAKE_TEXT if kind in source.evidence.get(column, {})]
+        if odd:
+            return source.refusal(column, odd[0], f"makes it {why}")
     return TableError(f"column {column!r} is {why}")
 
 
@@ -136,10 +137,8 @@ def _heads(store: Datastore, column: str) -> Generator[pl.Series, None, None]:
         if not isinstance(source, TextSource):
             yield from (batch[column] for batch in source.batches(stream, piece, [column]))
             continue
-        layout = source.layouts[piece.file.name]
-        # The job will report a bad row, with its line.
-        with layout.open(stream) as (text, start), suppress(Fault):
-            end = min(start + HEAD_BYTES, layout.end)
-            for block in read_blocks(text, layout.syntax, start, end):
-                cells = block.cells(layout.syntax, [column]).table[column]
+        syntax = source.layouts[piece.file.name].syntax
+        with suppress(Fault):  # The job will report a bad row, with its line.
+            for block in source.head(stream, piece.file.name):
+                cells = block.cells(syntax, [column]).table[column]
                 yield source.readings[column].parse(cells)[0]

@@ -89,9 +89,8 @@ class TallColumn(Lazy):
 
     def quantile(self, quantile: float, interpolation: Interpolation = "linear") -> TallValue:
         """Exact. By default it lies between the two nearest values, as the median does."""
-        if not (isinstance(quantile, Real) and 0 <= quantile <= 1) or interpolation not in get_args(
-            Interpolation
-        ):
+        is_fraction = isinstance(quantile, Real) and 0 <= quantile <= 1
+        if not is_fraction or interpolation not in get_args(Interpolation):
             raise BadRequest(
                 "a quantile is one number from 0 to 1, and its interpolation is one of "
                 + ", ".join(get_args(Interpolation))

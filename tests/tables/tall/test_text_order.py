@@ -1,5 +1,7 @@
 """Numbers are never silently ordered as text."""
 
+import re
+
 import polars as pl
 import pytest
 
@@ -35,7 +37,7 @@ def column(*cells):
 def test_it_is_refused_and_each_advice_works(table_of, way):
     text, largest = column(9, 100, "12a"), LARGEST[way]
     with pytest.raises(
-        TableError, match=r"csv:4: '12a' in column 'v' makes it text, in which .100"
+        TableError, match=r"csv:4: '12a' in column 'v' makes it text, in which '100' comes"
     ):
         largest(table_of(text))
     assert largest(table_of(text, types={"v": float}, missing="12a")) == 100
@@ -71,7 +73,8 @@ def test_whatever_made_the_column_text(table_of, cells):
     ],
 )
 def test_numbers_and_dates_that_are_not_read_as_such(table_of, cells):
-    with pytest.raises(TableError, match=r"csv:2: .* makes it text.*first compute numbers"):
+    first = re.escape(cells[0].strip('"'))
+    with pytest.raises(TableError, match=rf"csv:2: '{first}' .* makes it text.*first compute"):
         gather(table_of(column(*cells))["v"].max())
 
 
@@ -155,7 +158,7 @@ def test_a_first_file_too_small_to_tell(tmp_path):
 
 def test_dates_that_a_word_made_text(table_of):
     text = column("12/31/2023", "1/5/2024", "TBD")
-    with pytest.raises(TableError, match=r"'TBD' .* makes it text.*out of order"):
+    with pytest.raises(TableError, match=r"'TBD' .* makes it text.*out of order.*datetime"):
         gather(table_of(text)["v"].max())
     assert gather(table_of(text, types={"v": "datetime"}, missing="TBD")["v"].max()).year == 2024
 
@@ -220,9 +223,11 @@ def test_text_whose_order_is_not_in_doubt(table_of):
         ("1A9", "1B2"),
         ("12 Elm St", "9 Main St"),
         ("Market 1", "Market 2"),
+        ("k10", "k9"),
     ):
         assert gather(table_of(column(*cells))["v"].max()) == cells[1]
     tickets = table_of(column(9, 100, "12a"))
+    assert gather(tickets.select(pl.col("v").str.zfill(3))["v"].max()) == "12a"
     assert gather(tickets["v"].cast(float, strict=False).max()) == 100
     assert gather((tickets["v"].str.len_chars() > 1).sum()) == 2
     is_odd = pl.when(pl.col("v") == "12a").then(pl.lit("odd")).otherwise(pl.lit("plain"))
